@@ -1,0 +1,42 @@
+"""Few-shot prompting and prompt search."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that `import promptkit` loads no torch.
+_HOMES = {
+    "PVP": "prompts.pvp",
+    "Task": "prompts.task",
+    "PromptClassifier": "training.classifier",
+    "load": "loading",
+    "InputError": "errors",
+    "Result": "runs.results",
+    "Data": "data.corpus",
+    "Prompts": "prompts.options",
+    "Model": "models.options",
+    "Run": "runs.options",
+    "Training": "training.options",
+    "TemplateSearch": "workflows.search_templates",
+    "Probing": "workflows.ccs",
+    "tasks": "workflows.inspection",
+    "preview": "workflows.inspection",
+    "zero_shot": "workflows.zero_shot",
+    "train": "workflows.train",
+    "predict": "workflows.use",
+    "evaluate": "workflows.use",
+    "search_templates": "workflows.search_templates",
+    "ccs": "workflows.ccs",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'promptkit' has no attribute '{name}'")
+    return getattr(import_module(f"promptkit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

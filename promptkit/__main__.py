@@ -1,0 +1,3 @@
+from promptkit.cli.main import main
+
+main(prog_name="promptkit")

@@ -1,0 +1,94 @@
+"""Commands that make or use a classifier."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+import promptkit
+from promptkit.cli import flags, printing
+from promptkit.cli.running import respond
+from promptkit.runs.options import DEFAULT_SEED
+from promptkit.runs.results import Result
+from promptkit.training.options import BATCH_SIZE, METHODS, Training
+
+
+@click.command("zero-shot")
+@flags.data
+@flags.prompts
+@flags.model()
+@flags.output
+@flags.run
+def zero_shot(**given: Any) -> None:
+    """Score rows with no training."""
+
+    def call() -> Result:
+        inputs, run = flags.build_inputs(given), flags.build_run(given)
+        return promptkit.zero_shot(*inputs, output=given["output"], run=run)
+
+    def show(result: Result) -> Iterator[str]:
+        if given["output"] or not result.metrics:
+            yield from printing.answers(result, given["output"])
+        yield from printing.summary(result)
+
+    respond(given, call, show)
+
+
+@click.command()
+@flags.data
+@flags.prompts
+@flags.model()
+@click.option("--method", type=click.Choice(METHODS), default=Training.method, show_default=True)
+@click.option("--updates", type=int, help="Optimiser steps.  [default: by --effort]")
+@click.option("--learning-rate", type=float, help="[default: by --effort]")
+@click.option("--batch-size", type=int, help=f"[default: {BATCH_SIZE}]")
+@click.option("--train-embeddings", is_flag=True, help="Also tune the embeddings and LM head.")
+@flags.run
+def train(**given: Any) -> None:
+    """Fine-tune on a few labelled rows."""
+
+    def call() -> Result:
+        training, run = flags.build(Training, given), flags.build_run(given)
+        return promptkit.train(*flags.build_inputs(given), training=training, run=run)
+
+    respond(given, call, printing.summary)
+
+
+@click.command()
+@click.argument("run")
+@flags.reading
+@flags.output
+@click.option(
+    "--check", type=float, help="The least sure share, marked in --output.  [default: 0.1]"
+)
+@flags.pvps
+@flags.as_json
+def predict(**given: Any) -> None:
+    """Label a file with the classifier or probe saved in RUN."""
+
+    def call() -> Result:
+        chosen = {key: given[key] for key in ("output", "check", "pvps") if given[key] is not None}
+        return promptkit.predict(given["run"], flags.build(promptkit.Data, given), **chosen)
+
+    respond(given, call, lambda result: printing.answers(result, given["output"], limit=None))
+
+
+@click.command()
+@click.argument("run")
+@flags.reading
+@flags.scoring
+@flags.pvps
+@flags.seed
+@flags.as_json
+def evaluate(**given: Any) -> None:
+    """Score the classifier or probe saved in RUN on labelled rows."""
+
+    def call() -> Result:
+        seed = DEFAULT_SEED if given["seed"] is None else given["seed"]
+        data = flags.build(promptkit.Data, given)
+        return promptkit.evaluate(given["run"], data, seed=seed, pvps=given["pvps"])
+
+    respond(given, call, printing.summary)
+
+
+COMMANDS = (zero_shot, train, predict, evaluate)

@@ -1,0 +1,116 @@
+"""Flags that mean the same in every command, and the options objects that they become."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any, TypeVar
+
+import click
+
+from promptkit.errors import InputError
+from promptkit.models.options import DEFAULT_MODEL, DTYPES, Model
+from promptkit.runs.options import DEFAULT_SEED, EFFORTS, Run
+
+T = TypeVar("T")
+Decorator = Callable[[Any], Any]
+
+
+def group(*decorators: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def _names(context: Any, parameter: Any, given: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name.strip() for value in given for name in value.split(",") if name.strip())
+
+
+option = click.option
+as_json = option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
+reading = group(
+    option("--data", "source", metavar="FILE|FOLDER|hf:NAME", help="The rows."),
+    option("--label-column", metavar="NAME", help="Overrides the guess."),
+    option(
+        "--text-columns", metavar="A,B", multiple=True, callback=_names, help="Overrides the guess."
+    ),
+    option("--sheet", metavar="NAME", help="The sheet of an Excel file."),
+    option("--encoding", metavar="NAME", help="For text not in UTF-8, UTF-16 or Windows-1252."),
+)
+task = option("--task", metavar="NAME|FILE", help="A built-in task or a YAML file.")
+scoring = group(
+    option("--max-test", type=int, metavar="N", help="Score a seeded sample of N test rows."),
+    option("--metric", "metrics", metavar="NAME", multiple=True, callback=_names,
+           help="Another metric: a built-in one or an `evaluate` module."),
+)  # fmt: skip
+data = group(
+    task,
+    reading,
+    option("--test", metavar="FILE", help="Test rows, in a file of their own."),
+    option("--k", type=int, help="Labelled rows a class.  [default: 16 if built in, else all]"),
+    scoring,
+    option("--shuffle-choices", is_flag=True, help="Reorder each row's own candidates."),
+)
+unlabeled = option(
+    "--unlabeled", metavar="FILE", help="Unlabelled rows.  [default: those not drawn]"
+)
+pvps = option("--pvps", metavar="FILE", help="A YAML file, a search's folder, or file.py:Class.")
+prompts = group(
+    option("--template", help="Such as '{text} It was {mask}.'"),
+    option("--label-words", help="Such as 'negative=terrible|bad,positive=great'."),
+    pvps,
+    option("--pattern", metavar="NAME|N", help="Use only this PVP."),
+    option("--top", type=int, metavar="N", help="Use the first N PVPs."),
+    option(
+        "--multi-token",
+        metavar="mean|sum|first",
+        help="How a word's tokens add up.  [default: mean]",
+    ),
+)
+criterion = option("--criterion", metavar="cv|mdl", help="What decides.  [default: cv]")
+output = option("--output", metavar="FILE", help="Write the rows with their predictions.")
+seed = option("--seed", type=int, help=f"Seeds all randomness.  [default: {DEFAULT_SEED}]")
+run = group(
+    seed,
+    option("--seeds", metavar="13,21,42", help="Repeat, and report the mean and s.d."),
+    option("--effort", type=click.Choice(list(EFFORTS)), default=Run.effort, show_default=True),
+    option("--out", metavar="FOLDER", help="The run folder.  [default: one under runs/]"),
+    option("--overwrite", is_flag=True, help="Start again in a folder that holds a run."),
+    as_json,
+)
+
+
+def model(default: str = DEFAULT_MODEL) -> Decorator:
+    return group(
+        option("--model", "name", default=default, show_default=True, metavar="NAME|FOLDER"),
+        option("--dtype", type=click.Choice(DTYPES), default=Model.dtype, show_default=True),
+        option("--device-map", metavar="MAP", help="Spread a large model over devices: auto."),
+        option("--max-length", type=int, metavar="N", help="Tokens an input.  [default: 512]"),
+        option("--chat", is_flag=True, help="Ask in the user's turn of the chat template."),
+    )
+
+
+def build(options_class: type[T], flags: dict[str, Any]) -> T:
+    """An options dataclass from the flags that share its fields' names."""
+    names = [field.name for field in fields(options_class)]  # type: ignore[arg-type]
+    return options_class(**{name: flags[name] for name in names if flags.get(name) is not None})
+
+
+def build_run(flags: dict[str, Any]) -> Run:
+    if flags["seeds"] is None:
+        return build(Run, {**flags, "seeds": flags["seed"]})
+    if flags["seed"] is not None:
+        raise InputError("Give --seed or --seeds, not both.")
+    try:
+        seeds = [int(seed) for seed in flags["seeds"].split(",")]
+    except ValueError:
+        raise InputError("--seeds takes whole numbers with commas, as in 13,21,42.") from None
+    return build(Run, {**flags, "seeds": seeds})
+
+
+def build_inputs(flags: dict[str, Any]) -> tuple[Any, Any, Model]:
+    from promptkit.data.corpus import Data
+    from promptkit.prompts.options import Prompts
+
+    return build(Data, flags), build(Prompts, flags), build(Model, flags)

@@ -1,0 +1,57 @@
+"""Commands that only show things."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+import promptkit
+from promptkit.cli import flags, printing
+from promptkit.cli.running import respond
+from promptkit.runs.results import Result
+
+
+@click.command()
+@flags.as_json
+def tasks(**given: Any) -> None:
+    """List the built-in tasks."""
+
+    def call() -> Result:
+        keys = ("name", "fields", "labels", "metrics", "description", "credit")
+        listed = [
+            {
+                **{key: getattr(task, key) for key in keys},
+                "hub": task.data if (task.data or "").startswith("hf:") else None,
+                "pvps": [pvp.name for pvp in task.pvps],
+            }
+            for task in promptkit.tasks()
+        ]
+        return Result(0, details={"tasks": listed})
+
+    def show(result: Result) -> Iterator[str]:
+        rows = [
+            [t["name"], ",".join(t["fields"]), len(t["labels"]), len(t["pvps"]), t["description"]]
+            for t in (result.details or {})["tasks"]
+        ]
+        return printing.table(["task", "fields", "labels", "PVPs", "description"], rows)
+
+    respond(given, call, show)
+
+
+@click.command()
+@flags.task
+@flags.reading
+@flags.prompts
+@flags.model()
+@click.option("--rows", type=int, default=3, show_default=True)
+@flags.as_json
+def preview(**given: Any) -> None:
+    """Show rows and label words as the model will see them."""
+
+    def call() -> Result:
+        return promptkit.preview(*flags.build_inputs(given), rows=given["rows"])
+
+    respond(given, call, printing.previews)
+
+
+COMMANDS = (tasks, preview)

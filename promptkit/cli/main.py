@@ -1,0 +1,20 @@
+"""The `promptkit` command."""
+
+import click
+
+import promptkit
+from promptkit.cli import classify, look, probe, search
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(promptkit.__version__)
+def main() -> None:
+    """Few-shot prompting and prompt search.
+
+    With neither --task nor --data, a command runs on the bundled demo task.
+    """
+
+
+for module in (look, classify, search, probe):
+    for command in module.COMMANDS:
+        main.add_command(command)

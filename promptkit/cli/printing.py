@@ -1,0 +1,119 @@
+"""Results as text for a person."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from promptkit.runs.results import Result
+
+_CANDIDATES_SHOWN = 15
+_PREDICTIONS_SHOWN = 20
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> Iterator[str]:
+    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+
+
+def words(label_words: dict[str, list[str]]) -> str:
+    return ",".join(f"{label}={'|'.join(own)}" for label, own in label_words.items())
+
+
+def summary(result: Result, metrics_of: str = "") -> Iterator[str]:
+    if result.chosen:
+        shown = {key: value for key, value in result.chosen.items() if key != "source"}
+        if result.candidates:
+            shown = {key: shown[key] for key in ("template", "label_words")}
+        for key, value in shown.items():
+            yield f"{key.replace('_', ' ').capitalize()}: {words(value) if key == 'label_words' else _cell(value)}"
+    yield f"Labels used: {result.labels_used}"
+    if result.metrics:
+        skipped = f", {result.n_skipped} skipped" if result.n_skipped else ""
+        over = f", mean and s.d. of {len(result.seeds)} seeds" if result.seeds else ""
+        yield f"On {result.n_test} test rows{skipped}{metrics_of}{over}:"
+        for name, value in result.metrics.items():
+            spread = f" ± {result.metrics_sd[name]:.4f}" if result.metrics_sd else ""
+            yield f"  {name} {value:.4f}{spread}"
+    if result.run:
+        yield f"Run folder: {result.run}"
+
+
+def ranking(result: Result) -> Iterator[str]:
+    candidates = result.candidates or []
+    columns = ["loss", "ranked_by", "rows", "source", "template"]
+    one_verbalizer = len({words(c["label_words"]) for c in candidates}) == 1
+    rows = [
+        [rank, *(c[key] for key in columns), "" if one_verbalizer else words(c["label_words"])]
+        for rank, c in enumerate(candidates, 1)
+        if rank <= _CANDIDATES_SHOWN or c["source"] == "given"
+    ]
+    header = [name.replace("_", " ") for name in columns]
+    yield from table(["rank", *header, "" if one_verbalizer else "label words"], rows[:40])
+    yield ""
+    yield "The winner's loss is optimistic: the search has seen all these labels."
+    yield from summary(result, ", the winner with no training")
+    yield f"All {len(candidates)} candidates, for --pvps: {(result.details or {})['pvps_file']}"
+
+
+def probe(result: Result) -> Iterator[str]:
+    yield from summary(result)
+    details = result.details or {}
+    if result.controls:
+        yield "Controls, accuracy on the same rows:"
+        for name, accuracy in result.controls.items():
+            labels = details["control_labels_used"].get(name)
+            yield f"  {name} {accuracy:.4f}" + (f" ({labels} labels)" if labels else "")
+    yield (
+        f"Fitted on {details['pairs']} unlabelled rows. Held-out loss {details['held_out_loss']:.3f}"
+        f" (a constant probe gets {details['constant_loss']:.3f})."
+    )
+    if "p_value" in details:
+        yield f"Permutation test of the whole choice: p = {details['p_value']:.3f}"
+
+
+def answers(
+    result: Result, output: str | None, limit: int | None = _PREDICTIONS_SHOWN
+) -> Iterator[str]:
+    predictions = result.predictions or []
+    if output:
+        yield f"Wrote {len(predictions)} rows to {output}"
+    elif predictions:
+        rows = [
+            [p["id"], p["label"], max(p["probabilities"].values(), default=None)]
+            for p in predictions[:limit]
+        ]
+        yield from table(["id", "label", "confidence"], rows)
+        if len(rows) < len(predictions):
+            yield f"... and {len(predictions) - len(rows)} more. Use --output or --json for all."
+
+
+def previews(result: Result) -> Iterator[str]:
+    for number, pvp in enumerate((result.details or {})["pvps"]):
+        yield (
+            f"PVP {number}"
+            + (f" ({pvp['name']})" if "name" in pvp else "")
+            + f": {_cell(pvp['template'])}"
+        )
+        last_words = None
+        for row in pvp["rows"]:
+            if row.get("skipped"):
+                yield "  (this row is skipped)"
+                continue
+            if row["word_tokens"] != last_words:
+                last_words = row["word_tokens"]
+                for label, own in last_words.items():
+                    yield f"  {label} = {' | '.join(' '.join(tokens) for tokens in own)}"
+            yield f"  [{row['label'] or 'no label'}] {_cell(row['text'])}"
+            yield f"      {_cell(' '.join(row['tokens']))}"
+        yield ""
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}" if abs(value) >= 0.001 or value == 0 else f"{value:g}"
+    if isinstance(value, list):
+        return "; ".join(map(_cell, value))
+    # A row's text must not steer the terminal.
+    text = "" if value is None else str(value)
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -1,0 +1,1 @@
+"""Files and hub sets to examples, K-shot splits and metrics."""

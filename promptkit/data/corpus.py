@@ -1,0 +1,160 @@
+"""From the data options to a task with its rows, and from those to one seed's label budget."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from promptkit.data import splits
+from promptkit.data.examples import infer_task, read_examples
+from promptkit.data.sources import read_source
+from promptkit.data.tables import Layout, Table, read_table
+from promptkit.errors import InputError, listed, require_at_least
+from promptkit.feedback import warn
+from promptkit.prompts.example import Example
+from promptkit.prompts.task import Task
+
+BUILTIN_K = 16
+
+
+@dataclass(frozen=True)
+class Data:
+    """Where the rows are, how to read them, and how many labels may be used."""
+
+    source: str | Path | None = None
+    """A file, a folder of splits, or `hf:NAME[:CONFIG]`."""
+    task: str | Path | Task | None = None
+    k: int | None = None
+    test: str | Path | None = None
+    unlabeled: str | Path | None = None
+    max_test: int | None = None
+    label_column: str | None = None
+    text_columns: Sequence[str] = ()
+    sheet: str | None = None
+    encoding: str | None = None
+    metrics: Sequence[str] = ()
+    """Reported beside the task's own: built-in names or `evaluate` modules."""
+    shuffle_choices: bool = False
+    """Reorder each row's own candidates, so that the right one has no fixed place."""
+
+    def __post_init__(self) -> None:
+        require_at_least(0, k=self.k)
+        require_at_least(1, max_test=self.max_test)
+        for name in ("text_columns", "metrics"):
+            value = getattr(self, name)
+            object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+
+    @property
+    def is_builtin(self) -> bool:
+        if self.task is None:
+            return self.source is None
+        return not isinstance(self.task, Task) and not Path(self.task).suffix
+
+    def load_task(self) -> Task | None:
+        if isinstance(self.task, Task):
+            return self.task
+        if self.task is None and self.source is not None:
+            return None
+        return Task.load(self.task or "demo")
+
+    def layout(self, task: Task | None, fields: Sequence[str] = ()) -> Layout:
+        expected = [*fields, *self.text_columns, *filter(None, [self.label_column])]
+        headerless = task.headerless.columns if task and task.headerless else ()
+        if task:
+            expected += [*task.fields, task.label_column]
+        return Layout(expected, headerless, self.sheet, self.encoding)
+
+
+@dataclass(frozen=True)
+class Draw:
+    """The rows that one seed may use."""
+
+    labelled: list[Example]
+    unlabelled: list[Example]
+    """In random order, with their labels removed."""
+    test: list[Example]
+    hidden: list[Example]
+    """`unlabelled` with whatever labels the file had. Only a control may read these."""
+
+
+@dataclass(frozen=True)
+class Corpus:
+    task: Task
+    options: Data
+    tables: dict[str, Table]
+    examples: dict[str, list[Example]]
+    """By split, one for each row of its table."""
+
+    def rows(self, split: str) -> list[Example]:
+        return [row for row in self.examples.get(split, []) if row.text]
+
+    @property
+    def k(self) -> int | None:
+        """Labelled rows a class; None for all of them."""
+        return BUILTIN_K if self.options.k is None and self.options.is_builtin else self.options.k
+
+    def draw(self, seed: int, *, labels: bool = True) -> Draw:
+        """With `labels` off, nothing is drawn and every training row counts as unlabelled."""
+        train = self.rows("train")
+        drawn = splits.k_shot(train, self.k if labels else 0, seed)
+        labelled = [train[index] for index in drawn]
+        if labels and self.k:
+            self._check_counts(labelled, self.k)
+        taken = set(drawn)
+        rest = self.rows("unlabeled") or [r for i, r in enumerate(train) if i not in taken]
+        hidden = splits.shuffled(rest, seed, "unlabelled")
+        test = splits.sample(self.rows("test"), self.options.max_test, seed, "test")
+        return Draw(labelled, [row.unlabelled() for row in hidden], test, hidden)
+
+    def _check_counts(self, drawn: Sequence[Example], k: int) -> None:
+        counts = Counter(row.label for row in drawn)
+        short = [f"{name} has {counts[name]}" for name in self.task.labels if counts[name] < k]
+        if short and self.options.k is not None:
+            raise InputError(
+                f"--k {k} needs {k} labelled training rows of each class, but {listed(short)}. "
+                "Lower --k or label more rows."
+            )
+        if short and drawn:
+            warn(f"Some classes have fewer than {k} labelled rows: {listed(short)}.")
+
+
+def load_corpus(
+    data: Data,
+    prompt_fields: Sequence[str] = (),
+    prompt_labels: Sequence[str] = (),
+    lone_file: str = "train",
+    *,
+    dev_labels: bool = False,
+) -> Corpus:
+    """Read and check every file. A lone file plays the split `lone_file`.
+
+    A folder's dev file stands in for a missing test file, unless `dev_labels` claims it.
+    """
+    task = data.load_task()
+    source = data.source or (task and task.data)
+    if not source:
+        raise InputError("The task does not say where its rows are. Give them with --data.")
+    layout = data.layout(task, prompt_fields)
+    tables = read_source(source, layout, task)
+    if "file" in tables:
+        tables = {"train" if data.test else lone_file: tables["file"]}
+    if "dev" in tables and not dev_labels:
+        tables.setdefault("test", tables.pop("dev"))
+    for split, path in (("test", data.test), ("unlabeled", data.unlabeled)):
+        if path is not None:
+            tables[split] = read_table(Path(path), layout)
+    label_column, text_columns = data.label_column, data.text_columns
+    if task is None:
+        first = next(iter(tables.values()))
+        task = infer_task(first, label_column, text_columns, prompt_fields, prompt_labels)
+        label_column, text_columns = None, ()
+    examples = {
+        split: read_examples(
+            table, task, label_column, text_columns, with_labels=split != "unlabeled"
+        )
+        for split, table in tables.items()
+    }
+    corpus = Corpus(task, data, tables, examples)
+    if not any(map(corpus.rows, tables)):
+        raise InputError(f"Every row's {listed(task.fields)} is blank.")
+    return replace(corpus, task=replace(task, label_column=label_column or task.label_column))

@@ -1,0 +1,171 @@
+"""A table's rows as a task's examples, and a task from a table alone."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from promptkit.data import columns
+from promptkit.data.tables import Table
+from promptkit.errors import InputError, listed
+from promptkit.feedback import note, warn
+from promptkit.prompts.example import POSITIONAL_FIELDS, Example, cell_text, folded
+from promptkit.prompts.labels import MAX_LABELS, LabelSet, as_number, label_key
+from promptkit.prompts.task import Task
+
+
+def label_names(values: Iterable[str]) -> tuple[str, ...]:
+    """The distinct labels, sorted, each in its commonest spelling."""
+    spellings: dict[str, str] = {}
+    counts = Counter(value for value in values if value)
+    for value in sorted(counts, key=lambda value: (-counts[value], value)):
+        key = label_key(value)
+        spellings.setdefault(key, value if as_number(value) is None else key)
+    numeric = all(as_number(name) is not None for name in spellings)
+    return tuple(sorted(spellings.values(), key=float if numeric else str.casefold))
+
+
+def infer_task(
+    table: Table,
+    label_column: str | None,
+    text_columns: Sequence[str],
+    prompt_fields: Sequence[str],
+    prompt_labels: Sequence[str],
+) -> Task:
+    """The task that a file implies, helped by the names that the user's prompts use."""
+    fields = [columns.require_column(table, name) for name in text_columns]
+    known = LabelSet(tuple(prompt_labels)) if prompt_labels else None
+    if label_column:
+        label_column = columns.require_column(table, label_column)
+    else:
+        label_column = columns.guess_label_column(table, [*fields, *prompt_fields], known)
+    if not fields and set(prompt_fields).isdisjoint(POSITIONAL_FIELDS):
+        fields = [c for c in map(table.find, prompt_fields) if c and c != label_column]
+    fields = fields or list(columns.guess_text_columns(table, label_column))
+    if label_column in fields:
+        raise InputError(f"The column '{label_column}' cannot be both the text and the label.")
+    in_file = label_names(table.values(label_column)) if label_column else ()
+    labels = _choose_labels(table, in_file, known)
+    note(f"Text: {listed(fields)}. Label: {label_column or 'no column'} ({listed(labels)}).")
+    name = Path(table.source).stem
+    return Task(name, tuple(fields), labels, label_column=label_column or "label")
+
+
+def _choose_labels(table: Table, in_file: Sequence[str], known: LabelSet | None) -> tuple[str, ...]:
+    if known is not None:
+        keys = set(map(label_key, known.names))
+        by_id = [f"{raw} as {known.find(raw)}" for raw in in_file if known.find(raw)]
+        if by_id and keys.isdisjoint(map(label_key, in_file)):
+            warn(f"Label ids were read in the order of the label words: {listed(by_id)}.")
+        # The file's spelling wins, so that predictions match the labels beside them.
+        spelling = {label_key(name): name for name in in_file}
+        return tuple(spelling.get(label_key(name), name) for name in known.names)
+    if len(in_file) < 2:
+        found = f"only the label '{in_file[0]}'" if in_file else "no labels"
+        raise InputError(
+            f"{table.source} has {found}. Label rows of two classes or more, name the column "
+            "with --label-column, or name the classes with --label-words."
+        )
+    if len(in_file) > MAX_LABELS:
+        raise InputError(
+            f"{table.source} has {len(in_file):,} different labels; the limit is {MAX_LABELS:,}. "
+            "Is the right column the label? Choose it with --label-column."
+        )
+    return tuple(in_file)
+
+
+def read_examples(
+    table: Table,
+    task: Task,
+    label_column: str | None = None,
+    text_columns: Sequence[str] = (),
+    *,
+    with_labels: bool = True,
+) -> list[Example]:
+    """One example for each row of the table, in order, rows with no text included."""
+    label_column = _label_column(table, task, label_column, with_labels)
+    sources = _field_sources(table, task, label_column, text_columns)
+    labels = task.label_set
+    if not table.has_header and task.headerless:
+        labels = LabelSet(task.labels, {**task.label_aliases, **task.headerless.labels})
+    examples = []
+    for index, row in enumerate(table.rows):
+        meta = {name: value for name, value in row.items() if name != label_column}
+        for name, joined in sources.items():
+            meta[name] = " ".join(filter(None, (cell_text(row[column]) for column in joined)))
+        example = Example(meta, task.fields)
+        raw = cell_text(row[label_column]) if label_column and with_labels else ""
+        try:
+            examples.append(labelled(example, raw, task, labels))
+        except InputError as error:
+            raise InputError(f"{table.where(index)}: {error}") from None
+    blank = [table.numbers[index] for index, row in enumerate(examples) if not row.text]
+    if blank:
+        warn(
+            f"{table.source}: {len(blank)} of {len(examples)} rows have no text and were left "
+            f"out ({table.unit} {listed(blank)})."
+        )
+    return examples
+
+
+def labelled(example: Example, raw: str, task: Task, labels: LabelSet) -> Example:
+    if not raw:
+        return example
+    if task.range:
+        low, high = task.range
+        value = as_number(raw.replace(",", "."))
+        if value is None or not low <= value <= high:
+            raise InputError(f"the label '{raw}' is not a number from {low:g} to {high:g}.")
+        return replace(example, label=task.labels[value > (low + high) / 2], value=value)
+    name = labels.find(raw)
+    # The hub marks a hidden label with -1.
+    if name is None and label_key(raw) != "-1":
+        raise InputError(labels.unknown(raw))
+    return replace(example, label=name)
+
+
+def _label_column(table: Table, task: Task, given: str | None, needed: bool) -> str | None:
+    if not needed:
+        return table.find(given or task.label_column)
+    if given:
+        return columns.require_column(table, given)
+    found = table.find(task.label_column)
+    if found is None:
+        found = columns.guess_label_column(table, task.fields, task.label_set)
+        if found:
+            note(f"{table.source}: the label is read from the column {found}.")
+    return found
+
+
+def _field_sources(
+    table: Table, task: Task, label_column: str | None, given: Sequence[str]
+) -> dict[str, list[str]]:
+    """For each of the task's fields, the columns that are joined to make it."""
+    if given:
+        named = [columns.require_column(table, name) for name in given]
+        if len(task.fields) == 1:
+            return {task.fields[0]: named}
+        if len(named) != len(task.fields):
+            raise InputError(f"--text-columns needs one column for each of {listed(task.fields)}.")
+        return {field: [column] for field, column in zip(task.fields, named, strict=True)}
+    sources = {}
+    for field in task.fields:
+        for names in ([field], task.field_aliases.get(field, ())):
+            if field not in sources and (found := [c for c in map(table.find, names) if c]):
+                sources[field] = found
+    if len(task.fields) == 1 and not sources:
+        guessed = columns.guess_text_columns(table, label_column)
+        if len(guessed) == 1 and (folded(guessed[0]) in columns.USUAL_NAMES or _alone(table)):
+            note(f"{table.source}: {task.fields[0]} is read from the column {guessed[0]}.")
+            return {task.fields[0]: list(guessed)}
+    if missing := [field for field in task.fields if field not in sources]:
+        raise InputError(
+            f"{table.source} has no column {listed(missing)}; it has {listed(table.columns)}. "
+            f"Name the columns for {listed(task.fields)} with --text-columns."
+        )
+    return sources
+
+
+def _alone(table: Table) -> bool:
+    """Whether there is room for nothing but one text and its label."""
+    return len(table.columns) <= 2

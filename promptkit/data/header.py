@@ -1,0 +1,62 @@
+"""Finding the header in a grid that may have a title above it, or no header at all."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+from promptkit.data.columns import USUAL_NAMES
+from promptkit.data.formats import Grid
+from promptkit.prompts.example import cell_text, folded
+
+_ROWS_SEARCHED = 20
+
+
+def filled(cells: list[Any]) -> int:
+    return sum(bool(cell_text(cell)) for cell in cells)
+
+
+def named_header(grid: Grid, expected: Collection[str]) -> int | None:
+    """The index of the row that holds the most column names that we know or were given."""
+    wanted = set(map(folded, expected))
+
+    def names_in(index: int) -> int:
+        cells = [folded(cell_text(cell)) for cell in grid[index][1]]
+        if filled(cells) == 1 and _widths(grid[index + 1 :]).keys().isdisjoint({1}):
+            if len(grid) > index + 2 and cells[0] not in wanted:
+                return 0  # A title, above a table of several columns.
+        return sum(
+            cell in wanted or (cell in USUAL_NAMES and not _recurs(grid, index, column))
+            for column, cell in enumerate(cells)
+        )
+
+    counts = [names_in(index) for index in range(min(len(grid), _ROWS_SEARCHED))]
+    return counts.index(max(counts)) if any(counts) else None
+
+
+def first_full_row(grid: Grid) -> int:
+    """The index of the first row that is about as wide as the table."""
+    usual = _widths(grid).most_common(1)[0][0]
+    least = max(min(usual, 2), (usual + 1) // 2)
+    return next(index for index, (_, cells) in enumerate(grid) if filled(cells) >= least)
+
+
+def looks_like_data(grid: Grid, index: int) -> bool:
+    """A header's names do not turn up again below it, and are not sentences."""
+    cells = [cell_text(cell) for cell in grid[index][1]]
+    return any(
+        cell and (_recurs(grid, index, column) or (len(cell.split()) > 6 and cell[-1] != "?"))
+        for column, cell in enumerate(cells)
+    )
+
+
+def _widths(grid: Grid) -> Counter[int]:
+    return Counter(filled(cells) for _, cells in grid[:1000])
+
+
+def _recurs(grid: Grid, index: int, column: int) -> bool:
+    header = grid[index][1]
+    name = cell_text(header[column])
+    return any(
+        column < len(cells) and cell_text(cells[column]) == name and cells != header
+        for _, cells in grid[index + 1 : index + 1000]
+    )

@@ -1,0 +1,107 @@
+"""Metrics by name: scikit-learn's and SciPy's, or any `evaluate` module."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from promptkit.data.targets import expected_values, label_ids
+from promptkit.errors import InputError, listed
+from promptkit.feedback import warn
+from promptkit.prompts.example import Example
+from promptkit.prompts.task import Task
+
+Metric = Callable[[np.ndarray, np.ndarray], dict[str, Any]]
+
+_CLASSIFICATION = {
+    "accuracy": ("accuracy_score", {}),
+    "f1": ("f1_score", {"zero_division": 0}),
+    "macro_f1": ("f1_score", {"average": "macro", "zero_division": 0}),
+    "balanced_accuracy": ("balanced_accuracy_score", {}),
+    "matthews": ("matthews_corrcoef", {}),
+}
+_CORRELATION = {"pearson": "pearsonr", "spearman": "spearmanr"}
+
+
+@dataclass(frozen=True)
+class Scores:
+    metrics: dict[str, float]
+    n_test: int
+    n_skipped: int
+
+
+def load_metrics(task: Task, extra: Sequence[str] = ()) -> list[Metric]:
+    """Called before any model loads, so that a wrong name costs no time."""
+    names = dict.fromkeys([*([] if task.range else ["accuracy"]), *task.metrics, *extra])
+    if "f1" in names and len(task.labels) > 2:
+        raise InputError("f1 is for two classes. Use macro_f1.")
+    if task.range and (wrong := [name for name in names if name in _CLASSIFICATION]):
+        raise InputError(f"{listed(wrong)} cannot score a regression. Use pearson or spearman.")
+    return [_metric(name) for name in names]
+
+
+def measure(
+    rows: Sequence[Example], log_probs: np.ndarray, task: Task, metrics: Sequence[Metric]
+) -> Scores | None:
+    """Scores over the rows that have a label and were not skipped; None if there are none."""
+    has_label = np.array([row.label is not None for row in rows], dtype=bool)
+    skipped = has_label & np.isnan(log_probs).any(axis=1)
+    kept = np.flatnonzero(has_label & ~skipped)
+    if not len(kept):
+        return None
+    if task.range:
+        gold = np.array([rows[index].value for index in kept])
+        predicted = expected_values(np.exp(log_probs[kept]), task.range)
+    else:
+        gold = label_ids([rows[index] for index in kept], task)
+        predicted = log_probs[kept].argmax(axis=1)
+    values = {name: value for metric in metrics for name, value in metric(gold, predicted).items()}
+    defined = {n: float(v) for n, v in values.items() if isinstance(v, Real) and np.isfinite(v)}
+    if undefined := values.keys() - defined.keys():
+        warn(f"These metrics gave no number on the test rows: {listed(sorted(undefined))}.")
+    return Scores(defined, len(kept), int(skipped.sum()))
+
+
+@cache
+def _metric(name: str) -> Metric:
+    if name not in _CLASSIFICATION and name not in _CORRELATION:
+        return _evaluate_module(name)
+
+    def compute(gold: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # `measure` reports a metric that is undefined.
+            if name in _CLASSIFICATION:
+                function, options = _CLASSIFICATION[name]
+                scorer = getattr(import_module("sklearn.metrics"), function)
+                return {name: scorer(gold, predicted, **options)}
+            correlate = getattr(import_module("scipy.stats"), _CORRELATION[name])
+            return {name: correlate(gold, predicted).statistic if len(gold) > 1 else None}
+
+    return compute
+
+
+def _evaluate_module(name: str) -> Metric:
+    import evaluate
+
+    path, _, config = name.partition(":")
+    try:
+        module = evaluate.load(path, config or None)
+    except Exception as error:  # The module is someone else's script.
+        raise InputError(
+            f"The metric '{name}' is not built in ({listed([*_CLASSIFICATION, *_CORRELATION])}), "
+            f"and `evaluate` could not load it: {str(error).splitlines()[0]}"
+        ) from error
+
+    def compute(gold: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
+        try:
+            return module.compute(references=gold.tolist(), predictions=predicted.tolist())
+        except (ValueError, TypeError) as error:
+            warn(f"The metric '{name}' failed on these rows: {error}")
+            return {}
+
+    return compute

@@ -1,0 +1,107 @@
+"""Writing a table of predictions, in the format that the file's name asks for."""
+
+import csv
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from promptkit.errors import InputError, listed
+from promptkit.files import atomic
+from promptkit.prompts.labels import as_number
+
+Rows = Sequence[dict[str, Any]]
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_EXCEL_CELL = 32_767
+
+
+def check_output(path: Path, inputs: Sequence[Path]) -> None:
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(f"Cannot write {path}: its name must end in {listed(_WRITERS)}.")
+    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
+        raise InputError(f"{path} is the input, which is never overwritten. Choose another name.")
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder, or its folder does not exist.")
+
+
+def write_table(path: Path, rows: Rows) -> None:
+    with atomic(path) as scratch:
+        _WRITERS[path.suffix.lower()](scratch, rows)
+
+
+def _flat(value: Any) -> Any:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet runs a CSV cell that starts like a formula, unless an apostrophe leads."""
+    risky = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
+    return f"'{value}" if risky and as_number(value) is None else _flat(value)
+
+
+def _delimited(delimiter: str) -> Callable[[Path, Rows], None]:
+    def write(path: Path, rows: Rows) -> None:
+        # Excel needs the byte-order mark to read UTF-8; plain ASCII is better off without.
+        plain = all(str(cell).isascii() for row in rows for pair in row.items() for cell in pair)
+        with path.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:
+            writer = csv.writer(file, delimiter=delimiter)
+            writer.writerow(map(_inert, rows[0]))
+            writer.writerows(map(_inert, row.values()) for row in rows)
+
+    return write
+
+
+def _json(path: Path, rows: Rows) -> None:
+    path.write_text(json.dumps(rows, ensure_ascii=False, indent=1, default=str), encoding="utf-8")
+
+
+def _json_lines(path: Path, rows: Rows) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows)
+
+
+def _parquet(path: Path, rows: Rows) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    def column(name: str) -> Any:
+        values = [row[name] for row in rows]
+        try:
+            return pyarrow.array(values)
+        except pyarrow.ArrowException:  # A sheet's column may mix numbers and text.
+            return pyarrow.array([None if value is None else str(value) for value in values])
+
+    pyarrow.parquet.write_table(pyarrow.table({name: column(name) for name in rows[0]}), path)
+
+
+def _xlsx(path: Path, rows: Rows) -> None:
+    import openpyxl
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("predictions")
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value := _flat(value), str):
+            return value
+        if len(value) > _EXCEL_CELL:
+            raise InputError(f"A text is over Excel's {_EXCEL_CELL:,} characters. Write a .csv.")
+        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", value))
+        text.data_type = "s"  # openpyxl would take a leading = for a formula.
+        return text
+
+    sheet.append([cell(name) for name in rows[0]])
+    for row in rows:
+        sheet.append([cell(value) for value in row.values()])
+    book.save(path)
+
+
+_WRITERS: dict[str, Callable[[Path, Rows], None]] = {
+    ".csv": _delimited(","),
+    ".tsv": _delimited("\t"),
+    ".json": _json,
+    ".jsonl": _json_lines,
+    ".parquet": _parquet,
+    ".xlsx": _xlsx,
+}

@@ -1,0 +1,31 @@
+"""Labels as arrays. A regression value is a mixture of the task's two end labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from promptkit.prompts.example import Example
+from promptkit.prompts.task import Task
+
+
+def label_ids(rows: Sequence[Example], task: Task) -> np.ndarray:
+    return np.array([task.labels.index(row.label or "") for row in rows], dtype=int)
+
+
+def targets(rows: Sequence[Example], task: Task) -> np.ndarray:
+    """(rows, labels): the distribution that each row should be given."""
+    if task.range is None:
+        return np.eye(len(task.labels))[label_ids(rows, task)]
+    low, high = task.range
+    share = (np.array([row.value for row in rows], dtype=float) - low) / (high - low)
+    return np.stack([1 - share, share], axis=1)
+
+
+def row_losses(log_probs: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Cross-entropy in nats. A skipped row (NaN) costs what a uniform guess would."""
+    known = np.where(np.isnan(log_probs), -np.log(wanted.shape[-1]), log_probs)
+    return -(wanted * np.where(wanted > 0, known, 0.0)).sum(-1)
+
+
+def expected_values(probabilities: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
+    return ends[0] + (ends[1] - ends[0]) * probabilities[:, 1]

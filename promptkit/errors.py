@@ -1,0 +1,34 @@
+"""Users' mistakes, kept apart from bugs."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A mistake in what the user gave. The message names the cause and the fix."""
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    shown = [str(name) for name in names]
+    extra = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + extra
+
+
+def closest(name: str, known: Iterable[str]) -> str | None:
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    matches = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    return by_folded[matches[0]] if matches else None
+
+
+def require_choice(what: str, name: str, known: Iterable[str]) -> None:
+    known = list(known)
+    if name not in known:
+        close = closest(name, known)
+        hint = f" Did you mean {close}?" if close else ""
+        raise InputError(f"Unknown {what} '{name}'.{hint} Choose from: {listed(known, 40)}.")
+
+
+def require_at_least(least: int, **counts: int | None) -> None:
+    for name, count in counts.items():
+        if count is not None and count < least:
+            raise InputError(f"{name.replace('_', '-')} is {count}; it must be {least} or more.")

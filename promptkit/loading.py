@@ -1,0 +1,20 @@
+"""Opening a saved classifier or probe, whichever it is."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from promptkit.probing.probe import Probe
+from promptkit.prompts.pvp import PVP
+from promptkit.training import classifier
+from promptkit.training.estimator import TextClassifier
+from promptkit.training.predictor import Loaders, find_saved, load_predictor
+
+LOADERS: Loaders = {**classifier.LOADERS, "probe": Probe.load}
+
+
+def load(run: str | Path, pvp: PVP | Sequence[PVP] | None = None) -> TextClassifier:
+    """The model in a run folder or a model folder. `pvp` is for a subclass with no template."""
+    saved = find_saved(run, [pvp] if isinstance(pvp, PVP) else pvp or [])
+    if saved.manifest.get("kind") == "prompt":
+        return classifier.PromptClassifier.from_saved(saved)
+    return TextClassifier().adopt(load_predictor(saved, LOADERS), saved)

@@ -1,0 +1,1 @@
+"""The only code that loads weights: encoding, packing, scores, states, generation."""

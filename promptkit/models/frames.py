@@ -1,0 +1,49 @@
+"""The special tokens that a model expects around and between segments."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from promptkit.errors import InputError
+
+Ids = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Frame:
+    start: Ids = ()
+    between: Ids | None = None
+    """None for a model with no segment separator: a break is then a new line."""
+    end: Ids = ()
+    typed: bool = False
+    """Whether the second segment has token type 1."""
+    answers: bool = False
+    """Whether the text is a question, and the word comes after `end` as its answer."""
+
+
+def pair_frame(tokenizer: Any) -> Frame:
+    pair = tokenizer("a", "b", return_token_type_ids=True)
+    ids, sides = tuple(pair["input_ids"]), pair.sequence_ids()
+    first, second = ([i for i, side in enumerate(sides) if side == n] for n in (0, 1))
+    return Frame(
+        start=ids[: first[0]],
+        between=ids[first[-1] + 1 : second[0]],
+        end=ids[second[-1] + 1 :],
+        typed=any(pair["token_type_ids"]),
+    )
+
+
+def single_frame(tokenizer: Any) -> Frame:
+    single = tokenizer("a")
+    ids = tuple(single["input_ids"])
+    text = [i for i, side in enumerate(single.sequence_ids()) if side == 0]
+    return Frame(start=ids[: text[0]], end=ids[text[-1] + 1 :])
+
+
+def chat_frame(tokenizer: Any, name: str) -> Frame:
+    if not tokenizer.chat_template:
+        raise InputError(f"{name} has no chat template. Drop --chat, or use a chat model.")
+    marker = "\ue000"
+    turns = [{"role": "user", "content": marker}]
+    text = tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
+    start, end = (tokenizer.encode(side, add_special_tokens=False) for side in text.split(marker))
+    return Frame(start=tuple(start), end=tuple(end), answers=True)

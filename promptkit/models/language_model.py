@@ -1,0 +1,164 @@
+"""One interface over masked, causal and seq2seq models."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor
+
+from promptkit.errors import InputError
+from promptkit.feedback import warn
+from promptkit.models import architectures, checkpoint, frames, queries
+from promptkit.models.encoding import Cloze, Encoder, Tokens
+from promptkit.models.forward import Runner
+from promptkit.models.frames import Ids
+from promptkit.models.literal import LiteralTokenizer
+from promptkit.models.options import Model
+
+DEFAULT_LENGTH = 512
+ABSENT = -1e4
+"""The score of a candidate that a row lacks. Finite, so that gradients are too."""
+
+_AUTO_CLASSES = {
+    "masked": "AutoModelForMaskedLM",
+    "causal": "AutoModelForCausalLM",
+    "seq2seq": "AutoModelForSeq2SeqLM",
+}
+
+
+class LanguageModel:
+    """The config and tokenizer load at once; the weights wait until they are needed."""
+
+    def __init__(self, options: Model, default_length: int = DEFAULT_LENGTH) -> None:
+        self.options, self.name = options, str(options.name)
+        self.config = checkpoint.read_config(self.name)
+        self.tokenizer = checkpoint.read_tokenizer(self.name)
+        self.kind = checkpoint.kind_of(self.config, self.tokenizer, self.name)
+        self.fast = True
+        self.tuned = False
+        limit = architectures.length_limit(self.config, self.tokenizer)
+        if options.max_length and options.max_length > limit:
+            warn(f"{self.name} reads at most {limit} tokens, so --max-length was lowered to that.")
+        self.max_length = min(options.max_length or default_length, limit)
+        self.encoder = Encoder(LiteralTokenizer(self.tokenizer), self._frame(), self.max_length)
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, set[str]]:
+        auto_class = getattr(transformers, _AUTO_CLASSES[self.kind])
+        return checkpoint.read_weights(self.options, auto_class)
+
+    @property
+    def network(self) -> Any:
+        return self._loaded[0]
+
+    @property
+    def runner(self) -> Runner:
+        pad_id = self.tokenizer.pad_token_id or 0
+        return Runner(self.network, pad_id, self.encoder.frame.typed, self.fast)
+
+    @property
+    def has_head(self) -> bool:
+        return not checkpoint.is_classifier(self.config) and not self._loaded[1]
+
+    def require_head(self) -> None:
+        if not self.has_head:
+            raise InputError(
+                f"{self.name} has no trained language-model head, so it cannot score a slot. "
+                "Use a pretrained language model such as FacebookAI/roberta-base."
+            )
+
+    def sentinel(self, number: int) -> int | None:
+        token = self.tokenizer.convert_tokens_to_ids(f"<extra_id_{number}>")
+        return None if token == self.tokenizer.unk_token_id else token
+
+    @cached_property
+    def fills_spans(self) -> bool:
+        """Whether a seq2seq model still answers a sentinel with a sentinel.
+
+        T5 does. Instruction-tuned ones keep the token but write the answer straight out, and no
+        config field tells the two apart, so the model is asked.
+        """
+        sentinel = self.sentinel(0)
+        if self.kind != "seq2seq" or sentinel is None:
+            return False
+        literal, end = self.encoder.literal, self.encoder.frame.end
+        text = (*literal.opening("The").ids, sentinel, *literal.following(" walks home.").ids, *end)
+        query = queries.Query(Tokens((self.config.decoder_start_token_id,)), Tokens(text))
+        with torch.no_grad():
+            return int(next(self.runner.logits([query], [[0]])).values[0].argmax()) == sentinel
+
+    @cached_property
+    def asking_encoder(self) -> Encoder:
+        """The encoder for scoring, which differs for a seq2seq model that answers questions."""
+        if self.kind != "seq2seq" or self.fills_spans:
+            return self.encoder
+        frame = replace(self.encoder.frame, answers=True)
+        return Encoder(self.encoder.literal, frame, self.max_length)
+
+    def reading(self, cloze: Cloze, word: Ids) -> queries.Reading:
+        if self.kind == "masked":
+            return queries.masked(cloze, word, self.tokenizer.mask_token_id)
+        if self.kind == "causal":
+            start, end = self.tokenizer.bos_token_id, self.tokenizer.eos_token_id
+            return queries.causal(cloze, word, end if start is None else start)
+        sentinel = (self.sentinel(0) or 0,) if self.fills_spans else ()
+        return queries.seq2seq(cloze, word, self.config.decoder_start_token_id, sentinel)
+
+    def word_scores(self, clozes: Sequence[Cloze], rule: str = "mean") -> Tensor:
+        """(rows, words) log-probabilities. Gradients flow unless the caller turns them off."""
+        self.require_head()
+        picks = queries.word_picks(clozes, self.reading, rule)
+        groups = list(picks.values())
+        positions = [sorted({pick.position for pick in group}) for group in groups]
+        blank = [0.0 if word else ABSENT for cloze in clozes for word in cloze.words]
+        scores = torch.tensor(blank, device=self.network.device)
+        for batch in self.runner.logits(list(picks), positions):
+            indices = dict.fromkeys(index for index, _ in batch.rows)
+            read = [
+                (batch.rows[i, pick.position], *pick[1:]) for i in indices for pick in groups[i]
+            ]
+            rows, tokens, cells, weights = (
+                torch.tensor(column, device=scores.device) for column in zip(*read, strict=True)
+            )
+            log_probs = batch.values.to(scores).log_softmax(-1)
+            scores = scores.index_add(0, cells, log_probs[rows, tokens] * weights)
+        return scores.view(len(clozes), -1)
+
+    def slot_log_probs(self, clozes: Sequence[Cloze]) -> Iterator[tuple[list[int], Tensor]]:
+        """Batches of row numbers with their (rows, vocabulary) scores for a one-token word."""
+        self.require_head()
+        readings = [self.reading(cloze, (0,)) for cloze in clozes]
+        positions = [[reading.start] for reading in readings]
+        for batch in self.runner.logits([reading.query for reading in readings], positions):
+            log_probs = batch.values[list(batch.rows.values())].float().log_softmax(-1)
+            yield [index for index, _ in batch.rows], log_probs
+
+    @torch.no_grad()
+    def last_states(self, sequences: Sequence[Tokens]) -> np.ndarray:
+        """(sequences, layers, hidden): every layer's state at each sequence's last token."""
+        found: dict[int, np.ndarray] = {}
+        for batch in self.runner.states(sequences):
+            last = [int(place[-1]) for place in batch.places.values()]
+            states = torch.stack([layer[last].float().cpu() for layer in batch.layers], dim=1)
+            found.update(zip(batch.places, states.numpy(), strict=True))
+        return np.stack([found[index] for index in range(len(sequences))])
+
+    def save(self, folder: Path) -> None:
+        with checkpoint.quietly():
+            self.network.save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)
+
+    def _frame(self) -> frames.Frame:
+        if self.options.chat:
+            if self.kind != "causal":
+                raise InputError(f"--chat needs a causal model, and {self.name} is {self.kind}.")
+            return frames.chat_frame(self.tokenizer, self.name)
+        if self.kind == "masked":
+            return frames.pair_frame(self.tokenizer)
+        frame = frames.single_frame(self.tokenizer)
+        return replace(frame, end=()) if self.kind == "causal" else frame

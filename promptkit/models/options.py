@@ -1,0 +1,31 @@
+"""Which model to load, and how. Importing this loads no torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from promptkit.errors import require_at_least, require_choice
+
+DEFAULT_MODEL = "FacebookAI/roberta-base"
+DEFAULT_GENERATOR = "google-t5/t5-base"
+DEFAULT_PROBE_MODEL = "google/flan-t5-base"
+DTYPES = ("float32", "bfloat16", "float16")
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str | Path = DEFAULT_MODEL
+    """A hub name or a folder."""
+    dtype: str = "float32"
+    device_map: str | None = None
+    max_length: int | None = None
+    """Tokens in one input. By default 512, or the model's limit if that is lower."""
+    chat: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", str(self.name))
+        require_choice("dtype", self.dtype, DTYPES)
+        require_at_least(1, max_length=self.max_length)
+
+    @classmethod
+    def of(cls, model: "str | Path | Model | None", default: str = DEFAULT_MODEL) -> "Model":
+        return model if isinstance(model, Model) else cls(model or default)

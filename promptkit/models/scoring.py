@@ -1,0 +1,99 @@
+"""A PVP on a model: rows to clozes, and clozes to label scores."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from promptkit.errors import InputError
+from promptkit.feedback import progress, warn
+from promptkit.models.encoding import Cloze, Encoder
+from promptkit.models.language_model import ABSENT, LanguageModel
+from promptkit.prompts.example import Example
+from promptkit.prompts.parts import Part
+from promptkit.prompts.pvp import PVP
+from promptkit.prompts.template import field_names
+
+CHUNK = 256
+"""Rows encoded at a time, which bounds memory however long the file is."""
+
+Context = Callable[[Example, list[Part]], list[Part]]
+"""Adds demonstrations to a row's parts."""
+
+
+@dataclass(frozen=True)
+class Prompted:
+    model: LanguageModel
+    pvp: PVP
+
+    def cloze(
+        self, row: Example, context: Context | None = None, encoder: Encoder | None = None
+    ) -> Cloze | None:
+        parts = self.pvp.ask(row)
+        if parts is None:
+            return None
+        words = [word for words in self.pvp.words(row).values() for word in words]
+        encoder = encoder or self.model.asking_encoder
+        return encoder.cloze(context(row, parts) if context else parts, words)
+
+    def check(self, rows: Sequence[Example]) -> None:
+        """Refuse label words that this tokenizer cannot tell apart. No weights are loaded."""
+        clozes = (self.cloze(row, encoder=self.model.encoder) for row in rows)
+        cloze = next(filter(None, clozes), None)
+        named = [(label, word) for label, words in self.pvp.label_words.items() for word in words]
+        owners: dict[tuple[int, ...], tuple[str, str]] = {}
+        for (label, word), ids in zip(named, cloze.words if cloze else [], strict=False):
+            if field_names(word):
+                continue
+            if not ids or self.model.tokenizer.unk_token_id in ids:
+                raise InputError(
+                    f"{self.model.name} has no tokens for the label word '{word}'. "
+                    "Choose another word, or a model for its language."
+                )
+            other_label, other_word = owners.setdefault(ids, (label, word))
+            if other_label != label:
+                raise InputError(
+                    f"The words '{other_word}' ({other_label}) and '{word}' ({label}) are the same "
+                    f"tokens to {self.model.name}. Give each label words of its own."
+                )
+
+    def label_scores(self, clozes: Sequence[Cloze]) -> Tensor:
+        """(rows, labels), unnormalised and differentiable."""
+        return self.verbalize(self.model.word_scores(clozes, self.pvp.multi_token))
+
+    def verbalize(self, word_scores: Tensor) -> Tensor:
+        words = self.pvp.label_words
+        columns = word_scores.split([len(own) for own in words.values()], dim=1)
+        scores = self.pvp.label_scores(dict(zip(words, columns, strict=True)))
+        return torch.stack([scores[label] for label in words], dim=1)
+
+    def scores(self, rows: Sequence[Example], context: Context | None = None) -> np.ndarray:
+        """(rows, labels), unnormalised, with NaN for a row that the PVP skips."""
+        scores = np.full((len(rows), len(self.pvp.labels)), np.nan)
+        shortened = 0
+        for start in progress(range(0, len(rows), CHUNK), f"Scoring {len(rows):,} rows"):
+            made = {n: self.cloze(rows[n], context) for n in range(start, len(rows))[:CHUNK]}
+            clozes = {n: cloze for n, cloze in made.items() if cloze is not None}
+            shortened += sum(cloze.shortened for cloze in clozes.values())
+            if clozes:
+                with torch.no_grad():
+                    found = self.label_scores(list(clozes.values()))
+                scores[list(clozes)] = found.clamp(min=ABSENT).cpu().numpy()
+        warn_shortened(shortened, len(rows), self.model.max_length)
+        return scores
+
+    def log_probs(self, rows: Sequence[Example], context: Context | None = None) -> np.ndarray:
+        return normalised(self.scores(rows, context))
+
+
+def normalised(scores: np.ndarray) -> np.ndarray:
+    """Log-softmax over the last axis. A row of NaN stays so."""
+    shifted = scores - scores.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+def warn_shortened(shortened: int, total: int, max_length: int) -> None:
+    if shortened:
+        warn(f"{shortened} of {total} rows were shortened to fit {max_length} tokens.")

@@ -1,0 +1,1 @@
+"""Contrast pairs, probes and their controls."""

@@ -1,0 +1,70 @@
+"""Choosing a probe and its sign from a few labels, and testing whether the choice beats chance.
+
+A probe's direction is fixed by then. All that a fold learns is one signed scale, taken from a
+grid, so the losses of every probe, scale and label can be tabled once and summed for any fold
+and any permutation of the labels.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_softmax
+
+from promptkit.selection.criteria import Schedule
+
+PERMUTATIONS = 999
+SIGNIFICANCE = 0.05
+
+_SIZES = np.geomspace(0.05, 10, 16)
+SCALES = np.concatenate([_SIZES, -_SIZES])
+# A Gaussian prior keeps a fold that happens to be separable from becoming overconfident.
+_PRIOR = SCALES**2 / (2 * 3.0**2)
+
+
+@dataclass(frozen=True)
+class Choice:
+    probe: int
+    scale: float
+    """Its sign says which side is true, and its size turns scores into probabilities."""
+    losses: np.ndarray
+    """Each probe's CV or MDL loss."""
+
+
+class Chooser:
+    def __init__(self, scores: np.ndarray, schedule: Schedule) -> None:
+        """`scores` is (probes, rows, labels), of about unit spread, NaN where a row is skipped."""
+        scaled = np.nan_to_num(scores)[:, None] * SCALES[:, None, None]
+        self._table = -log_softmax(scaled, axis=-1)
+        self._schedule = schedule
+
+    def choose(self, labels: np.ndarray) -> Choice:
+        losses = self.losses(labels)
+        probe = int(losses.argmin())
+        fit = self._row_losses(labels)[probe].sum(axis=-1) + _PRIOR
+        return Choice(probe, float(SCALES[fit.argmin()]), losses)
+
+    def losses(self, labels: np.ndarray) -> np.ndarray:
+        table, schedule = self._row_losses(labels), self._schedule
+        total = np.full(len(table), schedule.uniform_rows * schedule.uniform_loss)
+        for block in schedule.blocks:
+            scale = (table[:, :, block.train].sum(axis=-1) + _PRIOR).argmin(axis=1)
+            total += table[np.arange(len(table)), scale][:, block.test].sum(axis=-1)
+        return total / len(labels)
+
+    def p_value(self, labels: np.ndarray, seed: int) -> float:
+        """How often shuffled labels, given the same free choice of probe, do as well."""
+        generator, observed = np.random.default_rng(seed), self.losses(labels).min()
+        shuffles = (generator.permutation(labels) for _ in range(PERMUTATIONS))
+        as_good = sum(self.losses(shuffle).min() <= observed + 1e-12 for shuffle in shuffles)
+        return float(as_good + 1) / (PERMUTATIONS + 1)
+
+    def _row_losses(self, labels: np.ndarray) -> np.ndarray:
+        """(probes, scales, rows)"""
+        return self._table[:, :, np.arange(len(labels)), labels]
+
+
+def agreeing_sign(scores: np.ndarray, zero_shot: np.ndarray) -> float:
+    """The sign under which (rows, labels) scores agree more with the model's own answers."""
+    answers = zero_shot.argmax(axis=1)
+    agreement = [np.mean((sign * scores).argmax(axis=1) == answers) for sign in (1, -1)]
+    return 1.0 if agreement[0] >= agreement[1] else -1.0

@@ -1,0 +1,1 @@
+"""PVPs, the template syntax and tasks."""

@@ -1,0 +1,66 @@
+"""One row of data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from promptkit.errors import InputError, closest, listed
+
+POSITIONAL_FIELDS = ("text_a", "text_b")
+
+
+def cell_text(value: Any) -> str:
+    return "" if value is None else str(value).strip()
+
+
+def folded(name: str) -> str:
+    """A column or label name without the differences that come from typing it."""
+    return " ".join(name.replace("_", " ").split()).casefold()
+
+
+@dataclass(frozen=True)
+class Example:
+    meta: Mapping[str, Any]
+    """Every column of the row but its label."""
+    text_columns: tuple[str, ...]
+    label: str | None = None
+    value: float | None = None
+    """A regression target. `label` is then the nearer end of the range."""
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.field(name) for name in self.text_columns]
+
+    @property
+    def text(self) -> str:
+        return " ".join(filter(None, self.texts))
+
+    @property
+    def text_a(self) -> str:
+        return self.field(self.text_columns[0])
+
+    @property
+    def text_b(self) -> str | None:
+        return self.field(self.text_columns[1]) if len(self.text_columns) > 1 else None
+
+    def field(self, name: str) -> str:
+        if name in self.meta:
+            return cell_text(self.meta[name])
+        for column, value in self.meta.items():
+            if folded(column) == folded(name):
+                return cell_text(value)
+        for alias, column in zip(POSITIONAL_FIELDS, self.text_columns, strict=False):
+            if name == alias != column:
+                return self.field(column)
+        close = closest(name, self.meta) or next(iter(self.text_columns), None)
+        fix = f"Try {{{close}}}." if close in self.meta else "Use one of those."
+        raise MissingField(
+            f"The template needs {{{name}}}, but the data has {listed(self.meta)}. {fix}"
+        )
+
+    def unlabelled(self) -> "Example":
+        return replace(self, label=None, value=None)
+
+
+class MissingField(InputError):
+    """A template names a column that the row lacks."""

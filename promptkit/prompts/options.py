@@ -1,0 +1,129 @@
+"""Which PVPs a command should use."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from promptkit.errors import InputError, require_at_least, require_choice
+from promptkit.feedback import warn
+from promptkit.prompts.example import Example, MissingField
+from promptkit.prompts.pvp import MULTI_TOKEN_RULES, PVP, LabelWords
+from promptkit.prompts.sources import parse_label_words, read_pvps
+from promptkit.prompts.stock import stock_pvps, words_from_names
+from promptkit.prompts.task import Task
+
+
+@dataclass(frozen=True)
+class Prompts:
+    """With nothing given, the task's own PVPs."""
+
+    template: str | None = None
+    label_words: str | LabelWords | None = None
+    pvps: str | Path | PVP | Sequence[PVP] | None = None
+    """PVPs, or a YAML file, a search's run folder or `file.py:Class` that holds them."""
+    pattern: str | int | None = None
+    """Use only the PVP with this name or number."""
+    top: int | None = None
+    """Use the first so many."""
+    multi_token: str | None = None
+
+    def __post_init__(self) -> None:
+        require_at_least(1, top=self.top)
+        if self.template is not None and self.pvps is not None:
+            raise InputError("Give --template or --pvps, not both.")
+        if self.pattern is not None and self.top is not None:
+            raise InputError("Give --pattern or --top, not both.")
+        if self.multi_token is not None:
+            require_choice("multi-token rule", self.multi_token, MULTI_TOKEN_RULES)
+
+    @classmethod
+    def of(cls, prompts: "PromptsLike") -> "Prompts":
+        return prompts if isinstance(prompts, Prompts) else cls(pvps=prompts)
+
+    def first(self) -> "Prompts":
+        """For a command that uses one PVP unless it is asked for more."""
+        return replace(self, top=1) if self.pattern is None and self.top is None else self
+
+    def words(self) -> LabelWords | None:
+        given = self.label_words
+        return parse_label_words(given) if isinstance(given, str) else given
+
+    def given(self) -> list[PVP]:
+        """The user's own PVPs, which may still lack words."""
+        if self.template is not None:
+            return [PVP(self.template)]
+        if isinstance(self.pvps, str | Path):
+            return read_pvps(self.pvps)
+        return [self.pvps] if isinstance(self.pvps, PVP) else list(self.pvps or [])
+
+    def resolve(self, given: Sequence[PVP], task: Task, rows: Sequence[Example]) -> list[PVP]:
+        """PVPs that carry the task's labels and are known to render on `rows`."""
+        words = self.words()
+        pvps = list(given) or [pvp for pvp in task.pvps if _has_columns(pvp, rows[0])]
+        if not pvps:
+            pvps = stock_pvps(task.fields, words or default_words(task))
+        resolved = []
+        for pvp in self._selected(pvps):
+            if words is not None:
+                pvp = pvp.with_label_words(words)
+            elif not has_words(pvp):
+                pvp = pvp.with_label_words(default_words(task))
+            pvp = copy.copy(task.label_set.bind(pvp))
+            pvp.multi_token = self.multi_token or pvp.multi_token
+            _check_renders(pvp, rows)
+            resolved.append(pvp)
+        return resolved
+
+    def _selected(self, pvps: list[PVP]) -> list[PVP]:
+        if self.pattern is None:
+            if self.top is not None and self.top > len(pvps):
+                warn(f"--top is {self.top}, but there are only {len(pvps)} PVPs.")
+            return pvps[: self.top]
+        named = {str(number): pvp for number, pvp in enumerate(pvps)}
+        named |= {pvp.name: pvp for pvp in reversed(pvps) if pvp.name}
+        require_choice("pattern", str(self.pattern), named)
+        return [named[str(self.pattern)]]
+
+
+PromptsLike = Prompts | PVP | Sequence[PVP] | str | Path | None
+
+
+class NoLabelWords(InputError):
+    """Neither the user, the task nor the labels' names give words."""
+
+
+def has_words(pvp: PVP) -> bool:
+    return bool(pvp.own_labels) or type(pvp).verbalize is not PVP.verbalize
+
+
+def default_words(task: Task) -> LabelWords:
+    words = task.pvps[0].label_words if task.pvps else words_from_names(task.labels)
+    if words is None:
+        example = ",".join(f"{label}=WORD" for label in task.labels[:3])
+        raise NoLabelWords(
+            f"The labels' names are not words. Give each one a word: --label-words {example}."
+        )
+    return words
+
+
+def _has_columns(pvp: PVP, row: Example) -> bool:
+    try:
+        for name in [*pvp.fields, *pvp.when]:
+            row.field(name)
+    except MissingField:
+        return False
+    return True
+
+
+def _check_renders(pvp: PVP, rows: Sequence[Example]) -> None:
+    for row in rows:
+        try:
+            if pvp.ask(row) is not None:
+                pvp.words(row)
+                return
+        except (KeyError, AttributeError, TypeError, ValueError) as error:
+            if isinstance(error, InputError):
+                raise
+            raise InputError(f"{pvp!r} fails on a row: {type(error).__name__}: {error}") from error
+    raise InputError(f"{pvp!r} skips every row. Check its `when`.")

@@ -1,0 +1,36 @@
+"""What every kind of template renders to, and the only thing the encoder reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    shortenable: bool = False
+    """True for a field's text, false for the template's own words."""
+
+
+class Marker(Enum):
+    SLOT = "{mask}"
+    BREAK = "{sep}"
+
+
+SLOT, BREAK = Marker.SLOT, Marker.BREAK
+Part = Text | Marker
+
+
+def fill(parts: Sequence[Part], word: str) -> list[Part]:
+    return [Text(word) if part is SLOT else part for part in parts]
+
+
+def as_text(parts: Sequence[Part]) -> str:
+    return "".join(part.text if isinstance(part, Text) else part.value for part in parts)
+
+
+def as_question(parts: Sequence[Part], blank: str = "___") -> list[Part]:
+    """The cloze as a question, for a model that answers in a turn of its own."""
+    at = parts.index(SLOT)
+    rest = as_text([part for part in parts[at + 1 :] if part is not BREAK])
+    return fill(parts, blank) if any(map(str.isalnum, rest)) else list(parts[:at])

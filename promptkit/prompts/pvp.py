@@ -1,0 +1,203 @@
+"""The pattern-verbalizer pair."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from promptkit.errors import InputError, require_choice
+from promptkit.prompts import template as syntax
+from promptkit.prompts.example import Example, cell_text, folded
+from promptkit.prompts.parts import BREAK, SLOT, Marker, Part, Text, as_text, fill
+
+LabelWords = Mapping[Any, str | Sequence[str]]
+Segment = Sequence[str | Part]
+MULTI_TOKEN_RULES = ("mean", "sum", "first")
+
+# After a subclass's previous part, these attach with no space, as they do in prose.
+_CLOSING = tuple(".,;:!?)] \n")
+
+
+class PVP:
+    """A cloze pattern and the words that stand for each label.
+
+    Give a template and label words, or subclass as in PET with `get_parts` and `VERBALIZER`.
+    `when` limits the PVP to rows whose columns hold the given values. `multi_token` is the rule
+    that turns the log-probabilities of a word's tokens into one score.
+    """
+
+    VERBALIZER: ClassVar[LabelWords] = {}
+    mask: ClassVar[Marker] = SLOT
+
+    # Defaults live on the class so that a subclass's __init__ need not call ours.
+    template: str | None = None
+    pattern_id: int = 0
+    name: str | None = None
+    when: Mapping[str, str] = {}
+    multi_token: str = "mean"
+    _words: Mapping[str, list[str]] | None = None
+    _own_labels: Sequence[Any] = ()
+
+    def __init__(
+        self,
+        template: str | None = None,
+        label_words: LabelWords | None = None,
+        *,
+        pattern_id: int = 0,
+        name: str | None = None,
+        when: Mapping[str, str] | None = None,
+        multi_token: str | None = None,
+    ) -> None:
+        self.template = template or self.template
+        self.pattern_id, self.name = pattern_id, name or self.name
+        self.when = {column: cell_text(value) for column, value in (when or self.when).items()}
+        self.multi_token = multi_token or self.multi_token
+        require_choice("multi-token rule", self.multi_token, MULTI_TOKEN_RULES)
+        if self.template is not None:
+            syntax.check_pattern(self.template)
+        elif type(self).get_parts is PVP.get_parts:
+            raise InputError("A PVP needs a template, such as '{text} It was {mask}.'")
+        if label_words is not None:
+            self._set_words(label_words)
+
+    def get_parts(self, example: Example) -> tuple[Segment, Segment] | None:
+        """Override to give two segments of strings and `self.mask`, or None to skip the row."""
+        raise NotImplementedError
+
+    def verbalize(self, label: Any) -> str | Sequence[str]:
+        return self.VERBALIZER.get(label, [])
+
+    def label_scores(self, word_scores: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Turn each label's (rows, words) tensor of log-probabilities into (rows,) scores.
+
+        Override this for a new verbalizer. Gradients flow through it in training.
+        """
+        # A sum would let a label's score grow with its number of synonyms.
+        return {label: scores.mean(-1) for label, scores in word_scores.items()}
+
+    @staticmethod
+    def shortenable(text: str | None) -> Text:
+        return Text(cell_text(text), shortenable=True)
+
+    @staticmethod
+    def remove_final_punc(text: Any) -> Any:
+        return _edited(text, syntax.strip_punct)
+
+    @staticmethod
+    def lowercase_first(text: Any) -> Any:
+        return _edited(text, syntax.lower_first)
+
+    @property
+    def own_labels(self) -> list[Any]:
+        """The labels as their author wrote them; empty if only `verbalize` knows the words."""
+        return list(self._own_labels or self.VERBALIZER)
+
+    @property
+    def label_words(self) -> dict[str, list[str]]:
+        if self._words is not None:
+            return dict(self._words)
+        return checked_label_words({label: self.verbalize(label) for label in self.VERBALIZER})
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.label_words)
+
+    @property
+    def fields(self) -> list[str]:
+        """The columns that the template names; empty for a subclass with `get_parts`."""
+        if self.template is None:
+            return []
+        sources = [self.template, *(word for own in (self._words or {}).values() for word in own)]
+        return list(dict.fromkeys(name for text in sources for name in syntax.field_names(text)))
+
+    def ask(self, example: Example) -> list[Part] | None:
+        """The cloze for this row, or None if the PVP skips it."""
+        if any(folded(example.field(name)) != folded(value) for name, value in self.when.items()):
+            return None
+        if self.template is not None:
+            return syntax.render(self.template, example)
+        segments = self.get_parts(example.unlabelled())
+        return None if segments is None else self._join(*segments)
+
+    def words(self, example: Example) -> dict[str, list[str]]:
+        """Each label's words for this row. An empty word is a candidate that the row lacks."""
+        return {
+            label: [as_text(syntax.render(word, example)) for word in words]
+            for label, words in self.label_words.items()
+        }
+
+    def state(self, example: Example, label: str) -> list[Part] | None:
+        """The cloze with `label`'s first word written in."""
+        parts = self.ask(example)
+        return None if parts is None else fill(parts, self.words(example)[label][0])
+
+    def with_label_words(self, label_words: LabelWords) -> "PVP":
+        changed = copy.copy(self)
+        changed._set_words(label_words)
+        return changed
+
+    def words_for(self, label: Any) -> str | Sequence[str]:
+        """The words of one of `own_labels`."""
+        return self.verbalize(label) if self._words is None else self._words[cell_text(label)]
+
+    def _set_words(self, label_words: LabelWords) -> None:
+        self._words, self._own_labels = checked_label_words(label_words), list(label_words)
+
+    def _join(self, first: Segment, second: Segment | None) -> list[Part]:
+        parts: list[Part] = []
+        for item in [*first, *([BREAK, *second] if second else [])]:
+            part = _as_part(item)
+            if isinstance(part, Text) and not part.text:
+                continue
+            attaches = part is BREAK or (
+                isinstance(part, Text)
+                and (not parts or (not part.shortenable and part.text.startswith(_CLOSING)))
+            )
+            ends_in_space = as_text(parts[-1:])[-1:].isspace()
+            parts += [part] if attaches or ends_in_space else [Text(" "), part]
+        if parts.count(SLOT) != 1:
+            raise InputError(
+                f"{type(self).__name__}.get_parts must return self.mask exactly once, as a part "
+                f"of its own; pattern {self.pattern_id} has it {parts.count(SLOT)} times."
+            )
+        return parts
+
+    def __repr__(self) -> str:
+        if self.template is None:
+            return f"{type(self).__name__}(pattern_id={self.pattern_id})"
+        return f"{type(self).__name__}({self.template!r}, {self._words!r})"
+
+
+def _as_part(item: Any) -> Part:
+    if isinstance(item, Text | Marker):
+        return item
+    # PET also writes a part as (text, shortenable).
+    return Text(*item) if isinstance(item, tuple) else Text("" if item is None else str(item))
+
+
+def _edited(text: Any, edit: Any) -> Any:
+    if isinstance(text, str):
+        return edit(text)
+    return Text(edit(text.text), text.shortenable)
+
+
+def checked_label_words(label_words: LabelWords) -> dict[str, list[str]]:
+    checked: dict[str, list[str]] = {}
+    owners: dict[str, str] = {}
+    for key, given in label_words.items():
+        label = cell_text(key)
+        words = [cell_text(word) for word in ([given] if isinstance(given, str) else given or [])]
+        if not words or not all(words):
+            raise InputError(f"The label '{label}' has no word. Give one, as in {label}=great.")
+        for word in words:
+            syntax.check_word(word)
+            if owners.setdefault(word, label) != label:
+                raise InputError(
+                    f"The labels '{owners[word]}' and '{label}' share the word '{word}'. "
+                    "Give each label words of its own."
+                )
+        checked[label] = list(dict.fromkeys(words))
+    if len(checked) < 2:
+        raise InputError(
+            "A PVP needs words for two labels or more, as in negative=terrible,positive=great."
+        )
+    return checked

@@ -1,0 +1,35 @@
+"""Patterns that suit many tasks, for data that comes with no prompt."""
+
+from collections.abc import Sequence
+
+from promptkit.prompts.labels import as_number
+from promptkit.prompts.pvp import PVP, LabelWords, checked_label_words
+from promptkit.prompts.template import escape, field_names
+
+
+def words_from_names(labels: Sequence[str]) -> dict[str, list[str]] | None:
+    """Each label's name as its word, or None if the names are numbers or letters."""
+    if any(as_number(name) is not None or (len(name) < 2 and name.isascii()) for name in labels):
+        return None
+    return {name: [escape(" ".join(name.replace("_", " ").split()))] for name in labels}
+
+
+def stock_pvps(fields: Sequence[str], label_words: LabelWords) -> list[PVP]:
+    """A cloze first and a question second, as in the built-in tasks."""
+    words = checked_label_words(label_words)
+    options = [own[0] for own in words.values()]
+    few = len(options) <= 6 and not any(map(field_names, options))
+    choice = f"{', '.join(options[:-1])} or {options[-1]}"
+    question = f"Question: Is this {choice}?" if few else "Question: What kind of text is this?"
+    text = " ".join(f"{{{name}}}" for name in fields)
+    patterns = [
+        f"{text} It was {{mask}}.",
+        f"{text}\n{question}\nAnswer: {{mask}}",
+        f"{text} This is about {{mask}}.",
+        f" {{mask}}: {text}",
+    ]
+    if len(fields) == 2:
+        first, second = fields
+        patterns.insert(0, f"{{{first}|strip_punct}}? {{mask}}, {{{second}|lower_first}}")
+        patterns.append(patterns.pop(1))
+    return [PVP(pattern, words, name=f"stock-{n}") for n, pattern in enumerate(patterns)]

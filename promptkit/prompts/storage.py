@@ -1,0 +1,137 @@
+"""PVPs to and from plain data."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from promptkit.errors import InputError
+from promptkit.prompts import template as syntax
+from promptkit.prompts import yaml_files
+from promptkit.prompts.example import Example
+from promptkit.prompts.parts import Marker, Part, Text
+from promptkit.prompts.pvp import PVP
+
+# A search adds the last four; they describe a PVP and do not change it.
+_KEYS = (
+    "template",
+    "label_words",
+    "name",
+    "when",
+    "multi_token",
+    "loss",
+    "ranked_by",
+    "rows",
+    "source",
+)
+_BEHAVIOUR = ("label_scores", "ask", "words", "state")
+_PLACEHOLDER = re.compile("([Aa])\ue000([^\ue001]*)\ue001(\\.?)")
+
+
+def pvp_to_dict(pvp: PVP) -> dict[str, Any]:
+    optional = {
+        "name": pvp.name,
+        "when": dict(pvp.when),
+        "multi_token": None if pvp.multi_token == "mean" else pvp.multi_token,
+    }
+    return {
+        "template": pvp.template or repr(pvp),
+        "label_words": pvp.label_words,
+        **{key: value for key, value in optional.items() if value},
+    }
+
+
+def pvp_from_dict(content: Any, shared_words: Any = None) -> PVP:
+    entry = {"template": content} if isinstance(content, str) else content
+    entry = yaml_files.mapping(entry, "a PVP", _KEYS)
+    if "template" not in entry:
+        raise InputError("Each PVP needs a `template`, such as '{text} It was {mask}.'")
+    words = entry.get("label_words", shared_words)
+    return PVP(
+        yaml_files.string(entry["template"], "`template`"),
+        None if words is None else read_label_words(words),
+        name=entry.get("name"),
+        when=yaml_files.mapping(entry.get("when", {}), "`when`"),
+        multi_token=entry.get("multi_token"),
+    )
+
+
+def pvps_from_dict(content: Mapping[str, Any]) -> list[PVP]:
+    entries = content.get("pvps", [])
+    if not isinstance(entries, list):
+        raise InputError("`pvps` must be a list, each entry starting with `- template:`.")
+    return [pvp_from_dict(entry, content.get("label_words")) for entry in entries]
+
+
+def read_label_words(content: Any) -> dict[str, tuple[str, ...]]:
+    return {
+        label: yaml_files.strings(words, f"The words of '{label}'")
+        for label, words in yaml_files.mapping(content, "`label_words`").items()
+    }
+
+
+def as_template(pvp: PVP, examples: Sequence[Example]) -> PVP | None:
+    """A plain PVP that behaves as `pvp` does, or None if only its own code can."""
+    if any(getattr(type(pvp), name) is not getattr(PVP, name) for name in _BEHAVIOUR):
+        return None
+    try:
+        template = pvp.template or _trace(pvp, examples[0])
+        plain = PVP(
+            template, pvp.label_words, name=pvp.name, when=pvp.when, multi_token=pvp.multi_token
+        )
+        same = all(_merged(plain.ask(row)) == _merged(pvp.ask(row)) for row in examples)
+    except Exception:  # The user's get_parts may do anything with a placeholder.
+        return None
+    return plain if same else None
+
+
+class _Placeholder(str):
+    """Stands in for a field, and fails if `get_parts` branches on what the field says."""
+
+    def _inspected(self, *_: Any) -> Any:
+        raise TypeError("get_parts reads its text")
+
+    __eq__ = __ne__ = __contains__ = __len__ = __hash__ = _inspected
+    startswith = endswith = split = replace = find = count = _inspected
+
+
+class _TracedExample(Example):
+    def field(self, name: str) -> str:
+        # The capital and the full stop reveal lowercase_first and remove_final_punc.
+        return _Placeholder(f"A\ue000{name}\ue001.")
+
+    def unlabelled(self) -> Example:
+        return self
+
+
+def _trace(pvp: PVP, example: Example) -> str:
+    blank = _TracedExample({}, example.text_columns)
+    traced = _TracedExample({name: blank.field(name) for name in example.meta}, blank.text_columns)
+    return "".join(map(_source, pvp.ask(traced) or []))
+
+
+def _source(part: Part) -> str:
+    if isinstance(part, Marker):
+        return part.value
+    shortenable = part.shortenable
+
+    def field(match: re.Match[str]) -> str:
+        used = {
+            "strip_punct": not match[3],
+            "lower_first": match[1] == "a",
+            "keep": not shortenable,
+        }
+        return "{" + "|".join([match[2], *(name for name in used if used[name])]) + "}"
+
+    return _PLACEHOLDER.sub(field, syntax.escape(part.text))
+
+
+def _merged(parts: Sequence[Part] | None) -> list[Part]:
+    merged: list[Part] = []
+    for part in parts or []:
+        last = merged[-1] if merged else None
+        if isinstance(part, Text) and isinstance(last, Text):
+            if part.shortenable == last.shortenable:
+                merged[-1] = Text(last.text + part.text, part.shortenable)
+                continue
+        merged.append(part)
+    return merged

@@ -1,0 +1,150 @@
+"""A task: its fields, labels, metric, source and PVPs, read from one YAML file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from promptkit.errors import InputError, require_choice
+from promptkit.prompts import yaml_files
+from promptkit.prompts.labels import LabelSet, as_number, label_key
+from promptkit.prompts.pvp import PVP
+from promptkit.prompts.storage import pvps_from_dict
+from promptkit.prompts.yaml_files import mapping, string, strings
+
+_KEYS = (
+    *("name", "description", "credit", "fields", "field_aliases", "label_column", "labels"),
+    *("label_aliases", "range", "metrics", "data", "test_split", "headerless", "label_words"),
+    "pvps",
+)
+
+
+@dataclass(frozen=True)
+class Headerless:
+    """The layout of a task's original files, where those have no header row."""
+
+    columns: tuple[str, ...]
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Those files' own label ids."""
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    fields: tuple[str, ...]
+    """The columns that hold a row's text."""
+    labels: tuple[str, ...]
+    """In the order of their ids."""
+    pvps: tuple[PVP, ...] = ()
+    metrics: tuple[str, ...] = ("accuracy",)
+    label_column: str = "label"
+    label_aliases: Mapping[str, str] = field(default_factory=dict)
+    field_aliases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Columns to join in place of a field that a file lacks."""
+    range: tuple[float, float] | None = None
+    """For regression, the values that the two labels stand for."""
+    data: str | None = None
+    """Where the rows come from when none are given: a path or `hf:NAME[:CONFIG]`."""
+    test_split: str | None = None
+    headerless: Headerless | None = None
+    description: str = ""
+    credit: str = ""
+
+    def __post_init__(self) -> None:
+        if self.range and (len(self.labels) != 2 or self.range[0] >= self.range[1]):
+            raise InputError("A task with a `range` needs two labels, and the low end first.")
+        if self.pvps:
+            object.__setattr__(self, "pvps", tuple(map(self.label_set.bind, self.pvps)))
+
+    @property
+    def label_set(self) -> LabelSet:
+        return LabelSet(self.labels, self.label_aliases)
+
+    @classmethod
+    def load(cls, name_or_path: str | Path) -> "Task":
+        """A built-in task by name, or a YAML file."""
+        path = Path(name_or_path)
+        if path.suffix.lower() not in (".yaml", ".yml"):
+            name = str(name_or_path).lower().replace("-", "_")
+            name = next((n for n in builtin_names() if n == name.replace("_", "")), name)
+            require_choice("task", name, builtin_names())
+            path = _builtin_folder() / f"{name}.yaml"
+        content = yaml_files.read_yaml(path)
+        try:
+            return cls.from_dict({"name": path.stem, **mapping(content, "a task")}, path.parent)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any], folder: Path = Path()) -> "Task":
+        mapping(content, "a task", _KEYS)
+        pvps = pvps_from_dict(content)
+        labels = strings(content.get("labels", pvps[0].labels if pvps else []), "`labels`")
+        fields = strings(content.get("fields", pvps[0].fields if pvps else []), "`fields`")
+        if not fields or len(labels) < 2:
+            raise InputError("A task needs `fields` (its text columns) and two or more `labels`.")
+        if len(set(map(label_key, labels))) < len(labels):
+            raise InputError("`labels` names one label twice.")
+        data = string(content.get("data", ""), "`data`")
+        aliases = mapping(content.get("field_aliases", {}), "`field_aliases`")
+        texts = ("name", "label_column", "test_split", "description", "credit")
+        plain: dict[str, Any] = {k: string(content[k], f"`{k}`") for k in texts if k in content}
+        default_metrics = ["pearson", "spearman"] if "range" in content else ["accuracy"]
+        return cls(
+            fields=fields,
+            labels=labels,
+            pvps=tuple(pvps),
+            metrics=strings(content.get("metrics", default_metrics), "`metrics`"),
+            label_aliases=_label_aliases(content.get("label_aliases", {}), labels),
+            field_aliases={name: strings(aliases[name], "A field alias") for name in aliases},
+            range=_range(content["range"]) if "range" in content else None,
+            data=(data if data.startswith("hf:") else str(folder / data)) if data else None,
+            headerless=_headerless(content.get("headerless"), labels),
+            **plain,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """What a saved model needs in order to read new rows."""
+        content: dict[str, Any] = {
+            "name": self.name,
+            "fields": self.fields,
+            "labels": self.labels,
+            "metrics": self.metrics,
+            "label_column": self.label_column,
+            "label_aliases": dict(self.label_aliases),
+            "field_aliases": dict(self.field_aliases),
+            "range": self.range and [str(end) for end in self.range],
+            "test_split": self.test_split,
+            "headerless": self.headerless and vars(self.headerless),
+        }
+        return {key: value for key, value in content.items() if value}
+
+
+def _label_aliases(content: Any, labels: tuple[str, ...]) -> dict[str, str]:
+    for name in mapping(content, "Label aliases").values():
+        require_choice("label", string(name, "A label alias"), labels)
+    return dict(content)
+
+
+def _headerless(content: Any, labels: tuple[str, ...]) -> Headerless | None:
+    if content is None:
+        return None
+    mapping(content, "`headerless`", ("columns", "labels"))
+    columns = strings(content.get("columns"), "`headerless.columns`")
+    return Headerless(columns, _label_aliases(content.get("labels", {}), labels))
+
+
+def _range(content: Any) -> tuple[float, float]:
+    ends = [as_number(end) for end in strings(content, "`range`")]
+    if len(ends) != 2 or ends[0] is None or ends[1] is None:
+        raise InputError("`range` must be two numbers, as in [0, 5].")
+    return ends[0], ends[1]
+
+
+def _builtin_folder() -> Path:
+    return Path(str(files("promptkit.templates")))
+
+
+def builtin_names() -> list[str]:
+    return sorted(path.stem for path in _builtin_folder().glob("*.yaml"))

@@ -1,0 +1,69 @@
+"""How hard a command tries, under which seeds, and where it writes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from promptkit.errors import InputError, require_choice
+
+DEFAULT_SEED = 42
+
+
+@dataclass(frozen=True)
+class Effort:
+    """Amounts of work, never of seconds, so that a result does not depend on the machine."""
+
+    updates: int
+    learning_rate: float
+    beams: int
+    generation_rows: int
+    """Labelled rows that T5 reads. Its cache grows as rows times beams."""
+    screening_rows: int
+    screened: int
+    """Candidates that the frozen model scores on all those rows."""
+    finalists: int
+    """Candidates that are fine-tuned."""
+    folds: int
+    fold_updates: int
+    pairs: int
+    ccs_templates: int
+    ccs_test_rows: int | None
+
+
+EFFORTS = {
+    "quick": Effort(
+        updates=20, learning_rate=3e-5, beams=20, generation_rows=16, screening_rows=64,
+        screened=10, finalists=0, folds=4, fold_updates=8,
+        pairs=64, ccs_templates=2, ccs_test_rows=100,
+    ),
+    "standard": Effort(
+        updates=40, learning_rate=2e-5, beams=60, generation_rows=32, screening_rows=128,
+        screened=12, finalists=3, folds=3, fold_updates=10,
+        pairs=96, ccs_templates=4, ccs_test_rows=300,
+    ),
+    "paper": Effort(
+        updates=1000, learning_rate=1e-5, beams=100, generation_rows=96, screening_rows=10_000,
+        screened=100, finalists=100, folds=8, fold_updates=1000,
+        pairs=600, ccs_templates=13, ccs_test_rows=None,
+    ),
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Run:
+    out: str | Path | None = None
+    """The run folder. By default one under `runs/`, named from the options and the data."""
+    seeds: Sequence[int] = (DEFAULT_SEED,)
+    effort: str = "standard"
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("effort", self.effort, EFFORTS)
+        seeds = (self.seeds,) if isinstance(self.seeds, int) else tuple(self.seeds)
+        if not seeds or len(set(seeds)) < len(seeds) or not all(0 <= s < 2**32 for s in seeds):
+            raise InputError("Seeds must be different whole numbers from 0 to 4294967295.")
+        object.__setattr__(self, "seeds", seeds)
+
+    @property
+    def amounts(self) -> Effort:
+        return EFFORTS[self.effort]

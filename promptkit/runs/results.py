@@ -1,0 +1,53 @@
+"""What a command returns."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from statistics import fmean, pstdev
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Result:
+    """The fields are the keys of `--json`. One that a command does not fill is None."""
+
+    labels_used: int
+    warnings: list[str] = field(default_factory=list)
+    metrics: dict[str, float] | None = None
+    """On the test rows. Over several seeds, the mean."""
+    metrics_sd: dict[str, float] | None = None
+    n_test: int | None = None
+    n_skipped: int | None = None
+    """Test rows that the template does not apply to. They are not in `n_test`."""
+    chosen: dict[str, Any] | None = None
+    candidates: list[dict[str, Any]] | None = None
+    predictions: list[dict[str, Any]] | None = None
+    controls: dict[str, float] | None = None
+    details: dict[str, Any] | None = None
+    """Facts particular to the command."""
+    seed: int | None = None
+    seeds: list[dict[str, Any]] | None = None
+    """Each seed's own result, when there are several."""
+    run: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if value is not None}
+
+
+def over_seeds(results: Sequence[Result]) -> Result:
+    """Mean scores beside the first seed's choices: picking a seed by its score would leak."""
+    if len(results) == 1:
+        return results[0]
+    return replace(
+        results[0],
+        metrics=_summarise([result.metrics for result in results], fmean),
+        metrics_sd=_summarise([result.metrics for result in results], pstdev),
+        controls=_summarise([result.controls for result in results], fmean),
+        warnings=list(dict.fromkeys(w for result in results for w in result.warnings)),
+        seeds=[replace(result, predictions=None).to_dict() for result in results],
+    )
+
+
+def _summarise(scores: Sequence[dict[str, float] | None], summary: Any) -> dict[str, float] | None:
+    present = [score or {} for score in scores]
+    shared = [name for name in present[0] if all(name in score for score in present)]
+    return {name: summary([score[name] for score in present]) for name in shared} or None

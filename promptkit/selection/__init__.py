@@ -1,0 +1,1 @@
+"""Choosing among candidates from the few labels alone."""

@@ -1,0 +1,61 @@
+"""Successive halving: spend little on every candidate, and more only on those still ahead."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from promptkit.runs.trials import Trials
+from promptkit.selection.criteria import Block, Schedule
+
+Learner = Callable[[int, Block], Sequence[float]]
+"""Given a candidate's number and a block, the loss of each of the block's test rows."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    candidate: int
+    loss: float
+    block_losses: tuple[tuple[float, ...], ...]
+
+    @property
+    def rows_scored(self) -> int:
+        return sum(map(len, self.block_losses))
+
+
+def successive_halving(
+    candidates: Sequence[int],
+    schedule: Schedule,
+    learner: Learner,
+    trials: Trials,
+    stage: str,
+    *,
+    survivors: int,
+    protected: Collection[int] = (),
+) -> list[Standing]:
+    """Rank the candidates, best first. Each round doubles the blocks and halves the field.
+
+    At least `survivors`, and all the `protected`, see every block. They rank above those dropped
+    earlier, whose losses cover fewer rows.
+    """
+    blocks = schedule.blocks
+    losses: dict[int, list[tuple[float, ...]]] = {candidate: [] for candidate in candidates}
+
+    def trial(key: tuple[int, int]) -> list[float]:
+        return [float(loss) for loss in learner(key[0], blocks[key[1]])]
+
+    def standing(candidate: int) -> Standing:
+        return Standing(candidate, schedule.loss(losses[candidate]), tuple(losses[candidate]))
+
+    alive, done = list(candidates), 0
+    dropped: list[Standing] = []
+    while True:
+        upto = len(blocks) if len(alive) <= survivors else min(len(blocks), max(1, 2 * done))
+        keys = [(candidate, block) for candidate in alive for block in range(done, upto)]
+        for (candidate, _), result in zip(keys, trials.map(stage, keys, trial), strict=True):
+            losses[candidate].append(tuple(result))
+        ranked = sorted(map(standing, alive), key=lambda s: (s.loss, s.candidate))
+        if upto == len(blocks):
+            return ranked + dropped
+        keep = max(survivors, math.ceil(len(alive) / 2))
+        alive = [s.candidate for n, s in enumerate(ranked) if n < keep or s.candidate in protected]
+        dropped, done = [s for s in ranked if s.candidate not in alive] + dropped, upto

@@ -1,0 +1,58 @@
+"""How to fine-tune. Importing this loads no torch."""
+
+import math
+from dataclasses import dataclass, replace
+
+from promptkit.errors import InputError, require_at_least, require_choice
+from promptkit.runs.options import Effort
+
+METHODS = ("prompt",)
+BATCH_SIZE = 8
+
+_PASSES = 2
+_MOST_STRETCH = 5
+
+
+@dataclass(frozen=True)
+class Training:
+    """What is left as None comes from the effort."""
+
+    method: str = "prompt"
+    updates: int | None = None
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    train_embeddings: bool = False
+    """Also tune the embeddings and the LM head, which is slower."""
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, METHODS)
+        require_at_least(0, updates=self.updates)
+        require_at_least(1, batch_size=self.batch_size)
+        if self.learning_rate is not None and not 0 < self.learning_rate < 1:
+            raise InputError(f"learning-rate is {self.learning_rate}; it must be between 0 and 1.")
+
+    def plan(self, effort: Effort, rows: int) -> "Plan":
+        batch_size = min(self.batch_size or BATCH_SIZE, rows)
+        # With many labels, the effort's updates would leave some unread.
+        enough = min(math.ceil(_PASSES * rows / batch_size), _MOST_STRETCH * effort.updates)
+        updates = max(effort.updates, enough) if self.updates is None else self.updates
+        rate = self.learning_rate or effort.learning_rate
+        return Plan(updates, rate, batch_size, train_embeddings=self.train_embeddings)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that the loop needs, with nothing left to default."""
+
+    updates: int
+    learning_rate: float
+    batch_size: int
+    warmup: float = 0.1
+    """The share of the updates over which the rate rises. It then falls linearly to zero."""
+    train_embeddings: bool = False
+
+    def rows_seen(self, rows: int) -> int:
+        return min(rows, self.updates * self.batch_size)
+
+    def on(self, rows: int) -> "Plan":
+        return replace(self, batch_size=min(self.batch_size, rows))

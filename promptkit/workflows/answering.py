@@ -1,0 +1,57 @@
+"""Answering for every row of one split, scoring those with labels, and writing the sheet."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from promptkit.data.output import check_output
+from promptkit.data.splits import sample
+from promptkit.errors import InputError
+from promptkit.runs.results import Result
+from promptkit.workflows import answers
+from promptkit.workflows.execution import Job
+from promptkit.workflows.setup import Scorer, Setup
+
+
+@dataclass(frozen=True)
+class Answering:
+    setup: Setup
+    split: str
+    output: str | Path | None = None
+    check_share: float = answers.CHECK_SHARE
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.check_share <= 1:
+            raise InputError(f"--check is {self.check_share}; it must be a share from 0 to 1.")
+        if self.output is None:
+            return
+        corpus = self.setup.corpus
+        if corpus.options.max_test or corpus.options.shuffle_choices:
+            raise InputError(
+                "--output writes every row as it is: drop --max-test and --shuffle-choices."
+            )
+        check_output(Path(self.output), [Path(table.source) for table in corpus.tables.values()])
+
+    def score(self, job: Job, scorer: Scorer, *, measure: bool = True) -> dict[str, Any]:
+        """A result's `predictions` and, where rows have labels, its test fields."""
+        setup, corpus = self.setup, self.setup.seeded_corpus(job.seed)
+        rows = corpus.examples[self.split]
+        places = list(range(len(rows)))
+        if corpus.options.max_test and self.split == "test":
+            with_text = [place for place in places if rows[place].text]
+            places = sample(with_text, corpus.options.max_test, job.seed, "test")
+            rows = [rows[place] for place in places]
+        log_probs = job.trials.once(
+            "answers", lambda: {"log_probs": answers.over_all_rows(rows, setup.task, scorer)}
+        )["log_probs"]
+        kept = [index for index, row in enumerate(rows) if row.text]
+        scored = setup.scored([rows[index] for index in kept], log_probs[kept]) if measure else {}
+        return {"predictions": answers.predictions(rows, log_probs, setup.task, places), **scored}
+
+    def written(self, result: Result) -> Result:
+        if self.output is not None and result.predictions is not None:
+            table, task = self.setup.corpus.tables[self.split], self.setup.task
+            answers.write_sheet(
+                Path(self.output), table, result.predictions, task, self.check_share
+            )
+        return result

@@ -1,0 +1,99 @@
+"""Predictions as results and as a copy of the user's table."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from promptkit.data.output import write_table
+from promptkit.data.tables import Table
+from promptkit.data.targets import expected_values
+from promptkit.prompts.example import Example, cell_text, folded
+from promptkit.prompts.task import Task
+
+CHECK_SHARE = 0.1
+
+_ID_COLUMNS = ("id", "idx", "index")
+
+
+def over_all_rows(
+    rows: Sequence[Example], task: Task, score: Callable[[list[Example]], np.ndarray]
+) -> np.ndarray:
+    """Log-probabilities for every row, with NaN for those that have no text."""
+    log_probs = np.full((len(rows), len(task.labels)), np.nan)
+    if kept := [index for index, row in enumerate(rows) if row.text]:
+        log_probs[kept] = score([rows[index].unlabelled() for index in kept])
+    return log_probs
+
+
+def predictions(
+    rows: Sequence[Example], log_probs: np.ndarray, task: Task, places: Sequence[int] | None = None
+) -> list[dict[str, Any]]:
+    """`id` is the row's own, or else its place in the file, counting from 1."""
+    id_column = next((name for name in rows[0].meta if folded(name) in _ID_COLUMNS), None)
+    answers = []
+    for place, row, scores in zip(places or range(len(rows)), rows, np.exp(log_probs), strict=True):
+        answer = {"id": row.meta[id_column] if id_column else place + 1, "label": None}
+        answer["probabilities"] = {}
+        if not np.isnan(scores).any():
+            value = float(expected_values(scores[None], task.range)[0]) if task.range else None
+            answer["label"] = task.labels[scores.argmax()] if value is None else value
+            answer["probabilities"] = dict(zip(task.labels, scores.tolist(), strict=True))
+        answers.append(answer)
+    return answers
+
+
+def write_sheet(
+    path: Path,
+    table: Table,
+    answers: Sequence[dict[str, Any]],
+    task: Task,
+    check_share: float = CHECK_SHARE,
+) -> None:
+    """The table with its blank labels filled, and columns that say how sure each answer is."""
+    label_column = table.find(task.label_column)
+    given = table.values(label_column) if label_column else [""] * len(answers)
+    # Fill in the sheet's own spelling, which may be ids.
+    labels = task.label_set
+    spelling = {
+        labels.find(row[label_column]): row[label_column] for row in table.rows if label_column
+    }
+    doubtful = _least_sure(answers, [n for n, label in enumerate(given) if not label], check_share)
+    rows = []
+    for index, (row, answer) in enumerate(zip(table.rows, answers, strict=True)):
+        added: dict[str, Any] = {"predicted_label": answer["label"]}
+        if not task.range:
+            added |= _certainty(answer["probabilities"], task)
+            disputed = bool(given[index]) and labels.find(given[index]) != answer["label"]
+            added["check"] = "yes" if index in doubtful or disputed else ""
+        if label_column:
+            filled = not given[index] and answer["label"] is not None
+            added["label_source"] = "given" if given[index] else "predicted" if filled else ""
+            if filled:
+                row = {**row, label_column: spelling.get(answer["label"], answer["label"])}
+        rows.append(row | {_unused(name, table): value for name, value in added.items()})
+    write_table(path, rows)
+
+
+def _certainty(probabilities: dict[str, float], task: Task) -> dict[str, Any]:
+    ranked = sorted(probabilities, key=lambda label: -probabilities[label])
+    rounded = {label: round(p, 4) for label, p in probabilities.items()}
+    return {
+        "confidence": rounded[ranked[0]] if ranked else None,
+        "second_choice": ranked[1] if ranked else None,
+        **{f"p_{label}": rounded.get(label) for label in task.labels},
+    }
+
+
+def _least_sure(answers: Sequence[dict[str, Any]], among: list[int], share: float) -> set[int]:
+    sureness = {n: max(answers[n]["probabilities"].values(), default=0.0) for n in among}
+    unanswered = {n for n in among if not cell_text(answers[n]["label"])}
+    ranked = sorted(sureness.keys() - unanswered, key=lambda n: (sureness[n], n))
+    return unanswered | set(ranked[: int(np.ceil(round(share * len(ranked), 6)))])
+
+
+def _unused(name: str, table: Table) -> str:
+    while table.find(name):
+        name += "_new"
+    return name

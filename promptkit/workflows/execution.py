@@ -1,0 +1,78 @@
+"""Running a command once for each seed, inside its run folder."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import wraps
+from pathlib import Path
+from typing import Any, ParamSpec
+
+from promptkit.feedback import collect_warnings, note, warnings_so_far
+from promptkit.models.options import Model
+from promptkit.runs.folder import MODEL_FOLDER, open_run
+from promptkit.runs.options import Run
+from promptkit.runs.results import Result, over_seeds
+from promptkit.runs.trials import Trials
+from promptkit.workflows.setup import Setup
+
+P = ParamSpec("P")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One seed's share of a run."""
+
+    seed: int
+    trials: Trials
+    folder: Path
+
+    @property
+    def model_folder(self) -> Path:
+        return self.folder / MODEL_FOLDER
+
+
+def reporting(command: Callable[P, Result]) -> Callable[P, Result]:
+    """Gather every warning that the command gives into its result."""
+
+    @wraps(command)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> Result:
+        with collect_warnings() as warnings:
+            result = command(*args, **kwargs)
+        return replace(result, warnings=list(dict.fromkeys([*warnings, *result.warnings])))
+
+    return wrapped
+
+
+def execute(
+    command: str,
+    setup: Setup,
+    models: Mapping[str, Model],
+    options: Mapping[str, Any],
+    run: Run,
+    work: Callable[[Job], Result],
+) -> Result:
+    from promptkit.models.checkpoint import revision
+
+    identity = {
+        **setup.identity(),
+        "models": {
+            role: {**asdict(model), "revision": revision(model.name)}
+            for role, model in models.items()
+        },
+        "options": {**options, "seeds": run.seeds, "effort": run.effort},
+        "amounts": asdict(run.amounts),
+    }
+    sources = {split: table.source for split, table in setup.corpus.tables.items()}
+    name = "".join(c if c.isalnum() else "_" for c in setup.task.name)[:40]
+    with open_run(command, name, identity, sources, run) as folder:
+        note(f"Run folder: {folder.path}")
+        results = []
+        for seed in run.seeds:
+            own = folder.path if seed == run.seeds[0] else folder.path / "seeds" / str(seed)
+            with collect_warnings() as warnings:
+                result = work(Job(seed, Trials(folder.path / "trials" / f"seed-{seed}"), own))
+            results.append(replace(result, seed=seed, warnings=warnings, run=str(own)))
+        result = over_seeds(results)
+        result = replace(result, warnings=[*warnings_so_far(), *result.warnings])
+        folder.record["labels_used"] = result.labels_used
+        folder.record["results"] = replace(result, predictions=None).to_dict()
+    return result

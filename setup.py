@@ -1,0 +1,40 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+VERSION = re.findall(r'__version__ = "(.+)"', (HERE / "promptkit" / "__init__.py").read_text())[0]
+
+setup(
+    name="promptkit",
+    version=VERSION,
+    description="Few-shot prompting and prompt search",
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=[*find_packages(include=["promptkit", "promptkit.*"]), "promptkit.templates"],
+    package_dir={"promptkit": "promptkit", "promptkit.templates": "templates"},
+    package_data={"promptkit": ["py.typed"], "promptkit.templates": ["*.yaml", "demo/*.csv"]},
+    entry_points={"console_scripts": ["promptkit = promptkit.cli.main:main"]},
+    install_requires=[
+        "accelerate>=1.16",
+        "charset-normalizer>=3.5",
+        "clevercsv>=0.8.5",
+        "click>=8.2",
+        "datasets>=5.2",
+        "evaluate>=0.4.6",
+        "filelock>=3.13",
+        "numpy>=2",
+        "openpyxl>=3.1",
+        "pyarrow>=21",
+        "pyyaml>=6",
+        "safetensors>=0.6",
+        "scikit-learn>=1.6",
+        "scipy>=1.13",
+        "tokenizers>=0.23",
+        "torch>=2.6",
+        "tqdm>=4.66",
+        "transformers>=5.27",
+    ],
+)

@@ -1,0 +1,13 @@
+description: Whether a pronoun refers to a given noun
+credit: "Levesque, Davis and Morgenstern 2012"
+data: hf:aps/super_glue:wsc
+test_split: validation
+fields: [text, span2_text, span1_text]
+labels: ["false", "true"]
+metrics: [accuracy]
+label_words: {"false": "No", "true": "Yes"}
+pvps:
+  - name: refers
+    template: "{text} The pronoun \"{span2_text|keep}\" refers to {span1_text|keep}? {mask}."
+  - name: question
+    template: "{text}\nIn this passage, does \"{span2_text|keep}\" refer to \"{span1_text|keep}\"? {mask}"
