@@ -3,6 +3,9 @@
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+
+from promptkit.prompts.example import Example
 from promptkit.data.corpus import Data
 from promptkit.feedback import warn
 from promptkit.models.options import Model
@@ -41,21 +44,21 @@ def train(
     def work(job: Job) -> Result:
         draw = setup.draw(job.seed)
         plan = training.plan(run.amounts, len(draw.labelled))
+        used = plan.rows_seen(sum(pvp.ask(row) is not None for row in draw.labelled))
 
         def fit() -> None:
             prompted = Prompted(LanguageModel(options), pvp)
             predictor = PromptPredictor(setup.task, prompted, draw.labelled)
             predictor.fine_tune(draw.labelled, plan, job.seed)
-            save_predictor(predictor, job.model_folder)
+            save_predictor(predictor, job.model_folder, labels_used=used)
 
         if not (job.model_folder / MANIFEST).exists():
             job.trials.forget("training", 0)
         job.trials.once("training", fit)
-        used = plan.rows_seen(sum(pvp.ask(row) is not None for row in draw.labelled))
         if used < len(draw.labelled):
             warn(f"{plan.updates} updates read {used} of the {len(draw.labelled)} labelled rows.")
 
-        def score(rows):
+        def score(rows: list[Example]) -> np.ndarray:
             return load_predictor(find_saved(job.model_folder, setup.pvps), LOADERS).log_probs(rows)
 
         scored = setup.tested(job.trials, draw.test, score)

@@ -1,0 +1,82 @@
+import csv
+import json
+import os
+import shutil
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from promptkit.cli.main import main
+
+settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+SHARED = Path(os.environ.get("PROMPTKIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop(f"needs the public data sets in {SHARED} (or set PROMPTKIT_DATA)")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    from tests import tiny as models
+
+    @cache
+    def folder(kind="roberta"):
+        path = tmp_path_factory.mktemp(kind)
+        return models.gap_filler(path) if kind == "gap-filler" else models.build(kind, path)
+
+    return folder
+
+
+@pytest.fixture
+def demo(tmp_path):
+    """A copy of the demo's train.csv and test.csv, as a user's own folder."""
+    return Path(shutil.copytree(str(files("promptkit.templates") / "demo"), tmp_path / "reviews"))
+
+
+class Command:
+    def __call__(self, *arguments):
+        return json.loads(self.text(*arguments, "--json"))
+
+    def text(self, *arguments):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == 0, result.stderr
+        return result.stdout
+
+    def refuses(self, *arguments):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert (result.exit_code, result.stdout) == (2, "")
+        return result.stderr
+
+
+@pytest.fixture
+def cli():
+    return Command()
+
+
+def read_csv(path):
+    with open(path, newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def write_csv(path, rows):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
