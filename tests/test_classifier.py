@@ -14,7 +14,9 @@ from promptkit.models.language_model import LanguageModel
 from promptkit.training.loop import rate_factor, restoring
 from promptkit.training.options import Plan
 
-TEXTS = [f"The {thing} was {word}" for thing in ("soup", "film", "room") for word in ("good", "bad")]
+TEXTS = [
+    f"The {thing} was {word}" for thing in ("soup", "film", "room") for word in ("good", "bad")
+]
 LABELS = ["positive", "negative"] * 3
 REVIEW = PVP("{text} It was {mask}.", {"positive": "great", "negative": "terrible"})
 
@@ -74,7 +76,12 @@ def test_no_update_is_wasted_on_a_zero_rate():
 def test_every_kind_of_input_scores_alike(tiny):
     model, frame = classifier(tiny()), pd.DataFrame({"text": TEXTS, "label": LABELS})
     expected = model.predict_proba(TEXTS)
-    for rows in (frame, frame["text"], frame.to_dict("records"), datasets.Dataset.from_pandas(frame)):
+    for rows in (
+        frame,
+        frame["text"],
+        frame.to_dict("records"),
+        datasets.Dataset.from_pandas(frame),
+    ):
         np.testing.assert_allclose(model.predict_proba(rows), expected)
         np.testing.assert_allclose(classifier(tiny(), ReviewPVP()).predict_proba(rows), expected)
     assert model.predict([]).shape == (0,)

@@ -60,7 +60,8 @@ def test_every_task_runs_with_every_pvp(cli, tiny, task, request):
     spec = promptkit.Task.load(task)
     if task in NO_LOCAL_ROWS:
         rows = [
-            {**dict.fromkeys(spec.fields, "Some text."), "label": n} for n in range(len(spec.labels))
+            {**dict.fromkeys(spec.fields, "Some text."), "label": n}
+            for n in range(len(spec.labels))
         ]
         data = write_csv("rows.csv", rows)
     else:

@@ -76,7 +76,11 @@ def test_the_sheet_with_the_table_is_found():
 
 def test_one_column_keeps_its_commas():
     Path("rows.csv").write_text('text\nGood, really\n"Bad, sadly"\nFine\n')
-    assert [text for text, _ in read("rows.csv", task="demo")] == ["Good, really", "Bad, sadly", "Fine"]
+    assert [text for text, _ in read("rows.csv", task="demo")] == [
+        "Good, really",
+        "Bad, sadly",
+        "Fine",
+    ]
 
 
 def test_columns_are_guessed_without_usual_names():

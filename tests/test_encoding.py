@@ -11,7 +11,18 @@ from promptkit.models.scoring import Prompted
 from tests.test_prompts import WORDS, row
 
 FAMILIES = ["roberta", "bert", "gpt2", "t5"]
-SPECIAL = ["<mask>", "[MASK]", "[SEP]", "</s>", "＜/s＞", "<extra_id_0>", "{mask}", "<pad>", " ", "\ud83d"]
+SPECIAL = [
+    "<mask>",
+    "[MASK]",
+    "[SEP]",
+    "</s>",
+    "＜/s＞",
+    "<extra_id_0>",
+    "{mask}",
+    "<pad>",
+    " ",
+    "\ud83d",
+]
 
 
 @cache
@@ -38,7 +49,9 @@ def test_a_filled_cloze_is_the_tokenizers_own_sentence(tiny, kind, template):
 @pytest.mark.parametrize("kind", ["roberta", "bert"])
 def test_a_break_is_the_tokenizers_own_pair(tiny, kind):
     model = load(tiny(kind))
-    cloze = encode(model, "{a} {mask}{sep}{b}", row(a="It was", b="A film."), {"a": "zzq", "b": "x"})
+    cloze = encode(
+        model, "{a} {mask}{sep}{b}", row(a="It was", b="A film."), {"a": "zzq", "b": "x"}
+    )
     tokens = cloze.filled(cloze.words[0])
     pair = model.tokenizer("It was zzq", "A film.", return_token_type_ids=True)
     assert list(tokens.ids) == pair["input_ids"]
@@ -83,7 +96,8 @@ def test_a_limit_above_the_models_is_capped_aloud(tiny):
 
 
 @pytest.mark.parametrize(
-    ("words", "message"), [({"a": "Good", "b": "good"}, "same tokens"), ({"a": "很", "b": "x"}, "no tokens")]
+    ("words", "message"),
+    [({"a": "Good", "b": "good"}, "same tokens"), ({"a": "很", "b": "x"}, "no tokens")],
 )
 def test_words_that_the_tokenizer_cannot_tell_apart(tiny, words, message):
     with pytest.raises(InputError, match=message):

@@ -16,8 +16,9 @@ def plain_search(model, vocabulary, sources, beams, steps):
         grown = [entry for entry in pool if entry[2]]
         for ids, score, _ in (entry for entry in pool if not entry[2]):
             logits = [
-                model.network(torch.tensor([source.ids]), decoder_input_ids=torch.tensor([ids]))
-                .logits[0, -1]
+                model.network(
+                    torch.tensor([source.ids]), decoder_input_ids=torch.tensor([ids])
+                ).logits[0, -1]
                 for source in sources
             ]
             log_probs = torch.stack(logits).mean(dim=0).log_softmax(-1)

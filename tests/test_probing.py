@@ -13,7 +13,7 @@ from tests.test_prompts import WORDS, row
 
 
 def planted(strength, labels=2, rows=300, hidden=16, seed=0):
-    """Normalised (1, rows, labels, hidden) states whose true statement is shifted, and the truth."""
+    """(1, rows, labels, hidden) states whose true statement is shifted, and the truth."""
     generator = np.random.default_rng(seed)
     gold = generator.integers(labels, size=rows)
     states = generator.normal(size=(rows, labels, 1, hidden))
@@ -40,7 +40,9 @@ def test_the_batched_fit_equals_plain_autograd():
                 loss(probe).backward()
                 optimizer.step()
         best = min((probe.detach() for probe in probes), key=loss).numpy()
-        np.testing.assert_allclose([*fitted.weights[problem], fitted.biases[problem]], best, atol=1e-3)
+        np.testing.assert_allclose(
+            [*fitted.weights[problem], fitted.biases[problem]], best, atol=1e-3
+        )
 
 
 @pytest.mark.parametrize("labels", [2, 4])
@@ -61,7 +63,9 @@ def test_only_a_planted_direction_is_found(method, labels):
 @pytest.mark.parametrize("labels", [2, 5])
 def test_the_constant_probes_loss(labels):
     constants = torch.linspace(0, 1, 1001)[:, None, None].expand(-1, 1, labels)
-    assert ccs.constant_loss(labels) == pytest.approx(float(ccs.ccs_loss(constants).min()), abs=1e-4)
+    assert ccs.constant_loss(labels) == pytest.approx(
+        float(ccs.ccs_loss(constants).min()), abs=1e-4
+    )
     assert ccs.constant_loss(2) == 0.2
 
 

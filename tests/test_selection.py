@@ -62,7 +62,9 @@ def test_halving_finds_the_best_for_less_and_keeps_the_protected():
         return [abs(candidate - 5) + block.test[0]]
 
     plan = Schedule(tuple(Block((), (n,)) for n in range(8)))
-    ranked = successive_halving(range(16), plan, learner, Trials(), "s", survivors=2, protected=[15])
+    ranked = successive_halving(
+        range(16), plan, learner, Trials(), "s", survivors=2, protected=[15]
+    )
     assert (ranked[0].candidate, ranked[0].loss) == (5, 3.5)
     assert sorted(s.candidate for s in ranked) == list(range(16))
     assert calls.count(15) == 8 and len(calls) < 16 * 8 / 2

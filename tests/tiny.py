@@ -2,7 +2,15 @@
 
 import torch
 import transformers as hf
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import (
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
 
 from promptkit import Data
 from promptkit.data.corpus import load_corpus
@@ -94,7 +102,9 @@ def build(kind, folder, auto_class=None, **settings):
     else:
         bpe = kind in ("roberta", "xlm-roberta", "mpnet", "bart")
         tokenizer, default = byte_bpe(masked=True) if bpe else word_piece(), hf.AutoModelForMaskedLM
-    ids = {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos", "eos")}
+    ids = {
+        f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos", "eos")
+    }
     settings = {**SETTINGS.get(kind, ENCODER), **ids, **settings}
     config = hf.AutoConfig.for_model(kind, vocab_size=len(tokenizer), **settings)
     torch.manual_seed(0)

@@ -26,7 +26,8 @@ def summary(result: Result, metrics_of: str = "") -> Iterator[str]:
         if result.candidates:
             shown = {key: shown[key] for key in ("template", "label_words")}
         for key, value in shown.items():
-            yield f"{key.replace('_', ' ').capitalize()}: {words(value) if key == 'label_words' else _cell(value)}"
+            text = words(value) if key == "label_words" else _cell(value)
+            yield f"{key.replace('_', ' ').capitalize()}: {text}"
     yield f"Labels used: {result.labels_used}"
     if result.metrics:
         skipped = f", {result.n_skipped} skipped" if result.n_skipped else ""
@@ -65,8 +66,8 @@ def probe(result: Result) -> Iterator[str]:
             labels = details["control_labels_used"].get(name)
             yield f"  {name} {accuracy:.4f}" + (f" ({labels} labels)" if labels else "")
     yield (
-        f"Fitted on {details['pairs']} unlabelled rows. Held-out loss {details['held_out_loss']:.3f}"
-        f" (a constant probe gets {details['constant_loss']:.3f})."
+        f"Fitted on {details['pairs']} unlabelled rows. "
+        f"Held-out loss {details['held_out_loss']:.3f} (a constant probe gets {details['constant_loss']:.3f})."
     )
     if "p_value" in details:
         yield f"Permutation test of the whole choice: p = {details['p_value']:.3f}"

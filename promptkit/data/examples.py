@@ -116,7 +116,7 @@ def labelled(example: Example, raw: str, task: Task, labels: LabelSet) -> Exampl
         value = as_number(raw.replace(",", "."))
         if value is None or not low <= value <= high:
             raise InputError(f"the label '{raw}' is not a number from {low:g} to {high:g}.")
-        return replace(example, label=task.labels[value > (low + high) / 2], value=value)
+        return replace(example, label=task.labels[value >= (low + high) / 2], value=value)
     name = labels.find(raw)
     # The hub marks a hidden label with -1.
     if name is None and label_key(raw) != "-1":

@@ -21,9 +21,10 @@ def named_header(grid: Grid, expected: Collection[str]) -> int | None:
 
     def names_in(index: int) -> int:
         cells = [folded(cell_text(cell)) for cell in grid[index][1]]
-        if filled(cells) == 1 and _widths(grid[index + 1 :]).keys().isdisjoint({1}):
-            if len(grid) > index + 2 and cells[0] not in wanted:
-                return 0  # A title, above a table of several columns.
+        below = grid[index + 1 :]
+        lone = filled(cells) == 1 and cells[0] not in wanted
+        if lone and len(below) > 1 and 1 not in _widths(below):
+            return 0  # A title, above a table of several columns.
         return sum(
             cell in wanted or (cell in USUAL_NAMES and not _recurs(grid, index, column))
             for column, cell in enumerate(cells)

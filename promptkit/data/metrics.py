@@ -1,5 +1,6 @@
 """Metrics by name: scikit-learn's and SciPy's, or any `evaluate` module."""
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from promptkit.prompts.task import Task
 
 Metric = Callable[[np.ndarray, np.ndarray], dict[str, Any]]
 
-_CLASSIFICATION = {
+_CLASSIFICATION: dict[str, tuple[str, dict[str, Any]]] = {
     "accuracy": ("accuracy_score", {}),
     "f1": ("f1_score", {"zero_division": 0}),
     "macro_f1": ("f1_score", {"average": "macro", "zero_division": 0}),
@@ -51,8 +52,8 @@ def measure(
     """Scores over the rows that have a label and were not skipped; None if there are none."""
     has_label = np.array([row.label is not None for row in rows], dtype=bool)
     skipped = has_label & np.isnan(log_probs).any(axis=1)
-    kept = np.flatnonzero(has_label & ~skipped)
-    if not len(kept):
+    kept = np.flatnonzero(has_label & ~skipped).tolist()
+    if not kept:
         return None
     if task.range:
         gold = np.array([rows[index].value for index in kept])
@@ -61,7 +62,7 @@ def measure(
         gold = label_ids([rows[index] for index in kept], task)
         predicted = log_probs[kept].argmax(axis=1)
     values = {name: value for metric in metrics for name, value in metric(gold, predicted).items()}
-    defined = {n: float(v) for n, v in values.items() if isinstance(v, Real) and np.isfinite(v)}
+    defined = {n: float(v) for n, v in values.items() if isinstance(v, Real) and math.isfinite(v)}
     if undefined := values.keys() - defined.keys():
         warn(f"These metrics gave no number on the test rows: {listed(sorted(undefined))}.")
     return Scores(defined, len(kept), int(skipped.sum()))

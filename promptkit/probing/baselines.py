@@ -18,8 +18,8 @@ def top_components(states: np.ndarray) -> np.ndarray:
     return np.einsum("pr,prh->ph", top, flat).astype(np.float32)
 
 
-def random_directions(problems: int, hidden: int, generator: np.random.Generator) -> np.ndarray:
-    return generator.standard_normal((problems, hidden), dtype=np.float32)
+def random_directions(shape: tuple[int, ...], generator: np.random.Generator) -> np.ndarray:
+    return generator.standard_normal(shape, dtype=np.float32)
 
 
 def calibrated(scores: np.ndarray, unlabelled: np.ndarray) -> np.ndarray:

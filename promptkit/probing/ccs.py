@@ -45,7 +45,7 @@ def starting_points(hidden: int, restarts: int, seed: int) -> Tensor:
 def fit_ccs(
     states: np.ndarray, seed: int, restarts: int = RESTARTS, steps: int = STEPS
 ) -> Directions:
-    """Fit each of the (problems, rows, labels, hidden) normalised states, and keep its best restart.
+    """Fit (problems, rows, labels, hidden) normalised states, keeping each one's best restart.
 
     AdamW works on each coordinate alone, so one optimiser on the summed losses takes the very
     steps that separate ones would.

@@ -65,7 +65,7 @@ class Normaliser:
     @property
     def informative(self) -> np.ndarray:
         """(layers,)"""
-        return self.scales.any(axis=(0, 2))
+        return self.scales.max(axis=(0, 2)) > 0
 
     def layer(self, index: int) -> "Normaliser":
         return Normaliser(self.means[:, index : index + 1], self.scales[:, index : index + 1])

@@ -37,7 +37,7 @@ class Assessment:
         generator = np.random.default_rng(discovery.seed)
         shapes = [found.weights.shape for found in discovery.directions]
         randoms = (
-            discovery.pick([baselines.random_directions(*shape, generator) for shape in shapes])
+            discovery.pick([baselines.random_directions(shape, generator) for shape in shapes])
             for _ in range(RANDOM_DRAWS)
         )
         top = discovery.pick([baselines.top_components(s) for s in discovery.fitting_states])

@@ -1,4 +1,4 @@
-"""From unlabelled rows to one chosen probe: a direction for each template and layer, then a choice."""
+"""From unlabelled rows to a direction for each template and layer, and then to one probe."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

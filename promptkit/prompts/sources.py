@@ -4,6 +4,7 @@ import importlib.util
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 from promptkit.errors import InputError
 from promptkit.prompts import yaml_files
@@ -63,7 +64,7 @@ def _import_pvps(path: Path, name: str | None, pattern_ids: str | None) -> list[
     found = getattr(module, name, None)
     if isinstance(found, type) and issubclass(found, PVP):
         return [found(pattern_id=int(number)) for number in (pattern_ids or "0").split(",")]
-    pvps = list(found) if isinstance(found, list | tuple) else [found]
+    pvps: list[Any] = list(found) if isinstance(found, list | tuple) else [found]
     if not pvps or not all(isinstance(pvp, PVP) for pvp in pvps):
         raise InputError(f"{path} has no PVP subclass, PVP or list of PVPs named {name}.")
     return pvps

@@ -91,7 +91,7 @@ class _Placeholder(str):
         raise TypeError("get_parts reads its text")
 
     __eq__ = __ne__ = __contains__ = __len__ = __hash__ = _inspected
-    startswith = endswith = split = replace = find = count = _inspected
+    startswith = endswith = split = replace = find = count = _inspected  # type: ignore[assignment]
 
 
 class _TracedExample(Example):
@@ -129,9 +129,12 @@ def _merged(parts: Sequence[Part] | None) -> list[Part]:
     merged: list[Part] = []
     for part in parts or []:
         last = merged[-1] if merged else None
-        if isinstance(part, Text) and isinstance(last, Text):
-            if part.shortenable == last.shortenable:
-                merged[-1] = Text(last.text + part.text, part.shortenable)
-                continue
-        merged.append(part)
+        if (
+            isinstance(part, Text)
+            and isinstance(last, Text)
+            and part.shortenable == last.shortenable
+        ):
+            merged[-1] = Text(last.text + part.text, part.shortenable)
+        else:
+            merged.append(part)
     return merged

@@ -96,7 +96,7 @@ def find_saved(path: str | Path, pvps: Sequence[PVP] = ()) -> Saved:
 
 
 def load_predictor(saved: Saved, loaders: Loaders) -> Predictor:
-    kind = saved.manifest.get("kind")
+    kind = saved.manifest.get("kind", "")
     if kind not in loaders:
         raise InputError(f"{saved.folder} holds a {kind}. Open it with promptkit.load.")
     try:

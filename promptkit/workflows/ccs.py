@@ -169,7 +169,7 @@ def _evidence(discovery: "Discovery", pick: "Pick") -> dict[str, Any]:
 
     loss = float(discovery.ccs_losses(discovery.directions)[pick.template, pick.layer])
     constant = constant_loss(len(discovery.task.labels))
-    flat = (~discovery.informative).any(axis=0).nonzero()[0].tolist()
+    flat = [layer for layer, useful in enumerate(discovery.informative.T) if not useful.all()]
     evidence = {"held_out_loss": loss, "constant_loss": constant, "uninformative_layers": flat}
     if discovery.schedule is None:
         if loss >= constant:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from promptkit.prompts.example import Example
 from promptkit.data.corpus import Data
 from promptkit.feedback import warn
 from promptkit.models.options import Model
+from promptkit.prompts.example import Example
 from promptkit.prompts.options import Prompts, PromptsLike
 from promptkit.prompts.storage import pvp_to_dict
 from promptkit.runs.options import Run
