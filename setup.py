@@ -32,6 +32,7 @@ setup(
         "safetensors>=0.6",
         "scikit-learn>=1.6",
         "scipy>=1.13",
+        "sentence-transformers>=6",
         "tokenizers>=0.23",
         "torch>=2.6",
         "tqdm>=4.66",

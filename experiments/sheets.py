@@ -18,6 +18,10 @@ SOURCES = {
     "ag_news": (["text"], ["World", "Sports", "Business", "Sci/Tech"]),
     "sst5": (["text"], ["very negative", "negative", "neutral", "positive", "very positive"]),
     "mnli": (["premise", "hypothesis"], ["entailment", "neutral", "contradiction"]),
+    "mr": (["text"], SENTIMENT),
+    "mpqa": (["text"], SENTIMENT),
+    "cola": (["sentence"], ["unacceptable", "acceptable"]),
+    "qqp": (["question1", "question2"], ["not duplicate", "duplicate"]),
 }
 
 

@@ -19,6 +19,8 @@ _HOMES = {
     "Run": "runs.options",
     "Training": "training.options",
     "TemplateSearch": "workflows.search_templates",
+    "LabelSearch": "workflows.search_labels",
+    "Selection": "workflows.select",
     "Probing": "workflows.ccs",
     "tasks": "workflows.inspection",
     "preview": "workflows.inspection",
@@ -27,6 +29,10 @@ _HOMES = {
     "predict": "workflows.use",
     "evaluate": "workflows.use",
     "search_templates": "workflows.search_templates",
+    "search_labels": "workflows.search_labels",
+    "select": "workflows.select",
+    "fit": "workflows.fit",
+    "fit_data": "workflows.fit",
     "ccs": "workflows.ccs",
 }
 __all__ = list(_HOMES)

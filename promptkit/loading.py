@@ -6,10 +6,21 @@ from pathlib import Path
 from promptkit.probing.probe import Probe
 from promptkit.prompts.pvp import PVP
 from promptkit.training import classifier
+from promptkit.training.blend import FrozenBlend
+from promptkit.training.contrastive import TunedEmbedder
+from promptkit.training.ensemble import Ensemble
 from promptkit.training.estimator import TextClassifier
+from promptkit.training.head import HeadPredictor
 from promptkit.training.predictor import Loaders, find_saved, load_predictor
 
-LOADERS: Loaders = {**classifier.LOADERS, "probe": Probe.load}
+LOADERS: Loaders = {
+    **classifier.LOADERS,
+    "head": HeadPredictor.load,
+    "ensemble": lambda saved: Ensemble.load(saved, LOADERS),
+    "blend": FrozenBlend.load,
+    "embedder": TunedEmbedder.load,
+    "probe": Probe.load,
+}
 
 
 def load(run: str | Path, pvp: PVP | Sequence[PVP] | None = None) -> TextClassifier:

@@ -25,16 +25,36 @@ def choosing(tiny):
     return {
         "train": ["train", *model, *FAST],
         "search-templates": ["search-templates", *model, *generator, "--finalists", 2, *quick],
+        "search-labels": ["search-labels", *model, "--finalists", 2, "--keep", 5, *quick],
+        "autoprompt": ["search-templates", *model, "--method", "autoprompt", "--joint", *quick],
+        "select": ["select", *model, "--learner", "in-context", "--top", 2, *quick],
+        "demos": ["train", *model, *FAST, "--demos", "--embedder", tiny("bert"), *quick],
+        "paper": ["train", *model, *FAST, "--batch-size", 4, "--effort", "paper"],
+        "fit": ["fit", *model, "--embedder", tiny("bert")],
         "ccs": ["ccs", *model, "--pairs", 16, *quick],
         "ccs-k0": ["ccs", *model, "--pairs", 16, *quick, "--k", 0],
     }
 
 
-@pytest.mark.parametrize("name", ["train", "search-templates", "ccs", "ccs-k0"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "train",
+        "search-templates",
+        "search-labels",
+        "autoprompt",
+        "select",
+        "demos",
+        "paper",
+        "fit",
+        "ccs",
+        "ccs-k0",
+    ],
+)
 def test_shuffling_the_test_labels_changes_no_choice_and_no_prediction(cli, tiny, demo, name):
     def outcome():
-        result = cli(*choosing(tiny)[name], "--data", demo, *WORDS)
-        answers = cli("predict", result["run"], "--data", demo / "test.csv")["predictions"]
+        result = cli(*choosing(tiny)[name], "--data", demo, *(WORDS if name != "fit" else []))
+        answers = name == "select" or cli("predict", result["run"], "--data", demo)["predictions"]
         return result["run"], [result["chosen"], result.get("candidates"), answers]
 
     first_run, first = outcome()
@@ -45,7 +65,7 @@ def test_shuffling_the_test_labels_changes_no_choice_and_no_prediction(cli, tiny
     assert first == second and first_run != second_run
 
 
-@pytest.mark.parametrize("name", ["train", "search-templates", "ccs"])
+@pytest.mark.parametrize("name", ["train", "search-templates", "search-labels", "fit", "ccs"])
 def test_a_finished_run_is_found_again_and_loads_no_weights(cli, tiny, name, monkeypatch):
     first = cli(*choosing(tiny)[name])
     saved = cli("evaluate", first["run"], "--data", promptkit.Task.load("demo").data)

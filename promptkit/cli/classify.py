@@ -8,6 +8,7 @@ import click
 import promptkit
 from promptkit.cli import flags, printing
 from promptkit.cli.running import respond
+from promptkit.models.options import DEFAULT_RETRIEVER
 from promptkit.runs.options import DEFAULT_SEED
 from promptkit.runs.results import Result
 from promptkit.training.options import BATCH_SIZE, METHODS, Training
@@ -17,6 +18,8 @@ from promptkit.training.options import BATCH_SIZE, METHODS, Training
 @flags.data
 @flags.prompts
 @flags.model()
+@click.option("--calibrate", is_flag=True, help="Divide out what the prompt favours on no input.")
+@click.option("--in-context", is_flag=True, help="Write the --k labelled rows before each row.")
 @flags.output
 @flags.run
 def zero_shot(**given: Any) -> None:
@@ -24,7 +27,8 @@ def zero_shot(**given: Any) -> None:
 
     def call() -> Result:
         inputs, run = flags.build_inputs(given), flags.build_run(given)
-        return promptkit.zero_shot(*inputs, output=given["output"], run=run)
+        named = {key: given[key] for key in ("calibrate", "in_context", "output")}
+        return promptkit.zero_shot(*inputs, **named, run=run)
 
     def show(result: Result) -> Iterator[str]:
         if given["output"] or not result.metrics:
@@ -43,6 +47,9 @@ def zero_shot(**given: Any) -> None:
 @click.option("--learning-rate", type=float, help="[default: by --effort]")
 @click.option("--batch-size", type=int, help=f"[default: {BATCH_SIZE}]")
 @click.option("--train-embeddings", is_flag=True, help="Also tune the embeddings and LM head.")
+@click.option("--demos", is_flag=True, help="Add a similar labelled row of each class to each row.")
+@click.option("--demo-draws", type=int, help="Draws to average.  [default: by --effort]")
+@click.option("--embedder", metavar="NAME|FOLDER", help=f"[default: {DEFAULT_RETRIEVER}]")
 @flags.run
 def train(**given: Any) -> None:
     """Fine-tune on a few labelled rows."""
@@ -52,6 +59,22 @@ def train(**given: Any) -> None:
         return promptkit.train(*flags.build_inputs(given), training=training, run=run)
 
     respond(given, call, printing.summary)
+
+
+@click.command()
+@flags.data
+@flags.model()
+@click.option("--embedder", metavar="NAME|FOLDER", help="[default: one for the model's languages]")
+@flags.run
+def fit(**given: Any) -> None:
+    """From a labelled file to a classifier, with no prompt given."""
+
+    def call() -> Result:
+        data, _, model = flags.build_inputs(given)
+        run = flags.build_run(given)
+        return promptkit.fit_data(data, model, embedder=given["embedder"], run=run)
+
+    respond(given, call, printing.fitted)
 
 
 @click.command()
@@ -91,4 +114,4 @@ def evaluate(**given: Any) -> None:
     respond(given, call, printing.summary)
 
 
-COMMANDS = (zero_shot, train, predict, evaluate)
+COMMANDS = (zero_shot, train, fit, predict, evaluate)

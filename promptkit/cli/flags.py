@@ -27,6 +27,16 @@ def _names(context: Any, parameter: Any, given: tuple[str, ...]) -> tuple[str, .
     return tuple(name.strip() for value in given for name in value.split(",") if name.strip())
 
 
+def numbers(kind: type) -> Callable[[Any, Any, str | None], Any]:
+    def parse(context: Any, parameter: Any, given: str | None) -> Any:
+        try:
+            return given and tuple(kind(number) for number in given.split(","))
+        except ValueError:
+            raise click.BadParameter(f"give {kind.__name__}s with commas between.") from None
+
+    return parse
+
+
 option = click.option
 as_json = option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
 reading = group(
@@ -68,12 +78,17 @@ prompts = group(
         help="How a word's tokens add up.  [default: mean]",
     ),
 )
-criterion = option("--criterion", metavar="cv|mdl", help="What decides.  [default: cv]")
+criterion = option("--criterion", metavar="cv|mdl|loo|conservative", help="[default: cv]")
 output = option("--output", metavar="FILE", help="Write the rows with their predictions.")
 seed = option("--seed", type=int, help=f"Seeds all randomness.  [default: {DEFAULT_SEED}]")
 run = group(
     seed,
-    option("--seeds", metavar="13,21,42", help="Repeat, and report the mean and s.d."),
+    option(
+        "--seeds",
+        metavar="13,21,42",
+        callback=numbers(int),
+        help="Repeat, and report the mean and s.d.",
+    ),
     option("--effort", type=click.Choice(list(EFFORTS)), default=Run.effort, show_default=True),
     option("--out", metavar="FOLDER", help="The run folder.  [default: one under runs/]"),
     option("--overwrite", is_flag=True, help="Start again in a folder that holds a run."),
@@ -102,11 +117,7 @@ def build_run(flags: dict[str, Any]) -> Run:
         return build(Run, {**flags, "seeds": flags["seed"]})
     if flags["seed"] is not None:
         raise InputError("Give --seed or --seeds, not both.")
-    try:
-        seeds = [int(seed) for seed in flags["seeds"].split(",")]
-    except ValueError:
-        raise InputError("--seeds takes whole numbers with commas, as in 13,21,42.") from None
-    return build(Run, {**flags, "seeds": seeds})
+    return build(Run, flags)
 
 
 def build_inputs(flags: dict[str, Any]) -> tuple[Any, Any, Model]:

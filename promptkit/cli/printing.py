@@ -6,6 +6,7 @@ from typing import Any
 from promptkit.runs.results import Result
 
 _CANDIDATES_SHOWN = 15
+_GIVEN_SHOWN = 8
 _PREDICTIONS_SHOWN = 20
 
 
@@ -22,12 +23,10 @@ def words(label_words: dict[str, list[str]]) -> str:
 
 def summary(result: Result, metrics_of: str = "") -> Iterator[str]:
     if result.chosen:
-        shown = {key: value for key, value in result.chosen.items() if key != "source"}
-        if result.candidates:
-            shown = {key: shown[key] for key in ("template", "label_words")}
-        for key, value in shown.items():
-            text = words(value) if key == "label_words" else _cell(value)
-            yield f"{key.replace('_', ' ').capitalize()}: {text}"
+        hidden = ("source", "loss", "ranked_by", "rows") if result.candidates else ()
+        for key, value in result.chosen.items():
+            if key not in hidden:
+                yield f"{key.replace('_', ' ').capitalize()}: {_entry(key, value)}"
     yield f"Labels used: {result.labels_used}"
     if result.metrics:
         skipped = f", {result.n_skipped} skipped" if result.n_skipped else ""
@@ -41,20 +40,42 @@ def summary(result: Result, metrics_of: str = "") -> Iterator[str]:
 
 
 def ranking(result: Result) -> Iterator[str]:
-    candidates = result.candidates or []
-    columns = ["loss", "ranked_by", "rows", "source", "template"]
-    one_verbalizer = len({words(c["label_words"]) for c in candidates}) == 1
-    rows = [
-        [rank, *(c[key] for key in columns), "" if one_verbalizer else words(c["label_words"])]
-        for rank, c in enumerate(candidates, 1)
-        if rank <= _CANDIDATES_SHOWN or c["source"] == "given"
+    candidates, details = result.candidates or [], result.details or {}
+    columns = ["loss", "ranked_by", "rows"] + [
+        key
+        for key in ("source", "template", "label_words", "training")
+        if len({str(candidate.get(key)) for candidate in candidates}) > 1
     ]
-    header = [name.replace("_", " ") for name in columns]
-    yield from table(["rank", *header, "" if one_verbalizer else "label words"], rows[:40])
+    # The first given PVPs are shown wherever they came, for comparison.
+    given = [c for c in candidates if c["source"] == "given"][:_GIVEN_SHOWN]
+    rows = [
+        [rank, *(_entry(key, candidate[key]) for key in columns)]
+        for rank, candidate in enumerate(candidates, 1)
+        if rank <= _CANDIDATES_SHOWN or candidate in given
+    ]
+    yield from table(["rank", *(name.replace("_", " ") for name in columns)], rows)
     yield ""
-    yield "The winner's loss is optimistic: the search has seen all these labels."
-    yield from summary(result, ", the winner with no training")
-    yield f"All {len(candidates)} candidates, for --pvps: {(result.details or {})['pvps_file']}"
+    yield "The winner's loss is optimistic: the choice has seen all these labels."
+    hindsight = details.get("hindsight")
+    yield from summary(result, ", the winner" if hindsight else ", the winner with no training")
+    if hindsight:
+        scores = (f"{key} {hindsight[key]:.4f}" for key in ("worst", "mean", "best", "regret"))
+        yield f"In hindsight, from the test labels ({hindsight['metric']}): {', '.join(scores)}"
+    yield f"All {len(candidates)} candidates, for --pvps: {details['pvps_file']}"
+
+
+def fitted(result: Result) -> Iterator[str]:
+    yield from summary(result)
+    estimate = result.estimate or {}
+    yield "Expected accuracy: {accuracy:.2f} (90% interval {low:.2f} to {high:.2f})".format(
+        **estimate
+    )
+    for share, accuracy in estimate["if_checked"].items():
+        yield f"  {accuracy:.2f} if the least sure {float(share):.0%} are checked by hand"
+    yield from table(
+        ["class", "recall"], [[name, f"{r:.2f}"] for name, r in estimate["recall"].items()]
+    )
+    yield f"To fill the blanks: promptkit predict {result.run} --data FILE --output filled.xlsx"
 
 
 def probe(result: Result) -> Iterator[str]:
@@ -67,7 +88,8 @@ def probe(result: Result) -> Iterator[str]:
             yield f"  {name} {accuracy:.4f}" + (f" ({labels} labels)" if labels else "")
     yield (
         f"Fitted on {details['pairs']} unlabelled rows. "
-        f"Held-out loss {details['held_out_loss']:.3f} (a constant probe gets {details['constant_loss']:.3f})."
+        f"Held-out loss {details['held_out_loss']:.3f} "
+        f"(a constant probe gets {details['constant_loss']:.3f})."
     )
     if "p_value" in details:
         yield f"Permutation test of the whole choice: p = {details['p_value']:.3f}"
@@ -110,7 +132,13 @@ def previews(result: Result) -> Iterator[str]:
         yield ""
 
 
+def _entry(key: str, value: Any) -> str:
+    return _cell(words(value) if key == "label_words" else value)
+
+
 def _cell(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key.replace('_', ' ')} {_entry(key, v)}" for key, v in value.items())
     if isinstance(value, float):
         return f"{value:.4f}" if abs(value) >= 0.001 or value == 0 else f"{value:g}"
     if isinstance(value, list):

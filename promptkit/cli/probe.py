@@ -18,7 +18,7 @@ from promptkit.runs.results import Result
 @flags.prompts
 @flags.model(DEFAULT_PROBE_MODEL)
 @click.option("--pairs", type=int, help="Unlabelled rows to fit on.  [default: by --effort]")
-@flags.criterion
+@click.option("--criterion", metavar="cv|mdl", help="[default: cv]")
 @flags.output
 @flags.run
 def ccs(**given: Any) -> None:

@@ -75,6 +75,8 @@ class Draw:
     test: list[Example]
     hidden: list[Example]
     """`unlabelled` with whatever labels the file had. Only a control may read these."""
+    dev: list[Example]
+    """Extra labelled rows, for a published protocol that spends them."""
 
 
 @dataclass(frozen=True)
@@ -93,22 +95,27 @@ class Corpus:
         """Labelled rows a class; None for all of them."""
         return BUILTIN_K if self.options.k is None and self.options.is_builtin else self.options.k
 
-    def draw(self, seed: int, *, labels: bool = True) -> Draw:
-        """With `labels` off, nothing is drawn and every training row counts as unlabelled."""
+    def draw(self, seed: int, *, dev: bool = False) -> Draw:
         train = self.rows("train")
-        drawn = splits.k_shot(train, self.k if labels else 0, seed)
+        drawn = splits.k_shot(train, self.k, seed)
         labelled = [train[index] for index in drawn]
-        if labels and self.k:
+        if self.k:
             self._check_counts(labelled, self.k)
         taken = set(drawn)
+        extra = [row for row in self.rows("dev") if row.label is not None] if dev else []
+        if dev and not extra and self.k:
+            further = [
+                index for index in splits.k_shot(train, 2 * self.k, seed) if index not in taken
+            ]
+            extra, taken = [train[index] for index in further], taken.union(further)
         rest = self.rows("unlabeled") or [r for i, r in enumerate(train) if i not in taken]
         hidden = splits.shuffled(rest, seed, "unlabelled")
         test = splits.sample(self.rows("test"), self.options.max_test, seed, "test")
-        return Draw(labelled, [row.unlabelled() for row in hidden], test, hidden)
+        return Draw(labelled, [row.unlabelled() for row in hidden], test, hidden, extra)
 
     def _check_counts(self, drawn: Sequence[Example], k: int) -> None:
         counts = Counter(row.label for row in drawn)
-        short = [f"{name} has {counts[name]}" for name in self.task.labels if counts[name] < k]
+        short = [f"{name} has {counts[name]}" for name in self.task.classes if counts[name] < k]
         if short and self.options.k is not None:
             raise InputError(
                 f"--k {k} needs {k} labelled training rows of each class, but {listed(short)}. "

@@ -28,6 +28,8 @@ class Cloze:
     """Empty for a candidate that the row lacks."""
     second_segment: int | None = None
     shortened: bool = False
+    context: str = ""
+    """The character before the slot, which decides how a word is tokenized there."""
 
     def filled(self, word: Ids) -> Tokens:
         second = self.second_segment
@@ -74,7 +76,7 @@ class Encoder:
         ids += frame.end
         slot = len(ids) if slot is None else slot
         shortened = sum(map(len, kept)) < sum(map(len, tokens))
-        return Cloze(tuple(ids[:slot]), tuple(ids[slot:]), word_ids, second, shortened)
+        return Cloze(tuple(ids[:slot]), tuple(ids[slot:]), word_ids, second, shortened, context)
 
     def _word(self, word: str, context: str) -> Ids:
         """`word` as it is tokenized after the character `context`."""

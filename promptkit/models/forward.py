@@ -26,6 +26,7 @@ class Logits:
     """(positions, vocabulary)"""
     rows: dict[tuple[int, int], int]
     """(query, position) to its row of `values`."""
+    states: "States | None" = None
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,9 @@ class Runner:
                 yield batch, packing.pad(chosen, self.pad_id, self.typed, device)
 
     def logits(
-        self, queries: Sequence[Query], positions: Sequence[Sequence[int]]
+        self, queries: Sequence[Query], positions: Sequence[Sequence[int]], states: bool = False
     ) -> Iterator[Logits]:
+        """`states` asks an encoder-only model for its hidden states from the same pass."""
         if not queries:
             return
         if queries[0].source is not None:
@@ -77,7 +79,9 @@ class Runner:
         for batch, layout in self.layouts(sequences, cached):
             wanted, rows = _wanted(batch, layout.places, positions)
             extra = {"past_key_values": cache} if cached else {}
-            yield Logits(self._head_at(wanted, {**layout.inputs, **extra}), rows)
+            inputs = {**layout.inputs, **extra, "output_hidden_states": states}
+            values, layers = self._head_at(wanted, inputs)
+            yield Logits(values, rows, _states(layers, batch, layout) if states else None)
             if cached:
                 cache.crop(-layout.inputs["input_ids"].shape[1])
 
@@ -87,21 +91,21 @@ class Runner:
         body = network.get_encoder() if network.config.is_encoder_decoder else network.base_model
         for batch, layout in self.layouts(sequences):
             layers = body(**layout.inputs, output_hidden_states=True).hidden_states
-            places = dict(zip(batch, layout.places, strict=True))
-            yield States([layer.flatten(0, 1) for layer in layers], places)
+            yield _states(layers, batch, layout)
 
     def _is(self, known: frozenset[str]) -> bool:
         return self.fast and self.network.config.model_type in known
 
-    def _head_at(self, wanted: list[int], inputs: dict[str, Any]) -> Tensor:
+    def _head_at(self, wanted: list[int], inputs: dict[str, Any]) -> tuple[Tensor, Any]:
         def keep(module: Any, args: Any, output: Any) -> Any:
             output["last_hidden_state"] = output[0].flatten(0, 1)[wanted][None]
             return output
 
         at_slots = self._is(architectures.HEAD_AT_SLOTS)
         with self.network.base_model.register_forward_hook(keep) if at_slots else nullcontext():
-            logits = self.network(**inputs).logits.flatten(0, 1)
-        return logits if at_slots else logits[wanted]
+            output = self.network(**inputs)
+        logits = output.logits.flatten(0, 1)
+        return logits if at_slots else logits[wanted], output.get("hidden_states")
 
     def _cache_shared_start(self, sequences: Sequence[Tokens], first_read: int) -> tuple[int, Any]:
         """Run the tokens that all sequences start with, such as demonstrations, only once."""
@@ -138,6 +142,11 @@ class Runner:
                 ).logits
                 wanted, found = _wanted(indices, decoder.places, positions)
                 yield Logits(logits.flatten(0, 1)[wanted], found)
+
+
+def _states(layers: Sequence[Tensor], batch: Sequence[int], layout: Layout) -> States:
+    places = dict(zip(batch, layout.places, strict=True))
+    return States([layer.flatten(0, 1) for layer in layers], places)
 
 
 def _wanted(

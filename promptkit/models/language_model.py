@@ -49,6 +49,9 @@ class LanguageModel:
 
     @cached_property
     def _loaded(self) -> tuple[Any, set[str]]:
+        return self._read_weights()
+
+    def _read_weights(self) -> tuple[Any, set[str]]:
         auto_class = getattr(transformers, _AUTO_CLASSES[self.kind])
         return checkpoint.read_weights(self.options, auto_class)
 
@@ -137,6 +140,21 @@ class LanguageModel:
         for batch in self.runner.logits([reading.query for reading in readings], positions):
             log_probs = batch.values[list(batch.rows.values())].float().log_softmax(-1)
             yield [index for index, _ in batch.rows], log_probs
+
+    @torch.no_grad()
+    def head_inputs(self, clozes: Sequence[Cloze]) -> np.ndarray:
+        """(rows, size): each slot's state as the vocabulary projection receives it."""
+        seen: list[Tensor] = []
+        head, states = self.network.get_output_embeddings(), []
+        with head.register_forward_hook(lambda _, args, out: seen.append(args[0].flatten(0, -2))):
+            for cloze in clozes:
+                reading = self.reading(cloze, (0,))
+                next(self.runner.logits([reading.query], [[reading.start]]))
+                if not seen:
+                    raise InputError(f"{self.name} does not expose its head's input.")
+                state = seen.pop()
+                states.append(state[reading.start if len(state) > 1 else 0].float().cpu().numpy())
+        return np.stack(states)
 
     @torch.no_grad()
     def last_states(self, sequences: Sequence[Tokens]) -> np.ndarray:

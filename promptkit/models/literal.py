@@ -28,7 +28,7 @@ class LiteralTokenizer:
 
     def opening(self, text: str) -> Pieces:
         """Text that starts a segment."""
-        encoded = self._backend.encode(_encodable(text), add_special_tokens=False)
+        encoded = self._backend.encode(encodable(text), add_special_tokens=False)
         return Pieces(encoded.ids, [end for _, end in encoded.offsets])
 
     def following(self, text: str, contexts: tuple[str, ...] = ("x", "1")) -> Pieces:
@@ -41,6 +41,6 @@ class LiteralTokenizer:
         return self.opening(text)
 
 
-def _encodable(text: str) -> str:
+def encodable(text: str) -> str:
     """JSON can hold half of a surrogate pair, which the tokenizer rejects."""
     return text.encode(errors="replace").decode()

@@ -8,6 +8,8 @@ from promptkit.errors import require_at_least, require_choice
 DEFAULT_MODEL = "FacebookAI/roberta-base"
 DEFAULT_GENERATOR = "google-t5/t5-base"
 DEFAULT_PROBE_MODEL = "google/flan-t5-base"
+DEFAULT_RETRIEVER = "sentence-transformers/all-MiniLM-L6-v2"
+IN_CONTEXT_LENGTH = 2048
 DTYPES = ("float32", "bfloat16", "float16")
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from promptkit.feedback import warn
 from promptkit.models import checkpoint
+from promptkit.models.embedder import Embedder
 from promptkit.models.language_model import LanguageModel
 from promptkit.models.options import Model
 
@@ -42,3 +43,11 @@ def load_model(reference: dict[str, Any], folder: Path) -> LanguageModel:
     model = LanguageModel(saved_options(reference, folder))
     model.tuned = reference["name"] is None
     return model
+
+
+def save_embedder(embedder: Embedder) -> dict[str, Any]:
+    return {**by_name(embedder.name), "max_length": embedder.max_length}
+
+
+def load_embedder(reference: dict[str, Any]) -> Embedder:
+    return Embedder(locate(reference, Path()), reference["max_length"])

@@ -12,6 +12,10 @@ from promptkit.prompts.pvp import PVP
 MAX_LABELS = 1000
 
 
+class FileId(int):
+    """A label id as a task's original files number it, which may not be as the hub does."""
+
+
 def as_number(text: str) -> float | None:
     try:
         return float(text)
@@ -30,6 +34,7 @@ def label_key(raw: Any) -> str:
 class LabelSet:
     names: tuple[str, ...]
     aliases: Mapping[str, str] = field(default_factory=dict)
+    file_ids: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def _by_key(self) -> dict[str, str]:
@@ -40,6 +45,8 @@ class LabelSet:
         return ids | {label_key(spelling): name for spelling, name in spellings.items()}
 
     def find(self, raw: Any) -> str | None:
+        if isinstance(raw, FileId) and str(raw) in self.file_ids:
+            return self.file_ids[str(raw)]
         return raw if raw in self.names else self._by_key.get(label_key(raw))
 
     def unknown(self, raw: Any) -> str:

@@ -1,6 +1,5 @@
 """Which PVPs a command should use."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from promptkit.errors import InputError, require_at_least, require_choice
 from promptkit.feedback import warn
 from promptkit.prompts.example import Example, MissingField
 from promptkit.prompts.pvp import MULTI_TOKEN_RULES, PVP, LabelWords
-from promptkit.prompts.sources import parse_label_words, read_pvps
+from promptkit.prompts.sources import LINE_SUFFIXES, parse_template, parse_verbalizers, read_pvps
 from promptkit.prompts.stock import stock_pvps, words_from_names
 from promptkit.prompts.task import Task
 
@@ -45,31 +44,39 @@ class Prompts:
         """For a command that uses one PVP unless it is asked for more."""
         return replace(self, top=1) if self.pattern is None and self.top is None else self
 
-    def words(self) -> LabelWords | None:
+    def verbalizers(self) -> list[LabelWords]:
+        """Alternatives, each of which is tried with each template."""
         given = self.label_words
-        return parse_label_words(given) if isinstance(given, str) else given
+        if given is not None:
+            return parse_verbalizers(given) if isinstance(given, str) else [given]
+        if isinstance(self.pvps, str | Path) and Path(self.pvps).suffix.lower() in LINE_SUFFIXES:
+            return parse_verbalizers(str(self.pvps))
+        return []
 
     def given(self) -> list[PVP]:
         """The user's own PVPs, which may still lack words."""
         if self.template is not None:
-            return [PVP(self.template)]
+            return [parse_template(self.template)]
         if isinstance(self.pvps, str | Path):
             return read_pvps(self.pvps)
         return [self.pvps] if isinstance(self.pvps, PVP) else list(self.pvps or [])
 
     def resolve(self, given: Sequence[PVP], task: Task, rows: Sequence[Example]) -> list[PVP]:
         """PVPs that carry the task's labels and are known to render on `rows`."""
-        words = self.words()
+        verbalizers = self.verbalizers()
         pvps = list(given) or [pvp for pvp in task.pvps if _has_columns(pvp, rows[0])]
         if not pvps:
-            pvps = stock_pvps(task.fields, words or default_words(task))
+            pvps = stock_pvps(task.fields, verbalizers[0] if verbalizers else default_words(task))
+        if len(verbalizers) > 1 and not given and self.pattern is None:
+            pvps = pvps[:1]
+        if verbalizers:
+            chosen = pvps if self.pattern is None else self._selected(pvps)
+            pvps = [pvp.with_label_words(words) for pvp in chosen for words in verbalizers]
         resolved = []
-        for pvp in self._selected(pvps):
-            if words is not None:
-                pvp = pvp.with_label_words(words)
-            elif not has_words(pvp):
+        for pvp in pvps if verbalizers and self.pattern is not None else self._selected(pvps):
+            if not has_words(pvp):
                 pvp = pvp.with_label_words(default_words(task))
-            pvp = copy.copy(task.label_set.bind(pvp))
+            pvp = task.label_set.bind(pvp)
             pvp.multi_token = self.multi_token or pvp.multi_token
             _check_renders(pvp, rows)
             resolved.append(pvp)

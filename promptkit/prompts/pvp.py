@@ -17,6 +17,10 @@ MULTI_TOKEN_RULES = ("mean", "sum", "first")
 _CLOSING = tuple(".,;:!?)] \n")
 
 
+class SharedWord(InputError):
+    """One word stands for two labels."""
+
+
 class PVP:
     """A cloze pattern and the words that stand for each label.
 
@@ -191,7 +195,7 @@ def checked_label_words(label_words: LabelWords) -> dict[str, list[str]]:
         for word in words:
             syntax.check_word(word)
             if owners.setdefault(word, label) != label:
-                raise InputError(
+                raise SharedWord(
                     f"The labels '{owners[word]}' and '{label}' share the word '{word}'. "
                     "Give each label words of its own."
                 )

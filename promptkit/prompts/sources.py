@@ -1,18 +1,22 @@
 """PVPs from what a user names: a flag's text, a YAML file, a run folder or a Python class."""
 
 import importlib.util
+import json
 import re
 import sys
 from pathlib import Path
 from typing import Any
 
 from promptkit.errors import InputError
-from promptkit.prompts import yaml_files
-from promptkit.prompts.pvp import PVP, checked_label_words
+from promptkit.feedback import warn
+from promptkit.prompts import facts, lm_bff, yaml_files
+from promptkit.prompts.pvp import PVP, LabelWords, SharedWord, checked_label_words
 from promptkit.prompts.storage import pvps_from_dict
 
 PVPS_FILE = "pvps.yaml"
+LINE_SUFFIXES = (".txt", ".jsonl")
 
+_SCORE = re.compile(r"^-?\d\.\d{5} ")
 _PYTHON = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w+))?(?::(?P<ids>\d+(?:,\d+)*))?")
 # A bar inside braces belongs to a filter.
 _BAR = re.compile(r"\|(?![^{}]*\})")
@@ -32,9 +36,63 @@ def parse_label_words(text: str) -> dict[str, list[str]]:
     return checked_label_words(words)
 
 
+def parse_template(text: str) -> PVP:
+    """A template in our syntax, LM-BFF's or LAMA's."""
+    if facts.is_template(text):
+        return facts.to_pvp(text)
+    return PVP(lm_bff.to_template(text) if lm_bff.is_template(text) else text)
+
+
+def parse_verbalizers(text: str) -> list[LabelWords]:
+    """An LM-BFF mapping, a file of them, or our own alternatives with `;` between."""
+    if lm_bff.is_mapping(text):
+        return [lm_bff.to_label_words(text)]
+    if "=" not in text and text.lower().endswith(LINE_SUFFIXES):
+        return [words for _, words in read_lines(Path(text)) if words]
+    return [
+        parse_label_words(one) for one in text.split(";") if one.strip() or not text.strip(" ;")
+    ]
+
+
+def read_lines(path: Path) -> list[tuple[PVP | None, LabelWords | None]]:
+    """A candidate a line, as LM-BFF's searches and LPAQA write them: a template, words or both."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    found = []
+    for number, line in enumerate(lines, 1):
+        try:
+            if line.strip():
+                is_json = path.suffix.lower() == ".jsonl"
+                found.append(_candidate(json.loads(line)["template"] if is_json else line))
+        except SharedWord:
+            # LM-BFF's search lets this through, and one such line should not void the file.
+            warn(f"{path}, line {number}, gives one word to two labels and was left out.")
+        except (ValueError, KeyError, TypeError) as error:
+            cause = error if isinstance(error, InputError) else "no JSON object with a `template`."
+            raise InputError(f"{path}, line {number}: {cause}") from error
+    if not found:
+        raise InputError(f"{path} holds no usable line.")
+    return found
+
+
+def _candidate(line: str) -> tuple[PVP | None, LabelWords | None]:
+    line = _SCORE.sub("", line)
+    if "{mask}" not in line and lm_bff.is_mapping(line):
+        return None, lm_bff.to_label_words(line)
+    template, _, mapping = line.partition("\t")
+    pvp = parse_template(template)
+    return pvp.with_label_words(lm_bff.to_label_words(mapping)) if mapping.strip() else pvp, None
+
+
 def read_pvps(source: str | Path) -> list[PVP]:
     if python := _PYTHON.fullmatch(str(source)):
         return _import_pvps(Path(python["file"]), python["name"], python["ids"])
+    if Path(source).suffix.lower() in LINE_SUFFIXES:
+        return [pvp for pvp, _ in read_lines(Path(source)) if pvp]
     path = Path(source) / PVPS_FILE if Path(source).is_dir() else Path(source)
     content = yaml_files.read_yaml(path)
     if isinstance(content, list):

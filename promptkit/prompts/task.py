@@ -50,6 +50,7 @@ class Task:
     headerless: Headerless | None = None
     description: str = ""
     credit: str = ""
+    open_vocabulary: bool = False
 
     def __post_init__(self) -> None:
         if self.range and (len(self.labels) != 2 or self.range[0] >= self.range[1]):
@@ -59,7 +60,14 @@ class Task:
 
     @property
     def label_set(self) -> LabelSet:
-        return LabelSet(self.labels, self.label_aliases)
+        return LabelSet(
+            self.labels, self.label_aliases, self.headerless.labels if self.headerless else {}
+        )
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The labels that rows can have."""
+        return self.labels[:1] if self.open_vocabulary else self.labels
 
     @classmethod
     def load(cls, name_or_path: str | Path) -> "Task":

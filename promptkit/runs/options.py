@@ -1,8 +1,9 @@
 """How hard a command tries, under which seeds, and where it writes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from promptkit.errors import InputError, require_choice
 
@@ -28,23 +29,42 @@ class Effort:
     pairs: int
     ccs_templates: int
     ccs_test_rows: int | None
+    demo_draws: int
+    iterations: int
+    """Of AutoPrompt."""
+    patterns: int
+    """That `fit` tries."""
+    fit_rows: int
+    fit_folds: int
+    """Folds on which `fit` weighs its fine-tuned learners; 0 fine-tunes nothing."""
+    published: bool = False
+    """LM-BFF's protocol: all weights tuned, no warm-up, and as many dev labels again."""
+
+    def but(self, **changes: Any) -> "Effort":
+        """With the amounts that the user gave; None leaves one as it is."""
+        return replace(
+            self, **{name: value for name, value in changes.items() if value is not None}
+        )
 
 
 EFFORTS = {
     "quick": Effort(
         updates=20, learning_rate=3e-5, beams=20, generation_rows=16, screening_rows=64,
         screened=10, finalists=0, folds=4, fold_updates=8,
-        pairs=64, ccs_templates=2, ccs_test_rows=100,
+        pairs=64, ccs_templates=2, ccs_test_rows=100, demo_draws=2, iterations=6,
+        patterns=3, fit_rows=400, fit_folds=0,
     ),
     "standard": Effort(
         updates=40, learning_rate=2e-5, beams=60, generation_rows=32, screening_rows=128,
         screened=12, finalists=3, folds=3, fold_updates=10,
-        pairs=96, ccs_templates=4, ccs_test_rows=300,
+        pairs=96, ccs_templates=4, ccs_test_rows=300, demo_draws=4, iterations=12,
+        patterns=5, fit_rows=1600, fit_folds=2,
     ),
     "paper": Effort(
         updates=1000, learning_rate=1e-5, beams=100, generation_rows=96, screening_rows=10_000,
         screened=100, finalists=100, folds=8, fold_updates=1000,
-        pairs=600, ccs_templates=13, ccs_test_rows=None,
+        pairs=600, ccs_templates=13, ccs_test_rows=None, demo_draws=16, iterations=100,
+        patterns=5, fit_rows=6400, fit_folds=4, published=True,
     ),
 }  # fmt: skip
 

@@ -19,6 +19,8 @@ class Result:
     n_skipped: int | None = None
     """Test rows that the template does not apply to. They are not in `n_test`."""
     chosen: dict[str, Any] | None = None
+    estimate: dict[str, Any] | None = None
+    """The accuracy to expect, worked out from the labelled rows alone."""
     candidates: list[dict[str, Any]] | None = None
     predictions: list[dict[str, Any]] | None = None
     controls: dict[str, float] | None = None

@@ -1,4 +1,4 @@
-"""Ranking PVPs from the few labels: screen all on the frozen model, then fine-tune the best."""
+"""Ranking from the few labels: screen all on the frozen model, then fine-tune the best."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -15,12 +15,19 @@ from promptkit.prompts.pvp import PVP
 from promptkit.prompts.task import Task
 from promptkit.runs.options import Effort
 from promptkit.runs.trials import Trials
+from promptkit.search.learners import LEARNERS, Candidate
 from promptkit.selection import criteria
 from promptkit.selection.criteria import Block, Schedule
-from promptkit.selection.halving import Standing, successive_halving
+from promptkit.selection.halving import successive_halving
+from promptkit.training.lm_bff import best_checkpoint
 from promptkit.training.loop import restoring
-from promptkit.training.options import Plan, Training
+from promptkit.training.options import Training
 from promptkit.training.prompting import PromptPredictor
+
+FROZEN_CAVEAT = (
+    "No candidate was fine-tuned. A frozen model learns nothing from folds, so its CV and MDL are "
+    "both the plain loss on the labelled rows."
+)
 
 _FIRST_LOOK = 8
 """Rows that every candidate is scored on before any is dropped."""
@@ -42,67 +49,83 @@ class Ranker:
     rows: Sequence[Example]
     trials: Trials
     seed: int
+    dev: Sequence[Example] = ()
+    """LM-BFF's extra labelled rows. If there are any, they rank the finalists."""
 
-    def rank(
-        self, pvps: Sequence[PVP], effort: Effort, criterion: str, protected: Collection[int] = ()
+    def race(
+        self,
+        learner: str,
+        candidates: Sequence[Candidate],
+        schedule: Schedule,
+        survivors: int,
+        among: Sequence[int] | None = None,
+        protected: Collection[int] = (),
     ) -> list[Ranked]:
-        """Best first. The `protected` candidates are screened on every row."""
-        screened = self.screen(pvps, effort, protected)
-        finalists = [entry.candidate for entry in screened[: effort.finalists]]
-        if len(finalists) < 2:
-            warn(
-                "No candidate was fine-tuned. A frozen model learns nothing from folds, so its "
-                "CV and MDL are both the plain loss on the labelled rows."
-            )
-            return screened
-        labels = [row.label for row in self.rows]
-        schedule = criteria.schedule(criterion, labels, effort.folds, len(self.task.labels))
-        plan = Training(updates=effort.fold_updates).plan(effort, len(self.rows))
+        learn = LEARNERS[learner](self.model, self.task, self.seed)
 
-        def learner(candidate: int, block: Block) -> list[float]:
-            return self.fine_tuned_losses(pvps[candidate], block, plan)
+        def losses(number: int, block: Block) -> list[float]:
+            train, test = ([self.rows[n] for n in side] for side in (block.train, block.test))
+            return self.losses(learn.log_probs(candidates[number], train, test), test)
 
+        entrants = range(len(candidates)) if among is None else among
         standings = successive_halving(
-            finalists, schedule, learner, self.trials, "fine-tuning", survivors=2
+            entrants,
+            schedule,
+            losses,
+            self.trials,
+            learner,
+            survivors=survivors,
+            protected=protected,
         )
-        return _ranked(standings, "fine-tuned") + screened[len(finalists) :]
+        return [Ranked(s.candidate, s.loss, learner, s.rows_scored) for s in standings]
 
     def screen(
         self, pvps: Sequence[PVP], effort: Effort, protected: Collection[int] = ()
     ) -> list[Ranked]:
-        ranker = replace(self, rows=in_turns(self.rows)[: effort.screening_rows])
-        size, step = len(ranker.rows), max(_FIRST_LOOK, len(self.task.labels))
-        blocks = [Block((), tuple(range(size)[at : at + step])) for at in range(0, size, step)]
-        standings = successive_halving(
-            range(len(pvps)),
-            Schedule(tuple(blocks)),
-            lambda candidate, block: ranker.frozen_losses(pvps[candidate], block),
-            self.trials,
-            "screening",
-            survivors=effort.screened,
-            protected=protected,
-        )
-        return _ranked(standings, "frozen")
+        """Best first, on the frozen model. The `protected` are never dropped early."""
+        ranker = replace(self, rows=self.screening_rows(effort))
+        schedule = criteria.frozen(len(ranker.rows), max(_FIRST_LOOK, len(self.task.labels)))
+        candidates = [Candidate(pvp) for pvp in pvps]
+        return ranker.race("frozen", candidates, schedule, effort.screened, protected=protected)
 
-    def frozen_losses(self, pvp: PVP, block: Block) -> list[float]:
-        rows = [self.rows[index] for index in block.test]
-        return self.losses(Prompted(self.model, pvp).log_probs(rows), rows)
+    def screening_rows(self, effort: Effort) -> list[Example]:
+        return in_turns(self.rows)[: max(effort.screening_rows, len(self.task.labels))]
 
-    def fine_tuned_losses(self, pvp: PVP, block: Block, plan: Plan) -> list[float]:
-        train = [self.rows[index] for index in block.train if pvp.ask(self.rows[index])]
-        with restoring(self.model.network, plan):
-            if train:
-                predictor = PromptPredictor(self.task, Prompted(self.model, pvp))
-                predictor.fine_tune(train, plan, self.seed)
-            losses = self.frozen_losses(pvp, block)
-        self.model.tuned = False
-        return losses
+    def final(
+        self, pvps: Sequence[PVP], screened: Sequence[Ranked], effort: Effort, criterion: str
+    ) -> list[Ranked]:
+        """`screened` with its first few ranked again after fine-tuning."""
+        finalists = [entry.candidate for entry in screened[: effort.finalists]]
+        if len(finalists) < 2:
+            warn(FROZEN_CAVEAT)
+            return list(screened)
+        plan = Training(updates=effort.fold_updates).plan(effort, len(self.rows))
+        candidates = [Candidate(pvp, plan) for pvp in pvps]
+        if self.dev:
+            ranked = self._on_dev(candidates, finalists)
+        else:
+            labels = [row.label for row in self.rows]
+            schedule = criteria.schedule(criterion, labels, effort.folds, len(self.task.labels))
+            ranked = self.race("fine-tuned", candidates, schedule, survivors=2, among=finalists)
+        return [*ranked, *screened[len(finalists) :]]
 
     def losses(self, log_probs: np.ndarray, rows: Sequence[Example]) -> list[float]:
-        # One wildly confident mistake should not outweigh every other row.
-        floored = np.maximum(log_probs, np.log(1e-6))
-        return row_losses(floored, targets(rows, self.task)).tolist()
+        if self.task.open_vocabulary:
+            # An answer that the vocabulary lacks must not look like an even guess between two.
+            log_probs = np.nan_to_num(log_probs, nan=-np.log(len(self.model.tokenizer)))
+        else:
+            # One wildly confident mistake should not outweigh every other row.
+            log_probs = np.maximum(log_probs, np.log(1e-6))
+        return row_losses(log_probs, targets(rows, self.task)).tolist()
 
+    def _on_dev(self, candidates: Sequence[Candidate], finalists: Sequence[int]) -> list[Ranked]:
+        def shortfall(number: int) -> float:
+            pvp, plan = candidates[number].pvp, candidates[number].plan
+            assert plan is not None
+            with restoring(self.model, plan):
+                predictor = PromptPredictor(self.task, Prompted(self.model, pvp))
+                return 1 - best_checkpoint(predictor, self.rows, self.dev, plan, self.seed).score
 
-def _ranked(standings: Sequence[Standing], learner: str) -> list[Ranked]:
-    return [Ranked(s.candidate, s.loss, learner, s.rows_scored) for s in standings]
+        losses = zip(finalists, self.trials.map("dev", finalists, shortfall), strict=True)
+        ranked = [Ranked(number, loss, "dev set", len(self.dev)) for number, loss in losses]
+        return sorted(ranked, key=lambda entry: entry.loss)

@@ -5,14 +5,15 @@ A criterion is a list of blocks: learn from these rows, then score those. Lower 
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean, stdev
 
-from promptkit.data.splits import spread
+from promptkit.data.splits import shuffled, spread
 from promptkit.errors import InputError, require_at_least, require_choice
 from promptkit.feedback import warn
 
-CRITERIA = ("cv", "mdl")
+CRITERIA = ("cv", "mdl", "loo", "conservative")
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,16 @@ class Schedule:
     """Rows that MDL sends before it has learnt anything."""
     uniform_loss: float = 0.0
     """What each of those costs: the log of the number of labels."""
+    alpha: float = 0.0
+    """Conservative CV adds so many standard deviations of the blocks' losses."""
 
     def loss(self, block_losses: Sequence[Sequence[float]]) -> float:
         """Nats a row, over as many of the blocks as have been scored."""
         total = self.uniform_rows * self.uniform_loss + sum(map(math.fsum, block_losses))
-        return total / (self.uniform_rows + sum(map(len, block_losses)))
+        mean = total / (self.uniform_rows + sum(map(len, block_losses)))
+        if self.alpha and len(block_losses) > 1:
+            return mean + self.alpha * stdev(map(fmean, block_losses))
+        return mean
 
 
 def schedule(criterion: str, labels: Sequence[Hashable], folds: int, classes: int) -> Schedule:
@@ -44,10 +50,49 @@ def schedule(criterion: str, labels: Sequence[Hashable], folds: int, classes: in
     order = spread(labels)
     if criterion == "mdl":
         return _online_code(order, folds, classes)
+    if criterion == "loo":
+        return Schedule(k_fold(order, len(order)))
     rarest = max(2, min(Counter(labels).values()))
     if rarest < folds:
         warn(f"A class has too few rows for {folds} folds, so {rarest} were used.")
-    return Schedule(k_fold(order, min(folds, rarest)))
+    return Schedule(k_fold(order, min(folds, rarest)), alpha=float(criterion == "conservative"))
+
+
+def in_context(criterion: str, labels: Sequence[Hashable], folds: int, classes: int) -> Schedule:
+    """For a learner that reads its rows in order, and can score one with none before it."""
+    order = tuple(spread(labels))
+    if criterion == "mdl":
+        return Schedule((Block(order, order),))
+    if criterion == "cv":
+        return schedule(criterion, labels, folds, classes)
+    # In the rotations of one ordering, each row comes last once and takes each place once.
+    turns = (order[start:] + order[:start] for start in range(len(order)))
+    return Schedule(tuple(Block(turn[:-1], turn[-1:]) for turn in turns))
+
+
+def frozen(rows: int, size: int) -> Schedule:
+    """Nothing is learnt, so the blocks only let a hopeless candidate be dropped early."""
+    return Schedule(
+        tuple(Block((), tuple(range(rows)[at : at + size])) for at in range(0, rows, size))
+    )
+
+
+def repeated(
+    build: Callable[[Sequence[Hashable]], Schedule],
+    labels: Sequence[Hashable],
+    times: int,
+    seed: int,
+) -> Schedule:
+    """One criterion over several orderings of the rows, the first being their own."""
+    rows = range(len(labels))
+    orders = [rows, *(shuffled(rows, seed, f"ordering {n}") for n in range(1, times))]
+    plans = [build([labels[row] for row in order]) for order in orders]
+    blocks = tuple(
+        Block(tuple(order[n] for n in block.train), tuple(order[n] for n in block.test))
+        for order, plan in zip(orders, plans, strict=True)
+        for block in plan.blocks
+    )
+    return replace(plans[0], blocks=blocks, uniform_rows=times * plans[0].uniform_rows)
 
 
 def k_fold(order: Sequence[int], folds: int) -> tuple[Block, ...]:

@@ -17,6 +17,7 @@ from promptkit.prompts.storage import as_template
 from promptkit.prompts.task import Task
 from promptkit.runs.options import DEFAULT_SEED, Run
 from promptkit.training.estimator import TextClassifier, read_training_rows
+from promptkit.training.methods import new_predictor
 from promptkit.training.options import Training
 from promptkit.training.predictor import Loaders, Predictor, Saved, find_saved, load_predictor
 from promptkit.training.prompting import PromptPredictor
@@ -36,6 +37,8 @@ class PromptClassifier(TextClassifier):
         updates: int | None = None,
         learning_rate: float | None = None,
         batch_size: int | None = None,
+        demos: bool = False,
+        embedder: str | None = None,
         seed: int = DEFAULT_SEED,
     ) -> None:
         self.pvp = pvp
@@ -44,24 +47,29 @@ class PromptClassifier(TextClassifier):
         self.updates = updates
         self.learning_rate = learning_rate
         self.batch_size = batch_size
+        self.demos = demos
+        self.embedder = embedder
         self.seed = seed
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fine-tune from the pretrained weights. Rows with a blank label are left out."""
         run = Run(seeds=[self.seed], effort=self.effort)
         training = Training(
-            updates=self.updates, learning_rate=self.learning_rate, batch_size=self.batch_size
+            updates=self.updates,
+            learning_rate=self.learning_rate,
+            batch_size=self.batch_size,
+            demos=self.demos,
+            embedder=self.embedder,
         )
         pvp = self._checked_pvp()
         names = pvp.labels if pvp.own_labels else ()
         task, rows, labels = read_training_rows(X, y, pvp.fields, names)
         rows = [row for row in rows if row.label is not None]
-        prompted = Prompted(LanguageModel(Model.of(self.model)), task.label_set.bind(pvp))
-        prompted.check(rows)
+        pvp, model = task.label_set.bind(pvp), Model.of(self.model)
+        predictor = new_predictor(task, pvp, model, training, run.amounts, rows, self.seed)
         plan = training.plan(run.amounts, len(rows))
         if (seen := plan.rows_seen(len(rows))) < len(rows):
             warn(f"{plan.updates} updates read {seen} of the {len(rows)} labelled rows.")
-        predictor = PromptPredictor(task, prompted, rows)
         predictor.fine_tune(rows, plan, self.seed)
         self.predictor_, self.labels_ = predictor, labels
         return self

@@ -25,6 +25,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     predictor_: Predictor
     labels_: list[Any]
     """The labels in the task's order, as the user wrote them."""
+    chosen_: dict[str, Any]
+    estimate_: dict[str, Any]
+    """These two are set by `promptkit.fit`."""
 
     @property
     def classes_(self) -> np.ndarray:

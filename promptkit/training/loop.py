@@ -12,6 +12,7 @@ from torch import Tensor
 from promptkit.data.splits import shuffled
 from promptkit.errors import InputError
 from promptkit.feedback import progress
+from promptkit.models.language_model import LanguageModel
 from promptkit.training.options import Plan
 
 Objective = Callable[[list[int]], Tensor]
@@ -49,7 +50,7 @@ def optimise(
             rates.step()
             optimizer.zero_grad()
             network.eval()
-            if stop and stop(done):
+            if (stop and stop(done)) or done == plan.stop_after:
                 break
 
 
@@ -69,15 +70,16 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 @contextmanager
-def restoring(network: Any, plan: Plan) -> Iterator[None]:
+def restoring(model: LanguageModel, plan: Plan) -> Iterator[None]:
     """Put the weights back afterwards, which is much quicker than loading them again."""
-    weights = trainable(network, plan)
+    weights, tuned = trainable(model.network, plan), model.tuned
     saved = [weight.detach().clone() for weight in weights]
     try:
         yield
     finally:
         for weight, original in zip(weights, saved, strict=True):
             weight.data.copy_(original)
+        model.tuned = tuned
 
 
 def trainable(network: Any, plan: Plan) -> list[Tensor]:

@@ -1,12 +1,14 @@
 """How to fine-tune. Importing this loads no torch."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from promptkit.errors import InputError, require_at_least, require_choice
+from promptkit.models.options import DEFAULT_RETRIEVER, Model
 from promptkit.runs.options import Effort
 
-METHODS = ("prompt",)
+METHODS = ("prompt", "head")
 BATCH_SIZE = 8
 
 _PASSES = 2
@@ -23,13 +25,27 @@ class Training:
     batch_size: int | None = None
     train_embeddings: bool = False
     """Also tune the embeddings and the LM head, which is slower."""
+    demos: bool = False
+    """Write one similar labelled row of each class beside every row."""
+    demo_draws: int | None = None
+    """Sets of demonstrations that a prediction averages over."""
+    embedder: str | None = None
+    """The sentence-transformers model that finds similar rows."""
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, METHODS)
         require_at_least(0, updates=self.updates)
-        require_at_least(1, batch_size=self.batch_size)
+        require_at_least(1, batch_size=self.batch_size, demo_draws=self.demo_draws)
+        if not self.demos and (self.demo_draws or self.embedder):
+            raise InputError("--demo-draws and --embedder go with --demos.")
+        if self.demos and self.method == "head":
+            raise InputError("--demos needs a prompt, and --method head uses none.")
         if self.learning_rate is not None and not 0 < self.learning_rate < 1:
             raise InputError(f"learning-rate is {self.learning_rate}; it must be between 0 and 1.")
+
+    @property
+    def retriever(self) -> Model:
+        return Model(self.embedder or DEFAULT_RETRIEVER)
 
     def plan(self, effort: Effort, rows: int) -> "Plan":
         batch_size = min(self.batch_size or BATCH_SIZE, rows)
@@ -37,6 +53,8 @@ class Training:
         enough = min(math.ceil(_PASSES * rows / batch_size), _MOST_STRETCH * effort.updates)
         updates = max(effort.updates, enough) if self.updates is None else self.updates
         rate = self.learning_rate or effort.learning_rate
+        if effort.published:
+            return Plan(updates, rate, batch_size, warmup=0.0, train_embeddings=True)
         return Plan(updates, rate, batch_size, train_embeddings=self.train_embeddings)
 
 
@@ -50,6 +68,12 @@ class Plan:
     warmup: float = 0.1
     """The share of the updates over which the rate rises. It then falls linearly to zero."""
     train_embeddings: bool = False
+
+    stop_after: int | None = None
+    """Stop early, on the schedule of the full count: this rebuilds a chosen checkpoint."""
+
+    def summary(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
     def rows_seen(self, rows: int) -> int:
         return min(rows, self.updates * self.batch_size)

@@ -1,7 +1,8 @@
 """Classifying with a PVP, and prompt fine-tuning."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from promptkit.data.targets import targets
 from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.models.references import load_model, save_model
-from promptkit.models.scoring import Prompted, warn_shortened
+from promptkit.models.scoring import Prompted, normalised, warn_shortened
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
+from promptkit.training.calibration import content_free_log_probs
+from promptkit.training.demonstrations import Demonstrations
 from promptkit.training.loop import optimise
 from promptkit.training.options import Plan
 from promptkit.training.predictor import Saved, pvp_entry
@@ -28,9 +31,25 @@ class PromptPredictor:
     witnesses: Sequence[Example] = ()
     """Rows on which a subclass must agree with the template that it is saved as."""
     copy_weights: bool = False
+    demos: Demonstrations | None = None
+    offsets: Sequence[float] | None = None
+    """Taken from each label's score, to calibrate it."""
 
     def log_probs(self, rows: Sequence[Example]) -> np.ndarray:
-        return self.prompted.log_probs(rows)
+        if self.demos is None:
+            log_probs = self.prompted.log_probs(rows)
+        else:
+            sampler = self.demos.sampler(self.prompted, rows)
+            draws = [
+                self.prompted.scores(rows, sampler.context(n)) for n in range(self.demos.draws)
+            ]
+            log_probs = normalised(np.mean(draws, axis=0))
+        return log_probs if self.offsets is None else normalised(log_probs - np.array(self.offsets))
+
+    def calibrated(self, rows: Sequence[Example]) -> "PromptPredictor":
+        like = next(row for row in rows if self.prompted.pvp.ask(row) is not None)
+        context = self.demos.sampler(self.prompted, []).context(0) if self.demos else None
+        return replace(self, offsets=content_free_log_probs(self.prompted, like, context).tolist())
 
     def fine_tune(
         self,
@@ -48,8 +67,14 @@ class PromptPredictor:
         warn_shortened(sum(cloze.shortened for _, cloze in asked), len(asked), model.max_length)
         wanted = torch.tensor(targets([row for row, _ in asked], self.task), dtype=torch.float32)
 
+        sampler, draws = self.demos and self.demos.sampler(prompted, rows), count()
+
         def objective(batch: list[int]) -> Tensor:
-            return label_loss(prompted.label_scores([asked[n][1] for n in batch]), wanted[batch])
+            clozes = [asked[n][1] for n in batch]
+            if sampler:
+                context = sampler.context(f"update {next(draws)}")
+                clozes = [prompted.cloze(asked[n][0], context) or asked[n][1] for n in batch]
+            return label_loss(prompted.label_scores(clozes), wanted[batch])
 
         model.require_head()
         optimise(model.network, objective, len(asked), plan.on(len(asked)), seed, stop)
@@ -60,12 +85,17 @@ class PromptPredictor:
             "kind": "prompt",
             "model": save_model(self.prompted.model, folder, self.copy_weights),
             "pvp": pvp_entry(self.prompted.pvp, self.witnesses),
+            "demonstrations": self.demos and self.demos.to_dict(),
+            "offsets": self.offsets,
         }
 
     @classmethod
     def load(cls, saved: Saved) -> "PromptPredictor":
-        pvp = saved.pvp()
-        return cls(saved.task, Prompted(load_model(saved.manifest["model"], saved.folder), pvp))
+        pvp, task, manifest = saved.pvp(), saved.task, saved.manifest
+        prompted = Prompted(load_model(manifest["model"], saved.folder), pvp)
+        shown = manifest["demonstrations"]
+        demos = shown and Demonstrations.from_dict(shown, task.fields)
+        return cls(task, prompted, demos=demos, offsets=manifest["offsets"])
 
 
 def label_loss(scores: Tensor, wanted: Tensor) -> Tensor:

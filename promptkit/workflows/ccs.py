@@ -34,7 +34,7 @@ class Probing:
     criterion: str = "cv"
 
     def __post_init__(self) -> None:
-        require_choice("criterion", self.criterion, criteria.CRITERIA)
+        require_choice("criterion", self.criterion, ("cv", "mdl"))
         require_at_least(4, pairs=self.pairs)
 
 

@@ -8,6 +8,7 @@ from typing import Any, ParamSpec
 
 from promptkit.feedback import collect_warnings, note, warnings_so_far
 from promptkit.models.options import Model
+from promptkit.prompts.sources import PVPS_FILE
 from promptkit.runs.folder import MODEL_FOLDER, open_run
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result, over_seeds
@@ -28,6 +29,10 @@ class Job:
     @property
     def model_folder(self) -> Path:
         return self.folder / MODEL_FOLDER
+
+    @property
+    def pvps_path(self) -> Path:
+        return self.folder / PVPS_FILE
 
 
 def reporting(command: Callable[P, Result]) -> Callable[P, Result]:

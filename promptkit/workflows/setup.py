@@ -49,21 +49,27 @@ class Setup:
         }
         return replace(self.corpus, examples=examples)
 
-    def draw(self, seed: int, *, labels: bool = True) -> Draw:
-        draw = self.seeded_corpus(seed).draw(seed, labels=labels)
+    def draw(self, seed: int, *, dev: bool = False) -> Draw:
+        draw = self.seeded_corpus(seed).draw(seed, dev=dev)
         seen = {tuple(row.texts) for row in draw.labelled}
         if repeats := sum(tuple(row.texts) in seen for row in draw.test):
             warn(f"{repeats} test rows are also labelled training rows, which flatters the score.")
         return draw
 
-    def require_labels(self, seed: int) -> None:
-        present = {row.label for row in self.corpus.draw(seed).labelled}
+    def require_labels(self, seed: int, *, dev: bool = False) -> None:
+        draw = self.corpus.draw(seed, dev=dev)
+        present = {row.label for row in draw.labelled}
         if self.corpus.k == 0:
             raise InputError("--k 0 allows no labels, and this needs some. Use zero-shot or ccs.")
-        if missing := [label for label in self.task.labels if label not in present]:
+        if missing := [label for label in self.task.classes if label not in present]:
             raise InputError(
                 f"There is no labelled training row for {listed(missing)}. Label some rows of "
                 "each class, or name the column that holds the labels with --label-column."
+            )
+        if dev and not draw.dev:
+            raise InputError(
+                "--effort paper chooses on a dev set. Put a dev file in the folder, or give a --k "
+                "that leaves as many labelled rows again."
             )
 
     def scored(self, rows: Sequence[Example], log_probs: np.ndarray) -> dict[str, Any]:
@@ -111,7 +117,8 @@ def read_inputs(
     data: Data | None, prompts: Prompts, lone_file: str = "train", *, dev_labels: bool = False
 ) -> tuple[Setup, list[PVP]]:
     """The checked data with no PVP yet, and the PVPs that the user gave."""
-    data, given, words = data or Data(), prompts.given(), prompts.words()
+    data, given = data or Data(), prompts.given()
+    words = next(iter(prompts.verbalizers()), None)
     fields = list(dict.fromkeys(name for pvp in given for name in pvp.fields))
     labels = [cell_text(label) for label in words or (given[0].own_labels if given else [])]
     corpus = load_corpus(data, fields, labels, lone_file, dev_labels=dev_labels)

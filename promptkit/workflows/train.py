@@ -2,20 +2,23 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from promptkit.data.corpus import Data
+from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.models.options import Model
 from promptkit.prompts.example import Example
 from promptkit.prompts.options import Prompts, PromptsLike
+from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import pvp_to_dict
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
-from promptkit.training.options import Training
+from promptkit.training.options import Plan, Training
 from promptkit.workflows.execution import Job, execute, reporting
-from promptkit.workflows.setup import prepare
+from promptkit.workflows.setup import Setup, prepare, read_inputs
 
 
 @reporting
@@ -27,41 +30,73 @@ def train(
     training: Training | None = None,
     run: Run | None = None,
 ) -> Result:
-    """Fine-tune on the labelled rows, save the classifier, and score any test rows."""
+    """Fine-tune on the labelled rows, save the classifier, and score any test rows.
+
+    With `top` PVPs, each gets a model of its own and their logits are averaged.
+    """
     run, options, training = run or Run(), Model.of(model), training or Training()
-    setup = prepare(data, Prompts.of(prompts).first())
-    setup.require_labels(run.seeds[0])
+    effort = run.amounts
+    setup = _prepare(data, Prompts.of(prompts), training, effort.published)
+    setup.require_labels(run.seeds[0], dev=effort.published)
 
     from promptkit.loading import LOADERS
-    from promptkit.models.language_model import LanguageModel
-    from promptkit.models.scoring import Prompted
-    from promptkit.training.predictor import MANIFEST, find_saved, load_predictor, save_predictor
-    from promptkit.training.prompting import PromptPredictor
+    from promptkit.training import ensemble, lm_bff, predictor
+    from promptkit.training.methods import new_predictor
 
-    pvp = setup.pvps[0]
-    Prompted(LanguageModel(options), pvp).check(setup.rows)
+    task = setup.task
+    pvps: list[PVP | None] = [*setup.pvps] or [None]
+    models = {"model": options} | ({"embedder": training.retriever} if training.demos else {})
+    for pvp in pvps:
+        new_predictor(task, pvp, options, training, effort, setup.rows, 0)
 
     def work(job: Job) -> Result:
-        draw = setup.draw(job.seed)
-        plan = training.plan(run.amounts, len(draw.labelled))
-        used = plan.rows_seen(sum(pvp.ask(row) is not None for row in draw.labelled))
+        draw = setup.draw(job.seed, dev=effort.published)
+        rows, folder = draw.labelled, job.model_folder
+        plan = training.plan(effort, len(rows))
+        homes = [ensemble.member_folder(folder, n) for n in range(len(pvps))]
+        homes = homes if len(pvps) > 1 else [folder]
+        asked = sum(any(pvp is None or pvp.ask(row) for pvp in pvps) for row in rows)
+        if (read := plan.rows_seen(asked)) < len(rows):
+            warn(f"{plan.updates} updates read {read} of the {len(rows)} labelled rows.")
+        used = (len(rows) if training.demos else read) + len(draw.dev)
 
-        def fit() -> None:
-            prompted = Prompted(LanguageModel(options), pvp)
-            predictor = PromptPredictor(setup.task, prompted, draw.labelled)
-            predictor.fine_tune(draw.labelled, plan, job.seed)
-            save_predictor(predictor, job.model_folder, labels_used=used)
+        def fit(number: int) -> dict[str, Any]:
+            def new() -> lm_bff.Trainable:
+                return new_predictor(task, pvps[number], options, training, effort, rows, job.seed)
 
-        if not (job.model_folder / MANIFEST).exists():
-            job.trials.forget("training", 0)
-        job.trials.once("training", fit)
-        if used < len(draw.labelled):
-            warn(f"{plan.updates} updates read {used} of the {len(draw.labelled)} labelled rows.")
+            own, trials = plan, job.trials.within(f"member-{number}")
+            if draw.dev:
+                own = lm_bff.search_grid(new, rows, draw.dev, plan, training, trials, job.seed)
+            member = new()
+            member.fine_tune(rows, own, job.seed)
+            predictor.save_predictor(member, homes[number], labels_used=used)
+            return asdict(own)
 
-        def score(rows: list[Example]) -> np.ndarray:
-            return load_predictor(find_saved(job.model_folder, setup.pvps), LOADERS).log_probs(rows)
+        for number, home in enumerate(homes):
+            if not (home / predictor.MANIFEST).exists():
+                job.trials.forget("training", number)
+        plans = [Plan(**found) for found in job.trials.map("training", range(len(pvps)), fit)]
+        if len(pvps) > 1:
+            entries = {**ensemble.ensemble_entries(len(pvps)), "labels_used": used}
+            predictor.write_manifest(folder, task, entries)
 
-        scored = setup.tested(job.trials, draw.test, score)
-        return Result(used, chosen={**pvp_to_dict(pvp), **asdict(plan)}, **scored)
+        def score(test: list[Example]) -> np.ndarray:
+            saved = predictor.find_saved(folder, setup.pvps)
+            return predictor.load_predictor(saved, LOADERS).log_probs(test)
 
-    return execute("train", setup, {"model": options}, asdict(training), run, work)
+        members = [
+            {**(pvp_to_dict(pvp) if pvp else {}), **own.summary()}
+            for pvp, own in zip(pvps, plans, strict=True)
+        ]
+        chosen = members[0] if len(members) == 1 else {"members": members}
+        return Result(used, chosen=chosen, **setup.tested(job.trials, draw.test, score))
+
+    return execute("train", setup, models, asdict(training), run, work)
+
+
+def _prepare(data: Data | None, prompts: Prompts, training: Training, dev_labels: bool) -> Setup:
+    if training.method != "head":
+        return prepare(data, prompts.first(), dev_labels=dev_labels)
+    if prompts != Prompts():
+        raise InputError("--method head uses no prompt. Drop the template and label-word flags.")
+    return read_inputs(data, prompts, dev_labels=dev_labels)[0]

@@ -1,12 +1,14 @@
 """`promptkit zero-shot`."""
 
+from functools import cache, partial
 from pathlib import Path
 
 from promptkit.data.corpus import Data
 from promptkit.errors import InputError
 from promptkit.feedback import warn
-from promptkit.models.options import Model
+from promptkit.models.options import IN_CONTEXT_LENGTH, Model
 from promptkit.prompts.options import Prompts, PromptsLike
+from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import pvp_to_dict
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
@@ -21,30 +23,53 @@ def zero_shot(
     prompts: PromptsLike = None,
     model: str | Path | Model | None = None,
     *,
+    calibrate: bool = False,
+    in_context: bool = False,
     output: str | Path | None = None,
     run: Run | None = None,
 ) -> Result:
-    """Score the test rows with no training."""
+    """Score the test rows with no training.
+
+    `calibrate` divides out what the prompt favours on empty input. `in_context` writes the `k`
+    labelled rows before each test row.
+    """
     run, options = run or Run(), Model.of(model)
-    setup = prepare(data, Prompts.of(prompts).first(), lone_file="test")
+    setup = prepare(data, Prompts.of(prompts).first(), "train" if in_context else "test")
     if not setup.corpus.rows("test"):
         raise InputError("There are no test rows to score. Name a file with --test.")
-    if setup.corpus.options.k:
-        warn("--k was given, but zero-shot scoring looks at no labels.")
+    if in_context:
+        setup.require_labels(run.seeds[0])
+    elif setup.corpus.options.k:
+        warn("--k was given, but without --in-context no label is looked at.")
     answering = Answering(setup, "test", output)
 
-    from promptkit.models.language_model import LanguageModel
+    from promptkit.models.language_model import DEFAULT_LENGTH, LanguageModel
     from promptkit.models.scoring import Prompted
-    from promptkit.training.predictor import save_predictor
+    from promptkit.training.demonstrations import Demonstrations
+    from promptkit.training.ensemble import Ensemble
+    from promptkit.training.predictor import Predictor, save_predictor
     from promptkit.training.prompting import PromptPredictor
 
-    prompted = Prompted(LanguageModel(options), setup.pvps[0])
-    prompted.check(setup.rows)
+    scorer = LanguageModel(options, IN_CONTEXT_LENGTH if in_context else DEFAULT_LENGTH)
+    for pvp in setup.pvps:
+        Prompted(scorer, pvp).check(setup.rows)
 
     def work(job: Job) -> Result:
-        predictor = PromptPredictor(setup.task, prompted, setup.rows[:100])
-        scored = answering.score(job, predictor.log_probs)
-        save_predictor(predictor, job.model_folder)
-        return Result(0, chosen=pvp_to_dict(prompted.pvp), **scored)
+        shown = setup.draw(job.seed).labelled if in_context else []
+        demos = Demonstrations(shown) if shown else None
 
-    return answering.written(execute("zero-shot", setup, {"model": options}, {}, run, work))
+        def member(pvp: PVP) -> PromptPredictor:
+            plain = PromptPredictor(
+                setup.task, Prompted(scorer, pvp), setup.rows[:100], demos=demos
+            )
+            return plain.calibrated(setup.rows) if calibrate else plain
+
+        members = [cache(partial(member, pvp)) for pvp in setup.pvps]
+        predictor: Predictor = Ensemble(setup.task, members) if members[1:] else members[0]()
+        scored = answering.score(job, predictor.log_probs)
+        save_predictor(predictor, job.model_folder, labels_used=len(shown))
+        used = list(map(pvp_to_dict, setup.pvps))
+        return Result(len(shown), chosen={"members": used} if used[1:] else used[0], **scored)
+
+    settings = {"calibrate": calibrate, "in_context": in_context}
+    return answering.written(execute("zero-shot", setup, {"model": options}, settings, run, work))

@@ -1,0 +1,48 @@
+"""An ordinary sequence classifier: a new head on a pretrained body, and no pattern."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+
+from promptkit.models import checkpoint
+from promptkit.models.encoding import Cloze
+from promptkit.models.forward import Runner
+from promptkit.models.language_model import LanguageModel
+from promptkit.prompts.example import Example
+from promptkit.prompts.parts import BREAK, Part, Text
+
+
+class HeadModel(LanguageModel):
+    labels: Sequence[str] = ()
+
+    def _read_weights(self) -> tuple[Any, set[str]]:
+        self.require_padding()
+        return checkpoint.read_weights(
+            self.options,
+            transformers.AutoModelForSequenceClassification,
+            id2label=dict(enumerate(self.labels)),
+            label2id={label: number for number, label in enumerate(self.labels)},
+            pad_token_id=self.tokenizer.pad_token_id,
+            ignore_mismatched_sizes=True,
+        )
+
+    def require_padding(self) -> None:
+        """A causal classifier finds each row's last token by the padding, which GPT-2 lacks."""
+        if self.tokenizer.pad_token_id is None:
+            self.tokenizer.pad_token = self.tokenizer.eos_token
+
+    def encode(self, row: Example) -> Cloze:
+        parts: list[Part] = []
+        for text in row.texts:
+            parts += [BREAK, Text(text, shortenable=True)]
+        return self.encoder.cloze(parts[1:], [])
+
+    def logits(self, rows: Sequence[Cloze]) -> Tensor:
+        network, found = self.network, {}
+        runner = Runner(network, self.tokenizer.pad_token_id, self.encoder.frame.typed, fast=False)
+        for numbers, layout in runner.layouts([row.filled(()) for row in rows]):
+            found.update(zip(numbers, network(**layout.inputs).logits.float(), strict=True))
+        return torch.stack([found[number] for number in range(len(rows))])

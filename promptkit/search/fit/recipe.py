@@ -1,0 +1,224 @@
+"""`fit` from end to end: read the rows, choose, fine-tune if the effort allows, and estimate."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from promptkit.data.splits import in_turns
+from promptkit.data.targets import label_ids
+from promptkit.errors import InputError, listed
+from promptkit.feedback import warn
+from promptkit.models.embedder import Embedder
+from promptkit.models.language_model import LanguageModel
+from promptkit.models.options import Model
+from promptkit.models.scoring import Prompted
+from promptkit.prompts.example import Example
+from promptkit.prompts.pvp import PVP
+from promptkit.prompts.storage import pvp_to_dict
+from promptkit.prompts.task import Task
+from promptkit.runs.options import Effort
+from promptkit.runs.trials import Trials
+from promptkit.search.fit import proposals
+from promptkit.search.fit.frozen import Choice, Tables, folds
+from promptkit.selection.estimate import estimate
+from promptkit.selection.stacking import blend, stack
+from promptkit.training.blend import FrozenBlend, text_views
+from promptkit.training.contrastive import TunedEmbedder
+from promptkit.training.ensemble import Ensemble
+from promptkit.training.options import BATCH_SIZE, Plan
+from promptkit.training.predictor import Predictor
+from promptkit.training.prompting import PromptPredictor
+from promptkit.training.views import cloze_views
+
+MAX_CLASSES = 100
+LENGTH = 256
+EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
+MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+_PROMPT, _EMBEDDER, _FROZEN = "tuned prompt", "tuned embedder", "frozen blend"
+_RATES = {_PROMPT: 2e-5, _EMBEDDER: 1e-4}
+_PASSES = {_PROMPT: 6, _EMBEDDER: 4}
+_LEXICON_ROWS = 4
+
+
+@dataclass(frozen=True)
+class Fitted:
+    predictor: Predictor
+    chosen: dict[str, Any]
+    estimate: dict[str, Any]
+    labels_used: int
+
+
+def default_embedder(model: LanguageModel) -> str:
+    multilingual = model.config.model_type == "xlm-roberta" or "multilingual" in model.name.lower()
+    return MULTILINGUAL_EMBEDDER if multilingual else EMBEDDER
+
+
+def check(task: Task, rows: Sequence[Example], model: LanguageModel) -> None:
+    if task.range:
+        raise InputError("fit learns classes, and this task is a regression. Use train.")
+    if len(task.labels) > MAX_CLASSES:
+        raise InputError(f"There are {len(task.labels)} classes; fit takes up to {MAX_CLASSES}.")
+    if model.kind != "masked" or model.config.is_encoder_decoder:
+        raise InputError(f"fit needs a masked encoder such as roberta-base, not {model.name}.")
+    counts = Counter(row.label for row in rows)
+    if rare := [label for label in task.labels if counts[label] < 2]:
+        raise InputError(
+            f"fit needs two labelled rows of each class, and {listed(rare)} has fewer. "
+            "Label another, or correct the label if it is misspelt."
+        )
+    letters = [c for row in rows[:200] for c in row.text if c.isalpha()]
+    if (
+        default_embedder(model) == EMBEDDER
+        and sum(not c.isascii() for c in letters) > len(letters) / 100
+    ):
+        warn("The text may not be English. If so, use --model FacebookAI/xlm-roberta-base.")
+
+
+class Recipe:
+    def __init__(
+        self,
+        task: Task,
+        rows: Sequence[Example],
+        model: Model,
+        embedder: str,
+        effort: Effort,
+        trials: Trials,
+        seed: int,
+    ) -> None:
+        self.task, self.effort, self.trials, self.seed = task, effort, trials, seed
+        self.rows = in_turns(rows)[: effort.fit_rows]
+        if len(self.rows) < len(rows):
+            warn(f"At this effort, fit reads {len(self.rows)} of the {len(rows)} labelled rows.")
+        self.model, self.embedder = LanguageModel(model, LENGTH), Embedder(embedder, LENGTH)
+        self.labels = label_ids(self.rows, task)
+        self.patterns = proposals.patterns(task.fields)[: effort.patterns]
+
+    def run(self) -> Fitted:
+        tables, everything = self._tables, range(len(self.rows))
+        choice = tables.choose(everything)
+        held_out = {_FROZEN: self._outer("estimating", folds(self.labels), [_FROZEN])[_FROZEN]}
+        prompted = Prompted(self.model, self._pvp(choice))
+        frozen = FrozenBlend(self.task, prompted, self._lexicon.tokens, self.embedder, choice.heads)
+        # All learners are weighed on the same folds: leave-one-out would flatter the frozen one.
+        rivals = held_out
+        if self.effort.fit_folds:
+            blocks = folds(self.labels, self.effort.fit_folds)
+            rivals = self._outer("weighing", blocks, [_FROZEN, _PROMPT, _EMBEDDER])
+        weights, held_out = stack(rivals, self.labels), rivals | held_out
+        names = [name for name in weights if weights[name] > 0 or name == _FROZEN]
+        members = [
+            frozen if name == _FROZEN else self._tuned(name, choice, everything) for name in names
+        ]
+        scores = np.zeros_like(held_out[_FROZEN])
+        for block in folds(self.labels):
+            train, test = list(block.train), list(block.test)
+            own = stack({name: found[train] for name, found in rivals.items()}, self.labels[train])
+            scores[test] = blend(
+                {name: found[test] for name, found in held_out.items()}, _usable(own)
+            )
+        weights = _usable(weights)
+        chosen = {
+            **pvp_to_dict(prompted.pvp),
+            "words_from": choice.verbalizer,
+            "learners": _shares(
+                {name: weights[name] * rivals[name].std(1).mean() for name in names}
+            ),
+        }
+        ensemble = Ensemble.of(self.task, members, [weights[name] for name in names])
+        return Fitted(
+            ensemble, chosen, estimate(scores, self.labels, self.task.labels), len(self.rows)
+        )
+
+    def _outer(
+        self, stage: str, blocks: Sequence[Any], names: Sequence[str]
+    ) -> dict[str, np.ndarray]:
+        """Each learner's scores for every row, with all the choosing done without that row."""
+
+        def score(key: tuple[int, int]) -> dict[str, np.ndarray]:
+            block, name = blocks[key[0]], names[key[1]]
+            choice = self._tables.choose(block.train)
+            if name == _FROZEN:
+                return {"scores": self._tables.held_out(choice, block.test)}
+            test = [self.rows[n] for n in block.test]
+            return {"scores": self._tuned(name, choice, block.train).log_probs(test)}
+
+        keys = [(fold, learner) for fold in range(len(blocks)) for learner in range(len(names))]
+        found = {name: np.zeros((len(self.rows), len(self.task.labels))) for name in names}
+        for (fold, learner), result in zip(keys, self.trials.map(stage, keys, score), strict=True):
+            found[names[learner]][list(blocks[fold].test)] = result["scores"]
+        return found
+
+    def _tuned(self, name: str, choice: Choice, among: Sequence[int]) -> Predictor:
+        rows = [self.rows[n] for n in among]
+        updates = min(math.ceil(_PASSES[name] * len(rows) / BATCH_SIZE), 2 * self.effort.updates)
+        plan = Plan(updates, _RATES[name], BATCH_SIZE)
+        if name == _EMBEDDER:
+            embedder = Embedder(self.embedder.name, LENGTH)
+            return TunedEmbedder.train(self.task, embedder, rows, plan, self.seed)
+        model = LanguageModel(self.model.options, LENGTH)
+        predictor = PromptPredictor(self.task, Prompted(model, self._pvp(choice)))
+        predictor.fine_tune(rows, plan, self.seed)
+        return predictor
+
+    def _pvp(self, choice: Choice) -> PVP:
+        words = ([self._lexicon.words[column] for column in own] for own in choice.columns)
+        return PVP(self.patterns[choice.pattern], dict(zip(self.task.labels, words, strict=True)))
+
+    def _asking(self, pattern: int) -> Prompted:
+        """Only the slot is read, so any two words will do."""
+        return Prompted(self.model, PVP(self.patterns[pattern], {"a": "a", "b": "the"}))
+
+    @cached_property
+    def _lexicon(self) -> proposals.Lexicon:
+        @torch.no_grad()
+        def likely() -> list[int]:
+            rows = self.rows[: max(_LEXICON_ROWS, len(self.task.labels))]
+            prompts = map(self._asking, range(len(self.patterns)))
+            clozes = [cloze for one in prompts for row in rows if (cloze := one.cloze(row))]
+            mass = torch.stack(
+                [found.exp().sum(0) for _, found in self.model.slot_log_probs(clozes)]
+            )
+            return mass.sum(0).argsort(descending=True)[:5000].tolist()
+
+        return proposals.Lexicon.build(
+            self.model, self.task.labels, self.trials.once("lexicon", likely)
+        )
+
+    @cached_property
+    def _tables(self) -> Tables:
+        classes, everything = len(self.task.labels), range(len(self.patterns))
+        first = max(self.effort.screening_rows, 2 * classes)
+
+        def read(stage: str, patterns: Sequence[int], rows: Sequence[Example]) -> Tables:
+            found = self.trials.map(
+                stage, patterns, lambda n: cloze_views(self._asking(n), rows, self._lexicon.tokens)
+            )
+            views = dict(zip(patterns, found, strict=True))
+            return Tables(views, self.labels[: len(rows)], classes, self._lexicon.verbalizers)
+
+        tables = read("reading", everything, self.rows[:first])
+        if len(self.rows) > first:
+            # With this many rows, a choice among a few patterns adds no optimism to speak of.
+            tables = read("reading-all", [tables.best_prompt(range(first))[0]], self.rows)
+        shared = self.trials.once("embedding", lambda: text_views(self.embedder, self.rows))
+        # Sorted, since arrays come back from disk in another order and sums would then differ.
+        views = {n: dict(sorted((own | shared).items())) for n, own in tables.views.items()}
+        return replace(tables, views=views)
+
+
+def _usable(weights: dict[str, float]) -> dict[str, float]:
+    """Where no learner beat chance, keep the frozen one's order, with next to no confidence."""
+    return weights if any(weights.values()) else {**weights, _FROZEN: 1e-3}
+
+
+def _shares(sizes: dict[str, float]) -> dict[str, float]:
+    return {
+        name: round(float(size / (sum(sizes.values()) or 1)), 3) for name, size in sizes.items()
+    }

@@ -1,0 +1,69 @@
+"""The baseline with no prompt: fine-tuning a new classification head."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from promptkit.data.targets import targets
+from promptkit.feedback import progress
+from promptkit.models.head import HeadModel
+from promptkit.models.options import Model
+from promptkit.models.references import save_model, saved_options
+from promptkit.models.scoring import CHUNK, normalised, warn_shortened
+from promptkit.prompts.example import Example
+from promptkit.prompts.task import Task
+from promptkit.training.loop import optimise, seeded
+from promptkit.training.options import Plan
+from promptkit.training.predictor import Saved
+from promptkit.training.prompting import label_loss
+
+
+@dataclass(frozen=True)
+class HeadPredictor:
+    task: Task
+    model: HeadModel
+
+    @classmethod
+    def new(cls, task: Task, options: Model) -> "HeadPredictor":
+        model = HeadModel(options)
+        model.labels = task.labels
+        return cls(task, model)
+
+    @torch.no_grad()
+    def log_probs(self, rows: Sequence[Example]) -> np.ndarray:
+        chunks, shortened = [], 0
+        for start in progress(range(0, len(rows), CHUNK), f"Scoring {len(rows):,} rows"):
+            encoded = [self.model.encode(row) for row in rows[start : start + CHUNK]]
+            shortened += sum(row.shortened for row in encoded)
+            chunks.append(self.model.logits(encoded).cpu().double().numpy())
+        warn_shortened(shortened, len(rows), self.model.max_length)
+        return normalised(np.concatenate(chunks))
+
+    def fine_tune(
+        self,
+        rows: Sequence[Example],
+        plan: Plan,
+        seed: int,
+        stop: Callable[[int], bool] | None = None,
+    ) -> None:
+        model = self.model
+        encoded, wanted = list(map(model.encode, rows)), torch.tensor(targets(rows, self.task))
+        warn_shortened(sum(row.shortened for row in encoded), len(rows), model.max_length)
+        with seeded(seed):  # The head's first weights are random.
+            network = model.network
+
+        def objective(batch: list[int]) -> torch.Tensor:
+            return label_loss(model.logits([encoded[n] for n in batch]), wanted[batch])
+
+        optimise(network, objective, len(rows), plan.on(len(rows)), seed, stop)
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        return {"kind": "head", "model": save_model(self.model, folder, copy=True)}
+
+    @classmethod
+    def load(cls, saved: Saved) -> "HeadPredictor":
+        return cls.new(saved.task, saved_options(saved.manifest["model"], saved.folder))

@@ -1,0 +1,89 @@
+"""`promptkit fit`, and the same for rows that are already in Python."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from promptkit.data.corpus import Data
+from promptkit.data.splits import shuffled
+from promptkit.models.options import Model
+from promptkit.prompts.options import Prompts
+from promptkit.runs.options import DEFAULT_SEED, Run
+from promptkit.runs.results import Result
+from promptkit.runs.trials import Trials
+from promptkit.workflows.execution import Job, execute, reporting
+from promptkit.workflows.setup import read_inputs
+
+if TYPE_CHECKING:
+    from promptkit.training.estimator import TextClassifier
+
+
+def fit(
+    texts: Any,
+    labels: Any = None,
+    model: str | Path | Model | None = None,
+    *,
+    embedder: str | None = None,
+    effort: str = Run.effort,
+    seed: int = DEFAULT_SEED,
+) -> "TextClassifier":
+    """A fitted classifier, with `chosen_` and `estimate_`. Rows with a blank label are left out."""
+    from promptkit.models.language_model import LanguageModel
+    from promptkit.search.fit import recipe
+    from promptkit.training.estimator import TextClassifier, read_training_rows
+
+    amounts, options = Run(seeds=[seed], effort=effort).amounts, Model.of(model)
+    task, rows, spelling = read_training_rows(texts, labels)
+    rows = [row for row in shuffled(rows, seed, "k-shot") if row.label is not None]
+    language_model = LanguageModel(options)
+    recipe.check(task, rows, language_model)
+    embedder = embedder or recipe.default_embedder(language_model)
+    fitted = recipe.Recipe(task, rows, options, embedder, amounts, Trials(), seed).run()
+    classifier = TextClassifier()
+    classifier.predictor_, classifier.labels_ = fitted.predictor, spelling
+    classifier.chosen_, classifier.estimate_ = fitted.chosen, fitted.estimate
+    return classifier
+
+
+@reporting
+def fit_data(
+    data: Data | None = None,
+    model: str | Path | Model | None = None,
+    *,
+    embedder: str | None = None,
+    run: Run | None = None,
+) -> Result:
+    """`fit` on files, saved in a run folder and scored on any test rows."""
+    run, options = run or Run(), Model.of(model)
+    setup = read_inputs(data, Prompts())[0]
+    setup.require_labels(run.seeds[0])
+
+    from promptkit.loading import LOADERS
+    from promptkit.models.language_model import LanguageModel
+    from promptkit.search.fit import recipe
+    from promptkit.training.predictor import MANIFEST, find_saved, load_predictor, save_predictor
+
+    task, language_model = setup.task, LanguageModel(options)
+    recipe.check(task, setup.corpus.draw(run.seeds[0]).labelled, language_model)
+    name = embedder or recipe.default_embedder(language_model)
+
+    def work(job: Job) -> Result:
+        draw = setup.draw(job.seed)
+
+        def build() -> dict[str, Any]:
+            steps = recipe.Recipe(
+                task, draw.labelled, options, name, run.amounts, job.trials, job.seed
+            )
+            fitted = steps.run()
+            save_predictor(fitted.predictor, job.model_folder, labels_used=fitted.labels_used)
+            return {key: getattr(fitted, key) for key in ("labels_used", "chosen", "estimate")}
+
+        def score(rows: Any) -> Any:
+            return load_predictor(find_saved(job.model_folder), LOADERS).log_probs(rows)
+
+        if not (job.model_folder / MANIFEST).exists():
+            job.trials.forget("fitting", 0)
+        return Result(
+            **job.trials.once("fitting", build), **setup.tested(job.trials, draw.test, score)
+        )
+
+    return execute("fit", setup, {"model": options, "embedder": Model(name)}, {}, run, work)

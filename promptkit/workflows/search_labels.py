@@ -1,0 +1,67 @@
+"""`promptkit search-labels`."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from promptkit.data.corpus import Data
+from promptkit.errors import InputError, require_at_least, require_choice
+from promptkit.models.options import Model
+from promptkit.prompts.options import Prompts, PromptsLike
+from promptkit.runs.options import Run
+from promptkit.runs.results import Result
+from promptkit.selection.criteria import CRITERIA
+from promptkit.workflows.execution import Job, execute, reporting
+from promptkit.workflows.searching import Searching
+
+LABEL_METHODS = ("lm-bff", "autoprompt")
+
+
+@dataclass(frozen=True)
+class LabelSearch:
+    method: str = "lm-bff"
+    keep: int = 100
+    """Mappings to keep, shared out over the templates."""
+    neighbours: int | None = None
+    """Consider only so many words nearest to each label's given word."""
+    finalists: int | None = None
+    criterion: str = "cv"
+
+    def __post_init__(self) -> None:
+        require_choice("criterion", self.criterion, CRITERIA)
+        require_choice("method", self.method, LABEL_METHODS)
+        require_at_least(1, keep=self.keep, neighbours=self.neighbours)
+        require_at_least(0, finalists=self.finalists)
+        if self.neighbours and self.method != "lm-bff":
+            raise InputError(f"--method {self.method} does not use --neighbours.")
+
+
+@reporting
+def search_labels(
+    data: Data | None = None,
+    prompts: PromptsLike = None,
+    model: str | Path | Model | None = None,
+    *,
+    search: LabelSearch | None = None,
+    run: Run | None = None,
+) -> Result:
+    """Find label words for the first template, or for each of the `top` ones, and rank them."""
+    run, options, search = run or Run(), Model.of(model), search or LabelSearch()
+    effort = run.amounts.but(finalists=search.finalists)
+    searching = Searching.prepare(data, Prompts.of(prompts).first(), options, run)
+    templates, given = searching.setup.pvps, searching.contestants
+    if search.neighbours and not given:
+        raise InputError("--neighbours needs words to be near. Give them with --label-words.")
+
+    from promptkit.search.verbalizing import find_words, merged
+
+    def work(job: Job) -> Result:
+        ranker, keep = searching.ranker(job), max(1, search.keep // len(templates))
+        found, ranked = find_words(
+            ranker, templates, effort, keep, search.method, search.neighbours
+        )
+        screened = merged(ranker.screen(given, effort) if given else [], ranked)
+        pvps, sources = [*given, *found], ["given"] * len(given) + [search.method] * len(found)
+        ranking = ranker.final(pvps, screened, effort, search.criterion)
+        return searching.result(job, ranker, pvps, sources, ranking)
+
+    return execute("search-labels", searching.setup, {"model": options}, asdict(search), run, work)

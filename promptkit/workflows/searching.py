@@ -1,0 +1,118 @@
+"""What the commands that rank PVPs share: their checks, the ranked list and the winner's score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from promptkit import files
+from promptkit.data.corpus import Data
+from promptkit.feedback import warn
+from promptkit.models.options import Model
+from promptkit.prompts.example import Example
+from promptkit.prompts.options import Prompts, PromptsLike, has_words
+from promptkit.prompts.pvp import PVP
+from promptkit.prompts.sources import PVPS_FILE
+from promptkit.prompts.stock import words_from_names
+from promptkit.prompts.storage import as_template, pvp_to_dict
+from promptkit.prompts.template import escape
+from promptkit.prompts.yaml_files import dump_yaml
+from promptkit.runs.options import Run
+from promptkit.runs.results import Result
+from promptkit.workflows.execution import Job
+from promptkit.workflows.setup import Setup, read_inputs, with_prompts
+
+if TYPE_CHECKING:
+    from promptkit.models.language_model import LanguageModel
+    from promptkit.search.ranking import Ranked, Ranker
+
+
+def listing(
+    job: Job,
+    pvps: Sequence[PVP],
+    sources: Sequence[str],
+    ranking: Sequence["Ranked"],
+    rows: Sequence[Example],
+) -> list[dict[str, Any]]:
+    """The candidates, best first. They are also written to the file that `--pvps` reads."""
+    candidates, portable = [], []
+    for entry in ranking:
+        pvp = pvps[entry.candidate]
+        plain = as_template(pvp, rows)
+        facts = {"loss": entry.loss, "ranked_by": entry.ranked_by, "rows": entry.rows}
+        candidates.append(
+            {**pvp_to_dict(plain or pvp), **facts, "source": sources[entry.candidate]}
+        )
+        if plain:
+            portable.append(candidates[-1])
+        else:
+            warn(f"{pvp!r} is not a template, so {PVPS_FILE} leaves it out.")
+    files.write_text(job.pvps_path, dump_yaml({"pvps": portable}))
+    return candidates
+
+
+@dataclass(frozen=True)
+class Searching:
+    setup: Setup
+    model: "LanguageModel"
+    contestants: Sequence[PVP]
+    """The PVPs that compete with what is found. None, if the labels have no words at all."""
+    has_words: bool
+    """Whether the user or the task gave words, as opposed to their coming from labels' names."""
+    dev: bool
+
+    @classmethod
+    def prepare(
+        cls, data: Data | None, prompts: PromptsLike, model: Model, run: Run
+    ) -> "Searching":
+        prompts, dev = Prompts.of(prompts), run.amounts.published
+        setup, given = read_inputs(data, prompts, dev_labels=dev)
+        task = setup.task
+        worded = bool(prompts.verbalizers() or task.pvps or any(map(has_words, given)))
+        nameless = not worded and words_from_names(task.labels) is None
+        if nameless:
+            # Only the template is read, so any distinct words will hold the place.
+            prompts = replace(prompts, label_words={name: escape(name) for name in task.labels})
+        setup = with_prompts(setup, prompts, given)
+        setup.require_labels(run.seeds[0], dev=dev)
+
+        from promptkit.models.language_model import LanguageModel
+        from promptkit.models.scoring import Prompted
+
+        scorer, contestants = LanguageModel(model), [] if nameless else setup.pvps
+        for pvp in contestants:
+            Prompted(scorer, pvp).check(setup.rows)
+        return cls(setup, scorer, contestants, worded, dev)
+
+    def ranker(self, job: Job) -> "Ranker":
+        from promptkit.search.ranking import Ranker
+
+        if not job.trials.started:
+            self.model.require_head()
+        draw = self.setup.draw(job.seed, dev=self.dev)
+        return Ranker(self.model, self.setup.task, draw.labelled, job.trials, job.seed, draw.dev)
+
+    def result(
+        self,
+        job: Job,
+        ranker: "Ranker",
+        pvps: Sequence[PVP],
+        sources: Sequence[str],
+        ranking: Sequence["Ranked"],
+    ) -> Result:
+        """The test metrics are those of the winner on the frozen model."""
+        from promptkit.models.scoring import Prompted
+        from promptkit.training.predictor import save_predictor
+        from promptkit.training.prompting import PromptPredictor
+
+        candidates = listing(job, pvps, sources, ranking, ranker.rows)
+        prompted = Prompted(self.model, pvps[ranking[0].candidate])
+        winner = PromptPredictor(ranker.task, prompted, ranker.rows)
+        used = len(ranker.rows) + (len(ranker.dev) if ranking[0].ranked_by == "dev set" else 0)
+        save_predictor(winner, job.model_folder, labels_used=used)
+        return Result(
+            used,
+            chosen=candidates[0],
+            candidates=candidates,
+            details={"pvps_file": str(job.pvps_path)},
+            **self.setup.tested(job.trials, self.setup.draw(job.seed).test, winner.log_probs),
+        )
