@@ -21,6 +21,8 @@ _HOMES = {
     "TemplateSearch": "workflows.search_templates",
     "LabelSearch": "workflows.search_labels",
     "Selection": "workflows.select",
+    "Pet": "training.pet.options",
+    "Curves": "workflows.advantage",
     "Probing": "workflows.ccs",
     "tasks": "workflows.inspection",
     "preview": "workflows.inspection",
@@ -33,6 +35,8 @@ _HOMES = {
     "select": "workflows.select",
     "fit": "workflows.fit",
     "fit_data": "workflows.fit",
+    "pet": "workflows.pet",
+    "advantage": "workflows.advantage",
     "ccs": "workflows.ccs",
 }
 __all__ = list(_HOMES)

@@ -1,13 +1,17 @@
 """Warnings and progress bars: how library code speaks without printing."""
 
+import re
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_TALLY = re.compile(r"(\d+) of (\d+) (rows .*)")
 
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 _from_command: ContextVar[bool] = ContextVar("from_command", default=False)
@@ -34,6 +38,20 @@ def collect_warnings() -> Iterator[list[str]]:
         yield collected
     finally:
         _collected.reset(token)
+
+
+def warn_over_parts(parts: Iterable[tuple[int, list[str]]]) -> None:
+    """Give as one the warnings of several (row count, warnings) parts of a file."""
+    counts, total = Counter[str](), 0
+    for rows, sentences in parts:
+        total += rows
+        for sentence in sentences:
+            if tally := _TALLY.fullmatch(sentence):
+                counts[tally[3]] += int(tally[1])
+            else:
+                warn(sentence)
+    for what, count in counts.items():
+        warn(f"{min(count, total)} of {total} {what}")
 
 
 def warnings_so_far() -> list[str]:

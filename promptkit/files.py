@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
+
 from promptkit.errors import InputError
 
 
@@ -21,13 +23,16 @@ def remove(path: Path) -> None:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or folder, and move it to `path` once it is whole."""
     scratch = path.with_name(f".{path.name}.partial")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    remove(scratch)
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        remove(scratch)
         yield scratch
         if path.is_dir():
             remove(path)
         scratch.replace(path)
+    except (OSError, SafetensorError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise OSError(f"Cannot write {path}: {cause}. Finished work is kept.") from error
     finally:
         remove(scratch)
 

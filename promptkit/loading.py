@@ -1,9 +1,13 @@
 """Opening a saved classifier or probe, whichever it is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from promptkit.probing.probe import Probe
+from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.training import classifier
 from promptkit.training.blend import FrozenBlend
@@ -29,3 +33,9 @@ def load(run: str | Path, pvp: PVP | Sequence[PVP] | None = None) -> TextClassif
     if saved.manifest.get("kind") == "prompt":
         return classifier.PromptClassifier.from_saved(saved)
     return TextClassifier().adopt(load_predictor(saved, LOADERS), saved)
+
+
+def scorer(folder: Path, pvps: Sequence[PVP] = ()) -> Callable[[Sequence[Example]], np.ndarray]:
+    """A saved model's `log_probs`. It is opened at the first call, if there is one."""
+    opened = cache(lambda: load_predictor(find_saved(folder, pvps), LOADERS))
+    return lambda rows: opened().log_probs(rows)

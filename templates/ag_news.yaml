@@ -6,6 +6,7 @@ field_aliases: {text: [title, description]}
 labels: [World, Sports, Business, Sci/Tech]
 metrics: [accuracy]
 # The original files.
+format: zhang
 headerless:
   columns: [label, title, description]
   labels: {"1": World, "2": Sports, "3": Business, "4": Sci/Tech}

@@ -4,7 +4,8 @@ data: hf:aps/super_glue:multirc
 test_split: validation
 fields: [paragraph, question, answer]
 labels: ["false", "true"]
-metrics: [f1, accuracy]
+format: multirc
+metrics: [f1, exact_match, accuracy]
 label_words: {"false": "No", "true": "Yes"}
 pvps:
   - name: pet-0

@@ -4,6 +4,7 @@ data: hf:aps/super_glue:wic
 test_split: validation
 fields: [word, sentence1, sentence2]
 labels: ["false", "true"]
+label_aliases: {F: "false", T: "true"}
 metrics: [accuracy]
 label_words: {"false": "No", "true": "Yes"}
 pvps:

@@ -5,6 +5,7 @@ fields: [text]
 labels: ["1 star", "2 stars", "3 stars", "4 stars", "5 stars"]
 metrics: [accuracy]
 # The original files.
+format: zhang
 headerless:
   columns: [label, text]
   labels: {"1": "1 star", "2": "2 stars", "3": "3 stars", "4": "4 stars", "5": "5 stars"}

@@ -15,7 +15,7 @@ from tests.conftest import read_csv, write_csv
 
 WORDS = ["--label-words", "negative=terrible,positive=great"]
 FAST = ["--updates", 4, "--learning-rate", 0.01]
-NO_LOCAL_ROWS = {"cr", "subj", "snli", "dbpedia_14", "amazon_polarity", "demo"}
+NO_LOCAL_ROWS = {"cr", "subj", "snli", "dbpedia_14", "amazon_polarity", "yelp_polarity", "demo"}
 
 
 def choosing(tiny):
@@ -31,6 +31,8 @@ def choosing(tiny):
         "demos": ["train", *model, *FAST, "--demos", "--embedder", tiny("bert"), *quick],
         "paper": ["train", *model, *FAST, "--batch-size", 4, "--effort", "paper"],
         "fit": ["fit", *model, "--embedder", tiny("bert")],
+        "pet": ["pet", *model, *FAST, "--generations", 2, "--student-updates", 4, *quick],
+        "petal": ["search-labels", *model, "--method", "petal", *quick],
         "ccs": ["ccs", *model, "--pairs", 16, *quick],
         "ccs-k0": ["ccs", *model, "--pairs", 16, *quick, "--k", 0],
     }
@@ -47,6 +49,8 @@ def choosing(tiny):
         "demos",
         "paper",
         "fit",
+        "pet",
+        "petal",
         "ccs",
         "ccs-k0",
     ],
@@ -65,7 +69,9 @@ def test_shuffling_the_test_labels_changes_no_choice_and_no_prediction(cli, tiny
     assert first == second and first_run != second_run
 
 
-@pytest.mark.parametrize("name", ["train", "search-templates", "search-labels", "fit", "ccs"])
+@pytest.mark.parametrize(
+    "name", ["train", "search-templates", "search-labels", "fit", "pet", "ccs"]
+)
 def test_a_finished_run_is_found_again_and_loads_no_weights(cli, tiny, name, monkeypatch):
     first = cli(*choosing(tiny)[name])
     saved = cli("evaluate", first["run"], "--data", promptkit.Task.load("demo").data)
@@ -85,7 +91,8 @@ def test_every_task_runs_with_every_pvp(cli, tiny, task, request):
         ]
         data = write_csv("rows.csv", rows)
     else:
-        data = request.getfixturevalue("shared") / task
+        folder = "fewglue/ReCoRD/train.jsonl" if task == "record" else task
+        data = request.getfixturevalue("shared") / folder
     inputs = ["--task", task, "--data", data, "--model", tiny()]
     shown = cli("preview", *inputs, "--rows", 1)["details"]["pvps"]
     assert len(shown) >= 2 and all(pvp["rows"][0]["tokens"].count("<mask>") == 1 for pvp in shown)

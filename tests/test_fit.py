@@ -4,6 +4,7 @@ import torch
 
 import promptkit
 from promptkit import InputError
+from promptkit.models.embedder import Embedder
 from promptkit.selection.estimate import estimate
 from promptkit.selection.stacking import stack
 from promptkit.training.contrastive import pair_loss
@@ -94,3 +95,11 @@ def test_a_hundred_classes(cli, tiny):
 def test_a_class_with_one_row_is_named(tiny):
     with pytest.raises(InputError, match="postive has fewer"):
         quick(tiny, list("abcde"), ["good", "good", "bad", "bad", "postive"])
+
+
+@pytest.mark.parametrize("kind", ["bert", "mpnet"])
+def test_packed_embeddings_equal_the_librarys(tiny, kind):
+    embedder, texts = Embedder(tiny(kind)), ["Fine.", "The soup was cold. " * 9, "A funny film."]
+    plain = embedder.embed(texts)
+    packed = torch.nn.functional.normalize(embedder.differentiable(texts))
+    np.testing.assert_allclose(packed.detach(), plain, atol=1e-5)

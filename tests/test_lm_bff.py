@@ -17,7 +17,8 @@ from promptkit.prompts import lm_bff
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import as_text
 from promptkit.training.demonstrations import Demonstrations
-from promptkit.training.prompting import PromptPredictor, label_loss
+from promptkit.training.losses import label_loss
+from promptkit.training.prompting import PromptPredictor
 from promptkit.workflows.setup import prepare
 from tests.conftest import read_csv
 from tests.test_commands import FAST

@@ -11,7 +11,7 @@ from promptkit.cli.running import respond
 from promptkit.models.options import DEFAULT_RETRIEVER
 from promptkit.runs.options import DEFAULT_SEED
 from promptkit.runs.results import Result
-from promptkit.training.options import BATCH_SIZE, METHODS, Training
+from promptkit.training.options import METHODS, Training
 
 
 @click.command("zero-shot")
@@ -43,10 +43,7 @@ def zero_shot(**given: Any) -> None:
 @flags.prompts
 @flags.model()
 @click.option("--method", type=click.Choice(METHODS), default=Training.method, show_default=True)
-@click.option("--updates", type=int, help="Optimiser steps.  [default: by --effort]")
-@click.option("--learning-rate", type=float, help="[default: by --effort]")
-@click.option("--batch-size", type=int, help=f"[default: {BATCH_SIZE}]")
-@click.option("--train-embeddings", is_flag=True, help="Also tune the embeddings and LM head.")
+@flags.training
 @click.option("--demos", is_flag=True, help="Add a similar labelled row of each class to each row.")
 @click.option("--demo-draws", type=int, help="Draws to average.  [default: by --effort]")
 @click.option("--embedder", metavar="NAME|FOLDER", help=f"[default: {DEFAULT_RETRIEVER}]")

@@ -9,6 +9,7 @@ import click
 from promptkit.errors import InputError
 from promptkit.models.options import DEFAULT_MODEL, DTYPES, Model
 from promptkit.runs.options import DEFAULT_SEED, EFFORTS, Run
+from promptkit.training.options import BATCH_SIZE, LORA_RANK, PRECISIONS
 
 T = TypeVar("T")
 Decorator = Callable[[Any], Any]
@@ -25,6 +26,12 @@ def group(*decorators: Decorator) -> Decorator:
 
 def _names(context: Any, parameter: Any, given: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(name.strip() for value in given for name in value.split(",") if name.strip())
+
+
+def _count_or_all(context: Any, parameter: Any, given: str | None) -> int | str | None:
+    if given is None or given.lower() == "all":
+        return given and "all"
+    return click.INT.convert(given, parameter, context)
 
 
 def numbers(kind: type) -> Callable[[Any, Any, str | None], Any]:
@@ -58,7 +65,13 @@ data = group(
     task,
     reading,
     option("--test", metavar="FILE", help="Test rows, in a file of their own."),
-    option("--k", type=int, help="Labelled rows a class.  [default: 16 if built in, else all]"),
+    option(
+        "--k",
+        metavar="N|all",
+        callback=_count_or_all,
+        help="Labelled rows a class.  [default: 16 if built in, else all]",
+    ),
+    option("--total", type=int, metavar="N", help="Labelled rows in all, in place of --k."),
     scoring,
     option("--shuffle-choices", is_flag=True, help="Reorder each row's own candidates."),
 )
@@ -70,13 +83,34 @@ prompts = group(
     option("--template", help="Such as '{text} It was {mask}.'"),
     option("--label-words", help="Such as 'negative=terrible|bad,positive=great'."),
     pvps,
-    option("--pattern", metavar="NAME|N", help="Use only this PVP."),
+    option("--pattern", metavar="NAME|N", help="Use only this PVP, or these: pet-0,pet-2."),
     option("--top", type=int, metavar="N", help="Use the first N PVPs."),
     option(
         "--multi-token",
-        metavar="mean|sum|first",
-        help="How a word's tokens add up.  [default: mean]",
+        metavar="RULE",
+        help="mean, sum, first, max-first or left-to-right.  [default: the PVP's, or mean]",
     ),
+)
+training = group(
+    option("--updates", type=int, help="Optimiser steps.  [default: by --effort]"),
+    option("--learning-rate", type=float, help="[default: by --effort]"),
+    option(
+        "--batch-size",
+        type=int,
+        help=f"Rows an update, over all passes and processes.  [default: {BATCH_SIZE}]",
+    ),
+    option("--accumulation", type=int, metavar="N", help="Split each update into N passes."),
+    option("--gradient-checkpointing", is_flag=True, help="Save memory by recomputing."),
+    option(
+        "--lora",
+        type=int,
+        is_flag=False,
+        flag_value=LORA_RANK,
+        metavar="[RANK]",
+        help=f"Train adapters, of rank {LORA_RANK} unless given.",
+    ),
+    option("--precision", type=click.Choice(PRECISIONS), help="[default: bfloat16 on a GPU]"),
+    option("--train-embeddings", is_flag=True, help="Also tune the embeddings and LM head."),
 )
 criterion = option("--criterion", metavar="cv|mdl|loo|conservative", help="[default: cv]")
 output = option("--output", metavar="FILE", help="Write the rows with their predictions.")

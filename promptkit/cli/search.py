@@ -40,13 +40,16 @@ def search_templates(**given: Any) -> None:
 
 @click.command("search-labels")
 @flags.data
+@flags.unlabeled
 @flags.prompts
 @flags.model()
-@click.option("--method", metavar="lm-bff|autoprompt", help="[default: lm-bff]")
+@click.option("--method", metavar="lm-bff|autoprompt|petal", help="[default: lm-bff]")
 @click.option("--keep", type=int, help="Mappings to keep.  [default: 100]")
 @click.option(
     "--neighbours", type=int, metavar="N", help="Only the N words nearest each given one."
 )
+@click.option("--words", type=int, metavar="N", help="PETAL's words a label.  [default: 10]")
+@click.option("--joint", is_flag=True, help="PETAL finds one set of words for all the templates.")
 @finalists
 @flags.criterion
 @flags.run

@@ -49,7 +49,7 @@ def guess_label_column(
     else:
         found = [column for column in others if _holds(table, column, labels, column in named)]
         # A column called "class" that holds other things is a mistake to report, not to skip.
-        found = found or named
+        found = [column for column in found if column in named] or found or named
     if len(found) > 1:
         raise InputError(
             f"In {table.source}, the label could be in {' or '.join(found)}. "

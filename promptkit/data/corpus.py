@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
-from promptkit.data import splits
+from promptkit.data import originals, splits
+from promptkit.data.columns import guess_label_column
 from promptkit.data.examples import infer_task, read_examples
 from promptkit.data.sources import read_source
 from promptkit.data.tables import Layout, Table, read_table
@@ -24,7 +26,7 @@ class Data:
     source: str | Path | None = None
     """A file, a folder of splits, or `hf:NAME[:CONFIG]`."""
     task: str | Path | Task | None = None
-    k: int | None = None
+    k: int | Literal["all"] | None = None
     test: str | Path | None = None
     unlabeled: str | Path | None = None
     max_test: int | None = None
@@ -36,9 +38,13 @@ class Data:
     """Reported beside the task's own: built-in names or `evaluate` modules."""
     shuffle_choices: bool = False
     """Reorder each row's own candidates, so that the right one has no fixed place."""
+    total: int | None = None
+    """Labelled rows in all, in place of `k`."""
 
     def __post_init__(self) -> None:
-        require_at_least(0, k=self.k)
+        require_at_least(0, k=None if self.k == "all" else self.k, total=self.total)
+        if self.k is not None and self.total is not None:
+            raise InputError("Give --k or --total, not both.")
         require_at_least(1, max_test=self.max_test)
         for name in ("text_columns", "metrics"):
             value = getattr(self, name)
@@ -93,28 +99,35 @@ class Corpus:
     @property
     def k(self) -> int | None:
         """Labelled rows a class; None for all of them."""
+        if self.options.k == "all" or self.options.total is not None:
+            return None
         return BUILTIN_K if self.options.k is None and self.options.is_builtin else self.options.k
 
     def draw(self, seed: int, *, dev: bool = False) -> Draw:
         train = self.rows("train")
-        drawn = splits.k_shot(train, self.k, seed)
-        labelled = [train[index] for index in drawn]
-        if self.k:
-            self._check_counts(labelled, self.k)
+        drawn = self._drawn(train, seed)
+        labelled = originals.for_training([train[index] for index in drawn], self.task)
+        self._check_counts(labelled)
         taken = set(drawn)
         extra = [row for row in self.rows("dev") if row.label is not None] if dev else []
-        if dev and not extra and self.k:
-            further = [
-                index for index in splits.k_shot(train, 2 * self.k, seed) if index not in taken
-            ]
+        if dev and not extra:
+            further = [index for index in self._drawn(train, seed, 2) if index not in taken]
             extra, taken = [train[index] for index in further], taken.union(further)
         rest = self.rows("unlabeled") or [r for i, r in enumerate(train) if i not in taken]
         hidden = splits.shuffled(rest, seed, "unlabelled")
         test = splits.sample(self.rows("test"), self.options.max_test, seed, "test")
         return Draw(labelled, [row.unlabelled() for row in hidden], test, hidden, extra)
 
-    def _check_counts(self, drawn: Sequence[Example], k: int) -> None:
-        counts = Counter(row.label for row in drawn)
+    def _drawn(self, train: Sequence[Example], seed: int, times: int = 1) -> list[int]:
+        total = self.options.total if self.task.classes or self.k is None else self.k
+        if total is not None:
+            return splits.in_total(train, times * total, seed, self.task.classes)
+        return splits.k_shot(train, self.k and times * self.k, seed)
+
+    def _check_counts(self, drawn: Sequence[Example]) -> None:
+        if len(drawn) < (total := self.options.total or 0):
+            raise InputError(f"--total is {total}, but {len(drawn)} training rows have a label.")
+        counts, k = Counter(row.label for row in drawn), self.k or 0
         short = [f"{name} has {counts[name]}" for name in self.task.classes if counts[name] < k]
         if short and self.options.k is not None:
             raise InputError(
@@ -122,7 +135,10 @@ class Corpus:
                 "Lower --k or label more rows."
             )
         if short and drawn:
-            warn(f"Some classes have fewer than {k} labelled rows: {listed(short)}.")
+            warn(
+                f"Some classes have fewer than {k} labelled rows: {listed(short)}. "
+                "--k all uses every row."
+            )
 
 
 def load_corpus(
@@ -146,10 +162,14 @@ def load_corpus(
     if "file" in tables:
         tables = {"train" if data.test else lone_file: tables["file"]}
     if "dev" in tables and not dev_labels:
-        tables.setdefault("test", tables.pop("dev"))
+        # The official test files of GLUE and SuperGLUE have no labels.
+        dev = tables.pop("dev")
+        if "test" not in tables or (task and not _has_labels(tables["test"], task, data)):
+            tables["test"] = dev
     for split, path in (("test", data.test), ("unlabeled", data.unlabeled)):
         if path is not None:
             tables[split] = read_table(Path(path), layout)
+    tables = {split: originals.reshape(table, task) for split, table in tables.items()}
     label_column, text_columns = data.label_column, data.text_columns
     if task is None:
         first = next(iter(tables.values()))
@@ -165,3 +185,10 @@ def load_corpus(
     if not any(map(corpus.rows, tables)):
         raise InputError(f"Every row's {listed(task.fields)} is blank.")
     return replace(corpus, task=replace(task, label_column=label_column or task.label_column))
+
+
+def _has_labels(table: Table, task: Task, data: Data) -> bool:
+    table = originals.reshape(table, task)
+    column = table.find(data.label_column or task.label_column)
+    column = column or guess_label_column(table, task.fields, task.label_set)
+    return column is not None and any(table.values(column))

@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from promptkit.data import superglue
 from promptkit.data.targets import expected_values, label_ids
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 
-Metric = Callable[[np.ndarray, np.ndarray], dict[str, Any]]
+Metric = Callable[[np.ndarray, np.ndarray, Sequence[Example]], dict[str, Any]]
+"""Of the gold labels, the predicted ones and the rows."""
 
 _CLASSIFICATION: dict[str, tuple[str, dict[str, Any]]] = {
     "accuracy": ("accuracy_score", {}),
@@ -39,11 +41,12 @@ class Scores:
 def load_metrics(task: Task, extra: Sequence[str] = ()) -> list[Metric]:
     """Called before any model loads, so that a wrong name costs no time."""
     names = dict.fromkeys([*([] if task.range else ["accuracy"]), *task.metrics, *extra])
-    if "f1" in names and len(task.labels) > 2:
+    own = superglue.metrics(task)
+    if "f1" in names and "f1" not in own and len(task.labels) > 2:
         raise InputError("f1 is for two classes. Use macro_f1.")
     if task.range and (wrong := [name for name in names if name in _CLASSIFICATION]):
         raise InputError(f"{listed(wrong)} cannot score a regression. Use pearson or spearman.")
-    return [_metric(name) for name in names]
+    return [own.get(name) or _metric(name) for name in names]
 
 
 def measure(
@@ -61,7 +64,8 @@ def measure(
     else:
         gold = label_ids([rows[index] for index in kept], task)
         predicted = log_probs[kept].argmax(axis=1)
-    values = {name: value for metric in metrics for name, value in metric(gold, predicted).items()}
+    scored = [rows[index] for index in kept]
+    values = {k: v for metric in metrics for k, v in metric(gold, predicted, scored).items()}
     defined = {n: float(v) for n, v in values.items() if isinstance(v, Real) and math.isfinite(v)}
     if undefined := values.keys() - defined.keys():
         warn(f"These metrics gave no number on the test rows: {listed(sorted(undefined))}.")
@@ -73,7 +77,7 @@ def _metric(name: str) -> Metric:
     if name not in _CLASSIFICATION and name not in _CORRELATION:
         return _evaluate_module(name)
 
-    def compute(gold: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
+    def compute(gold: np.ndarray, predicted: np.ndarray, rows: Any) -> dict[str, Any]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # `measure` reports a metric that is undefined.
             if name in _CLASSIFICATION:
@@ -98,7 +102,7 @@ def _evaluate_module(name: str) -> Metric:
             f"and `evaluate` could not load it: {str(error).splitlines()[0]}"
         ) from error
 
-    def compute(gold: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
+    def compute(gold: np.ndarray, predicted: np.ndarray, rows: Any) -> dict[str, Any]:
         try:
             return module.compute(references=gold.tolist(), predictions=predicted.tolist())
         except (ValueError, TypeError) as error:

@@ -36,6 +36,22 @@ def k_shot(rows: Sequence[Example], k: int | None, seed: int) -> list[int]:
     return drawn
 
 
+def in_total(rows: Sequence[Example], total: int, seed: int, labels: Sequence[str]) -> list[int]:
+    """Indices of `total` rows, shared evenly among `labels`, with any remainder to the earlier.
+
+    A class that runs out leaves its share to the others. With no labels named, rows are just drawn.
+    """
+    drawn, seen, turn = k_shot(rows, None, seed), Counter[str](), {}
+    if not labels:
+        return drawn[:total]
+    for index in drawn:
+        label = rows[index].label or ""
+        turn[index] = (seen[label], labels.index(label))
+        seen[label] += 1
+    chosen = set(sorted(drawn, key=turn.__getitem__)[:total])
+    return [index for index in drawn if index in chosen]
+
+
 def spread(labels: Sequence[object]) -> list[int]:
     """An order in which every stretch holds the labels in about their overall shares."""
     totals = Counter(labels)

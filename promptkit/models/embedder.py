@@ -10,8 +10,11 @@ import safetensors.torch
 import torch
 from accelerate import PartialState
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from promptkit.models import checkpoint
+from promptkit.models.encoding import Tokens
+from promptkit.models.forward import Runner
 from promptkit.models.literal import encodable
 
 
@@ -42,16 +45,25 @@ class Embedder:
         )
 
     def differentiable(self, texts: Sequence[str]) -> Tensor:
-        """Short and long texts go in separate halves, which saves most of the padding."""
-        order = sorted(range(len(texts)), key=lambda n: len(texts[n]))
-        parts = []
-        for half in filter(None, (order[: len(order) // 2], order[len(order) // 2 :])):
-            features = self.network.preprocess([encodable(texts[n]) for n in half])
-            placed = {
-                k: v.to(self.body.device) if torch.is_tensor(v) else v for k, v in features.items()
-            }
-            parts.append(self.network(placed)["sentence_embedding"])
-        return torch.cat(parts)[np.argsort(order)]
+        """The body runs packed, and the library's own modules then pool its states."""
+        features = self.network.preprocess([encodable(text) for text in texts])
+        real = features["attention_mask"].bool()
+        sequences = [
+            Tokens(tuple(i[own].tolist()))
+            for i, own in zip(features["input_ids"], real, strict=True)
+        ]
+        found = {}
+        for batch in Runner(self.body, self.network.tokenizer.pad_token_id, False).states(
+            sequences
+        ):
+            found.update({n: batch.layers[-1][places] for n, places in batch.places.items()})
+        states = pad_sequence([found[n] for n in range(len(texts))], batch_first=True)
+        lengths = real.sum(dim=1, keepdim=True)
+        mask = (torch.arange(states.shape[1]) < lengths).long().to(states.device)
+        pooled = {"token_embeddings": states, "attention_mask": mask}
+        for module in list(self.network)[1:]:
+            pooled = module(pooled)
+        return pooled["sentence_embedding"]
 
     def save_weights(self, path: Path) -> None:
         # Not the library's own folder, whose modules.json names classes to import.

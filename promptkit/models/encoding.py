@@ -10,6 +10,9 @@ from promptkit.models.frames import Frame, Ids
 from promptkit.models.literal import LiteralTokenizer
 from promptkit.prompts.parts import BREAK, SLOT, Marker, Part, Text, as_question
 
+_Owned = list[tuple[int, int | None]]
+"""Each token with the field that it ends in, if any."""
+
 
 @dataclass(frozen=True)
 class Tokens:
@@ -30,6 +33,12 @@ class Cloze:
     shortened: bool = False
     context: str = ""
     """The character before the slot, which decides how a word is tokenized there."""
+    text: Ids = ()
+    """The places in `before + after` that hold the row's own text."""
+
+    def text_places(self, word: Ids) -> list[int]:
+        """The same places once `word` is in the slot."""
+        return [place + len(word) * (place >= len(self.before)) for place in self.text]
 
     def filled(self, word: Ids) -> Tokens:
         second = self.second_segment
@@ -66,17 +75,20 @@ class Encoder:
         kept = self._shorten(tokens, self.max_length - fixed - reserve)
 
         ids, slot, second = list(frame.start), None, None
-        for run, run_ids in zip(runs, kept, strict=True):
+        text: list[int] = []
+        for run, run_tokens in zip(runs, kept, strict=True):
             if run.opener is SLOT:
                 slot = len(ids)
             elif run.opener is BREAK:
                 ids += frame.between or ()
                 second = len(ids) if second is None and frame.typed else second
-            ids += run_ids
+            text += [len(ids) + n for n, (_, owner) in enumerate(run_tokens) if owner is not None]
+            ids += [token for token, _ in run_tokens]
         ids += frame.end
         slot = len(ids) if slot is None else slot
         shortened = sum(map(len, kept)) < sum(map(len, tokens))
-        return Cloze(tuple(ids[:slot]), tuple(ids[slot:]), word_ids, second, shortened, context)
+        before, after = tuple(ids[:slot]), tuple(ids[slot:])
+        return Cloze(before, after, word_ids, second, shortened, context, tuple(text))
 
     def _word(self, word: str, context: str) -> Ids:
         """`word` as it is tokenized after the character `context`."""
@@ -102,8 +114,7 @@ class Encoder:
                 runs.append(_Run(part))
         return runs
 
-    def _tokens(self, run: _Run) -> list[tuple[int, int | None]]:
-        """Each token with the field that it ends in, if any."""
+    def _tokens(self, run: _Run) -> _Owned:
         # A trailing space belongs to the label word, or to nothing.
         text = run.text.rstrip(" ")
         pieces = self.literal.following(text) if run.opener is SLOT else self.literal.opening(text)
@@ -112,7 +123,7 @@ class Encoder:
             for token, end in zip(pieces.ids, pieces.ends, strict=True)
         ]
 
-    def _shorten(self, runs: list[list[tuple[int, int | None]]], room: int) -> list[list[int]]:
+    def _shorten(self, runs: list[_Owned], room: int) -> list[_Owned]:
         sizes = Counter(owner for run in runs for _, owner in run)
         room -= sizes.pop(None, 0)
         if room < min(len(sizes), sizes.total()):
@@ -126,11 +137,11 @@ class Encoder:
         for done, (owner, size) in enumerate(sorted(sizes.items(), key=lambda item: item[1])):
             allowed[owner] = min(size, room // (len(sizes) - done))
             room -= allowed[owner]
-        kept: list[list[int]] = [[] for _ in runs]
-        for run, ids in zip(runs, kept, strict=True):
+        kept: list[_Owned] = [[] for _ in runs]
+        for run, own in zip(runs, kept, strict=True):
             for token, owner in run:
                 if owner is None or allowed[owner] > 0:
-                    ids.append(token)
+                    own.append((token, owner))
                 if owner is not None:
                     allowed[owner] -= 1
         return kept

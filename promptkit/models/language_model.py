@@ -112,8 +112,17 @@ class LanguageModel:
         sentinel = (self.sentinel(0) or 0,) if self.fills_spans else ()
         return queries.seq2seq(cloze, word, self.config.decoder_start_token_id, sentinel)
 
+    def require_masked(self, purpose: str) -> None:
+        if self.kind != "masked" or self.config.is_encoder_decoder:
+            raise InputError(
+                f"{purpose} needs a masked encoder such as roberta-base, not {self.name}."
+            )
+
     def word_scores(self, clozes: Sequence[Cloze], rule: str = "mean") -> Tensor:
-        """(rows, words) log-probabilities. Gradients flow unless the caller turns them off."""
+        """(rows, words) log-probabilities, each word read in one pass.
+
+        Gradients flow unless the caller turns them off.
+        """
         self.require_head()
         picks = queries.word_picks(clozes, self.reading, rule)
         groups = list(picks.values())

@@ -1,5 +1,6 @@
 """A PVP on a model: rows to clozes, and clozes to label scores."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -9,11 +10,12 @@ from torch import Tensor
 
 from promptkit.errors import InputError
 from promptkit.feedback import progress, warn
+from promptkit.models import infilling
 from promptkit.models.encoding import Cloze, Encoder
 from promptkit.models.language_model import ABSENT, LanguageModel
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import Part
-from promptkit.prompts.pvp import PVP
+from promptkit.prompts.pvp import PVP, STEPWISE_RULES
 from promptkit.prompts.template import field_names
 
 CHUNK = 256
@@ -21,6 +23,9 @@ CHUNK = 256
 
 Context = Callable[[Example, list[Part]], list[Part]]
 """Adds demonstrations to a row's parts."""
+
+SPARE_MASKS = 3
+"""The most that a `generate` PVP adds in training, so that the count gives no answer away."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +41,13 @@ class Prompted:
             return None
         words = [word for words in self.pvp.words(row).values() for word in words]
         encoder = encoder or self.model.asking_encoder
-        return encoder.cloze(context(row, parts) if context else parts, words)
+        reserve = SPARE_MASKS if self.pvp.generated_label else 0
+        return encoder.cloze(context(row, parts) if context else parts, words, reserve)
 
     def check(self, rows: Sequence[Example]) -> None:
         """Refuse label words that this tokenizer cannot tell apart. No weights are loaded."""
+        if self.pvp.generated_label:
+            self.model.require_masked("A PVP that generates its answer")
         clozes = (self.cloze(row, encoder=self.model.encoder) for row in rows)
         cloze = next(filter(None, clozes), None)
         named = [(label, word) for label, words in self.pvp.label_words.items() for word in words]
@@ -61,7 +69,39 @@ class Prompted:
 
     def label_scores(self, clozes: Sequence[Cloze]) -> Tensor:
         """(rows, labels), unnormalised and differentiable."""
-        return self.verbalize(self.model.word_scores(clozes, self.pvp.multi_token))
+        if self.pvp.generated_label:
+            return self._agreement(clozes)
+        return self.verbalize(self.word_scores(clozes))
+
+    def word_scores(self, clozes: Sequence[Cloze]) -> Tensor:
+        rule = self.pvp.multi_token
+        if rule not in STEPWISE_RULES:
+            return self.model.word_scores(clozes, rule)
+        if self.model.kind != "masked":
+            # These models write a token at a time anyway.
+            return self.model.word_scores(clozes, "sum")
+        return infilling.stepwise_scores(self.model, clozes, surest_first=rule == "max-first")
+
+    def _agreement(self, clozes: Sequence[Cloze]) -> Tensor:
+        """1 for the generated label if the model writes that label's word, else for the other."""
+        column, tokenizer = (
+            self.pvp.labels.index(self.pvp.generated_label or ""),
+            self.model.tokenizer,
+        )
+        written = infilling.write_freely(
+            self.model, clozes, [len(c.words[column]) + 1 for c in clozes]
+        )
+
+        def words(ids: Sequence[int]) -> set[str]:
+            text = tokenizer.decode(ids, skip_special_tokens=True).lower()
+            return set(re.findall(r"[^\W\d_]+", text))
+
+        pairs = [
+            (words(c.words[column]), words(ids)) for c, ids in zip(clozes, written, strict=True)
+        ]
+        # PET lets an empty answer match anything.
+        same = [bool(said) and (said <= given or given <= said) for given, said in pairs]
+        return torch.eye(2)[[column if agrees else 1 - column for agrees in same]]
 
     def verbalize(self, word_scores: Tensor) -> Tensor:
         words = self.pvp.label_words

@@ -1,14 +1,21 @@
 """Which PVPs a command should use."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from promptkit.errors import InputError, require_at_least, require_choice
+from promptkit.errors import InputError, listed, require_at_least, require_choice
 from promptkit.feedback import warn
 from promptkit.prompts.example import Example, MissingField
+from promptkit.prompts.pet import published_id
 from promptkit.prompts.pvp import MULTI_TOKEN_RULES, PVP, LabelWords
-from promptkit.prompts.sources import LINE_SUFFIXES, parse_template, parse_verbalizers, read_pvps
+from promptkit.prompts.sources import (
+    LINE_SUFFIXES,
+    parse_template,
+    parse_verbalizers,
+    read_pvps,
+    words_by_pattern,
+)
 from promptkit.prompts.stock import stock_pvps, words_from_names
 from promptkit.prompts.task import Task
 
@@ -22,7 +29,7 @@ class Prompts:
     pvps: str | Path | PVP | Sequence[PVP] | None = None
     """PVPs, or a YAML file, a search's run folder or `file.py:Class` that holds them."""
     pattern: str | int | None = None
-    """Use only the PVP with this name or number."""
+    """Use only the PVP with this name or number, or several with commas between."""
     top: int | None = None
     """Use the first so many."""
     multi_token: str | None = None
@@ -63,17 +70,8 @@ class Prompts:
 
     def resolve(self, given: Sequence[PVP], task: Task, rows: Sequence[Example]) -> list[PVP]:
         """PVPs that carry the task's labels and are known to render on `rows`."""
-        verbalizers = self.verbalizers()
-        pvps = list(given) or [pvp for pvp in task.pvps if _has_columns(pvp, rows[0])]
-        if not pvps:
-            pvps = stock_pvps(task.fields, verbalizers[0] if verbalizers else default_words(task))
-        if len(verbalizers) > 1 and not given and self.pattern is None:
-            pvps = pvps[:1]
-        if verbalizers:
-            chosen = pvps if self.pattern is None else self._selected(pvps)
-            pvps = [pvp.with_label_words(words) for pvp in chosen for words in verbalizers]
         resolved = []
-        for pvp in pvps if verbalizers and self.pattern is not None else self._selected(pvps):
+        for pvp in self._crossed(given, task, rows[0]):
             if not has_words(pvp):
                 pvp = pvp.with_label_words(default_words(task))
             pvp = task.label_set.bind(pvp)
@@ -82,6 +80,24 @@ class Prompts:
             resolved.append(pvp)
         return resolved
 
+    def _crossed(self, given: Sequence[PVP], task: Task, row: Example) -> list[PVP]:
+        """The chosen templates, each with each set of words that was given for it."""
+        verbalizers = self.verbalizers()
+        pvps = list(given) or [pvp for pvp in task.pvps if has_columns(pvp, row)]
+        if not pvps:
+            pvps = stock_pvps(task.fields, verbalizers[0] if verbalizers else default_words(task))
+        if isinstance(self.label_words, str) and (by_id := words_by_pattern(self.label_words)):
+            return self._selected(_with_own_words(pvps, by_id))
+        if self.pattern is not None:
+            pvps = self._selected(pvps)
+        elif not given:
+            # Most commands need scores for every label, so these are used only when asked for.
+            pvps = [pvp for pvp in pvps if not pvp.generated_label] or pvps
+            pvps = pvps[:1] if len(verbalizers) > 1 else pvps
+        if verbalizers:
+            pvps = [pvp.with_label_words(words) for pvp in pvps for words in verbalizers]
+        return pvps if self.pattern is not None else self._selected(pvps)
+
     def _selected(self, pvps: list[PVP]) -> list[PVP]:
         if self.pattern is None:
             if self.top is not None and self.top > len(pvps):
@@ -89,8 +105,10 @@ class Prompts:
             return pvps[: self.top]
         named = {str(number): pvp for number, pvp in enumerate(pvps)}
         named |= {pvp.name: pvp for pvp in reversed(pvps) if pvp.name}
-        require_choice("pattern", str(self.pattern), named)
-        return [named[str(self.pattern)]]
+        wanted = list(dict.fromkeys(name.strip() for name in str(self.pattern).split(",")))
+        for name in wanted:
+            require_choice("pattern", name, named)
+        return [named[name] for name in wanted]
 
 
 PromptsLike = Prompts | PVP | Sequence[PVP] | str | Path | None
@@ -114,7 +132,16 @@ def default_words(task: Task) -> LabelWords:
     return words
 
 
-def _has_columns(pvp: PVP, row: Example) -> bool:
+def _with_own_words(pvps: Sequence[PVP], by_id: Mapping[int, LabelWords]) -> list[PVP]:
+    """A pattern id is PET's where the PVPs are, else a subclass's, else a place in the list."""
+    known = {number: pvp for pvp in pvps if (number := published_id(pvp)) is not None}
+    known = known or {n if pvp.template else pvp.pattern_id: pvp for n, pvp in enumerate(pvps)}
+    if not known.keys() & by_id.keys():
+        raise InputError(f"The words are for patterns {listed(by_id)}, not {listed(known)}.")
+    return [pvp.with_label_words(by_id[number]) for number, pvp in known.items() if number in by_id]
+
+
+def has_columns(pvp: PVP, row: Example) -> bool:
     try:
         for name in [*pvp.fields, *pvp.when]:
             row.field(name)

@@ -11,7 +11,8 @@ from promptkit.prompts.parts import BREAK, SLOT, Marker, Part, Text, as_text, fi
 
 LabelWords = Mapping[Any, str | Sequence[str]]
 Segment = Sequence[str | Part]
-MULTI_TOKEN_RULES = ("mean", "sum", "first")
+STEPWISE_RULES = ("max-first", "left-to-right")
+MULTI_TOKEN_RULES = ("mean", "sum", "first", *STEPWISE_RULES, "generate")
 
 # After a subclass's previous part, these attach with no space, as they do in prose.
 _CLOSING = tuple(".,;:!?)] \n")
@@ -26,7 +27,8 @@ class PVP:
 
     Give a template and label words, or subclass as in PET with `get_parts` and `VERBALIZER`.
     `when` limits the PVP to rows whose columns hold the given values. `multi_token` is the rule
-    that turns the log-probabilities of a word's tokens into one score.
+    that turns the log-probabilities of a word's tokens into one score. Under a stepwise rule,
+    `hinge` says whether training compares words by the `sum` or the `mean` of those.
     """
 
     VERBALIZER: ClassVar[LabelWords] = {}
@@ -38,6 +40,7 @@ class PVP:
     name: str | None = None
     when: Mapping[str, str] = {}
     multi_token: str = "mean"
+    hinge: str = "sum"
     _words: Mapping[str, list[str]] | None = None
     _own_labels: Sequence[Any] = ()
 
@@ -50,12 +53,15 @@ class PVP:
         name: str | None = None,
         when: Mapping[str, str] | None = None,
         multi_token: str | None = None,
+        hinge: str | None = None,
     ) -> None:
         self.template = template or self.template
         self.pattern_id, self.name = pattern_id, name or self.name
         self.when = {column: cell_text(value) for column, value in (when or self.when).items()}
         self.multi_token = multi_token or self.multi_token
         require_choice("multi-token rule", self.multi_token, MULTI_TOKEN_RULES)
+        self.hinge = hinge or self.hinge
+        require_choice("hinge", self.hinge, ("sum", "mean"))
         if self.template is not None:
             syntax.check_pattern(self.template)
         elif type(self).get_parts is PVP.get_parts:
@@ -112,6 +118,25 @@ class PVP:
             return []
         sources = [self.template, *(word for own in (self._words or {}).values() for word in own)]
         return list(dict.fromkeys(name for text in sources for name in syntax.field_names(text)))
+
+    @property
+    def generated_label(self) -> str | None:
+        """Under the `generate` rule, the label whose word the model is asked to write."""
+        if self.multi_token != "generate":
+            return None
+        words = self.label_words
+        own = [label for label in words if syntax.field_names(words[label][0])]
+        if len(own) != 1 or sum(map(len, words.values())) != 2:
+            raise InputError(
+                "The rule `generate` needs two labels with a word each, one of which is a column, "
+                "as in true={noun},false=other."
+            )
+        return own[0]
+
+    @property
+    def has_row_words(self) -> bool:
+        """Whether each row brings its own candidates."""
+        return any(syntax.field_names(word) for own in self.label_words.values() for word in own)
 
     def ask(self, example: Example) -> list[Part] | None:
         """The cloze for this row, or None if the PVP skips it."""

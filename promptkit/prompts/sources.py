@@ -9,7 +9,7 @@ from typing import Any
 
 from promptkit.errors import InputError
 from promptkit.feedback import warn
-from promptkit.prompts import facts, lm_bff, yaml_files
+from promptkit.prompts import facts, lm_bff, pet, yaml_files
 from promptkit.prompts.pvp import PVP, LabelWords, SharedWord, checked_label_words
 from promptkit.prompts.storage import pvps_from_dict
 
@@ -47,6 +47,8 @@ def parse_verbalizers(text: str) -> list[LabelWords]:
     """An LM-BFF mapping, a file of them, or our own alternatives with `;` between."""
     if lm_bff.is_mapping(text):
         return [lm_bff.to_label_words(text)]
+    if by_pattern := words_by_pattern(text):
+        return list(by_pattern.values())
     if "=" not in text and text.lower().endswith(LINE_SUFFIXES):
         return [words for _, words in read_lines(Path(text)) if words]
     return [
@@ -54,16 +56,26 @@ def parse_verbalizers(text: str) -> list[LabelWords]:
     ]
 
 
-def read_lines(path: Path) -> list[tuple[PVP | None, LabelWords | None]]:
-    """A candidate a line, as LM-BFF's searches and LPAQA write them: a template, words or both."""
+def words_by_pattern(text: str) -> dict[int, LabelWords] | None:
+    """PET's label words, if `text` names a file of them."""
+    if "=" in text or not text.lower().endswith((".txt", ".json")):
+        return None
+    return pet.read_verbalizers(Path(text), _read_text(Path(text)))
+
+
+def _read_text(path: Path) -> str:
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_lines(path: Path) -> list[tuple[PVP | None, LabelWords | None]]:
+    """A candidate a line, as LM-BFF's searches and LPAQA write them: a template, words or both."""
     found = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(_read_text(path).splitlines(), 1):
         try:
             if line.strip():
                 is_json = path.suffix.lower() == ".jsonl"

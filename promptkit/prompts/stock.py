@@ -2,9 +2,28 @@
 
 from collections.abc import Sequence
 
+from promptkit.errors import InputError
 from promptkit.prompts.labels import as_number
 from promptkit.prompts.pvp import PVP, LabelWords, checked_label_words
 from promptkit.prompts.template import escape, field_names
+
+# The first three are Le Scao and Rush's, for a no, a yes and a neither.
+_NAMES = "Tom Sam Clara Anna Paul Mary David Laura Peter Emma James Sarah Kevin Alice Brian Julia"
+_NAME_FOR = {
+    **dict.fromkeys(("false", "contradiction", "not_entailment"), "Tom"),
+    **dict.fromkeys(("true", "entailment"), "Sam"),
+    "neutral": "Clara",
+}
+
+
+def null_words(labels: Sequence[str]) -> dict[str, str]:
+    """First names, which say nothing about any label."""
+    names = _NAMES.split()
+    if len(labels) > len(names):
+        raise InputError(f"The null verbalizer has names for {len(names)} labels at most.")
+    published = [_NAME_FOR.get(label.lower(), "") for label in labels]
+    fits = all(published) and len(set(published)) == len(labels)
+    return dict(zip(labels, published if fits else names, strict=False))
 
 
 def words_from_names(labels: Sequence[str]) -> dict[str, list[str]] | None:

@@ -18,6 +18,7 @@ _KEYS = (
     "name",
     "when",
     "multi_token",
+    "hinge",
     "loss",
     "ranked_by",
     "rows",
@@ -32,6 +33,7 @@ def pvp_to_dict(pvp: PVP) -> dict[str, Any]:
         "name": pvp.name,
         "when": dict(pvp.when),
         "multi_token": None if pvp.multi_token == "mean" else pvp.multi_token,
+        "hinge": None if pvp.hinge == "sum" else pvp.hinge,
     }
     return {
         "template": pvp.template or repr(pvp),
@@ -52,6 +54,7 @@ def pvp_from_dict(content: Any, shared_words: Any = None) -> PVP:
         name=entry.get("name"),
         when=yaml_files.mapping(entry.get("when", {}), "`when`"),
         multi_token=entry.get("multi_token"),
+        hinge=entry.get("hinge"),
     )
 
 
@@ -76,7 +79,12 @@ def as_template(pvp: PVP, examples: Sequence[Example]) -> PVP | None:
     try:
         template = pvp.template or _trace(pvp, examples[0])
         plain = PVP(
-            template, pvp.label_words, name=pvp.name, when=pvp.when, multi_token=pvp.multi_token
+            template,
+            pvp.label_words,
+            name=pvp.name,
+            when=pvp.when,
+            multi_token=pvp.multi_token,
+            hinge=pvp.hinge,
         )
         same = all(_merged(plain.ask(row)) == _merged(pvp.ask(row)) for row in examples)
     except Exception:  # The user's get_parts may do anything with a placeholder.

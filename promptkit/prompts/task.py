@@ -16,8 +16,11 @@ from promptkit.prompts.yaml_files import mapping, string, strings
 _KEYS = (
     *("name", "description", "credit", "fields", "field_aliases", "label_column", "labels"),
     *("label_aliases", "range", "metrics", "data", "test_split", "headerless", "label_words"),
-    "pvps",
+    *("pvps", "format"),
 )
+FORMATS = ("zhang", "multirc", "wsc", "record")
+# As PET names them, where that is not just another spelling.
+_OTHER_NAMES = {"yahoo": "yahoo_answers_topics", "yelp_full": "yelp_review_full"}
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,12 @@ class Task:
     description: str = ""
     credit: str = ""
     open_vocabulary: bool = False
+    format: str | None = None
+    """The original files' layout, where that is not a plain table."""
 
     def __post_init__(self) -> None:
+        if self.format is not None:
+            require_choice("format", self.format, FORMATS)
         if self.range and (len(self.labels) != 2 or self.range[0] >= self.range[1]):
             raise InputError("A task with a `range` needs two labels, and the low end first.")
         if self.pvps:
@@ -66,7 +73,9 @@ class Task:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The labels that rows can have."""
+        """The labels that training rows are drawn for. A candidate's place in a list is not one."""
+        if self.format == "record":
+            return ()
         return self.labels[:1] if self.open_vocabulary else self.labels
 
     @classmethod
@@ -75,7 +84,8 @@ class Task:
         path = Path(name_or_path)
         if path.suffix.lower() not in (".yaml", ".yml"):
             name = str(name_or_path).lower().replace("-", "_")
-            name = next((n for n in builtin_names() if n == name.replace("_", "")), name)
+            bare = {known.replace("_", ""): known for known in builtin_names()}
+            name = bare.get(name.replace("_", ""), _OTHER_NAMES.get(name, name))
             require_choice("task", name, builtin_names())
             path = _builtin_folder() / f"{name}.yaml"
         content = yaml_files.read_yaml(path)
@@ -96,7 +106,7 @@ class Task:
             raise InputError("`labels` names one label twice.")
         data = string(content.get("data", ""), "`data`")
         aliases = mapping(content.get("field_aliases", {}), "`field_aliases`")
-        texts = ("name", "label_column", "test_split", "description", "credit")
+        texts = ("name", "label_column", "test_split", "description", "credit", "format")
         plain: dict[str, Any] = {k: string(content[k], f"`{k}`") for k in texts if k in content}
         default_metrics = ["pearson", "spearman"] if "range" in content else ["accuracy"]
         return cls(
@@ -124,6 +134,7 @@ class Task:
             "field_aliases": dict(self.field_aliases),
             "range": self.range and [str(end) for end in self.range],
             "test_split": self.test_split,
+            "format": self.format,
             "headerless": self.headerless and vars(self.headerless),
         }
         return {key: value for key, value in content.items() if value}

@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -12,16 +12,26 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from promptkit import files
+from promptkit import files, team
 from promptkit.errors import InputError, listed
 from promptkit.runs.options import Run
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
 MODEL_FOLDER = "model"
+SOFT_LABELS_FILE, CURVES_FILE, CURVES_PLOT = "soft_labels.jsonl", "curves.csv", "advantage.png"
 
 _LOCK_FILE = ".lock"
-_OUTPUTS = ("trials", "seeds", MODEL_FOLDER, "pvps.yaml")
+_OUTPUTS = (
+    "trials",
+    "seeds",
+    MODEL_FOLDER,
+    "members",
+    "pvps.yaml",
+    SOFT_LABELS_FILE,
+    CURVES_FILE,
+    CURVES_PLOT,
+)
 
 
 @dataclass
@@ -44,6 +54,20 @@ def open_run(
     """Claim the folder for a run. `identity` is all that its result depends on."""
     identity = json.loads(json.dumps({"command": command, **identity}, default=str))
     path = Path(run.out or Path("runs") / f"{command}-{name}-{digest(identity)[:8]}")
+    crew = team.current()
+    with ExitStack() as stack:
+        folder = crew.lead(
+            lambda: stack.enter_context(_claimed(path, identity, sources, run, crew.size))
+        )
+        if not all(crew.gather((path / RUN_FILE).exists())):
+            raise InputError(f"Not every process can see {path}. Put --out on a shared disk.")
+        yield folder
+
+
+@contextmanager
+def _claimed(
+    path: Path, identity: dict[str, Any], sources: dict[str, str], run: Run, processes: int
+) -> Iterator[RunFolder]:
     try:
         path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(path / _LOCK_FILE, timeout=0).acquire()
@@ -53,7 +77,7 @@ def open_run(
         raise InputError(f"Cannot write to {path}: {error.strerror}. Change --out.") from error
     with lock:
         folder = RunFolder(path, _earlier(path, identity, run.overwrite) or _fresh(identity))
-        folder.record["sources"] = sources
+        folder.record |= {"sources": sources, "processes": processes}
         folder.save()
         wall, processor = time.perf_counter(), time.process_time()
         try:

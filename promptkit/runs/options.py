@@ -37,8 +37,19 @@ class Effort:
     fit_rows: int
     fit_folds: int
     """Folds on which `fit` weighs its fine-tuned learners; 0 fine-tunes nothing."""
+    pet_patterns: int
+    repetitions: int
+    """Models a pattern in PET."""
+    member_updates: int
+    pool: int
+    """Unlabelled rows that PET labels."""
+    student_updates: int
+    student_rate: float
+    curve_sizes: tuple[int, ...]
+    curve_seeds: int
+    curve_test_rows: int | None
     published: bool = False
-    """LM-BFF's protocol: all weights tuned, no warm-up, and as many dev labels again."""
+    """The paper's protocol: all weights tuned and, for LM-BFF, as many dev labels again."""
 
     def but(self, **changes: Any) -> "Effort":
         """With the amounts that the user gave; None leaves one as it is."""
@@ -53,18 +64,25 @@ EFFORTS = {
         screened=10, finalists=0, folds=4, fold_updates=8,
         pairs=64, ccs_templates=2, ccs_test_rows=100, demo_draws=2, iterations=6,
         patterns=3, fit_rows=400, fit_folds=0,
+        pet_patterns=2, repetitions=1, member_updates=12, pool=200, student_updates=40,
+        student_rate=6e-5, curve_sizes=(10, 40), curve_seeds=2, curve_test_rows=100,
     ),
     "standard": Effort(
         updates=40, learning_rate=2e-5, beams=60, generation_rows=32, screening_rows=128,
         screened=12, finalists=3, folds=3, fold_updates=10,
         pairs=96, ccs_templates=4, ccs_test_rows=300, demo_draws=4, iterations=12,
         patterns=5, fit_rows=1600, fit_folds=2,
+        pet_patterns=3, repetitions=1, member_updates=20, pool=500, student_updates=80,
+        student_rate=5e-5, curve_sizes=(10, 32, 100), curve_seeds=2, curve_test_rows=200,
     ),
     "paper": Effort(
         updates=1000, learning_rate=1e-5, beams=100, generation_rows=96, screening_rows=10_000,
         screened=100, finalists=100, folds=8, fold_updates=1000,
         pairs=600, ccs_templates=13, ccs_test_rows=None, demo_draws=16, iterations=100,
-        patterns=5, fit_rows=6400, fit_folds=4, published=True,
+        patterns=5, fit_rows=6400, fit_folds=4,
+        pet_patterns=100, repetitions=3, member_updates=250, pool=40_000, student_updates=5000,
+        student_rate=1e-5, curve_seeds=4, curve_test_rows=None, published=True,
+        curve_sizes=(10, 15, 20, 32, 50, 70, 100, 150, 200, 320, 500, 750, 1000, 1500, 2240),
     ),
 }  # fmt: skip
 

@@ -24,6 +24,9 @@ class Result:
     candidates: list[dict[str, Any]] | None = None
     predictions: list[dict[str, Any]] | None = None
     controls: dict[str, float] | None = None
+    advantage: float | None = None
+    error: float | None = None
+    """Both in labelled rows."""
     details: dict[str, Any] | None = None
     """Facts particular to the command."""
     seed: int | None = None

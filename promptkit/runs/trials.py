@@ -1,4 +1,7 @@
-"""The one loop over independent pieces of work. Each is saved as it ends, and never redone."""
+"""The one loop over independent pieces of work.
+
+Each is saved as it ends and never redone. Those still to do are dealt out among the processes.
+"""
 
 import json
 from collections.abc import Callable, Sequence
@@ -9,11 +12,13 @@ from typing import Any, TypeVar
 import numpy as np
 import safetensors.numpy
 
-from promptkit import files
-from promptkit.feedback import collect_warnings, progress, warn
+from promptkit import files, team
+from promptkit.feedback import collect_warnings, progress, warn, warn_over_parts
 
 Key = TypeVar("Key")
-Arrays = dict[str, np.ndarray]
+Record = dict[str, Any]
+
+ROWS_A_TRIAL = 2048
 
 
 @dataclass(frozen=True)
@@ -34,37 +39,65 @@ class Trials:
         A key is a number, a word or a tuple of those. The run folder's fingerprint covers all
         else that a result depends on.
         """
-        shown = progress(keys, stage.replace("-", " ").capitalize()) if len(keys) > 1 else keys
-        return [self._result(stage, key, work) for key in shown]
+        crew, paths = team.current(), [self._path(stage, key) for key in keys]
+        todo = crew.lead(lambda: [n for n, p in enumerate(paths) if not (p and p.exists())])
+
+        def run(hand: Sequence[int]) -> list[Record]:
+            shown = progress(hand, stage.replace("-", " ").capitalize()) if hand[1:] else hand
+            return [_attempt(work, keys[number], paths[number]) for number in shown]
+
+        # All the processes enter a lone trial, so that the trials inside it can be dealt out.
+        fresh = dict(zip(todo, crew.share(todo, run) if todo[1:] else run(todo), strict=True))
+        records = [fresh.get(number) or _read(path) for number, path in enumerate(paths)]
+        for record in records:
+            for sentence in record["warnings"]:
+                warn(sentence)
+        return [record["result"] for record in records]
 
     def once(self, stage: str, work: Callable[[], Any]) -> Any:
-        return self._result(stage, 0, lambda _: work())
+        return self.map(stage, [0], lambda _: work())[0]
+
+    def scores(
+        self, stage: str, rows: Sequence[Key], score: Callable[[list[Key]], np.ndarray]
+    ) -> np.ndarray:
+        """`score(rows)`, with a trial for each block of rows and each block dealt out."""
+        blocks = [rows[start : start + ROWS_A_TRIAL] for start in range(0, len(rows), ROWS_A_TRIAL)]
+        parts, found = [], []
+        for number, block in enumerate(progress(blocks, "Blocks of rows")):
+            with collect_warnings() as warnings:
+                (result,) = self.map(stage, [number], lambda n: _score_together(blocks[n], score))
+            parts.append((len(block), warnings))
+            found.append(result["scores"])
+        warn_over_parts(parts)
+        return np.concatenate(found)
 
     def forget(self, stage: str, key: Any) -> None:
         """For a trial whose other output, such as a model, has since been deleted."""
-        if path := self._path(stage, key):
+        if (path := self._path(stage, key)) and team.current().leads:
             files.remove(path)
 
     def _path(self, stage: str, key: Any) -> Path | None:
         name = "-".join(map(str, key if isinstance(key, tuple) else (key,)))
         return self.folder and self.folder / stage / f"{name}.json"
 
-    def _result(self, stage: str, key: Key, work: Callable[[Key], Any]) -> Any:
-        path = self._path(stage, key)
-        if path and path.exists():
-            record = files.read_json(path)
-            if record["arrays"]:
-                record["result"] = safetensors.numpy.load_file(path.with_suffix(".safetensors"))
-        else:
-            with collect_warnings() as warnings:
-                result = work(key)
-            record = _record(result, warnings, path)
-        for sentence in record["warnings"]:
-            warn(sentence)
-        return record["result"]
+
+def _score_together(
+    rows: Sequence[Key], score: Callable[[list[Key]], np.ndarray]
+) -> dict[str, np.ndarray]:
+    crew = team.current()
+    with collect_warnings() as warnings:
+        scores = crew.share(rows, lambda hand: list(score(list(hand))) if hand else [])
+    warn_over_parts(crew.gather((len(rows[crew.rank :: crew.size]), warnings)))
+    return {"scores": np.stack(scores)}
 
 
-def _record(result: Any, warnings: list[str], path: Path | None) -> dict[str, Any]:
+def _attempt(work: Callable[[Key], Any], key: Key, path: Path | None) -> Record:
+    with collect_warnings() as warnings:
+        result = work(key)
+    return team.current().lead(lambda: _write(result, warnings, path))
+
+
+def _write(result: Any, warnings: list[str], path: Path | None) -> Record:
     arrays = isinstance(result, dict) and any(isinstance(v, np.ndarray) for v in result.values())
     # Through JSON even when fresh, so that a resumed run sees exactly what this one does.
     plain = None if arrays else json.loads(json.dumps(result))
@@ -73,6 +106,14 @@ def _record(result: Any, warnings: list[str], path: Path | None) -> dict[str, An
         if arrays:
             with files.atomic(path.with_suffix(".safetensors")) as scratch:
                 whole = {name: np.ascontiguousarray(array) for name, array in result.items()}
-                safetensors.numpy.save_file(whole, scratch)
+                scratch.write_bytes(safetensors.numpy.save(whole))
         files.write_json(path, record)
     return {**record, "result": result} if arrays else record
+
+
+def _read(path: Path | None) -> Record:
+    assert path is not None
+    record = files.read_json(path)
+    if record["arrays"]:
+        record["result"] = safetensors.numpy.load_file(path.with_suffix(".safetensors"))
+    return record

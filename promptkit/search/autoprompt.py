@@ -10,11 +10,11 @@ from torch import Tensor
 
 from promptkit.data.splits import shuffled
 from promptkit.data.targets import label_ids
-from promptkit.errors import InputError
 from promptkit.feedback import progress
 from promptkit.models import triggers as watched
 from promptkit.models.encoding import Cloze
 from promptkit.models.language_model import LanguageModel
+from promptkit.models.scoring import Prompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.task import Task
@@ -35,8 +35,7 @@ class TriggerSearch:
     rows: Sequence[Example]
 
     def __post_init__(self) -> None:
-        if self.model.kind != "masked" or self.model.config.is_encoder_decoder:
-            raise InputError(f"AutoPrompt needs a masked encoder, which {self.model.name} is not.")
+        self.model.require_masked("AutoPrompt")
 
     def templates(self, count: int, iterations: int, trials: Trials, seed: int) -> list[str]:
         """The template after each accepted change."""
@@ -101,7 +100,7 @@ class TriggerSearch:
             else replace(cloze, before=(*cloze.before, *triggers))
             for cloze in self._clozes[rows]
         ]
-        scores = self.model.word_scores(clozes, self.pvp.multi_token)
+        scores = Prompted(self.model, self.pvp).word_scores(clozes)
         counts = [len(words) for words in self.pvp.label_words.values()]
         mass = torch.stack([own.logsumexp(1) for own in scores.split(counts, dim=1)], dim=1)
         return mass, torch.as_tensor(label_ids(self.rows[rows], self.task), device=mass.device)

@@ -1,6 +1,6 @@
 """New label words for each of several templates, ranked together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -8,8 +8,12 @@ from typing import Any
 from promptkit.models.scoring import Prompted
 from promptkit.prompts.pvp import PVP
 from promptkit.runs.options import Effort
-from promptkit.search.label_words import METHODS, Slots
+from promptkit.search.label_words import METHODS, Choice, Slots
+from promptkit.search.petal import petal_choice
 from promptkit.search.ranking import Ranked, Ranker
+
+Found = tuple[list[PVP], list[Ranked]]
+"""New PVPs, and their ranking on the frozen model."""
 
 
 def find_words(
@@ -19,29 +23,55 @@ def find_words(
     keep: int,
     method: str = "lm-bff",
     neighbours: int | None = None,
-) -> tuple[list[PVP], list[Ranked]]:
-    """Up to `keep` PVPs for each template, and their ranking on the frozen model.
+) -> Found:
+    """Up to `keep` PVPs for each template."""
+    groups = [[template] for template in templates]
+    return _search(
+        ranker, groups, effort, lambda slots: METHODS[method](slots[0], keep, neighbours)
+    )
 
-    One pass over the rows scores all of a template's mappings.
-    """
+
+def find_petal_words(
+    ranker: Ranker,
+    templates: Sequence[PVP],
+    effort: Effort,
+    count: int,
+    vocabulary: Collection[str] | None,
+    joint: bool,
+) -> Found:
+    """One PVP for each template. If `joint`, they all have the same words."""
+    groups = [list(templates)] if joint else [[template] for template in templates]
+    return _search(ranker, groups, effort, lambda slots: [petal_choice(slots, count, vocabulary)])
+
+
+def _search(
+    ranker: Ranker,
+    groups: Sequence[Sequence[PVP]],
+    effort: Effort,
+    choose: Callable[[Sequence[Slots]], Sequence[Choice]],
+) -> Found:
+    """A group of templates shares its mappings. One pass over the rows scores all of those."""
     rows = ranker.screening_rows(effort)
 
     def search(number: int) -> list[dict[str, Any]]:
-        slots = Slots.read(Prompted(ranker.model, templates[number]), ranker.task, rows)
+        read = [Slots.read(Prompted(ranker.model, t), ranker.task, rows) for t in groups[number]]
         return [
             {
-                "words": slots.label_words(choice),
+                "template": place,
+                "words": read[0].label_words(choice),
                 "loss": fmean(ranker.losses(slots.label_log_probs(choice), slots.rows)),
             }
-            for choice in METHODS[method](slots, keep, neighbours)
+            for choice in choose(read)
+            for place, slots in enumerate(read)
         ]
 
-    results = ranker.trials.map("label-words", range(len(templates)), search)
-    pvps, ranked = [], []
-    for template, found in zip(templates, results, strict=True):
+    results = ranker.trials.map("label-words", range(len(groups)), search)
+    pvps: list[PVP] = []
+    ranked = []
+    for group, found in zip(groups, results, strict=True):
         for entry in found:
             ranked.append(Ranked(len(pvps), entry["loss"], "frozen", len(rows)))
-            pvps.append(template.with_label_words(entry["words"]))
+            pvps.append(group[entry["template"]].with_label_words(entry["words"]))
             pvps[-1].name = None
     return pvps, sorted(ranked, key=lambda entry: entry.loss)
 

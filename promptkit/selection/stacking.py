@@ -23,7 +23,9 @@ def temper(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     return float(_SCALES[best] * unit), float(losses[best] / len(labels))
 
 
-def stack(scores: Mapping[str, np.ndarray], labels: np.ndarray) -> dict[str, float]:
+def stack(
+    scores: Mapping[str, np.ndarray], labels: np.ndarray, shrinkage: float = SHRINKAGE
+) -> dict[str, float]:
     """Non-negative weights whose sum over the learners' scores gives calibrated logits.
 
     Each learner is first tempered alone. An even sum of those is hard to beat on a few rows, so
@@ -36,9 +38,9 @@ def stack(scores: Mapping[str, np.ndarray], labels: np.ndarray) -> dict[str, flo
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         log_probs = log_softmax(np.tensordot(weights, logits, 1), axis=-1)
         apart, excess = weights - weights.mean(), weights.sum() - 1
-        loss = -(gold * log_probs).sum() + SHRINKAGE * apart @ apart + excess**2
+        loss = -(gold * log_probs).sum() + shrinkage * apart @ apart + excess**2
         slope = np.tensordot(logits, np.exp(log_probs) - gold, 2)
-        return loss, slope + 2 * SHRINKAGE * apart + 2 * excess
+        return loss, slope + 2 * shrinkage * apart + 2 * excess
 
     even = np.full(len(logits), 1 / len(logits))
     found = minimize(objective, even, jac=True, bounds=[(0, None)] * len(even)).x

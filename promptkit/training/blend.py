@@ -18,30 +18,39 @@ from promptkit.prompts.task import Task
 from promptkit.selection.stacking import blend
 from promptkit.training.predictor import Saved
 from promptkit.training.ridge import Ridge
-from promptkit.training.views import Views, cloze_views, lexical_view
+from promptkit.training.views import Views, cloze_views, text_views
 
 _WEIGHTS = "heads.safetensors"
 
 
 @dataclass(frozen=True)
+class Projection:
+    """Label scores that need no fitting: label words at the slot, or names among embeddings."""
+
+    matrix: np.ndarray
+    """(features, labels)"""
+    means: np.ndarray
+    """(labels,): what is favoured whatever the row."""
+
+    @classmethod
+    def centred(cls, matrix: np.ndarray, features: np.ndarray) -> "Projection":
+        return cls(matrix, features.mean(axis=0) @ matrix)
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        return features @ self.matrix - self.means
+
+
+@dataclass(frozen=True)
 class Heads:
-    verbalizer: np.ndarray
-    """(tokens, labels): each label's score is the mean over its words."""
-    word_means: np.ndarray
-    """(labels,): what the pattern favours whatever the row."""
+    heads: Mapping[str, Ridge | Projection]
+    """Each is named for the view that it reads, with anything after a colon to tell it apart."""
     log_shares: np.ndarray
-    ridges: Mapping[str, Ridge]
     weights: Mapping[str, float]
 
     def log_probs(self, views: Views) -> np.ndarray:
-        scores = {name: ridge.scores(views[name]) for name, ridge in self.ridges.items()}
-        scores["words"] = views["words"] @ self.verbalizer - self.word_means
-        scores["shares"] = np.broadcast_to(self.log_shares, scores["words"].shape)
-        return blend(scores, self.weights)
-
-
-def text_views(embedder: Embedder, rows: Sequence[Example]) -> Views:
-    return {"embedding": embedder.embed([row.text for row in rows]), "lexical": lexical_view(rows)}
+        scores = {name: head.scores(views[name.split(":")[0]]) for name, head in self.heads.items()}
+        shares = np.tile(self.log_shares, (len(views["words"]), 1))
+        return blend({**scores, "shares": shares}, self.weights)
 
 
 @dataclass(frozen=True)
@@ -64,9 +73,9 @@ class FrozenBlend:
 
     def save(self, folder: Path) -> dict[str, Any]:
         heads = self.heads
-        arrays = {name: getattr(heads, name) for name in ("verbalizer", "word_means", "log_shares")}
-        for view, ridge in heads.ridges.items():
-            arrays |= {f"{view}.{name}": array for name, array in vars(ridge).items()}
+        arrays = {"log_shares": heads.log_shares}
+        for name, head in heads.heads.items():
+            arrays |= {f"{name}.{part}": array for part, array in vars(head).items()}
         whole = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         safetensors.numpy.save_file(whole, folder / _WEIGHTS)
         return {
@@ -85,9 +94,11 @@ class FrozenBlend:
         for key, array in arrays.items():
             view, _, name = key.rpartition(".")
             parts.setdefault(view, {})[name] = array
-        own = parts.pop("")
-        ridges = {view: Ridge(**fields) for view, fields in parts.items()}
+        log_shares = parts.pop("")["log_shares"]
+        found = {
+            name: (Projection if "matrix" in own else Ridge)(**own) for name, own in parts.items()
+        }
         prompted = Prompted(references.load_model(manifest["model"], saved.folder), saved.pvp())
         embedder = references.load_embedder(manifest["embedder"])
-        heads = Heads(**own, ridges=ridges, weights=manifest["weights"])
+        heads = Heads(found, log_shares, manifest["weights"])
         return cls(saved.task, prompted, manifest["tokens"], embedder, heads)

@@ -8,7 +8,6 @@ import torch
 from promptkit.errors import InputError
 from promptkit.models.scoring import Context, Prompted
 from promptkit.prompts.example import Example
-from promptkit.prompts.template import field_names
 
 CONTENT_FREE = ("N/A", "", "[MASK]")
 
@@ -19,7 +18,7 @@ def content_free_log_probs(
 ) -> np.ndarray:
     """(labels,): what the prompt favours when the row says nothing. `like` lends other columns."""
     words = prompted.pvp.label_words.values()
-    if any(field_names(word) for own in words for word in own):
+    if prompted.pvp.has_row_words:
         raise InputError("--calibrate needs fixed label words, and these are each row's own.")
     rows = [
         replace(like, meta={**like.meta, **dict.fromkeys(like.text_columns, text)})
@@ -28,7 +27,7 @@ def content_free_log_probs(
     clozes = list(filter(None, (prompted.cloze(row, context) for row in rows)))
     if not clozes:
         raise InputError("--calibrate needs a PVP that accepts a row with no text.")
-    scores = prompted.model.word_scores(clozes, prompted.pvp.multi_token)
+    scores = prompted.word_scores(clozes)
     # Raw probabilities are averaged first, and only then normalised.
     mass = [own.flatten().logsumexp(0) for own in scores.split(list(map(len, words)), dim=1)]
     return torch.stack(mass).log_softmax(0).cpu().double().numpy()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from promptkit.data import inputs
-from promptkit.errors import InputError
+from promptkit.errors import InputError, require_choice
 from promptkit.feedback import warn
 from promptkit.models.language_model import LanguageModel
 from promptkit.models.options import DEFAULT_MODEL, Model
@@ -40,6 +40,8 @@ class PromptClassifier(TextClassifier):
         demos: bool = False,
         embedder: str | None = None,
         seed: int = DEFAULT_SEED,
+        method: str = "prompt",
+        lora: int | None = None,
     ) -> None:
         self.pvp = pvp
         self.model = model
@@ -50,11 +52,16 @@ class PromptClassifier(TextClassifier):
         self.demos = demos
         self.embedder = embedder
         self.seed = seed
+        self.method = method
+        self.lora = lora
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fine-tune from the pretrained weights. Rows with a blank label are left out."""
         run = Run(seeds=[self.seed], effort=self.effort)
+        require_choice("method", self.method, ("prompt", "adapet"))
         training = Training(
+            method=self.method,
+            lora=self.lora,
             updates=self.updates,
             learning_rate=self.learning_rate,
             batch_size=self.batch_size,

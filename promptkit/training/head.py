@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from promptkit import team
 from promptkit.data.targets import targets
 from promptkit.feedback import progress
 from promptkit.models.head import HeadModel
@@ -17,9 +19,9 @@ from promptkit.models.scoring import CHUNK, normalised, warn_shortened
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 from promptkit.training.loop import optimise, seeded
+from promptkit.training.losses import distillation_loss, label_loss
 from promptkit.training.options import Plan
 from promptkit.training.predictor import Saved
-from promptkit.training.prompting import label_loss
 
 
 @dataclass(frozen=True)
@@ -50,16 +52,35 @@ class HeadPredictor:
         seed: int,
         stop: Callable[[int], bool] | None = None,
     ) -> None:
+        self._train(rows, targets(rows, self.task), label_loss, plan, seed, stop)
+
+    def distil(
+        self, rows: Sequence[Example], logits: np.ndarray, temperature: float, plan: Plan, seed: int
+    ) -> None:
+        """Learn a teacher's logits, under DDP if there are several processes."""
+        loss = partial(distillation_loss, temperature=temperature)
+        self._train(rows, logits, loss, plan, seed, crew=team.current())
+
+    def _train(
+        self,
+        rows: Sequence[Example],
+        answers: np.ndarray,
+        loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
+        plan: Plan,
+        seed: int,
+        stop: Callable[[int], bool] | None = None,
+        crew: team.Team = team.SOLO,
+    ) -> None:
         model = self.model
-        encoded, wanted = list(map(model.encode, rows)), torch.tensor(targets(rows, self.task))
+        encoded, wanted = list(map(model.encode, rows)), torch.tensor(answers)
         warn_shortened(sum(row.shortened for row in encoded), len(rows), model.max_length)
         with seeded(seed):  # The head's first weights are random.
             network = model.network
 
         def objective(batch: list[int]) -> torch.Tensor:
-            return label_loss(model.logits([encoded[n] for n in batch]), wanted[batch])
+            return loss(model.logits([encoded[n] for n in batch]), wanted[batch])
 
-        optimise(network, objective, len(rows), plan.on(len(rows)), seed, stop)
+        optimise(network, objective, len(rows), plan.on(len(rows)), seed, stop, crew)
 
     def save(self, folder: Path) -> dict[str, Any]:
         return {"kind": "head", "model": save_model(self.model, folder, copy=True)}

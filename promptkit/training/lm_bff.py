@@ -66,7 +66,11 @@ def search_grid(
     Training is repeatable, so the winner is trained again instead of every run keeping weights.
     """
     sizes = [training.batch_size] if training.batch_size else BATCH_SIZES
-    rates = [training.learning_rate] if training.learning_rate else LEARNING_RATES
+    rates = (
+        [training.learning_rate]
+        if training.learning_rate
+        else [rate * training.speed for rate in LEARNING_RATES]
+    )
     plans = [replace(plan, batch_size=b, learning_rate=r) for b, r in product(sizes, rates)]
 
     def attempt(number: int) -> dict[str, float]:

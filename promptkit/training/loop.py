@@ -1,18 +1,22 @@
 """The one training loop. A method is the loss that it passes in."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from itertools import count, islice
 from typing import Any
 
 import torch
 from accelerate import Accelerator
+from accelerate.utils import GradientAccumulationPlugin
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
 
 from promptkit.data.splits import shuffled
 from promptkit.errors import InputError
 from promptkit.feedback import progress
+from promptkit.models import adapters
 from promptkit.models.language_model import LanguageModel
+from promptkit.team import SOLO, Team
 from promptkit.training.options import Plan
 
 Objective = Callable[[list[int]], Tensor]
@@ -28,23 +32,33 @@ def optimise(
     plan: Plan,
     seed: int,
     stop: Callable[[int], bool] | None = None,
+    crew: Team = SOLO,
 ) -> None:
-    """Train in place. `stop` sees the count after each update, with dropout off."""
+    """Train in place. `stop` sees the count after each update, with dropout off.
+
+    A `crew` trains under DDP, with each update's rows dealt out among its processes.
+    """
     if network.dtype == torch.float16:
         raise InputError("float16 weights cannot be trained. Use --dtype float32 or bfloat16.")
-    accelerator = Accelerator()
-    with seeded(seed), _training(network, plan) as weights:
-        adamw = torch.optim.AdamW(weights, lr=plan.learning_rate, weight_decay=0.0, fused=True)
+    # The plan alone sets the batch, whatever the launcher was configured with.
+    accelerator = Accelerator(gradient_accumulation_plugin=GradientAccumulationPlugin(num_steps=1))
+    with seeded(seed + crew.rank), _training(network, plan) as weights:
+        adamw = _adamw(weights, plan)
         rates = torch.optim.lr_scheduler.LambdaLR(adamw, lambda done: rate_factor(done, plan))
-        optimizer = accelerator.prepare(adamw)
+        optimizer, losses = accelerator.prepare(adamw), _losses(network, objective, crew)
         batches = islice(_batches(rows, plan.batch_size, seed), plan.updates)
         for done, batch in enumerate(progress(batches, "Training", plan.updates), 1):
             network.train()
-            with accelerator.autocast():
-                loss = objective(batch)
-            if not loss.isfinite():
-                raise InputError(f"Training diverged at update {done}. Lower --learning-rate.")
-            accelerator.backward(loss)
+            passes = _passes(batch, plan.accumulation, crew)
+            for number, (own, share) in enumerate(passes, 1):
+                with nullcontext() if number == len(passes) else accelerator.no_sync(losses):
+                    with _precision(accelerator, plan):
+                        loss = losses(own) * share
+                    if not loss.isfinite():
+                        raise InputError(
+                            f"Training diverged at update {done}. Lower --learning-rate."
+                        )
+                    accelerator.backward(loss)
             accelerator.clip_grad_norm_(weights, _CLIP)
             optimizer.step()
             rates.step()
@@ -52,6 +66,49 @@ def optimise(
             network.eval()
             if (stop and stop(done)) or done == plan.stop_after:
                 break
+
+
+class _Losses(torch.nn.Module):
+    """DDP expects one forward call for each backward, and an objective may make several."""
+
+    def __init__(self, network: Any, objective: Objective) -> None:
+        super().__init__()
+        self.network, self.objective = network, objective
+
+    def forward(self, batch: list[int]) -> Tensor:
+        return self.objective(batch)
+
+
+def _losses(network: Any, objective: Objective, crew: Team) -> Any:
+    losses = _Losses(network, objective)
+    if crew.size == 1:
+        return losses
+    return DistributedDataParallel(losses, find_unused_parameters=True)
+
+
+def _passes(batch: list[int], accumulation: int, crew: Team) -> list[tuple[list[int], float]]:
+    """This process's rows for each pass, with the factor that makes the whole a mean over rows."""
+    own = batch[crew.rank :: crew.size]
+    parts = [part for n in range(accumulation) if (part := own[n::accumulation])]
+    # A process left with no row must still join in averaging the gradients.
+    return [(part, crew.size * len(part) / len(batch)) for part in parts] or [(batch[:1], 0.0)]
+
+
+def _adamw(weights: list[Tensor], plan: Plan) -> torch.optim.AdamW:
+    groups = [
+        {"params": [w for w in weights if (w.ndim > 1) == matrix], "weight_decay": decay}
+        for matrix, decay in ((True, plan.weight_decay), (False, 0.0))
+    ]
+    return torch.optim.AdamW(groups, lr=plan.learning_rate, fused=True)
+
+
+def _precision(accelerator: Accelerator, plan: Plan) -> AbstractContextManager[Any]:
+    device = accelerator.device.type
+    if plan.precision == "auto" and accelerator.mixed_precision != "no":
+        return accelerator.autocast()
+    suits = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    wanted = plan.precision == "bfloat16" or (plan.precision == "auto" and suits)
+    return torch.autocast(device, torch.bfloat16) if wanted else nullcontext()
 
 
 def rate_factor(done: int, plan: Plan) -> float:
@@ -95,15 +152,21 @@ def trainable(network: Any, plan: Plan) -> list[Tensor]:
 
 @contextmanager
 def _training(network: Any, plan: Plan) -> Iterator[list[Tensor]]:
-    weights = trainable(network, plan)
-    network.requires_grad_(False)
-    for weight in weights:
-        weight.requires_grad_(True)
-    try:
+    with ExitStack() as stack:
+        weights = trainable(network, plan)
+        stack.callback(lambda: network.eval().zero_grad())
+        if plan.lora:
+            weights = stack.enter_context(adapters.lora(network, plan.lora, weights))
+        if plan.gradient_checkpointing:
+            if not network.supports_gradient_checkpointing:
+                raise InputError("This model has no gradient checkpointing. Use --accumulation.")
+            network.activation_checkpointing_enable({"use_reentrant": False})
+            stack.callback(network.activation_checkpointing_disable)
+        network.requires_grad_(False)
+        for weight in weights:
+            weight.requires_grad_(True)
         with torch.enable_grad():
             yield weights
-    finally:
-        network.eval().zero_grad()
 
 
 def _batches(rows: int, size: int, seed: int) -> Iterator[list[int]]:

@@ -13,6 +13,7 @@ from promptkit.runs.options import Effort
 from promptkit.training.demonstrations import Demonstrations
 from promptkit.training.head import HeadPredictor
 from promptkit.training.lm_bff import Trainable
+from promptkit.training.objectives import adapet_loss, check_adapet
 from promptkit.training.options import Training
 from promptkit.training.prompting import PromptPredictor
 
@@ -31,6 +32,9 @@ def new_predictor(
         return HeadPredictor.new(task, model)
     prompted, demos = Prompted(LanguageModel(model), pvp), None
     prompted.check(rows)
+    if training.method == "adapet":
+        check_adapet(prompted, regression=bool(task.range))
+        return PromptPredictor(task, prompted, rows, loss=adapet_loss)
     if training.demos:
         embedder = Embedder(str(training.retriever.name))
         demos = Demonstrations(rows, embedder, training.demo_draws or effort.demo_draws, seed)

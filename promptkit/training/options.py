@@ -1,18 +1,22 @@
 """How to fine-tune. Importing this loads no torch."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from promptkit.errors import InputError, require_at_least, require_choice
 from promptkit.models.options import DEFAULT_RETRIEVER, Model
 from promptkit.runs.options import Effort
 
-METHODS = ("prompt", "head")
+METHODS = ("prompt", "head", "adapet")
+PRECISIONS = ("auto", "float32", "bfloat16")
+LORA_RANK = 8
 BATCH_SIZE = 8
 
 _PASSES = 2
 _MOST_STRETCH = 5
+# Adapters start at zero and are few, so they need longer steps than whole weights do.
+_LORA_SPEED = 10
 
 
 @dataclass(frozen=True)
@@ -31,15 +35,26 @@ class Training:
     """Sets of demonstrations that a prediction averages over."""
     embedder: str | None = None
     """The sentence-transformers model that finds similar rows."""
+    accumulation: int = 1
+    """Passes that one update's rows are split over, to save memory."""
+    gradient_checkpointing: bool = False
+    lora: int | None = None
+    """Train adapters of this rank, and merge them in afterwards."""
+    precision: str = "auto"
+    """Of the arithmetic: bfloat16 on a GPU that has it, unless accelerate was told otherwise."""
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, METHODS)
         require_at_least(0, updates=self.updates)
         require_at_least(1, batch_size=self.batch_size, demo_draws=self.demo_draws)
+        require_at_least(1, accumulation=self.accumulation, lora=self.lora)
+        require_choice("precision", self.precision, PRECISIONS)
+        if self.lora and self.train_embeddings:
+            raise InputError("--lora leaves the embeddings as they are. Drop --train-embeddings.")
         if not self.demos and (self.demo_draws or self.embedder):
             raise InputError("--demo-draws and --embedder go with --demos.")
-        if self.demos and self.method == "head":
-            raise InputError("--demos needs a prompt, and --method head uses none.")
+        if self.demos and self.method != "prompt":
+            raise InputError(f"--demos goes with --method prompt, not {self.method}.")
         if self.learning_rate is not None and not 0 < self.learning_rate < 1:
             raise InputError(f"learning-rate is {self.learning_rate}; it must be between 0 and 1.")
 
@@ -52,10 +67,22 @@ class Training:
         # With many labels, the effort's updates would leave some unread.
         enough = min(math.ceil(_PASSES * rows / batch_size), _MOST_STRETCH * effort.updates)
         updates = max(effort.updates, enough) if self.updates is None else self.updates
-        rate = self.learning_rate or effort.learning_rate
-        if effort.published:
-            return Plan(updates, rate, batch_size, warmup=0.0, train_embeddings=True)
-        return Plan(updates, rate, batch_size, train_embeddings=self.train_embeddings)
+        plan = Plan(
+            updates,
+            self.learning_rate or effort.learning_rate * self.speed,
+            batch_size,
+            train_embeddings=self.train_embeddings or (effort.published and not self.lora),
+            accumulation=self.accumulation,
+            gradient_checkpointing=self.gradient_checkpointing,
+            lora=self.lora,
+            precision=self.precision,
+        )
+        return replace(plan, warmup=0.0) if effort.published else plan
+
+    @property
+    def speed(self) -> int:
+        """The factor on every default learning rate."""
+        return _LORA_SPEED if self.lora else 1
 
 
 @dataclass(frozen=True)
@@ -68,12 +95,22 @@ class Plan:
     warmup: float = 0.1
     """The share of the updates over which the rate rises. It then falls linearly to zero."""
     train_embeddings: bool = False
-
+    weight_decay: float = 0.0
+    """On the matrices only."""
+    accumulation: int = 1
+    gradient_checkpointing: bool = False
+    lora: int | None = None
+    precision: str = "auto"
     stop_after: int | None = None
     """Stop early, on the schedule of the full count: this rebuilds a chosen checkpoint."""
 
     def summary(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        """The schedule, and whatever else is not the default."""
+        return {
+            f.name: getattr(self, f.name)
+            for f in fields(self)
+            if getattr(self, f.name) != f.default
+        }
 
     def rows_seen(self, rows: int) -> int:
         return min(rows, self.updates * self.batch_size)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from promptkit import files
+from promptkit import files, team
 from promptkit.errors import InputError
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
@@ -67,13 +67,20 @@ def pvp_entry(pvp: PVP, examples: Sequence[Example]) -> dict[str, Any]:
 
 
 def write_manifest(folder: Path, task: Task, entries: dict[str, Any]) -> None:
-    written = sorted(path.name for path in folder.iterdir() if path.name != MANIFEST)
-    manifest = {"format_version": FORMAT_VERSION, **entries, "task": task.to_dict()}
-    files.write_json(folder / MANIFEST, {**manifest, "files": written})
+    def write() -> None:
+        written = sorted(path.name for path in folder.iterdir() if path.name != MANIFEST)
+        manifest = {"format_version": FORMAT_VERSION, **entries, "task": task.to_dict()}
+        files.write_json(folder / MANIFEST, {**manifest, "files": written})
+
+    team.current().lead(write)
 
 
 def save_predictor(predictor: Predictor, folder: Path, **extra: Any) -> None:
     """An earlier model in `folder` is replaced. Files that the user put beside it stay."""
+    team.current().lead(lambda: _save(predictor, folder, extra))
+
+
+def _save(predictor: Predictor, folder: Path, extra: dict[str, Any]) -> None:
     present = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
     if folder.is_file() or (present and MANIFEST not in present):
         raise InputError(f"{folder} is in use and holds no promptkit model. Choose another folder.")

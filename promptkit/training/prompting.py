@@ -1,5 +1,6 @@
 """Classifying with a PVP, and prompt fine-tuning."""
 
+import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -20,6 +21,7 @@ from promptkit.prompts.task import Task
 from promptkit.training.calibration import content_free_log_probs
 from promptkit.training.demonstrations import Demonstrations
 from promptkit.training.loop import optimise
+from promptkit.training.objectives import Batch, ClozeLoss, prompt_loss
 from promptkit.training.options import Plan
 from promptkit.training.predictor import Saved, pvp_entry
 
@@ -34,9 +36,10 @@ class PromptPredictor:
     demos: Demonstrations | None = None
     offsets: Sequence[float] | None = None
     """Taken from each label's score, to calibrate it."""
+    loss: ClozeLoss = prompt_loss
 
     def log_probs(self, rows: Sequence[Example]) -> np.ndarray:
-        if self.demos is None:
+        if self.demos is None or not rows:
             log_probs = self.prompted.log_probs(rows)
         else:
             sampler = self.demos.sampler(self.prompted, rows)
@@ -59,6 +62,9 @@ class PromptPredictor:
         stop: Callable[[int], bool] | None = None,
     ) -> None:
         prompted, model = self.prompted, self.prompted.model
+        if label := prompted.pvp.generated_label:
+            # A row of the other label does not say what should have been written.
+            rows = [row for row in rows if row.label == label]
         asked = [(row, cloze) for row in rows if (cloze := prompted.cloze(row))]
         if not asked:
             raise InputError("The template skips every labelled row, so there is nothing to learn.")
@@ -68,13 +74,14 @@ class PromptPredictor:
         wanted = torch.tensor(targets([row for row, _ in asked], self.task), dtype=torch.float32)
 
         sampler, draws = self.demos and self.demos.sampler(prompted, rows), count()
+        generator = random.Random(f"objective:{seed}")
 
         def objective(batch: list[int]) -> Tensor:
             clozes = [asked[n][1] for n in batch]
             if sampler:
                 context = sampler.context(f"update {next(draws)}")
                 clozes = [prompted.cloze(asked[n][0], context) or asked[n][1] for n in batch]
-            return label_loss(prompted.label_scores(clozes), wanted[batch])
+            return self.loss(Batch(prompted, clozes, wanted[batch], generator))
 
         model.require_head()
         optimise(model.network, objective, len(asked), plan.on(len(asked)), seed, stop)
@@ -96,11 +103,3 @@ class PromptPredictor:
         shown = manifest["demonstrations"]
         demos = shown and Demonstrations.from_dict(shown, task.fields)
         return cls(task, prompted, demos=demos, offsets=manifest["offsets"])
-
-
-def label_loss(scores: Tensor, wanted: Tensor) -> Tensor:
-    """Cross-entropy to a distribution over labels.
-
-    For regression this is LM-BFF's KL((1 - t, t) || p) plus a constant, whose optimum is p = t.
-    """
-    return torch.nn.functional.cross_entropy(scores, wanted.to(scores))

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from sklearn.feature_extraction.text import HashingVectorizer
 
+from promptkit.models.embedder import Embedder
 from promptkit.models.literal import encodable
 from promptkit.models.scoring import Prompted, warn_shortened
 from promptkit.prompts.example import Example
@@ -46,6 +47,20 @@ def cloze_views(prompted: Prompted, rows: Sequence[Example], tokens: Sequence[in
             found[number] = (words[row], own[slot], own.mean(axis=0), opening.ravel())
     columns = zip(*(found[number] for number in range(len(rows))), strict=True)
     return dict(zip(("words", *STATE_VIEWS), map(np.stack, columns), strict=True))
+
+
+def text_views(embedder: Embedder, rows: Sequence[Example]) -> Views:
+    """Two texts are embedded apart, so that how alike they are is a view too."""
+    if len(rows[0].texts) != 2:
+        return {
+            "embedding": embedder.embed([row.text for row in rows]),
+            "lexical": lexical_view(rows),
+        }
+    first, second = (embedder.embed([row.texts[side] for row in rows]) for side in (0, 1))
+    cosines = (first * second).sum(axis=1, keepdims=True)
+    # As soft bins, which let a class lie in the middle of the range.
+    bins = np.exp(-(((cosines - np.linspace(0, 1, 6, dtype=np.float32)) / 0.3) ** 2))
+    return {"embedding": (first + second) / 2, "similarity": bins, "lexical": lexical_view(rows)}
 
 
 def lexical_view(rows: Sequence[Example]) -> np.ndarray:

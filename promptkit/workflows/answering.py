@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from promptkit import team
 from promptkit.data.output import check_output
 from promptkit.data.splits import sample
 from promptkit.errors import InputError
@@ -41,15 +42,15 @@ class Answering:
             with_text = [place for place in places if rows[place].text]
             places = sample(with_text, corpus.options.max_test, job.seed, "test")
             rows = [rows[place] for place in places]
-        log_probs = job.trials.once(
-            "answers", lambda: {"log_probs": answers.over_all_rows(rows, setup.task, scorer)}
-        )["log_probs"]
+        log_probs = answers.over_all_rows(
+            rows, setup.task, lambda asked: job.trials.scores("answers", asked, scorer)
+        )
         kept = [index for index, row in enumerate(rows) if row.text]
         scored = setup.scored([rows[index] for index in kept], log_probs[kept]) if measure else {}
         return {"predictions": answers.predictions(rows, log_probs, setup.task, places), **scored}
 
     def written(self, result: Result) -> Result:
-        if self.output is not None and result.predictions is not None:
+        if self.output is not None and result.predictions is not None and team.current().leads:
             table, task = self.setup.corpus.tables[self.split], self.setup.task
             answers.write_sheet(
                 Path(self.output), table, result.predictions, task, self.check_share

@@ -62,6 +62,8 @@ def ccs(
     setup, effort = prepare(data, prompts), run.amounts
     if setup.task.range:
         raise InputError("CCS needs classes to contrast, and this task is a regression.")
+    if any(pvp.generated_label for pvp in setup.pvps):
+        raise InputError("CCS states every label, and a PVP that generates its answer cannot.")
     if prompts.top is None and len(setup.pvps) > effort.ccs_templates:
         note(f"Using the first {effort.ccs_templates} of {len(setup.pvps)} PVPs; see --top.")
         setup = replace(setup, pvps=setup.pvps[: effort.ccs_templates])

@@ -1,12 +1,14 @@
 """Running a command once for each seed, inside its run folder."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec
 
+from promptkit import team
 from promptkit.feedback import collect_warnings, note, warnings_so_far
+from promptkit.models import processes
 from promptkit.models.options import Model
 from promptkit.prompts.sources import PVPS_FILE
 from promptkit.runs.folder import MODEL_FOLDER, open_run
@@ -36,11 +38,11 @@ class Job:
 
 
 def reporting(command: Callable[P, Result]) -> Callable[P, Result]:
-    """Gather every warning that the command gives into its result."""
+    """Run with any other launched processes, and gather every warning into the result."""
 
     @wraps(command)
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> Result:
-        with collect_warnings() as warnings:
+        with collect_warnings() as warnings, team.working_as(processes.join()):
             result = command(*args, **kwargs)
         return replace(result, warnings=list(dict.fromkeys([*warnings, *result.warnings])))
 
@@ -70,13 +72,20 @@ def execute(
     name = "".join(c if c.isalnum() else "_" for c in setup.task.name)[:40]
     with open_run(command, name, identity, sources, run) as folder:
         note(f"Run folder: {folder.path}")
-        results = []
-        for seed in run.seeds:
+
+        def one(seed: int) -> Result:
             own = folder.path if seed == run.seeds[0] else folder.path / "seeds" / str(seed)
             with collect_warnings() as warnings:
                 result = work(Job(seed, Trials(folder.path / "trials" / f"seed-{seed}"), own))
-            results.append(replace(result, seed=seed, warnings=warnings, run=str(own)))
-        result = over_seeds(results)
+            return replace(result, seed=seed, warnings=warnings, run=str(own))
+
+        def each(seeds: Sequence[int]) -> list[Result]:
+            return list(map(one, seeds))
+
+        # With too few seeds to go round, each one's trials are dealt out instead.
+        crew = team.current()
+        enough = len(run.seeds) >= crew.size
+        result = over_seeds(crew.share(run.seeds, each) if enough else each(run.seeds))
         result = replace(result, warnings=[*warnings_so_far(), *result.warnings])
         folder.record["labels_used"] = result.labels_used
         folder.record["results"] = replace(result, predictions=None).to_dict()

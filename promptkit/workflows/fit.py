@@ -57,10 +57,10 @@ def fit_data(
     setup = read_inputs(data, Prompts())[0]
     setup.require_labels(run.seeds[0])
 
-    from promptkit.loading import LOADERS
+    from promptkit.loading import scorer
     from promptkit.models.language_model import LanguageModel
     from promptkit.search.fit import recipe
-    from promptkit.training.predictor import MANIFEST, find_saved, load_predictor, save_predictor
+    from promptkit.training.predictor import MANIFEST, save_predictor
 
     task, language_model = setup.task, LanguageModel(options)
     recipe.check(task, setup.corpus.draw(run.seeds[0]).labelled, language_model)
@@ -77,13 +77,9 @@ def fit_data(
             save_predictor(fitted.predictor, job.model_folder, labels_used=fitted.labels_used)
             return {key: getattr(fitted, key) for key in ("labels_used", "chosen", "estimate")}
 
-        def score(rows: Any) -> Any:
-            return load_predictor(find_saved(job.model_folder), LOADERS).log_probs(rows)
-
         if not (job.model_folder / MANIFEST).exists():
             job.trials.forget("fitting", 0)
-        return Result(
-            **job.trials.once("fitting", build), **setup.tested(job.trials, draw.test, score)
-        )
+        fitted = job.trials.once("fitting", build)
+        return Result(**fitted, **setup.tested(job.trials, draw.test, scorer(job.model_folder)))
 
     return execute("fit", setup, {"model": options, "embedder": Model(name)}, {}, run, work)

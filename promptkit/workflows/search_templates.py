@@ -85,7 +85,14 @@ def search_templates(
         known = {pvp.template for pvp in pvps if pvp.label_words == first.label_words}
         for template in _propose(search, models.get("generator"), ranker, first, effort):
             if template not in known:
-                pvps.append(PVP(template, first.label_words, multi_token=first.multi_token))
+                pvps.append(
+                    PVP(
+                        template,
+                        first.label_words,
+                        multi_token=first.multi_token,
+                        hinge=first.hinge,
+                    )
+                )
                 sources.append(search.method)
         screened = ranker.screen(pvps, effort, protected=[0])
         if search.joint:

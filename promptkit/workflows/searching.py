@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from promptkit import files
+from promptkit import files, team
 from promptkit.data.corpus import Data
 from promptkit.feedback import warn
 from promptkit.models.options import Model
@@ -46,7 +46,7 @@ def listing(
             portable.append(candidates[-1])
         else:
             warn(f"{pvp!r} is not a template, so {PVPS_FILE} leaves it out.")
-    files.write_text(job.pvps_path, dump_yaml({"pvps": portable}))
+    team.current().lead(lambda: files.write_text(job.pvps_path, dump_yaml({"pvps": portable})))
     return candidates
 
 

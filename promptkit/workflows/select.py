@@ -112,7 +112,7 @@ def select(
         draw, task = setup.draw(job.seed), setup.task
         rows, plans = draw.labelled, selection.plans(effort, len(draw.labelled))
         candidates = [learners.Candidate(pvp, plan) for pvp in setup.pvps for plan in plans]
-        schedule = selection.schedule(rows, len(task.classes), effort, job.seed)
+        schedule = selection.schedule(rows, len(task.classes or task.labels), effort, job.seed)
         if selection.learner == "frozen":
             warn(FROZEN_CAVEAT)
         survivors = effort.screened if selection.learner == "frozen" else 2

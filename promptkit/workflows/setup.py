@@ -59,12 +59,20 @@ class Setup:
     def require_labels(self, seed: int, *, dev: bool = False) -> None:
         draw = self.corpus.draw(seed, dev=dev)
         present = {row.label for row in draw.labelled}
-        if self.corpus.k == 0:
-            raise InputError("--k 0 allows no labels, and this needs some. Use zero-shot or ccs.")
-        if missing := [label for label in self.task.classes if label not in present]:
+        if 0 in (self.corpus.k, self.corpus.options.total):
+            raise InputError(
+                "--k 0 or --total 0 allows no labels, and this needs some. "
+                "Use zero-shot, pet or ccs."
+            )
+        # A PVP that generates its answer learns from one label's rows alone.
+        generated = [pvp.generated_label for pvp in self.pvps]
+        needed = generated if generated and all(generated) else self.task.classes
+        if not present and not needed:
+            raise InputError("No training row has a label. Name the column with --label-column.")
+        if missing := [label for label in dict.fromkeys(needed) if label not in present]:
             raise InputError(
                 f"There is no labelled training row for {listed(missing)}. Label some rows of "
-                "each class, or name the column that holds the labels with --label-column."
+                "each class, raise any --total, or name the labels' column with --label-column."
             )
         if dev and not draw.dev:
             raise InputError(
@@ -85,13 +93,12 @@ class Setup:
         if not labelled:
             return {}
         blind = [row.unlabelled() for row in labelled]
-        result = trials.once("test", lambda: {"log_probs": scorer(blind)})
-        return self.scored(labelled, result["log_probs"])
+        return self.scored(labelled, trials.scores("test", blind, scorer))
 
     def identity(self) -> dict[str, Any]:
         """What the result depends on. The rows are known by content, so files may move."""
         options = self.corpus.options
-        named = ("max_test", "text_columns", "metrics", "shuffle_choices")
+        named = ("total", "max_test", "text_columns", "metrics", "shuffle_choices")
         return {
             "task": self.task.to_dict(),
             "data": {

@@ -4,13 +4,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from promptkit.data.corpus import Data
 from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.models.options import Model
-from promptkit.prompts.example import Example
 from promptkit.prompts.options import Prompts, PromptsLike
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import pvp_to_dict
@@ -18,7 +15,7 @@ from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 from promptkit.training.options import Plan, Training
 from promptkit.workflows.execution import Job, execute, reporting
-from promptkit.workflows.setup import Setup, prepare, read_inputs
+from promptkit.workflows.setup import Setup, read_inputs, with_prompts
 
 
 @reporting
@@ -39,7 +36,7 @@ def train(
     setup = _prepare(data, Prompts.of(prompts), training, effort.published)
     setup.require_labels(run.seeds[0], dev=effort.published)
 
-    from promptkit.loading import LOADERS
+    from promptkit.loading import scorer
     from promptkit.training import ensemble, lm_bff, predictor
     from promptkit.training.methods import new_predictor
 
@@ -80,23 +77,25 @@ def train(
             entries = {**ensemble.ensemble_entries(len(pvps)), "labels_used": used}
             predictor.write_manifest(folder, task, entries)
 
-        def score(test: list[Example]) -> np.ndarray:
-            saved = predictor.find_saved(folder, setup.pvps)
-            return predictor.load_predictor(saved, LOADERS).log_probs(test)
-
         members = [
             {**(pvp_to_dict(pvp) if pvp else {}), **own.summary()}
             for pvp, own in zip(pvps, plans, strict=True)
         ]
         chosen = members[0] if len(members) == 1 else {"members": members}
-        return Result(used, chosen=chosen, **setup.tested(job.trials, draw.test, score))
+        tested = setup.tested(job.trials, draw.test, scorer(folder, setup.pvps))
+        return Result(used, chosen=chosen, **tested)
 
     return execute("train", setup, models, asdict(training), run, work)
 
 
 def _prepare(data: Data | None, prompts: Prompts, training: Training, dev_labels: bool) -> Setup:
-    if training.method != "head":
-        return prepare(data, prompts.first(), dev_labels=dev_labels)
-    if prompts != Prompts():
+    if training.method == "head" and prompts != Prompts():
         raise InputError("--method head uses no prompt. Drop the template and label-word flags.")
-    return read_inputs(data, prompts, dev_labels=dev_labels)[0]
+    setup, given = read_inputs(data, prompts, dev_labels=dev_labels)
+    if training.method == "head":
+        return setup
+    if not given and prompts.pattern is None:
+        # FewGLUE's WSC has true rows only, which no other kind of PVP can learn from.
+        present = {row.label for row in setup.corpus.rows("train")} - {None}
+        given = [pvp for pvp in setup.task.pvps if present == {pvp.generated_label}]
+    return with_prompts(setup, prompts.first(), given)

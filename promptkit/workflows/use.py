@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from promptkit.data.corpus import Corpus, Data
 from promptkit.data.examples import read_examples
 from promptkit.data.metrics import load_metrics
+from promptkit.data.originals import reshape
 from promptkit.data.sources import read_source
 from promptkit.errors import InputError
 from promptkit.prompts.options import Prompts, PromptsLike
@@ -62,6 +63,7 @@ def _open(
         raise InputError("Name the rows with --data.")
     tables = read_source(source, data.layout(task), task)
     table = next(tables[s] for s in ("file", "test", "dev", "unlabeled", "train") if s in tables)
+    table = reshape(table, task)
     rows = read_examples(table, task, data.label_column, data.text_columns, with_labels=with_labels)
     task = replace(task, label_column=data.label_column or task.label_column)
     corpus = Corpus(task, data, {"test": table}, {"test": rows})
@@ -72,6 +74,7 @@ def _answer(run: str | Path, saved: "Saved", answering: Answering, seed: int) ->
     from promptkit.loading import LOADERS
     from promptkit.training.predictor import load_predictor
 
-    predictor = load_predictor(saved, LOADERS)
-    scored = answering.score(Job(seed, Trials(), saved.folder), predictor.log_probs)
+    scored = answering.score(
+        Job(seed, Trials(), saved.folder), load_predictor(saved, LOADERS).log_probs
+    )
     return Result(saved.manifest.get("labels_used", 0), run=str(run), **scored)

@@ -12,11 +12,13 @@ from promptkit.data.splits import spread
 from promptkit.search.fit.proposals import Columns, Verbalizer
 from promptkit.selection.criteria import Block, k_fold
 from promptkit.selection.stacking import stack, temper
-from promptkit.training.blend import Heads
-from promptkit.training.ridge import fit_ridge
+from promptkit.training.blend import Heads, Projection
+from promptkit.training.ridge import Ridge, fit_ridge
 from promptkit.training.views import STATE_VIEWS, Views
 
 FOLDS = 8
+# There are many heads and few rows, so these weights are held closer than the learners' are.
+_HEAD_SHRINKAGE = 10.0
 
 
 def folds(labels: np.ndarray, most: int = FOLDS) -> tuple[Block, ...]:
@@ -38,30 +40,31 @@ class Tables:
     labels: np.ndarray
     classes: int
     verbalizers: Mapping[str, Verbalizer]
+    names: np.ndarray | None = None
+    """(labels, size): the embeddings of the labels' names, if those are words."""
 
     def choose(self, rows: Sequence[int]) -> Choice:
-        """Everything is learnt from `rows` alone."""
-        pattern, name, word_scores = self.best_prompt(rows)
+        """Everything is learnt from `rows` alone. Every verbalizer has a say in the blend."""
+        pattern, best = self.best_prompt(rows)
         views, labels = self.of(pattern, rows), self.labels[list(rows)]
-        wanted = np.eye(self.classes)[labels]
-        fits = {
-            view: fit_ridge(features, wanted, standardise=view in STATE_VIEWS)
-            for view, features in views.items()
-            if view != "words"
-        }
+        wanted, words = np.eye(self.classes)[labels], views.pop("words")
         shares = np.log((wanted.sum(axis=0) + 1) / (len(labels) + self.classes))
-        scores = {view: left_out for view, (_, left_out) in fits.items()}
-        scores |= {"words": word_scores, "shares": np.broadcast_to(shares, wanted.shape)}
-        columns = self.verbalizers[name](views["words"], labels)
-        matrix = self._matrix(columns, views["words"])
-        ridges = {view: ridge for view, (ridge, _) in fits.items()}
-        means = views["words"].mean(axis=0) @ matrix
-        return Choice(
-            pattern, name, columns, Heads(matrix, means, shares, ridges, stack(scores, labels))
-        )
+        heads: dict[str, Ridge | Projection] = {}
+        scores = {"shares": np.broadcast_to(shares, wanted.shape)}
+        for view, features in views.items():
+            heads[view], scores[view] = fit_ridge(features, wanted, standardise=view in STATE_VIEWS)
+        for name, verbalizer in self.verbalizers.items():
+            matrix = self._matrix(verbalizer(words, labels), words)
+            heads[f"words:{name}"] = Projection.centred(matrix, words)
+            scores[f"words:{name}"] = self._out_of_fold(verbalizer, words, labels)
+        if self.names is not None:
+            heads["embedding:names"] = Projection.centred(self.names.T, views["embedding"])
+            scores["embedding:names"] = heads["embedding:names"].scores(views["embedding"])
+        blended = Heads(heads, shares, stack(scores, labels, _HEAD_SHRINKAGE))
+        return Choice(pattern, best, self.verbalizers[best](words, labels), blended)
 
-    def best_prompt(self, rows: Sequence[int]) -> tuple[int, str, np.ndarray]:
-        """The pattern and verbalizer with the least CV loss, and their out-of-fold scores."""
+    def best_prompt(self, rows: Sequence[int]) -> tuple[int, str]:
+        """The pattern and verbalizer with the least CV loss."""
         labels, tried = self.labels[list(rows)], []
         for pattern in self.views:
             views = self.of(pattern, rows)
@@ -70,7 +73,7 @@ class Tables:
             for name, verbalizer in self.verbalizers.items():
                 words = self._out_of_fold(verbalizer, views["words"], labels)
                 loss = temper(temper(words, labels)[0] * words + slot, labels)[1]
-                tried.append((loss, (pattern, name, words)))
+                tried.append((loss, (pattern, name)))
         return min(tried, key=lambda entry: entry[0])[1]
 
     def held_out(self, choice: Choice, rows: Sequence[int]) -> np.ndarray:

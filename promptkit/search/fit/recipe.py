@@ -20,21 +20,23 @@ from promptkit.models.options import Model
 from promptkit.models.scoring import Prompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
+from promptkit.prompts.stock import words_from_names
 from promptkit.prompts.storage import pvp_to_dict
 from promptkit.prompts.task import Task
 from promptkit.runs.options import Effort
 from promptkit.runs.trials import Trials
 from promptkit.search.fit import proposals
 from promptkit.search.fit.frozen import Choice, Tables, folds
+from promptkit.selection.criteria import Block
 from promptkit.selection.estimate import estimate
 from promptkit.selection.stacking import blend, stack
-from promptkit.training.blend import FrozenBlend, text_views
+from promptkit.training.blend import FrozenBlend
 from promptkit.training.contrastive import TunedEmbedder
 from promptkit.training.ensemble import Ensemble
 from promptkit.training.options import BATCH_SIZE, Plan
 from promptkit.training.predictor import Predictor
 from promptkit.training.prompting import PromptPredictor
-from promptkit.training.views import cloze_views
+from promptkit.training.views import cloze_views, text_views
 
 MAX_CLASSES = 100
 LENGTH = 256
@@ -42,9 +44,12 @@ EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
 MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 _PROMPT, _EMBEDDER, _FROZEN = "tuned prompt", "tuned embedder", "frozen blend"
-_RATES = {_PROMPT: 2e-5, _EMBEDDER: 1e-4}
-_PASSES = {_PROMPT: 6, _EMBEDDER: 4}
+_RATES = {_PROMPT: 3e-5, _EMBEDDER: 1.5e-4}
+_PASSES = {_PROMPT: 6, _EMBEDDER: 3}
 _LEXICON_ROWS = 4
+
+Scores = dict[str, np.ndarray]
+"""Each learner's, as (rows, labels)."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +70,7 @@ def check(task: Task, rows: Sequence[Example], model: LanguageModel) -> None:
         raise InputError("fit learns classes, and this task is a regression. Use train.")
     if len(task.labels) > MAX_CLASSES:
         raise InputError(f"There are {len(task.labels)} classes; fit takes up to {MAX_CLASSES}.")
-    if model.kind != "masked" or model.config.is_encoder_decoder:
-        raise InputError(f"fit needs a masked encoder such as roberta-base, not {model.name}.")
+    model.require_masked("fit")
     counts = Counter(row.label for row in rows)
     if rare := [label for label in task.labels if counts[label] < 2]:
         raise InputError(
@@ -101,44 +105,37 @@ class Recipe:
         self.patterns = proposals.patterns(task.fields)[: effort.patterns]
 
     def run(self) -> Fitted:
-        tables, everything = self._tables, range(len(self.rows))
-        choice = tables.choose(everything)
-        held_out = {_FROZEN: self._outer("estimating", folds(self.labels), [_FROZEN])[_FROZEN]}
-        prompted = Prompted(self.model, self._pvp(choice))
-        frozen = FrozenBlend(self.task, prompted, self._lexicon.tokens, self.embedder, choice.heads)
-        # All learners are weighed on the same folds: leave-one-out would flatter the frozen one.
+        choice = self._tables.choose(range(len(self.rows)))
+        held_out = self._outer("estimating", folds(self.labels), [_FROZEN])
+        # All learners are weighed on the same folds: more folds would flatter the frozen one.
         rivals = held_out
         if self.effort.fit_folds:
             blocks = folds(self.labels, self.effort.fit_folds)
             rivals = self._outer("weighing", blocks, [_FROZEN, _PROMPT, _EMBEDDER])
-        weights, held_out = stack(rivals, self.labels), rivals | held_out
-        names = [name for name in weights if weights[name] > 0 or name == _FROZEN]
-        members = [
-            frozen if name == _FROZEN else self._tuned(name, choice, everything) for name in names
-        ]
+        weights = {name: w for name, w in _weights(rivals, self.labels).items() if w > 0}
+        members = [self._learner(name, choice, range(len(self.rows))) for name in weights]
+        chosen = {
+            **pvp_to_dict(self._pvp(choice)),
+            "words_from": choice.verbalizer,
+            "learners": _shares(
+                {name: w * rivals[name].std(1).mean() for name, w in weights.items()}
+            ),
+        }
+        ensemble = Ensemble.of(self.task, members, list(weights.values()))
+        return Fitted(ensemble, chosen, self._estimate(rivals, rivals | held_out), len(self.rows))
+
+    def _estimate(self, rivals: Scores, held_out: Scores) -> dict[str, Any]:
+        """Each row's held-out scores, blended with weights that were set without it."""
         scores = np.zeros_like(held_out[_FROZEN])
         for block in folds(self.labels):
             train, test = list(block.train), list(block.test)
-            own = stack({name: found[train] for name, found in rivals.items()}, self.labels[train])
-            scores[test] = blend(
-                {name: found[test] for name, found in held_out.items()}, _usable(own)
+            weights = _weights(
+                {name: own[train] for name, own in rivals.items()}, self.labels[train]
             )
-        weights = _usable(weights)
-        chosen = {
-            **pvp_to_dict(prompted.pvp),
-            "words_from": choice.verbalizer,
-            "learners": _shares(
-                {name: weights[name] * rivals[name].std(1).mean() for name in names}
-            ),
-        }
-        ensemble = Ensemble.of(self.task, members, [weights[name] for name in names])
-        return Fitted(
-            ensemble, chosen, estimate(scores, self.labels, self.task.labels), len(self.rows)
-        )
+            scores[test] = blend({name: own[test] for name, own in held_out.items()}, weights)
+        return estimate(scores, self.labels, self.task.labels)
 
-    def _outer(
-        self, stage: str, blocks: Sequence[Any], names: Sequence[str]
-    ) -> dict[str, np.ndarray]:
+    def _outer(self, stage: str, blocks: Sequence[Block], names: Sequence[str]) -> Scores:
         """Each learner's scores for every row, with all the choosing done without that row."""
 
         def score(key: tuple[int, int]) -> dict[str, np.ndarray]:
@@ -147,7 +144,7 @@ class Recipe:
             if name == _FROZEN:
                 return {"scores": self._tables.held_out(choice, block.test)}
             test = [self.rows[n] for n in block.test]
-            return {"scores": self._tuned(name, choice, block.train).log_probs(test)}
+            return {"scores": self._learner(name, choice, block.train).log_probs(test)}
 
         keys = [(fold, learner) for fold in range(len(blocks)) for learner in range(len(names))]
         found = {name: np.zeros((len(self.rows), len(self.task.labels))) for name in names}
@@ -155,7 +152,12 @@ class Recipe:
             found[names[learner]][list(blocks[fold].test)] = result["scores"]
         return found
 
-    def _tuned(self, name: str, choice: Choice, among: Sequence[int]) -> Predictor:
+    def _learner(self, name: str, choice: Choice, among: Sequence[int]) -> Predictor:
+        if name == _FROZEN:
+            prompted = Prompted(self.model, self._pvp(choice))
+            return FrozenBlend(
+                self.task, prompted, self._lexicon.tokens, self.embedder, choice.heads
+            )
         rows = [self.rows[n] for n in among]
         updates = min(math.ceil(_PASSES[name] * len(rows) / BATCH_SIZE), 2 * self.effort.updates)
         plan = Plan(updates, _RATES[name], BATCH_SIZE)
@@ -207,14 +209,22 @@ class Recipe:
         if len(self.rows) > first:
             # With this many rows, a choice among a few patterns adds no optimism to speak of.
             tables = read("reading-all", [tables.best_prompt(range(first))[0]], self.rows)
-        shared = self.trials.once("embedding", lambda: text_views(self.embedder, self.rows))
+        shared = self.trials.once("embedding", self._embedded)
+        names = shared.pop("names", None)
         # Sorted, since arrays come back from disk in another order and sums would then differ.
         views = {n: dict(sorted((own | shared).items())) for n, own in tables.views.items()}
-        return replace(tables, views=views)
+        return replace(tables, views=views, names=names)
+
+    def _embedded(self) -> dict[str, np.ndarray]:
+        views = text_views(self.embedder, self.rows)
+        if words_from_names(self.task.labels):
+            views["names"] = self.embedder.embed([n.replace("_", " ") for n in self.task.labels])
+        return views
 
 
-def _usable(weights: dict[str, float]) -> dict[str, float]:
+def _weights(scores: Scores, labels: np.ndarray) -> dict[str, float]:
     """Where no learner beat chance, keep the frozen one's order, with next to no confidence."""
+    weights = stack(scores, labels)
     return weights if any(weights.values()) else {**weights, _FROZEN: 1e-3}
 
 

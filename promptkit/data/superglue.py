@@ -1,0 +1,62 @@
+"""SuperGLUE's metrics that need the rows as well as the labels."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from promptkit.prompts.example import Example
+from promptkit.prompts.task import Task
+
+
+def metrics(task: Task) -> dict[str, Any]:
+    """By name. For these tasks they take the place of any metric of the same name."""
+    if task.format == "multirc":
+        return {"exact_match": _whole_questions}
+    if task.format != "record":
+        return {}
+    measures = {"accuracy": _same_words, "exact_match": _same_words, "f1": word_f1}
+    return {name: partial(_best_answer, name, m, task.labels) for name, m in measures.items()}
+
+
+def word_f1(said: str, answer: str) -> float:
+    first, second = Counter(_words(said)), Counter(_words(answer))
+    return 2 * (first & second).total() / max(1, first.total() + second.total())
+
+
+def _words(text: str) -> list[str]:
+    return [w for w in re.sub(r"[^\w\s]", "", text.lower()).split() if w not in ("a", "an", "the")]
+
+
+def _same_words(said: str, answer: str) -> float:
+    return float(_words(said) == _words(answer))
+
+
+def _whole_questions(
+    gold: np.ndarray, predicted: np.ndarray, rows: Sequence[Example]
+) -> dict[str, float]:
+    questions = [(row.field("paragraph"), row.field("question")) for row in rows]
+    missed = {
+        question for question, wrong in zip(questions, gold != predicted, strict=True) if wrong
+    }
+    return {"exact_match": 1 - len(missed) / len(set(questions))}
+
+
+def _best_answer(
+    name: str,
+    measure: Callable[[str, str], float],
+    labels: Sequence[str],
+    gold: np.ndarray,
+    predicted: np.ndarray,
+    rows: Sequence[Example],
+) -> dict[str, float]:
+    def score(row: Example, label: int) -> float:
+        answers = row.meta.get("answers")
+        answers = answers if isinstance(answers, list) else [row.field(row.label or "")]
+        return max(measure(row.field(labels[label]), answer) for answer in answers)
+
+    return {name: fmean(map(score, rows, predicted))}

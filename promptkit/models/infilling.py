@@ -1,0 +1,93 @@
+"""Filling several masks with a masked model, as PET does for words of several tokens."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from promptkit.models.encoding import Cloze, Tokens
+from promptkit.models.frames import Ids
+from promptkit.models.language_model import ABSENT, LanguageModel
+from promptkit.models.queries import Query
+
+Places = Sequence[int]
+
+
+def distributions(
+    model: LanguageModel, sequences: Sequence[Tokens], places: Sequence[Places]
+) -> Iterator[tuple[int, Tensor]]:
+    """Each sequence's number with its (places, vocabulary) log-probabilities, in any order."""
+    model.require_head()
+    for batch in model.runner.logits([Query(sequence) for sequence in sequences], places):
+        log_probs = batch.values.float().log_softmax(-1)
+        for number in dict.fromkeys(number for number, _ in batch.rows):
+            yield number, log_probs[[batch.rows[number, place] for place in places[number]]]
+
+
+def token_log_probs(
+    model: LanguageModel, asked: Sequence[tuple[Tokens, Places, Sequence[int]]]
+) -> list[Tensor]:
+    """For each (sequence, places, tokens), those tokens' log-probabilities at those places.
+
+    Equal sequences share one pass.
+    """
+    askers: dict[Tokens, list[int]] = {}
+    for number, (sequence, _, _) in enumerate(asked):
+        askers.setdefault(sequence, []).append(number)
+    groups = list(askers.values())
+    places = [sorted({place for n in group for place in asked[n][1]}) for group in groups]
+    found = {}
+    for index, log_probs in distributions(model, list(askers), places):
+        for number in groups[index]:
+            _, own, tokens = asked[number]
+            found[number] = log_probs[[places[index].index(p) for p in own], list(tokens)]
+    return [found[number] for number in range(len(asked))]
+
+
+def under_shared_masks(model: LanguageModel, clozes: Sequence[Cloze]) -> list[list[Tensor]]:
+    """For each row and word, its tokens' log-probabilities, from one pass a row.
+
+    The slot has as many masks as the longest word, and a shorter word is read at the first ones.
+    """
+    mask, asked = model.tokenizer.mask_token_id, []
+    for cloze in clozes:
+        masked, start = cloze.filled((mask,) * max(map(len, cloze.words))), len(cloze.before)
+        asked += [(masked, range(start, start + len(word)), word) for word in cloze.words]
+    found = iter(token_log_probs(model, asked))
+    return [[next(found) for _ in cloze.words] for cloze in clozes]
+
+
+def stepwise_scores(model: LanguageModel, clozes: Sequence[Cloze], surest_first: bool) -> Tensor:
+    """(rows, words): the summed log-probabilities of writing each word a token at a time."""
+    mask = model.tokenizer.mask_token_id
+    cells = [(cloze, word) for cloze in clozes for word in cloze.words]
+    open_steps = [list(range(len(word))) for _, word in cells]
+    blank = [0.0 if word else ABSENT for _, word in cells]
+    scores = list(torch.tensor(blank, device=model.network.device))
+    while live := [cell for cell, steps in enumerate(open_steps) if steps]:
+        asked = []
+        for cell in live:
+            (cloze, word), steps = cells[cell], open_steps[cell]
+            written = tuple(mask if step in steps else token for step, token in enumerate(word))
+            places = [len(cloze.before) + step for step in steps]
+            asked.append((cloze.filled(written), places, [word[step] for step in steps]))
+        for cell, log_probs in zip(live, token_log_probs(model, asked), strict=True):
+            best = int(log_probs.argmax()) if surest_first else 0
+            scores[cell] = scores[cell] + log_probs[best]
+            del open_steps[cell][best]
+    return torch.stack(scores).view(len(clozes), -1)
+
+
+@torch.no_grad()
+def write_freely(model: LanguageModel, clozes: Sequence[Cloze], masks: Sequence[int]) -> list[Ids]:
+    """What the model puts in so many masks, surest place first."""
+    written = [[model.tokenizer.mask_token_id] * count for count in masks]
+    open_steps = [list(range(count)) for count in masks]
+    while live := [row for row, steps in enumerate(open_steps) if steps]:
+        sequences = [clozes[row].filled(tuple(written[row])) for row in live]
+        places = [[len(clozes[row].before) + step for step in open_steps[row]] for row in live]
+        for number, log_probs in distributions(model, sequences, places):
+            row, (sureness, tokens) = live[number], log_probs.max(dim=1)
+            best = int(sureness.argmax())
+            written[row][open_steps[row].pop(best)] = int(tokens[best])
+    return [tuple(tokens) for tokens in written]

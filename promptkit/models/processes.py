@@ -1,0 +1,27 @@
+"""Joining the other processes that `accelerate launch` or `torchrun` started."""
+
+import os
+from datetime import timedelta
+
+from promptkit.team import SOLO, Team
+
+# A process with no work left waits for the others' trials, however long those take.
+_PATIENCE = timedelta(days=7)
+
+
+def join() -> Team:
+    if int(os.environ.get("WORLD_SIZE", 1)) < 2:
+        return SOLO
+
+    import torch
+    from accelerate import PartialState
+    from accelerate.utils import gather_object, parse_flag_from_env
+
+    # Left to itself on a CPU, accelerate makes unconnected copies that all think they are first.
+    on_cpu = parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available()
+    state = PartialState(cpu=on_cpu, timeout=_PATIENCE)
+    return Team(state.process_index, state.num_processes, lambda own: gather_object([own]))
+
+
+def is_first() -> bool:
+    return int(os.environ.get("WORLD_SIZE", 1)) < 2 or int(os.environ.get("RANK", 0)) == 0

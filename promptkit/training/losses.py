@@ -1,0 +1,54 @@
+"""The arithmetic of each loss, apart from any model."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from promptkit.models.frames import Ids
+
+_ALMOST_SURE = -1e-6
+
+
+def label_loss(scores: Tensor, wanted: Tensor) -> Tensor:
+    """Cross-entropy to a distribution over labels.
+
+    For regression this is LM-BFF's KL((1 - t, t) || p) plus a constant, whose optimum is p = t.
+    """
+    return functional.cross_entropy(scores, wanted.to(scores))
+
+
+def hinge_loss(scores: Tensor, gold: Tensor) -> Tensor:
+    """PET's loss for words of several tokens: the right label should lead each other by 1."""
+    return functional.multi_margin_loss(scores, gold.to(scores.device)) * scores.shape[1]
+
+
+def distillation_loss(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
+    softened = (functional.log_softmax(x.to(student) / temperature, -1) for x in (student, teacher))
+    return temperature**2 * functional.kl_div(*softened, reduction="batchmean", log_target=True)
+
+
+def binary_losses(log_probs: Tensor, true: bool) -> Tensor:
+    """Binary cross-entropy of each probability, taken from its log so that no small one is lost."""
+    return -log_probs if true else -torch.log(-torch.expm1(log_probs.clamp(max=_ALMOST_SURE)))
+
+
+def decoupled_label_loss(
+    log_probs: Sequence[Tensor], words: Sequence[Ids], right: Sequence[bool]
+) -> Tensor:
+    """ADAPET's, for one row: the mean binary loss over its words' tokens.
+
+    A token that every word has in one place cannot tell them apart and is left out. Nor is a wrong
+    word blamed for a token that a right word has there.
+    """
+    placed = [set(enumerate(word)) for word in words]
+    wanted = set().union(*(own for own, true in zip(placed, right, strict=True) if true))
+    common = set.intersection(*filter(None, placed))
+    terms = [
+        binary_losses(
+            scores[[t not in (common if true else wanted) for t in enumerate(word)]], true
+        )
+        for scores, word, true in zip(log_probs, words, right, strict=True)
+    ]
+    return torch.cat(terms).sum() / max(1, sum(map(len, terms)))

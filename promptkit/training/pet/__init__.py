@@ -1,0 +1,1 @@
+"""Pattern-exploiting training (Schick and Schütze, 2021)."""

@@ -1,0 +1,57 @@
+"""iPET's choice of teachers and rows for the next generation."""
+
+import math
+import random
+from collections.abc import Sequence
+
+import numpy as np
+
+from promptkit.feedback import warn
+
+ZERO_SHOT_ROWS = 10
+MOST_LIKELY = 100
+
+
+def teachers(member: int, members: int, share: float, generator: random.Random) -> list[int]:
+    """Some of the other members, and never none."""
+    others = [number for number in range(members) if number != member]
+    return sorted(generator.sample(others, max(1, round(share * len(others)))))
+
+
+def quotas(counts: Sequence[int], generation: int, growth: float) -> list[int]:
+    """Rows of each label to add to the labelled ones, in their ratio, for `generation`."""
+    if total := sum(counts):
+        new = math.floor(total * growth**generation - total)
+        return [count * new // total for count in counts]
+    new = math.floor(ZERO_SHOT_ROWS * growth ** (generation - 1))
+    return [max(1, new // len(counts))] * len(counts)
+
+
+def draw(
+    log_probs: np.ndarray,
+    wanted: Sequence[int],
+    names: Sequence[str],
+    generator: random.Random,
+    most_likely: bool = False,
+) -> list[tuple[int, int]]:
+    """(row, label) pairs: `wanted[label]` rows given each label, drawn by their confidence.
+
+    With `most_likely`, a label's candidates are its likeliest rows even where another leads.
+    """
+    probabilities, drawn = np.nan_to_num(np.exp(log_probs)), []
+    for label, quota in enumerate(wanted):
+        own = probabilities[:, label]
+        likeliest = [row for row in np.argsort(-own, kind="stable")[:MOST_LIKELY] if own[row] > 0]
+        predicted = np.flatnonzero((probabilities.argmax(axis=1) == label) & (own > 0)).tolist()
+        if quota and not predicted and not most_likely:
+            warn(
+                f"Some teachers never predicted '{names[label]}', so its likeliest rows were used."
+            )
+        # In a small pool, a label's hundred likeliest rows would be most of the others' too.
+        likeliest = likeliest[: max(1, len(own) // len(wanted))]
+        candidates = likeliest if most_likely or not predicted else predicted
+        candidates = candidates * math.ceil(quota / max(1, len(candidates)))
+        # Sorting by exponential clocks is a weighted draw without replacement.
+        candidates.sort(key=lambda row: generator.expovariate(own[row]))
+        drawn += [(int(row), label) for row in candidates[:quota]]
+    return drawn

@@ -1,0 +1,80 @@
+"""PET's settings, and the training plans that they give. Importing this loads no torch."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from promptkit.errors import InputError, require_at_least, require_choice
+from promptkit.runs.options import Effort
+from promptkit.training.options import Plan, Training
+
+WEIGHTINGS = ("wmean", "mean")
+MLM_WEIGHT = 1e-4
+
+_PUBLISHED_BATCH, _PUBLISHED_DECAY = 16, 0.01
+# With the auxiliary loss, the paper's batch is a quarter labelled and it runs four times as long.
+_MLM_STRETCH = 4
+
+
+@dataclass(frozen=True)
+class Pet:
+    """What is left as None comes from the effort."""
+
+    generations: int = 1
+    """Ensembles to train, each on the labels of the one before. Above 1, this is iPET."""
+    repetitions: int | None = None
+    weighting: str = "wmean"
+    """`wmean` weighs a pattern by its accuracy on the labelled rows before training."""
+    mlm_weight: float | None = None
+    """The auxiliary loss's share of the whole. 0 turns it off, as it is below `paper` effort."""
+    pool: int | None = None
+    growth: float = 5
+    teacher_share: float = 0.25
+    student: str | Path | None = None
+    """By default, the members' model."""
+    student_updates: int | None = None
+    student_learning_rate: float | None = None
+    temperature: float = 2.0
+    baseline: bool = True
+    keep_members: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("weighting", self.weighting, WEIGHTINGS)
+        require_at_least(1, generations=self.generations, repetitions=self.repetitions)
+        require_at_least(1, pool=self.pool, student_updates=self.student_updates)
+        Training(learning_rate=self.student_learning_rate)
+        for name, allowed, range_ in (
+            ("mlm-weight", 0 <= (self.mlm_weight or 0) < 1, "from 0 to below 1"),
+            ("growth", 1 < self.growth <= 100, "above 1, and 100 at most"),
+            ("teacher-share", 0 < self.teacher_share <= 1, "above 0, and 1 at most"),
+            ("temperature", 0 < self.temperature < float("inf"), "above 0"),
+        ):
+            if not allowed:
+                raise InputError(f"--{name} must be {range_}.")
+        if self.generations == 1 and (self.growth, self.teacher_share) != (
+            Pet.growth,
+            Pet.teacher_share,
+        ):
+            raise InputError("--growth and --teacher-share go with --generations 2 or more.")
+
+    def auxiliary_weight(self, effort: Effort) -> float:
+        return MLM_WEIGHT * effort.published if self.mlm_weight is None else self.mlm_weight
+
+    def member_plan(self, training: Training, effort: Effort, rows: int) -> Plan:
+        plan = training.plan(effort.but(updates=effort.member_updates), rows)
+        if not effort.published:
+            return plan
+        stretch = _MLM_STRETCH if self.auxiliary_weight(effort) else 1
+        updates = stretch * effort.member_updates if training.updates is None else training.updates
+        batch_size = training.batch_size or _PUBLISHED_BATCH // stretch
+        return replace(plan, updates=updates, batch_size=batch_size, weight_decay=_PUBLISHED_DECAY)
+
+    def student_plan(self, training: Training, effort: Effort) -> Plan:
+        """The supervised baseline's too."""
+        own = replace(
+            training,
+            updates=self.student_updates or effort.student_updates,
+            learning_rate=self.student_learning_rate or effort.student_rate * training.speed,
+            batch_size=training.batch_size or (_PUBLISHED_BATCH if effort.published else None),
+        )
+        plan = own.plan(effort, rows=10**9)
+        return replace(plan, weight_decay=_PUBLISHED_DECAY * effort.published)

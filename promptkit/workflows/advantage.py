@@ -1,0 +1,176 @@
+"""`promptkit advantage`."""
+
+import gc
+from collections.abc import Sequence
+from dataclasses import asdict, astuple, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from promptkit import team
+from promptkit.data.corpus import Data, Draw
+from promptkit.data.curves import COLUMNS, METHODS, read_curves
+from promptkit.data.output import write_table
+from promptkit.errors import InputError
+from promptkit.feedback import warn
+from promptkit.models.options import Model
+from promptkit.prompts.options import Prompts, PromptsLike
+from promptkit.prompts.stock import null_words
+from promptkit.prompts.storage import pvp_to_dict
+from promptkit.report.curves import plot_curves
+from promptkit.runs.folder import CURVES_FILE, CURVES_PLOT, digest, open_run
+from promptkit.runs.options import Effort, Run
+from promptkit.runs.results import Result
+from promptkit.selection.advantage import Point
+from promptkit.selection.advantage import advantage as rows_ahead
+from promptkit.training.options import Plan, Training
+from promptkit.workflows.execution import Job, execute, reporting
+from promptkit.workflows.setup import Setup, prepare
+
+_COMPARED = (("prompt", "head"), ("prompt", "null"), ("null", "head"))
+
+
+@dataclass(frozen=True)
+class Curves:
+    sizes: Sequence[int] = ()
+    """Labelled rows in all, at each point. By default, the effort's."""
+    null: bool = False
+    """Add a curve for the same pattern with label words that mean nothing."""
+
+    def __post_init__(self) -> None:
+        if self.sizes and (len(set(self.sizes)) < 2 or min(self.sizes) < 1):
+            raise InputError("A curve needs two --sizes or more, each of 1 row or more.")
+
+
+@reporting
+def advantage(
+    data: Data | None = None,
+    prompts: PromptsLike = None,
+    model: str | Path | Model | None = None,
+    *,
+    curves: Curves | str | Path | None = None,
+    training: Training | None = None,
+    run: Run | None = None,
+) -> Result:
+    """The labelled rows that a prompt saves over a head. `curves` may name finished ones."""
+    run, options, training = run or Run(), Model.of(model), training or Training()
+    data, prompts, curves = data or Data(), Prompts.of(prompts), curves or Curves()
+    if not isinstance(curves, Curves):
+        if (data, prompts, options, training) != (Data(), Prompts(), Model(), Training()):
+            raise InputError("--curves trains nothing, so it takes no data, prompt or model flags.")
+        return _from_file(Path(curves), run)
+    if data.k is not None or data.total is not None:
+        raise InputError("A curve's labels are set by --sizes. Drop --k and --total.")
+    if training.method != "prompt" or training.demos:
+        raise InputError("advantage compares a plain prompt with a head, so it takes no method.")
+    effort = run.amounts
+    setup = prepare(
+        replace(data, max_test=data.max_test or effort.curve_test_rows), prompts.first()
+    )
+    sizes = _sizes(setup, curves, effort, run.seeds[0])
+    seeds = run.seeds if run.seeds[1:] else [run.seeds[0] + n for n in range(effort.curve_seeds)]
+
+    from promptkit.training.methods import new_predictor
+
+    task, pvp = setup.task, setup.pvps[0]
+    pvps = {"head": None, "prompt": pvp}
+    if curves.null:
+        pvps["null"] = pvp.with_label_words(null_words(task.labels))
+    for one in pvps.values():
+        new_predictor(task, one, options, training, effort, setup.rows, 0)
+
+    def work(job: Job) -> Result:
+        test = [row for row in setup.corpus.draw(job.seed).test if row.label is not None]
+
+        def point(key: tuple[str, int, int]) -> float:
+            method, size, seed = key
+            gc.collect()
+            rows = _draw(setup, size, seed).labelled
+            predictor = new_predictor(task, pvps[method], options, training, effort, rows, seed)
+            predictor.fine_tune(rows, _plan(training, effort, size, method), seed)
+            scored = setup.scored(test, predictor.log_probs([row.unlabelled() for row in test]))
+            return scored.get("metrics", {}).get(task.metrics[0], 0.0)
+
+        keys = [(method, size, seed) for seed in seeds for size in sizes for method in pvps]
+        scores = job.trials.map("curves", keys, point)
+        points = [Point(m, n, str(s), score) for (m, n, s), score in zip(keys, scores, strict=True)]
+        used = {row.text for seed in seeds for row in _draw(setup, sizes[-1], seed).labelled}
+        result = _compare(points, job.folder, task.metrics[0])
+        return replace(result, labels_used=len(used), n_test=len(test), chosen=pvp_to_dict(pvp))
+
+    settings = {"sizes": sizes, "curve_seeds": seeds, "null": curves.null, **asdict(training)}
+    return execute(
+        "advantage", setup, {"model": options}, settings, replace(run, seeds=seeds[:1]), work
+    )
+
+
+def _sizes(setup: Setup, curves: Curves, effort: Effort, seed: int) -> list[int]:
+    if len(setup.pvps) > 1:
+        raise InputError("advantage measures one PVP. Choose it with --pattern.")
+    if all(row.label is None for row in setup.corpus.rows("test")):
+        raise InputError("A learning curve needs labelled test rows. Name a file with --test.")
+    labelled = sum(row.label is not None for row in setup.corpus.rows("train"))
+    sizes = sorted(set(curves.sizes or {min(size, labelled) for size in effort.curve_sizes}))
+    if sizes[-1] > labelled or len(sizes) < 2:
+        raise InputError(f"There are {labelled} labelled training rows. Give smaller --sizes.")
+    return sizes
+
+
+def _draw(setup: Setup, size: int, seed: int) -> Draw:
+    corpus = setup.seeded_corpus(seed)
+    return replace(corpus, options=replace(corpus.options, total=size)).draw(seed)
+
+
+def _plan(training: Training, effort: Effort, rows: int, method: str) -> Plan:
+    if not effort.published:
+        # A new head barely moves in so few updates at a prompt's rate, which would flatter prompts.
+        rate = effort.student_rate if method == "head" else None
+        return training.plan(effort.but(learning_rate=rate), rows)
+    batch_size = training.batch_size or 16
+    updates = (
+        min(max(10 * rows // batch_size, 250), 2000)
+        if training.updates is None
+        else training.updates
+    )
+    plan = replace(training, updates=updates, batch_size=batch_size).plan(effort, rows)
+    return replace(plan, warmup=min(1.0, 50 / max(1, updates)))
+
+
+def _from_file(path: Path, run: Run) -> Result:
+    runs = read_curves(path)
+    if run.out and path.resolve() == (Path(run.out) / CURVES_FILE).resolve():
+        raise InputError(f"{path} is the input, which is never overwritten. Change --out.")
+    with open_run(
+        "advantage", "curves", {"data": digest(runs)}, {"curves": str(path)}, run
+    ) as folder:
+        result = _compare([Point(*one) for one in runs], folder.path, "score")
+        folder.record |= {"labels_used": 0, "results": result.to_dict()}
+    return replace(result, run=str(folder.path))
+
+
+def _compare(points: Sequence[Point], folder: Path, metric: str) -> Result:
+    curves = {name: own for name in METHODS if (own := [p for p in points if p.method == name])}
+    found = {
+        f"{method} over {baseline}": rows_ahead(curves[method], curves[baseline])
+        for method, baseline in _COMPARED
+        if method in curves and baseline in curves
+    }
+    main = found["prompt over head"]
+    if main.window is None:
+        warn("The curves never reach the same score, so the advantage is only a bound. Add sizes.")
+    if main.error is None:
+        warn("There is no error to give: that takes two seeds of each method.")
+
+    def write() -> None:
+        write_table(
+            folder / CURVES_FILE, [dict(zip(COLUMNS, astuple(p), strict=True)) for p in points]
+        )
+        plot_curves(folder / CURVES_PLOT, curves, main, metric)
+
+    team.current().lead(write)
+    details: dict[str, Any] = {
+        "metric": metric,
+        "comparisons": {name: asdict(one) for name, one in found.items()},
+        "curves": list(map(asdict, points)),
+        "plot": str(folder / CURVES_PLOT),
+    }
+    return Result(0, advantage=main.rows, error=main.error, details=details)

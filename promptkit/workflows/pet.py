@@ -1,0 +1,252 @@
+"""`promptkit pet`."""
+
+import gc
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from promptkit import files, team
+from promptkit.data.corpus import Data, Draw
+from promptkit.errors import InputError
+from promptkit.feedback import collect_warnings, note, warn
+from promptkit.models.options import Model
+from promptkit.prompts.example import Example
+from promptkit.prompts.options import Prompts, PromptsLike, has_columns
+from promptkit.prompts.pet import published_id
+from promptkit.prompts.storage import pvp_to_dict
+from promptkit.runs.folder import SOFT_LABELS_FILE
+from promptkit.runs.options import Effort, Run
+from promptkit.runs.results import Result
+from promptkit.training.options import Training
+from promptkit.training.pet.options import Pet
+from promptkit.workflows.execution import Job, execute, reporting
+from promptkit.workflows.setup import Setup, read_inputs, with_prompts
+
+if TYPE_CHECKING:
+    from promptkit.training.pet.generations import Member
+
+
+@reporting
+def pet(
+    data: Data | None = None,
+    prompts: PromptsLike = None,
+    model: str | Path | Model | None = None,
+    *,
+    settings: Pet | None = None,
+    training: Training | None = None,
+    run: Run | None = None,
+) -> Result:
+    """Train an ensemble over PVPs, label the unlabelled rows with it, and distil a classifier."""
+    run, options, settings = run or Run(), Model.of(model), settings or Pet()
+    training, effort = training or Training(), run.amounts
+    if training.method != "prompt" or training.demos:
+        raise InputError("pet trains its members on prompts alone. Use train for other methods.")
+    setup = _prepare(data, Prompts.of(prompts), effort)
+    _check(setup, settings, effort, run.seeds[0])
+
+    from promptkit.models.language_model import LanguageModel
+    from promptkit.models.scoring import Prompted
+
+    teacher = LanguageModel(options)
+    for pvp in setup.pvps:
+        Prompted(teacher, pvp).check(setup.rows)
+    if settings.auxiliary_weight(effort):
+        teacher.require_masked("The auxiliary loss (--mlm-weight)")
+    student = replace(options, name=settings.student, chat=False) if settings.student else options
+    LanguageModel(student)
+
+    def work(job: Job) -> Result:
+        draw = setup.draw(job.seed)
+        return _Stages(setup, draw, job, options, student, settings, training, effort).run()
+
+    given = {**asdict(settings), "training": asdict(training)}
+    return execute("pet", setup, {"model": options, "student": student}, given, run, work)
+
+
+def _prepare(data: Data | None, prompts: Prompts, effort: Effort) -> Setup:
+    setup, given = read_inputs(data, prompts)
+    named = prompts.pattern is not None or len(prompts.verbalizers()) > 1
+    if not given and not named:
+        row = setup.rows[0]
+        given = [p for p in setup.task.pvps if published_id(p) is not None and has_columns(p, row)]
+    setup = with_prompts(setup, prompts, given)
+    if prompts.pattern is None and prompts.top is None and setup.pvps[effort.pet_patterns :]:
+        note(f"Using the first {effort.pet_patterns} of {len(setup.pvps)} PVPs; see --top.")
+        return replace(setup, pvps=setup.pvps[: effort.pet_patterns])
+    return setup
+
+
+def _check(setup: Setup, settings: Pet, effort: Effort, seed: int) -> None:
+    if setup.task.range:
+        raise InputError("PET learns classes, and this task is a regression. Use train.")
+    draw = setup.corpus.draw(seed)
+    if draw.labelled:
+        setup.require_labels(seed)
+    needs_pool = (
+        not draw.labelled or settings.generations > 1 or settings.mlm_weight or settings.student
+    )
+    if needs_pool and not draw.unlabelled:
+        raise InputError(
+            "This needs unlabelled rows. Add rows with a blank label, give --unlabeled, or leave "
+            "some undrawn with --k or --total."
+        )
+    if settings.student and any(pvp.has_row_words for pvp in setup.pvps):
+        raise InputError("A student cannot read a row's own candidates. Drop --student.")
+    repetitions = (settings.repetitions or effort.repetitions) if draw.labelled else 1
+    if settings.generations > 1 and len(setup.pvps) * repetitions < 2:
+        raise InputError(
+            "In iPET, models teach each other, so it needs two. Give another PVP or, with labelled "
+            "rows, --repetitions 2."
+        )
+
+
+@dataclass(frozen=True)
+class _Stages:
+    setup: Setup
+    draw: Draw
+    job: Job
+    model: Model
+    student: Model
+    settings: Pet
+    training: Training
+    effort: Effort
+
+    @property
+    def pool(self) -> list[Example]:
+        return self.draw.unlabelled[: self.settings.pool or self.effort.pool]
+
+    @property
+    def test(self) -> list[Example]:
+        return [row for row in self.draw.test if row.label is not None]
+
+    def run(self) -> Result:
+        from promptkit.loading import scorer
+        from promptkit.training.ensemble import combine, ensemble_entries
+        from promptkit.training.pet.generations import Generations
+        from promptkit.training.predictor import write_manifest
+
+        setup, job, used, distils = self.setup, self.job, len(self.draw.labelled), self._distils()
+        home = job.folder / "members" if self.settings.keep_members else None
+        home = home if distils else job.model_folder
+        generations = Generations(
+            setup.task,
+            setup.pvps,
+            self.model,
+            self.draw.labelled,
+            self.pool,
+            [row.unlabelled() for row in self.test],
+            self.settings,
+            self.training,
+            self.effort,
+            job.trials,
+            job.seed,
+            home,
+        ).run()
+        last, weights = generations[-1], [member.weight for member in generations[-1]]
+        if home:
+            entries = ensemble_entries(len(last), weights)
+            write_manifest(home, setup.task, {**entries, "labels_used": used})
+        soft_labels = combine([member.pool for member in last], weights)
+        team.current().lead(lambda: self._write(soft_labels))
+
+        stages = [self._report(number, members) for number, members in enumerate(generations)]
+        chosen: dict[str, Any] = {"patterns": list(map(pvp_to_dict, setup.pvps))}
+        if distils:
+            chosen["student"] = self._distil(soft_labels)
+            tested = setup.tested(job.trials, self.test, scorer(job.model_folder))
+            stages.append({"stage": "student", "metrics": tested.get("metrics")})
+        else:
+            tested = self._scored(combine([member.test for member in last], weights))
+        details = {"unlabelled_rows": len(self.pool), "stages": [*self._baseline(), *stages]}
+        return Result(used, chosen=chosen, details=details, **tested)
+
+    def _distils(self) -> bool:
+        if any(pvp.has_row_words for pvp in self.setup.pvps):
+            warn("A student cannot read a row's own candidates, so the ensemble is the result.")
+            return False
+        if not self.pool:
+            warn("There are no unlabelled rows to teach a student, so the ensemble is the result.")
+        elif len(self.pool) < len(self.draw.unlabelled) and not self.settings.pool:
+            note(f"Using {len(self.pool)} of {len(self.draw.unlabelled)} unlabelled rows (--pool).")
+        return bool(self.pool)
+
+    def _distil(self, soft_labels: np.ndarray) -> dict[str, Any]:
+        from promptkit.training.head import HeadPredictor
+        from promptkit.training.predictor import MANIFEST, save_predictor
+
+        plan, folder = self.settings.student_plan(self.training, self.effort), self.job.model_folder
+        answered = np.flatnonzero(~np.isnan(soft_labels[:, 0]))
+        if not len(answered):
+            raise InputError("The templates skip every unlabelled row, so none can be labelled.")
+        if (read := plan.rows_seen(len(answered))) < len(answered):
+            warn(f"The student's updates read {read} of the {len(answered)} unlabelled rows.")
+
+        def train() -> None:
+            gc.collect()
+            student, rows = HeadPredictor.new(self.setup.task, self.student), self.pool
+            temperature, seed = self.settings.temperature, self.job.seed
+            student.distil(
+                [rows[n] for n in answered], soft_labels[answered], temperature, plan, seed
+            )
+            save_predictor(student, folder, labels_used=len(self.draw.labelled))
+
+        if not (folder / MANIFEST).exists():
+            self.job.trials.forget("student", 0)
+        self.job.trials.once("student", train)
+        return {"model": self.student.name, **plan.summary()}
+
+    def _baseline(self) -> list[dict[str, Any]]:
+        """The student's model and updates, on the labelled rows alone."""
+        from promptkit.training.head import HeadPredictor
+
+        if not (self.settings.baseline and self.draw.labelled and self.test):
+            return []
+        plan = self.settings.student_plan(self.training, self.effort)
+
+        def train() -> dict[str, np.ndarray]:
+            gc.collect()
+            head = HeadPredictor.new(self.setup.task, self.student)
+            head.fine_tune(self.draw.labelled, plan, self.job.seed)
+            return {"test": head.log_probs([row.unlabelled() for row in self.test])}
+
+        scores = self.job.trials.once("baseline", train)["test"]
+        return [{"stage": "supervised", "updates": plan.updates, "metrics": self._metrics(scores)}]
+
+    def _report(self, number: int, members: Sequence["Member"]) -> dict[str, Any]:
+        from promptkit.training.ensemble import combine
+
+        facts = ("pattern", "seed", "weight", "rows", "updates")
+        together = combine([m.test for m in members], [m.weight for m in members])
+        return {
+            "stage": f"generation {number}",
+            "metrics": self._metrics(together),
+            "members": [
+                {**{fact: getattr(m, fact) for fact in facts}, "metrics": self._metrics(m.test)}
+                for m in members
+            ],
+        }
+
+    def _scored(self, log_probs: np.ndarray) -> dict[str, Any]:
+        return self.setup.scored(self.test, log_probs) if self.test else {}
+
+    def _metrics(self, log_probs: np.ndarray) -> dict[str, float] | None:
+        with collect_warnings():  # Only the final model's skipped rows are news.
+            return self._scored(log_probs).get("metrics")
+
+    def _write(self, soft_labels: np.ndarray) -> None:
+        task = self.setup.task
+        lines = (
+            {
+                **dict(zip(task.fields, row.texts, strict=True)),
+                "probabilities": dict(zip(task.labels, np.exp(scores).tolist(), strict=True)),
+            }
+            for row, scores in zip(self.pool, soft_labels, strict=True)
+            if not np.isnan(scores).any()
+        )
+        files.write_text(
+            self.job.folder / SOFT_LABELS_FILE, "".join(json.dumps(x) + "\n" for x in lines)
+        )

@@ -1,0 +1,39 @@
+"""Runs promptkit commands in a launched process, and records what that process trained."""
+
+import hashlib
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+from accelerate import PartialState
+
+from promptkit.cli.main import main
+from promptkit.training import loop, prompting
+from promptkit.training.head import HeadPredictor
+
+given, report = json.loads(sys.argv[1]), {"trained": []}
+distil = HeadPredictor.distil
+
+
+def counted(*arguments):
+    report["trained"][-1] += 1
+    if report["trained"][-1] == given["kill_at"]:
+        os.kill(os.getpid(), signal.SIGKILL)
+    loop.optimise(*arguments)
+
+
+def digested(student, *arguments):
+    distil(student, *arguments)
+    weights = (weight.detach().numpy().tobytes() for weight in student.model.network.parameters())
+    report["student"] = hashlib.sha256(b"".join(weights)).hexdigest()
+
+
+prompting.optimise, HeadPredictor.distil = counted, digested
+for command in given["commands"]:
+    report["trained"].append(0)
+    main(command, standalone_mode=False)
+state = PartialState()
+report["processes"] = state.num_processes
+Path(f"rank-{state.process_index}.json").write_text(json.dumps(report))
