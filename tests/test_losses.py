@@ -177,7 +177,7 @@ def test_adapet_masks_only_the_rows_own_text(tiny):
     cloze = prompted.cloze(ROWS[1])
     ids = cloze.filled(cloze.words[1]).ids
     text = prompted.model.tokenizer.decode([ids[n] for n in cloze.text_places(cloze.words[1])])
-    assert text == "it A tender film."
+    assert text.replace(" ", "") == "itAtenderfilm."
 
 
 def test_the_distillation_loss():

@@ -104,7 +104,7 @@ def json_records(path: Path, text: str) -> tuple[Records, str]:
             ) from error
         return _objects(path, "line", _json_lines(path, text)), "line"
     if isinstance(content, dict):
-        content = _rows_inside(content)
+        content = _rows_inside(content) if path.suffix.lower() == ".json" else [content]
     if not isinstance(content, list):
         raise InputError(f"{path} must hold a list of objects, one for each row.")
     return _objects(path, "record", enumerate(content, 1)), "record"

@@ -121,10 +121,12 @@ def _header_index(path: Path, grid: Grid, layout: Layout) -> int | None:
     if named is not None:
         return named
     at = header.first_full_row(grid)
-    if not header.looks_like_data(grid, at):
-        return at
-    if len(layout.headerless) == len(grid[0][1]):
+    is_data = header.looks_like_data(grid, at)
+    has_id = any(cell_text(cell).isdigit() for cell in grid[0][1])
+    if len(layout.headerless) == len(grid[0][1]) and (is_data or has_id):
         return None
+    if not is_data:
+        return at
     raise InputError(
         f"{path} seems to have no header: row {grid[at][0]} reads like data. Add a row of column "
         "names such as text,label above it or, if it is the header, name one of its columns "

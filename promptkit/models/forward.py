@@ -78,7 +78,7 @@ class Runner:
         cached, cache = self._cache_shared_start(sequences, min(map(min, positions)))
         for batch, layout in self.layouts(sequences, cached):
             wanted, rows = _wanted(batch, layout.places, positions)
-            extra = {"past_key_values": cache} if cached else {}
+            extra = {"cache": cache} if cached else {}
             inputs = {**layout.inputs, **extra, "output_hidden_states": states}
             values, layers = self._head_at(wanted, inputs)
             yield Logits(values, rows, _states(layers, batch, layout) if states else None)

@@ -176,6 +176,8 @@ class LanguageModel:
         return np.stack([found[index] for index in range(len(sequences))])
 
     def save(self, folder: Path) -> None:
+        # transformers writes from rank 0 alone, and here each process has models of its own.
+        self.network.should_save_on_this_rank = bool
         with checkpoint.quietly():
             self.network.save_pretrained(folder)
             self.tokenizer.save_pretrained(folder)
