@@ -31,7 +31,7 @@ def _names(context: Any, parameter: Any, given: tuple[str, ...]) -> tuple[str, .
 def _count_or_all(context: Any, parameter: Any, given: str | None) -> int | str | None:
     if given is None or given.lower() == "all":
         return given and "all"
-    return click.INT.convert(given, parameter, context)
+    return click.INT(given, parameter, context)
 
 
 def numbers(kind: type) -> Callable[[Any, Any, str | None], Any]:

@@ -116,7 +116,7 @@ class Runner:
         if shared < _WORTH_CACHING:
             return 0, None
         start = torch.tensor([ids[0][:shared]], device=self.network.device)
-        return shared, self.network.base_model(input_ids=start, use_cache=True).past_key_values
+        return shared, self.network.base_model(input_ids=start, use_cache=True).cache
 
     def _decoder_logits(
         self, queries: Sequence[Query], positions: Sequence[Sequence[int]]

@@ -41,7 +41,8 @@ class HeadModel(LanguageModel):
         return self.encoder.cloze(parts[1:], [])
 
     def logits(self, rows: Sequence[Cloze]) -> Tensor:
-        network, found = self.network, {}
+        network = self.network
+        found: dict[int, Tensor] = {}
         runner = Runner(network, self.tokenizer.pad_token_id, self.encoder.frame.typed, fast=False)
         for numbers, layout in runner.layouts([row.filled(()) for row in rows]):
             found.update(zip(numbers, network(**layout.inputs).logits.float(), strict=True))

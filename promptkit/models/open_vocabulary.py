@@ -31,7 +31,7 @@ class OpenPrompted(Prompted):
         In training the rival is all other words together, which makes the two-way cross-entropy
         that of the whole vocabulary.
         """
-        found = {}
+        found: dict[int, Tensor] = {}
         for numbers, log_probs in self.model.slot_log_probs(clozes):
             answers = torch.tensor([clozes[n].words[0] for n in numbers], device=log_probs.device)
             others = log_probs.scatter(1, answers, -torch.inf)

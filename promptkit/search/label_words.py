@@ -50,7 +50,7 @@ class Slots:
         if missing := set(task.labels) - {row.label for row, _ in asked}:
             raise InputError(f"{prompted.pvp!r} skips every row of {listed(sorted(missing))}.")
         rows, clozes = zip(*asked, strict=True)
-        found = {}
+        found: dict[int, np.ndarray] = {}
         for numbers, log_probs in prompted.model.slot_log_probs(clozes):
             found.update(zip(numbers, log_probs.cpu().numpy(), strict=True))
         return cls(prompted, task, rows, clozes, np.stack([found[n] for n in range(len(rows))]))

@@ -25,8 +25,8 @@ def hinge_loss(scores: Tensor, gold: Tensor) -> Tensor:
 
 
 def distillation_loss(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
-    softened = (functional.log_softmax(x.to(student) / temperature, -1) for x in (student, teacher))
-    return temperature**2 * functional.kl_div(*softened, reduction="batchmean", log_target=True)
+    own, taught = ((x.to(student) / temperature).log_softmax(-1) for x in (student, teacher))
+    return temperature**2 * functional.kl_div(own, taught, reduction="batchmean", log_target=True)
 
 
 def binary_losses(log_probs: Tensor, true: bool) -> Tensor:
