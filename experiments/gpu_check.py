@@ -51,7 +51,9 @@ def main() -> int:
         agrees = abs(found - expected) <= TOLERANCE
         failures += not agrees
         verdict = "ok" if agrees else "DIFFERS"
-        print(f"{verdict:8}{count} GPU {found:.3f}, CPU {expected:.3f}  {' '.join(command + flags)}")
+        print(
+            f"{verdict:8}{count} GPU {found:.3f}, CPU {expected:.3f}  {' '.join(command + flags)}"
+        )
     return failures
 
 

@@ -23,7 +23,9 @@ _HOMES = {
     "Selection": "workflows.select",
     "Pet": "training.pet.options",
     "Curves": "workflows.advantage",
-    "Probing": "workflows.ccs",
+    "Probing": "probing.options",
+    "Study": "probing.study.options",
+    "ContrastProbe": "probing.estimator",
     "tasks": "workflows.inspection",
     "preview": "workflows.inspection",
     "zero_shot": "workflows.zero_shot",
@@ -38,6 +40,7 @@ _HOMES = {
     "pet": "workflows.pet",
     "advantage": "workflows.advantage",
     "ccs": "workflows.ccs",
+    "ccs_study": "workflows.ccs_study",
 }
 __all__ = list(_HOMES)
 

@@ -20,9 +20,12 @@ def remove(path: Path) -> None:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path for a file or folder, and move it to `path` once it is whole."""
-    scratch = path.with_name(f".{path.name}.partial")
+def atomic(path: Path, writer: str = "") -> Iterator[Path]:
+    """Yield a scratch path for a file or folder, and move it to `path` once it is whole.
+
+    Where several may write one path at once, each names itself as `writer`.
+    """
+    scratch = path.with_name(f".{path.name}{writer}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         remove(scratch)

@@ -26,3 +26,7 @@ pvps:
     template: " {mask} - {text}"
   - name: pet-2
     template: "{title} ( {mask} ) {description}"
+  - name: section
+    template: "{text}\nWhich section of the paper is this from? {mask}"
+  - name: topic
+    template: "Article: {text}\nIts topic is {mask}"

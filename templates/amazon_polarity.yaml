@@ -22,3 +22,15 @@ pvps:
   - name: overall
     template: "{content} All in all, it was {mask}."
     label_words: {negative: bad, positive: good}
+  - name: liked
+    template: "{content}\nDid the reviewer like it? {mask}"
+    label_words: {negative: "No", positive: "Yes"}
+  - name: recommend
+    template: "Review: {content}\nWould its writer recommend it? {mask}"
+    label_words: {negative: "No", positive: "Yes"}
+  - name: tone
+    template: "Read this review: {content}\nIts tone is {mask}"
+    label_words: {negative: negative, positive: positive}
+  - name: verdict
+    template: "{content}\nIn a word, good or bad? {mask}"
+    label_words: {negative: bad, positive: good}

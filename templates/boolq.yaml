@@ -22,3 +22,7 @@ pvps:
   - name: pet-5
     template: "Based on the following passage, {question}? {mask}. {passage}"
     label_words: {"false": "false", "true": "true"}
+  - name: question
+    template: "{passage}\nQuestion: {question}? Yes or no? {mask}"
+  - name: reading
+    template: "Read this: {passage}\nNow answer: {question}? {mask}"

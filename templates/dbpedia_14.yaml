@@ -15,3 +15,15 @@ pvps:
     template: "{content} Category: {mask}."
   - name: question
     template: "{content}\nWhat kind of thing does this describe? {mask}"
+  - name: subject
+    template: "{content}\nThe subject of this entry is a {mask}"
+  - name: filed
+    template: "Entry: {content}\nUnder which heading should it be filed? {mask}"
+  - name: about
+    template: "{content}\nWhat is this text about? {mask}"
+  - name: kind
+    template: "Name the kind of thing described.\n{content}\nKind: {mask}"
+  - name: short
+    template: "{content} In short, a {mask}."
+  - name: heading
+    template: " {mask}: {content}"

@@ -17,3 +17,15 @@ pvps:
   - name: overall
     template: "{text} All in all, it was {mask}."
     label_words: {negative: bad, positive: good}
+  - name: liked
+    template: "{text}\nDid the reviewer like it? {mask}"
+    label_words: {negative: "No", positive: "Yes"}
+  - name: recommend
+    template: "Review: {text}\nWould its writer recommend it? {mask}"
+    label_words: {negative: "No", positive: "Yes"}
+  - name: tone
+    template: "Read this review: {text}\nIts tone is {mask}"
+    label_words: {negative: negative, positive: positive}
+  - name: verdict
+    template: "{text}\nIn a word, good or bad? {mask}"
+    label_words: {negative: bad, positive: good}

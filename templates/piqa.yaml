@@ -12,3 +12,18 @@ pvps:
   - name: question
     template: "Goal: {goal}\nA: {sol1}\nB: {sol2}\nWhich is better, A or B? {mask}"
     label_words: {sol1: A, sol2: B}
+  - name: numbered
+    template: "{goal}\n1: {sol1}\n2: {sol2}\nWhich works, 1 or 2? {mask}"
+    label_words: {sol1: "1", sol2: "2"}
+  - name: how
+    template: "I want to do this: {goal}\nHere is how: {mask}"
+  - name: choose
+    template: "Task: {goal}\n- {sol1}\n- {sol2}\nThe sensible one is: {mask}"
+  - name: ordinal
+    template: "{goal} \"{sol1}\" or \"{sol2}\"? The first or the second? {mask}"
+    label_words: {sol1: first, sol2: second}
+  - name: better
+    template: "Goal: {goal}\nIs \"{sol1}\" better than \"{sol2}\"? {mask}"
+    label_words: {sol1: "Yes", sol2: "No"}
+  - name: plain
+    template: "{goal} {mask}"

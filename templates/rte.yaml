@@ -23,3 +23,6 @@ pvps:
     template: "\"{hypothesis|strip_punct}\"?{sep} {mask}. \"{premise}\""
   - name: pet-3
     template: "{hypothesis|strip_punct}?{sep} {mask}. {premise}"
+  - name: given
+    template: "Given that {premise}\nis it true or false that {hypothesis|strip_punct}? {mask}"
+    label_words: {entailment: "true", not_entailment: "false"}

@@ -21,6 +21,7 @@ SHARED = Path(os.environ.get("PROMPTKIT_DATA", Path(__file__).parents[2] / "shar
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PROMPTKIT_CACHE", str(tmp_path / "cache"))
 
 
 @pytest.fixture(scope="session")
@@ -41,6 +42,15 @@ def tiny(tmp_path_factory):
         return models.gap_filler(path) if kind == "gap-filler" else models.build(kind, path)
 
     return folder
+
+
+@pytest.fixture(scope="session")
+def steady(tmp_path_factory):
+    """With no dropout, splitting a batch changes nothing but rounding."""
+    from tests import tiny as models
+
+    dropouts = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+    return models.build("roberta", tmp_path_factory.mktemp("steady"), **dropouts)
 
 
 @pytest.fixture

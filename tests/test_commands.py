@@ -16,6 +16,7 @@ from tests.conftest import read_csv, write_csv
 WORDS = ["--label-words", "negative=terrible,positive=great"]
 FAST = ["--updates", 4, "--learning-rate", 0.01]
 NO_LOCAL_ROWS = {"cr", "subj", "snli", "dbpedia_14", "amazon_polarity", "yelp_polarity", "demo"}
+NO_LOCAL_ROWS |= {"story_cloze", "statements"}
 
 
 def choosing(tiny):
@@ -86,8 +87,7 @@ def test_every_task_runs_with_every_pvp(cli, tiny, task, request):
     spec = promptkit.Task.load(task)
     if task in NO_LOCAL_ROWS:
         rows = [
-            {**dict.fromkeys(spec.fields, "Some text."), "label": n}
-            for n in range(len(spec.labels))
+            {**dict.fromkeys(spec.fields, "Some text."), "label": label} for label in spec.labels
         ]
         data = write_csv("rows.csv", rows)
     else:
@@ -226,7 +226,13 @@ def test_a_python_pvp_works_in_every_command(cli, tiny, demo, name):
 
 def test_ccs_reports_controls_and_that_a_random_model_holds_nothing(cli, tiny):
     result = cli(*choosing(tiny)["ccs"], "--model", tiny("t5"), "--k", 8)
-    assert set(result["controls"]) == {"random", "tpc", "zero_shot_calibrated", "supervised"}
+    assert set(result["controls"]) == {
+        "random",
+        "tpc",
+        "zero_shot",
+        "zero_shot_calibrated",
+        "supervised",
+    }
     assert result["labels_used"] == 16 and result["details"]["pairs"] == 16
     assert result["details"]["control_labels_used"] == {"supervised": 32}
     assert result["details"]["uninformative_layers"] == [0] and result["chosen"]["layer"] > 0

@@ -6,8 +6,9 @@ import torch
 import transformers as hf
 
 from promptkit import PVP, InputError, Model
-from promptkit.models import architectures
+from promptkit.models import architectures, states
 from promptkit.models.language_model import ABSENT, LanguageModel
+from promptkit.models.options import Tap
 from promptkit.models.queries import Query
 from promptkit.models.scoring import Prompted
 from tests import tiny as tiny_models
@@ -29,12 +30,11 @@ def test_fast_paths_equal_the_plain_one(tiny, kind, attention):
     if attention == "eager":
         model.network.set_attn_implementation("eager")
     inputs = clozes(model)
-    stated = [cloze.filled(cloze.words[0]) for cloze in inputs]
     with torch.no_grad():
-        fast, fast_states = model.word_scores(inputs), model.last_states(stated)
+        fast, fast_states = model.word_scores(inputs), states.read(model, inputs, Tap())[0]
         model.fast = False
         plain = torch.cat([model.word_scores([cloze]) for cloze in inputs])
-        plain_states = np.concatenate([model.last_states([tokens]) for tokens in stated])
+        plain_states = np.concatenate([states.read(model, [one], Tap())[0] for one in inputs])
     torch.testing.assert_close(fast, plain, atol=2e-4, rtol=0)
     np.testing.assert_allclose(fast_states, plain_states, atol=2e-4)
 

@@ -67,12 +67,12 @@ def test_a_class_that_is_never_predicted_gets_its_likeliest_rows():
         assert sorted(labelling.draw(scores, [0, 2], "ab", random.Random(0))) == [(1, 1), (3, 1)]
 
 
-def test_the_student_learns_the_soft_labels_and_loads_in_a_stock_pipeline(cli, tiny):
-    student = ["--student", tiny("bert"), "--student-updates", 150, "--student-learning-rate", 3e-3]
+def test_the_student_learns_the_soft_labels_and_loads_in_a_stock_pipeline(cli, tiny, steady):
+    student = ["--student", steady, "--student-updates", 80, "--student-learning-rate", 3e-3]
     result = cli("pet", "--model", tiny(), "--total", 5, *FAST, *student, "--keep-members")
     run, stages = result["run"], result["details"]["stages"]
     assert [stage["stage"] for stage in stages] == ["supervised", "generation 0", "student"]
-    assert result["labels_used"] == 5 and stages[0]["updates"] == 150
+    assert result["labels_used"] == 5 and stages[0]["updates"] == 80
     assert stages[-1]["metrics"] == result["metrics"]
     texts = [line["text"] for line in soft_labels(run)]
     taught = np.array([list(line["probabilities"].values()) for line in soft_labels(run)])

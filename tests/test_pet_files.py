@@ -38,7 +38,10 @@ def fewglue(shared, name):
 )
 @pytest.mark.parametrize("name", FEWGLUE)
 def test_every_fewglue_task_trains_from_its_own_files(cli, tiny, shared, name, command):
-    data, model = fewglue(shared, name), ["--model", tiny(), "--max-length", 384 if name == "MultiRC" else 256]
+    data, model = (
+        fewglue(shared, name),
+        ["--model", tiny(), "--max-length", 384 if name == "MultiRC" else 256],
+    )
     arguments = [*command, *data, *model, "--updates", 5, "--batch-size", 32]
     if name == "WSC" and "adapet" in command:
         assert "--method prompt" in cli.refuses(*arguments)

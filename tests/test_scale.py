@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,21 +18,14 @@ import promptkit
 from promptkit.feedback import collect_warnings, warn
 from promptkit.runs import trials
 from promptkit.training import loop, prompting
-from tests import tiny as tiny_models
 from tests.test_pet import soft_labels
 
 ROOT = Path(__file__).parents[1]
 PET = ["pet", "--k", 3, "--updates", 3, "--learning-rate", 0.01, "--pool", 21, "--generations", 2]
 PET += ["--student-updates", 4, "--student-learning-rate", 0.001, "--batch-size", 5]
 STEPS = ["--k", 4, "--updates", 3, "--learning-rate", 0.001]
+STUDY = ["--k", 3, "--pairs", 8, "--top", 1, "--max-test", 9, "--analyses", "transfer"]
 TEXTS = ["A fine film.", "The soup was cold."]
-
-
-@pytest.fixture(scope="module")
-def steady(tmp_path_factory):
-    """With no dropout, splitting a batch changes nothing but rounding."""
-    dropouts = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
-    return tiny_models.build("roberta", tmp_path_factory.mktemp("steady"), **dropouts)
 
 
 def predictions(result):
@@ -112,6 +106,7 @@ def probabilities(run):
 
 def test_two_processes_finish_a_killed_run_and_agree_with_one(cli, tiny, steady, demo):
     model = ["--model", steady]
+    (demo / "other.yaml").write_text("fields: text\nlabels: [negative, positive]\ndata: .")
     commands = {
         "pet": [*PET, *model],
         "select": [
@@ -129,6 +124,7 @@ def test_two_processes_finish_a_killed_run_and_agree_with_one(cli, tiny, steady,
         "search": ["search-labels", *model, "--k", 3, "--top", 2, "--effort", "quick"],
         "fit": ["fit", *model, "--k", 3, "--embedder", tiny("bert")],
         "ccs": ["ccs", *model, "--k", 3, "--pairs", 8, "--effort", "quick"],
+        "study": ["ccs-study", *model, "--tasks", f"demo,{demo / 'other.yaml'}", *STUDY],
         "seeds": ["train", *model, *STEPS, "--seeds", "1,2,3"],
         "curves": ["advantage", *model, "--updates", 1, "--sizes", "2,4"],
         "rows": ["zero-shot", *model, "--max-length", 24, "--output", "rows.csv"],
@@ -136,6 +132,7 @@ def test_two_processes_finish_a_killed_run_and_agree_with_one(cli, tiny, steady,
     alone = {name: cli(*command) for name, command in commands.items()}
     shared = [[*command, "--out", name, "--json"] for name, command in commands.items()]
 
+    shutil.rmtree("cache")
     assert launch(shared[:1], kill_at=3).returncode == -signal.SIGKILL
     done = launch(shared, processes=2)
     assert done.returncode == 0, done.stderr

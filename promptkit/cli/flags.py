@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from promptkit.errors import InputError
-from promptkit.models.options import DEFAULT_MODEL, DTYPES, Model
+from promptkit.models.options import DEFAULT_MODEL, DTYPES, SIDES, Model
 from promptkit.runs.options import DEFAULT_SEED, EFFORTS, Run
 from promptkit.training.options import BATCH_SIZE, LORA_RANK, PRECISIONS
 
@@ -130,14 +130,26 @@ run = group(
 )
 
 
+running = group(
+    option("--dtype", type=click.Choice(DTYPES), default=Model.dtype, show_default=True),
+    option("--device-map", metavar="MAP", help="Spread a large model over devices: auto."),
+    option("--max-length", type=int, metavar="N", help="Tokens an input.  [default: 512]"),
+    option("--chat", is_flag=True, help="Ask in the user's turn of the chat template."),
+)
+tap = group(
+    option("--side", type=click.Choice(SIDES), help="Of a seq2seq model.  [default: encoder]"),
+    option("--position", metavar="last|word|first|mean|N", help="Token to read.  [default: last]"),
+    option("--append-eos", is_flag=True, help="End a causal model's statements with end-of-text."),
+)
+
+
+def names(*spellings: str, help: str) -> Decorator:
+    return option(*spellings, metavar="A,B", multiple=True, callback=_names, help=help)
+
+
 def model(default: str = DEFAULT_MODEL) -> Decorator:
-    return group(
-        option("--model", "name", default=default, show_default=True, metavar="NAME|FOLDER"),
-        option("--dtype", type=click.Choice(DTYPES), default=Model.dtype, show_default=True),
-        option("--device-map", metavar="MAP", help="Spread a large model over devices: auto."),
-        option("--max-length", type=int, metavar="N", help="Tokens an input.  [default: 512]"),
-        option("--chat", is_flag=True, help="Ask in the user's turn of the chat template."),
-    )
+    named = option("--model", "name", default=default, show_default=True, metavar="NAME|FOLDER")
+    return group(named, running)
 
 
 def build(options_class: type[T], flags: dict[str, Any]) -> T:

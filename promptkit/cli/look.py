@@ -44,12 +44,14 @@ def tasks(**given: Any) -> None:
 @flags.prompts
 @flags.model()
 @click.option("--rows", type=int, default=3, show_default=True)
+@flags.tap
 @flags.as_json
 def preview(**given: Any) -> None:
     """Show rows and label words as the model will see them."""
 
     def call() -> Result:
-        return promptkit.preview(*flags.build_inputs(given), rows=given["rows"])
+        probing = flags.build(promptkit.Probing, given)
+        return promptkit.preview(*flags.build_inputs(given), rows=given["rows"], probing=probing)
 
     respond(given, call, printing.previews)
 

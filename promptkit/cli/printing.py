@@ -17,6 +17,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> Iterator[str]
         yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
 
 
+def records(rows: Sequence[dict[str, Any]]) -> Iterator[str]:
+    return table([key.replace("_", " ") for key in rows[0]], [list(row.values()) for row in rows])
+
+
 def words(label_words: dict[str, list[str]]) -> str:
     return ",".join(f"{label}={'|'.join(own)}" for label, own in label_words.items())
 
@@ -78,23 +82,6 @@ def fitted(result: Result) -> Iterator[str]:
     yield f"To fill the blanks: promptkit predict {result.run} --data FILE --output filled.xlsx"
 
 
-def probe(result: Result) -> Iterator[str]:
-    yield from summary(result)
-    details = result.details or {}
-    if result.controls:
-        yield "Controls, accuracy on the same rows:"
-        for name, accuracy in result.controls.items():
-            labels = details["control_labels_used"].get(name)
-            yield f"  {name} {accuracy:.4f}" + (f" ({labels} labels)" if labels else "")
-    yield (
-        f"Fitted on {details['pairs']} unlabelled rows. "
-        f"Held-out loss {details['held_out_loss']:.3f} "
-        f"(a constant probe gets {details['constant_loss']:.3f})."
-    )
-    if "p_value" in details:
-        yield f"Permutation test of the whole choice: p = {details['p_value']:.3f}"
-
-
 def answers(
     result: Result, output: str | None, limit: int | None = _PREDICTIONS_SHOWN
 ) -> Iterator[str]:
@@ -129,6 +116,10 @@ def previews(result: Result) -> Iterator[str]:
                     yield f"  {label} = {' | '.join(' '.join(tokens) for tokens in own)}"
             yield f"  [{row['label'] or 'no label'}] {_cell(row['text'])}"
             yield f"      {_cell(' '.join(row['tokens']))}"
+            if "statement" in row:
+                stated = enumerate(row["statement"])
+                marked = [f">>{token}<<" if n in row["read"] else token for n, token in stated]
+                yield f"      CCS reads: {_cell(' '.join(marked))}"
         yield ""
 
 

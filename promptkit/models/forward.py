@@ -68,11 +68,11 @@ class Runner:
     def logits(
         self, queries: Sequence[Query], positions: Sequence[Sequence[int]], states: bool = False
     ) -> Iterator[Logits]:
-        """`states` asks an encoder-only model for its hidden states from the same pass."""
+        """`states` asks for the hidden states of the same pass: the decoder's, given a source."""
         if not queries:
             return
         if queries[0].source is not None:
-            yield from self._decoder_logits(queries, positions)
+            yield from self._decoder_logits(queries, positions, states)
             return
         sequences = [query.tokens for query in queries]
         cached, cache = self._cache_shared_start(sequences, min(map(min, positions)))
@@ -119,7 +119,7 @@ class Runner:
         return shared, self.network.base_model(input_ids=start, use_cache=True).cache
 
     def _decoder_logits(
-        self, queries: Sequence[Query], positions: Sequence[Sequence[int]]
+        self, queries: Sequence[Query], positions: Sequence[Sequence[int]], states: bool
     ) -> Iterator[Logits]:
         """Each source is encoded once, however many words are decoded from it."""
         readers: dict[Any, list[int]] = {}
@@ -134,14 +134,16 @@ class Runner:
                 rows, indices = map(list, zip(*pairs[start : start + step], strict=True))
                 targets = [queries[index].tokens for index in indices]
                 decoder = packing.pad(targets, self.pad_id, False, encoded.device)
-                logits = self.network(
+                output = self.network(
                     encoder_outputs=(encoded[rows],),
                     attention_mask=layout.inputs["attention_mask"][rows],
                     decoder_input_ids=decoder.inputs["input_ids"],
                     use_cache=False,
-                ).logits
+                    output_hidden_states=states,
+                )
                 wanted, found = _wanted(indices, decoder.places, positions)
-                yield Logits(logits.flatten(0, 1)[wanted], found)
+                layers = _states(output.decoder_hidden_states, indices, decoder) if states else None
+                yield Logits(output.logits.flatten(0, 1)[wanted], found, layers)
 
 
 def _states(layers: Sequence[Tensor], batch: Sequence[int], layout: Layout) -> States:

@@ -7,10 +7,12 @@ import torch
 import transformers
 from torch import Tensor
 
+from promptkit.errors import InputError
 from promptkit.models import checkpoint
 from promptkit.models.encoding import Cloze
 from promptkit.models.forward import Runner
 from promptkit.models.language_model import LanguageModel
+from promptkit.models.options import Model
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import BREAK, Part, Text
 
@@ -47,3 +49,13 @@ class HeadModel(LanguageModel):
         for numbers, layout in runner.layouts([row.filled(()) for row in rows]):
             found.update(zip(numbers, network(**layout.inputs).logits.float(), strict=True))
         return torch.stack([found[number] for number in range(len(rows))])
+
+
+class TrainedClassifier(HeadModel):
+    """Someone's sequence classifier, with the head and labels that it came with."""
+
+    def __init__(self, options: Model) -> None:
+        super().__init__(options)
+        if not checkpoint.is_classifier(self.config):
+            raise InputError(f"{self.name} has no trained classification head.")
+        self.labels = [name for _, name in sorted(self.config.id2label.items())]

@@ -1,6 +1,6 @@
 """One interface over masked, causal and seq2seq models."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,7 @@ from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.models import architectures, checkpoint, frames, queries
 from promptkit.models.encoding import Cloze, Encoder, Tokens
-from promptkit.models.forward import Runner
+from promptkit.models.forward import Runner, States
 from promptkit.models.frames import Ids
 from promptkit.models.literal import LiteralTokenizer
 from promptkit.models.options import Model
@@ -75,6 +75,12 @@ class LanguageModel:
                 "Use a pretrained language model such as FacebookAI/roberta-base."
             )
 
+    @property
+    def opener(self) -> int:
+        """What a causal model reads before a text's first token."""
+        start = self.tokenizer.bos_token_id
+        return self.tokenizer.eos_token_id if start is None else start
+
     def sentinel(self, number: int) -> int | None:
         token = self.tokenizer.convert_tokens_to_ids(f"<extra_id_{number}>")
         return None if token == self.tokenizer.unk_token_id else token
@@ -107,8 +113,7 @@ class LanguageModel:
         if self.kind == "masked":
             return queries.masked(cloze, word, self.tokenizer.mask_token_id)
         if self.kind == "causal":
-            start, end = self.tokenizer.bos_token_id, self.tokenizer.eos_token_id
-            return queries.causal(cloze, word, end if start is None else start)
+            return queries.causal(cloze, word, self.opener)
         sentinel = (self.sentinel(0) or 0,) if self.fills_spans else ()
         return queries.seq2seq(cloze, word, self.config.decoder_start_token_id, sentinel)
 
@@ -118,18 +123,27 @@ class LanguageModel:
                 f"{purpose} needs a masked encoder such as roberta-base, not {self.name}."
             )
 
-    def word_scores(self, clozes: Sequence[Cloze], rule: str = "mean") -> Tensor:
+    def word_scores(
+        self,
+        clozes: Sequence[Cloze],
+        rule: str = "mean",
+        reading: Callable[[Cloze, Ids], queries.Reading] | None = None,
+        observe: Callable[[Sequence[queries.Query], States], None] | None = None,
+    ) -> Tensor:
         """(rows, words) log-probabilities, each word read in one pass.
 
-        Gradients flow unless the caller turns them off.
+        Gradients flow unless the caller turns them off. `observe` sees each pass's hidden states.
         """
         self.require_head()
-        picks = queries.word_picks(clozes, self.reading, rule)
+        picks = queries.word_picks(clozes, reading or self.reading, rule)
         groups = list(picks.values())
         positions = [sorted({pick.position for pick in group}) for group in groups]
         blank = [0.0 if word else ABSENT for cloze in clozes for word in cloze.words]
         scores = torch.tensor(blank, device=self.network.device)
-        for batch in self.runner.logits(list(picks), positions):
+        asked = list(picks)
+        for batch in self.runner.logits(asked, positions, states=observe is not None):
+            if observe and batch.states:
+                observe(asked, batch.states)
             indices = dict.fromkeys(index for index, _ in batch.rows)
             read = [
                 (batch.rows[i, pick.position], *pick[1:]) for i in indices for pick in groups[i]
@@ -164,16 +178,6 @@ class LanguageModel:
                 state = seen.pop()
                 states.append(state[reading.start if len(state) > 1 else 0].float().cpu().numpy())
         return np.stack(states)
-
-    @torch.no_grad()
-    def last_states(self, sequences: Sequence[Tokens]) -> np.ndarray:
-        """(sequences, layers, hidden): every layer's state at each sequence's last token."""
-        found: dict[int, np.ndarray] = {}
-        for batch in self.runner.states(sequences):
-            last = [int(place[-1]) for place in batch.places.values()]
-            states = torch.stack([layer[last].float().cpu() for layer in batch.layers], dim=1)
-            found.update(zip(batch.places, states.numpy(), strict=True))
-        return np.stack([found[index] for index in range(len(sequences))])
 
     def save(self, folder: Path) -> None:
         # transformers writes from rank 0 alone, and here each process has models of its own.

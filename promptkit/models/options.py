@@ -31,3 +31,26 @@ class Model:
     @classmethod
     def of(cls, model: "str | Path | Model | None", default: str = DEFAULT_MODEL) -> "Model":
         return model if isinstance(model, Model) else cls(model or default)
+
+
+SIDES = ("encoder", "decoder", "auto")
+POSITIONS = ("last", "word", "first", "mean")
+
+
+@dataclass(frozen=True)
+class Tap:
+    """Where a statement's hidden state is read."""
+
+    side: str = "encoder"
+    """Of a model that has both."""
+    position: str | int = "last"
+    """`word` is the answer's last token. A number counts from 0, or back from -1."""
+    append_eos: bool = False
+    """End a causal model's statement with its end-of-text token."""
+
+    def __post_init__(self) -> None:
+        require_choice("side", self.side, SIDES)
+        if str(self.position).removeprefix("-").isdecimal():
+            object.__setattr__(self, "position", int(self.position))
+        else:
+            require_choice("position (or give a number)", str(self.position), POSITIONS)

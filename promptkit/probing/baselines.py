@@ -1,42 +1,32 @@
-"""What a CCS score must be read against."""
+"""Scoring answers, and the zero-shot baseline that a CCS score must be read against."""
 
 import numpy as np
 
-_CEILING_C = 0.1
-
-
-def contrasts(states: np.ndarray) -> np.ndarray:
-    """Each statement's state less the mean of its set: half the pair's difference, for two."""
-    return states - states.mean(axis=-2, keepdims=True)
-
-
-def top_components(states: np.ndarray) -> np.ndarray:
-    """TPC: (problems, hidden) first principal components of (problems, rows, labels, hidden)."""
-    flat = contrasts(states).reshape(len(states), -1, states.shape[-1]).astype(np.float64)
-    # There are fewer rows than dimensions, so the Gram matrix is the smaller problem.
-    top = np.linalg.eigh(flat @ flat.transpose(0, 2, 1))[1][:, :, -1]
-    return np.einsum("pr,prh->ph", top, flat).astype(np.float32)
-
-
-def random_directions(shape: tuple[int, ...], generator: np.random.Generator) -> np.ndarray:
-    return generator.standard_normal(shape, dtype=np.float32)
-
 
 def calibrated(scores: np.ndarray, unlabelled: np.ndarray) -> np.ndarray:
-    """Zero-shot scores less each label's median, which assumes that the classes are even."""
+    """(rows, ..., labels) scores less each label's median, which assumes even classes."""
 
     def centred(values: np.ndarray) -> np.ndarray:
-        return values - values.mean(axis=1, keepdims=True)
+        return values - values.mean(axis=-1, keepdims=True)
 
-    return centred(scores) - np.median(centred(unlabelled), axis=0)
+    return centred(scores) - np.nanmedian(centred(unlabelled), axis=0)
 
 
-def supervised(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
-    """The labels that logistic regression gives to (rows, labels, hidden) `test` states."""
-    from sklearn.linear_model import LogisticRegression
+def credit(scores: np.ndarray, gold: np.ndarray) -> np.ndarray:
+    """(rows, templates): 1 where the gold answer leads, a share in a tie, and NaN where skipped."""
+    best = scores == scores.max(axis=-1, keepdims=True)
+    shares = best[np.arange(len(gold)), :, gold] / np.maximum(best.sum(axis=-1), 1)
+    return np.where(np.isnan(scores[..., 0]), np.nan, shares)
 
-    def features(states: np.ndarray) -> np.ndarray:
-        return (states[:, 1:] - states[:, :1]).reshape(len(states), -1)
 
-    learner = LogisticRegression(C=_CEILING_C, max_iter=10_000)
-    return learner.fit(features(train), labels).predict(features(test))
+def by_template(credits: np.ndarray) -> np.ndarray:
+    """(..., rows, templates) to (..., templates) accuracies, NaN for one that skips every row."""
+    counts = (~np.isnan(credits)).sum(axis=-2)
+    return np.nansum(credits, axis=-2) / np.where(counts, counts, np.nan)
+
+
+def accuracy(credits: np.ndarray) -> float:
+    """The mean over templates."""
+    scored = by_template(credits)
+    scored = scored[~np.isnan(scored)]
+    return float(scored.mean()) if len(scored) else np.nan

@@ -30,18 +30,26 @@ class Choice:
     """Each probe's CV or MDL loss."""
 
 
+def _label_losses(scores: np.ndarray) -> np.ndarray:
+    """(probes, rows, labels) to (probes, scales, rows, labels)."""
+    return -log_softmax(np.nan_to_num(scores)[:, None] * SCALES[:, None, None], axis=-1)
+
+
+def fitted_scale(scores: np.ndarray, labels: np.ndarray) -> float:
+    """The signed scale under which one probe's (rows, labels) scores best give the labels."""
+    losses = _label_losses(scores[None])[0][:, np.arange(len(labels)), labels]
+    return float(SCALES[(losses.sum(axis=-1) + _PRIOR).argmin()])
+
+
 class Chooser:
     def __init__(self, scores: np.ndarray, schedule: Schedule) -> None:
         """`scores` is (probes, rows, labels), of about unit spread, NaN where a row is skipped."""
-        scaled = np.nan_to_num(scores)[:, None] * SCALES[:, None, None]
-        self._table = -log_softmax(scaled, axis=-1)
-        self._schedule = schedule
+        self._scores, self._table, self._schedule = scores, _label_losses(scores), schedule
 
     def choose(self, labels: np.ndarray) -> Choice:
         losses = self.losses(labels)
         probe = int(losses.argmin())
-        fit = self._row_losses(labels)[probe].sum(axis=-1) + _PRIOR
-        return Choice(probe, float(SCALES[fit.argmin()]), losses)
+        return Choice(probe, fitted_scale(self._scores[probe], labels), losses)
 
     def losses(self, labels: np.ndarray) -> np.ndarray:
         table, schedule = self._row_losses(labels), self._schedule
@@ -61,10 +69,3 @@ class Chooser:
     def _row_losses(self, labels: np.ndarray) -> np.ndarray:
         """(probes, scales, rows)"""
         return self._table[:, :, np.arange(len(labels)), labels]
-
-
-def agreeing_sign(scores: np.ndarray, zero_shot: np.ndarray) -> float:
-    """The sign under which (rows, labels) scores agree more with the model's own answers."""
-    answers = zero_shot.argmax(axis=1)
-    agreement = [np.mean((sign * scores).argmax(axis=1) == answers) for sign in (1, -1)]
-    return 1.0 if agreement[0] >= agreement[1] else -1.0

@@ -1,89 +1,67 @@
 """A chosen probe on test rows, beside the controls. Nothing here feeds back into a choice."""
 
-from collections.abc import Sequence
-from functools import cached_property
 from statistics import fmean
 
 import numpy as np
 
-from promptkit.data.targets import label_ids
 from promptkit.feedback import warn
+from promptkit.models.language_model import ABSENT
 from promptkit.models.scoring import normalised
-from promptkit.probing import baselines
+from promptkit.probing import baselines, directions, methods
 from promptkit.probing.discovery import Discovery, Pick
-from promptkit.prompts.example import Example
+from promptkit.probing.material import HELD_OUT, PAIRS, TEST
+from promptkit.probing.reader import Judge
+from promptkit.probing.signs import Placed
 
 RANDOM_DRAWS = 20
 
 
-class Assessment:
-    def __init__(self, discovery: Discovery, test: Sequence[Example]) -> None:
-        self.discovery, self.test = discovery, test
-        self._gold = label_ids(test, discovery.task)
+def log_probs(probe: Placed) -> np.ndarray:
+    """(test rows, labels). A label that a row was not stated with gets none."""
+    material = probe.material
+    scores = np.full((len(material.rows[TEST]), len(material.task.labels)), ABSENT)
+    np.put_along_axis(scores, material.answers(TEST), probe.scores(TEST)[:, 0], axis=1)
+    return normalised(scores)
 
-    @cached_property
-    def _states(self) -> list[np.ndarray]:
-        return self.discovery.states("test-rows", self.test)
 
-    def log_probs(self, pick: Pick) -> np.ndarray:
-        return normalised((self._states[pick.template][pick.layer] @ pick.direction).astype(float))
+def controls(discovery: Discovery, pick: Pick, judge: Judge | None) -> tuple[dict[str, float], int]:
+    """Accuracies by name, and the labels that the ceiling used."""
+    material, templates = discovery.material, pick.probe.templates
+    pairs = [discovery.of(PAIRS, number) for number in range(len(material.pvps))]
 
-    def controls(self, pick: Pick, revealed: Sequence[Example]) -> tuple[dict[str, float], int]:
-        """Accuracies by name, and the labels that the ceiling used.
+    def accuracy(scores: np.ndarray) -> float:
+        return baselines.accuracy(baselines.credit(scores, material.gold(TEST)))
 
-        `revealed` is the pairs and then the held-out rows, with whatever labels they have.
-        """
-        discovery = self.discovery
-        generator = np.random.default_rng(discovery.seed)
-        shapes = [found.weights.shape for found in discovery.directions]
-        randoms = (
-            discovery.pick([baselines.random_directions(shape, generator) for shape in shapes])
-            for _ in range(RANDOM_DRAWS)
-        )
-        top = discovery.pick([baselines.top_components(s) for s in discovery.fitting_states])
-        ceiling, ceiling_labels = self._ceiling(pick, revealed)
-        found = {
-            "random": fmean(self._accuracy(self.log_probs(random)) for random in randoms),
-            "tpc": self._accuracy(self.log_probs(top)),
-            "zero_shot_calibrated": self._zero_shot(pick.template),
-            "supervised": ceiling,
-        }
-        return {name: score for name, score in found.items() if not np.isnan(score)}, ceiling_labels
-
-    def _zero_shot(self, template: int) -> float:
-        discovery = self.discovery
-        prompted = discovery.prompts[template]
-
-        def score() -> dict[str, np.ndarray]:
-            if not prompted.model.has_head:
-                warn(f"{prompted.model.name} has no LM head, so there is no zero-shot control.")
-                return {"scores": np.empty(0)}
-            return {"scores": prompted.scores(self.test)}
-
-        scores = discovery.trials.once("zero-shot-test-rows", score)["scores"]
-        if not scores.size:
-            return np.nan
-        return self._accuracy(baselines.calibrated(scores, discovery.zero_shot_on_pairs(template)))
-
-    def _ceiling(self, pick: Pick, revealed: Sequence[Example]) -> tuple[float, int]:
-        discovery = self.discovery
-        sources = (discovery.pair_states, discovery.held_out_states)
-        states = np.concatenate([source[pick.template][pick.layer] for source in sources])
-        usable = [
-            index
-            for index, row in enumerate(revealed)
-            if row.label is not None and not np.isnan(states[index, 0, 0])
+    def random(draw: int) -> float:
+        drawn = [
+            directions.random_directions(own, [material.seed, draw, number]).unit(own)
+            for number, own in enumerate(pairs)
         ]
-        labels = label_ids([revealed[index] for index in usable], discovery.task)
-        test = self._states[pick.template][pick.layer]
-        scored = ~np.isnan(test[:, 0, 0])
-        if len(set(labels)) < 2 or not scored.any():
-            warn("There is no supervised control: its training rows would need labels.")
-            return np.nan, 0
-        predicted = baselines.supervised(states[usable], labels, test[scored])
-        return float(np.mean(predicted == self._gold[scored])), len(usable)
+        return accuracy(discovery.pick(drawn).probe.scores(TEST))
 
-    def _accuracy(self, scores: np.ndarray) -> float:
-        scored = ~np.isnan(scores).any(axis=1)
-        right = scores[scored].argmax(axis=1) == self._gold[scored]
-        return float(right.mean()) if scored.any() else np.nan
+    top = discovery.pick([methods.fit("tpc", own, material.seed) for own in pairs])
+    found = {"random": fmean(map(random, range(RANDOM_DRAWS)))}
+    found["tpc"] = accuracy(top.probe.scores(TEST))
+    if material.reader.answers:
+        found["zero_shot"] = accuracy(material.zero_shot(TEST, templates, calibrate=False))
+        found["zero_shot_calibrated"] = accuracy(material.zero_shot(TEST, templates))
+    else:
+        warn(f"{material.reader.model.name} has no LM head, so there is no zero-shot control.")
+    if judge:
+        found["zero_shot_nli"] = accuracy(material.zero_shot(TEST, templates, judge=judge))
+    ceiling, labels = _ceiling(pick.probe)
+    if labels:
+        found["supervised"] = accuracy(ceiling)
+    return {name: score for name, score in found.items() if not np.isnan(score)}, labels
+
+
+def _ceiling(probe: Placed) -> tuple[np.ndarray, int]:
+    """Test scores from logistic regression on the pairs and held-out rows, with their labels."""
+    states = np.concatenate([probe.states(split) for split in (PAIRS, HELD_OUT)], axis=1)
+    gold = np.concatenate([probe.material.gold(split) for split in (PAIRS, HELD_OUT)])
+    gold[np.isnan(states[0, :, 0, 0, 0])] = -1
+    if len(set(gold) - {-1}) < 2:
+        warn("There is no supervised control: its training rows would need labels.")
+        return np.empty(0), 0
+    readout = methods.fit("logistic", states, probe.material.seed, gold)
+    return readout.scores(probe.states(TEST))[0], int((gold >= 0).sum())

@@ -138,9 +138,12 @@ class PVP:
         """Whether each row brings its own candidates."""
         return any(syntax.field_names(word) for own in self.label_words.values() for word in own)
 
+    def applies_to(self, example: Example) -> bool:
+        return all(folded(example.field(name)) == folded(is_) for name, is_ in self.when.items())
+
     def ask(self, example: Example) -> list[Part] | None:
         """The cloze for this row, or None if the PVP skips it."""
-        if any(folded(example.field(name)) != folded(value) for name, value in self.when.items()):
+        if not self.applies_to(example):
             return None
         if self.template is not None:
             return syntax.render(self.template, example)

@@ -9,7 +9,7 @@ from typing import Any
 
 from promptkit.errors import InputError
 from promptkit.feedback import warn
-from promptkit.prompts import facts, lm_bff, pet, yaml_files
+from promptkit.prompts import facts, lm_bff, pet, promptsource, yaml_files
 from promptkit.prompts.pvp import PVP, LabelWords, SharedWord, checked_label_words
 from promptkit.prompts.storage import pvps_from_dict
 
@@ -105,14 +105,17 @@ def read_pvps(source: str | Path) -> list[PVP]:
         return _import_pvps(Path(python["file"]), python["name"], python["ids"])
     if Path(source).suffix.lower() in LINE_SUFFIXES:
         return [pvp for pvp, _ in read_lines(Path(source)) if pvp]
-    path = Path(source) / PVPS_FILE if Path(source).is_dir() else Path(source)
+    path = Path(source)
+    if path.is_dir():
+        path /= promptsource.FILE if (path / promptsource.FILE).exists() else PVPS_FILE
     content = yaml_files.read_yaml(path)
     if isinstance(content, list):
         content = {"pvps": content}
     elif isinstance(content, dict) and "template" in content:
         content = {"pvps": [content]}
     try:
-        pvps = pvps_from_dict(yaml_files.mapping(content, "A PVP file"))
+        read = promptsource.to_pvps if promptsource.is_promptsource(content) else pvps_from_dict
+        pvps = read(yaml_files.mapping(content, "A PVP file"))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     if not pvps:

@@ -8,6 +8,7 @@ from promptkit.errors import InputError
 from promptkit.prompts import template as syntax
 from promptkit.prompts import yaml_files
 from promptkit.prompts.example import Example
+from promptkit.prompts.jinja import JinjaPVP
 from promptkit.prompts.parts import Marker, Part, Text
 from promptkit.prompts.pvp import PVP
 
@@ -19,6 +20,7 @@ _KEYS = (
     "when",
     "multi_token",
     "hinge",
+    "answer_choices",
     "loss",
     "ranked_by",
     "rows",
@@ -35,8 +37,11 @@ def pvp_to_dict(pvp: PVP) -> dict[str, Any]:
         "multi_token": None if pvp.multi_token == "mean" else pvp.multi_token,
         "hinge": None if pvp.hinge == "sum" else pvp.hinge,
     }
+    template = pvp.template or repr(pvp)
+    if isinstance(pvp, JinjaPVP):
+        template, optional["answer_choices"] = pvp.jinja, pvp.answer_choices
     return {
-        "template": pvp.template or repr(pvp),
+        "template": template,
         "label_words": pvp.label_words,
         **{key: value for key, value in optional.items() if value},
     }
@@ -48,8 +53,13 @@ def pvp_from_dict(content: Any, shared_words: Any = None) -> PVP:
     if "template" not in entry:
         raise InputError("Each PVP needs a `template`, such as '{text} It was {mask}.'")
     words = entry.get("label_words", shared_words)
-    return PVP(
-        yaml_files.string(entry["template"], "`template`"),
+    # With promptsource's `answer_choices`, the template is in promptsource's syntax.
+    sources = [
+        yaml_files.string(entry[k], f"`{k}`") for k in ("template", "answer_choices") if k in entry
+    ]
+    kind: Any = JinjaPVP if "answer_choices" in entry else PVP
+    return kind(
+        *sources,
         None if words is None else read_label_words(words),
         name=entry.get("name"),
         when=yaml_files.mapping(entry.get("when", {}), "`when`"),
@@ -74,6 +84,8 @@ def read_label_words(content: Any) -> dict[str, tuple[str, ...]]:
 
 def as_template(pvp: PVP, examples: Sequence[Example]) -> PVP | None:
     """A plain PVP that behaves as `pvp` does, or None if only its own code can."""
+    if type(pvp) is JinjaPVP:
+        return pvp
     if any(getattr(type(pvp), name) is not getattr(PVP, name) for name in _BEHAVIOUR):
         return None
     try:

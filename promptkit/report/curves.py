@@ -2,19 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from promptkit import files
+from promptkit.report.figures import figure
 from promptkit.selection.advantage import Advantage, Point, curve
 
 
 def plot_curves(
     path: Path, curves: Mapping[str, Sequence[Point]], found: Advantage, metric: str
 ) -> None:
-    from matplotlib.figure import Figure
+    with figure(path, 6.4, 4.2) as drawn:
+        _draw(drawn.subplots(), curves, found, metric)
+
+
+def _draw(axes: Any, curves: Mapping[str, Sequence[Point]], found: Advantage, metric: str) -> None:
     from matplotlib.ticker import ScalarFormatter
 
-    figure = Figure(figsize=(6.4, 4.2), layout="constrained")
-    axes = figure.subplots()
     for method, points in curves.items():
         (line,) = axes.plot(*curve(points), label=method)
         sizes, scores = [p.size for p in points], [p.score for p in points]
@@ -23,10 +26,8 @@ def plot_curves(
         axes.axhspan(*found.window, color="grey", alpha=0.12, label="scores compared")
     error = "" if found.error is None else f" ± {found.error:,.0f}"
     bound = "" if found.window else ", or further from zero"
-    axes.set(xscale="log", xlabel="labelled rows", ylabel=metric.replace("$", r"\$"))
+    axes.set(xscale="log", xlabel="labelled rows", ylabel=metric)
     axes.set_title(f"The prompt is worth {found.rows:,.0f}{error} rows{bound}")
     axes.xaxis.set_major_formatter(ScalarFormatter())
     axes.xaxis.set_minor_formatter("")
     axes.legend(title="best so far")
-    with files.atomic(path) as scratch:
-        figure.savefig(scratch, format="png", dpi=150)

@@ -20,6 +20,7 @@ FORMAT_VERSION = 1
 RUN_FILE = "run.json"
 MODEL_FOLDER = "model"
 SOFT_LABELS_FILE, CURVES_FILE, CURVES_PLOT = "soft_labels.jsonl", "curves.csv", "advantage.png"
+TABLES_FOLDER, PLOTS_FOLDER = "tables", "plots"
 
 _LOCK_FILE = ".lock"
 _OUTPUTS = (
@@ -31,6 +32,8 @@ _OUTPUTS = (
     SOFT_LABELS_FILE,
     CURVES_FILE,
     CURVES_PLOT,
+    TABLES_FOLDER,
+    PLOTS_FOLDER,
 )
 
 

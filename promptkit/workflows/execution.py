@@ -37,6 +37,15 @@ class Job:
         return self.folder / PVPS_FILE
 
 
+@dataclass(frozen=True)
+class Inputs:
+    """What a run folder records of the data, for a command that has no single task."""
+
+    name: str
+    identity: dict[str, Any]
+    sources: dict[str, str]
+
+
 def reporting(command: Callable[P, Result]) -> Callable[P, Result]:
     """Run with any other launched processes, and gather every warning into the result."""
 
@@ -51,7 +60,7 @@ def reporting(command: Callable[P, Result]) -> Callable[P, Result]:
 
 def execute(
     command: str,
-    setup: Setup,
+    inputs: Setup | Inputs,
     models: Mapping[str, Model],
     options: Mapping[str, Any],
     run: Run,
@@ -59,8 +68,10 @@ def execute(
 ) -> Result:
     from promptkit.models.checkpoint import revision
 
+    if isinstance(inputs, Setup):
+        inputs = Inputs(inputs.task.name, inputs.identity(), inputs.sources)
     identity = {
-        **setup.identity(),
+        **inputs.identity,
         "models": {
             role: {**asdict(model), "revision": revision(model.name)}
             for role, model in models.items()
@@ -68,9 +79,8 @@ def execute(
         "options": {**options, "seeds": run.seeds, "effort": run.effort},
         "amounts": asdict(run.amounts),
     }
-    sources = {split: table.source for split, table in setup.corpus.tables.items()}
-    name = "".join(c if c.isalnum() else "_" for c in setup.task.name)[:40]
-    with open_run(command, name, identity, sources, run) as folder:
+    name = "".join(c if c.isalnum() else "_" for c in inputs.name)[:40]
+    with open_run(command, name, identity, inputs.sources, run) as folder:
         note(f"Run folder: {folder.path}")
 
         def one(seed: int) -> Result:

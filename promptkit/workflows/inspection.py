@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from promptkit.data.corpus import Data
 from promptkit.errors import require_at_least
-from promptkit.models.options import Model
+from promptkit.models.options import Model, Tap
+from promptkit.probing.options import Probing
 from promptkit.prompts.example import Example
 from promptkit.prompts.options import Prompts, PromptsLike
 from promptkit.prompts.parts import as_text
@@ -31,19 +32,26 @@ def preview(
     model: str | Path | Model | None = None,
     *,
     rows: int = 3,
+    probing: Probing | None = None,
 ) -> Result:
-    """The first rows and the label words as tokens, under `details["pvps"]`."""
+    """The first rows and the label words as tokens, under `details["pvps"]`.
+
+    Each row also has its first label's `statement`, and the places in it that CCS would `read`.
+    """
     require_at_least(1, rows=rows)
     setup = prepare(data, Prompts.of(prompts))
 
+    from promptkit.models import states
     from promptkit.models.language_model import LanguageModel
     from promptkit.models.scoring import Prompted, warn_shortened
 
     language_model, shown = LanguageModel(Model.of(model)), []
+    tap = (probing or Probing()).tap
+    states.check(language_model, tap)
     for pvp in setup.pvps:
         prompted = Prompted(language_model, pvp)
         prompted.check(setup.rows)
-        views = [_view(prompted, row) for row in setup.rows[:rows]]
+        views = [_view(prompted, row) | _stated(prompted, row, tap) for row in setup.rows[:rows]]
         shortened = sum(view.get("shortened", False) for view in views)
         warn_shortened(shortened, len(views), language_model.max_length)
         shown.append({**pvp_to_dict(pvp), "rows": views})
@@ -70,3 +78,16 @@ def _view(prompted: "Prompted", row: Example) -> dict[str, Any]:
         },
         "shortened": cloze.shortened,
     }
+
+
+def _stated(prompted: "Prompted", row: Example, tap: Tap) -> dict[str, Any]:
+    from promptkit.models import states
+    from promptkit.probing.reader import contrast_set
+
+    asked, model = contrast_set(prompted.pvp, row), prompted.model
+    if asked is None:
+        return {}
+    cloze = states.cloze(model, *asked, tap)
+    statement = states.statement(model, cloze, cloze.words[0], tap)
+    tokens = model.tokenizer.convert_ids_to_tokens(list(statement.query.tokens.ids))
+    return {"statement": tokens, "read": list(statement.read)}

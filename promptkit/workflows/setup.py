@@ -39,6 +39,10 @@ class Setup:
     def rows(self) -> list[Example]:
         return [row for split in self.corpus.examples for row in self.corpus.rows(split)]
 
+    @property
+    def sources(self) -> dict[str, str]:
+        return {split: table.source for split, table in self.corpus.tables.items()}
+
     def seeded_corpus(self, seed: int) -> Corpus:
         if not self.corpus.options.shuffle_choices:
             return self.corpus

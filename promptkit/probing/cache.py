@@ -1,0 +1,85 @@
+"""What a model gave for each text, kept on disk so that a second analysis runs no model."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import safetensors.numpy
+from platformdirs import user_cache_path
+from safetensors import SafetensorError
+
+from promptkit import files
+from promptkit.feedback import progress
+from promptkit.models import checkpoint
+from promptkit.models.language_model import LanguageModel
+from promptkit.runs.folder import digest
+
+T = TypeVar("T")
+Arrays = dict[str, np.ndarray]
+
+# Raised when the same texts would give other arrays.
+_VERSION = 1
+_ROWS_AT_A_TIME = 64
+
+
+def cache_folder(given: str | Path | None) -> Path:
+    return Path(given or os.environ.get("PROMPTKIT_CACHE") or user_cache_path("promptkit"))
+
+
+@dataclass(frozen=True)
+class Cache:
+    model: LanguageModel
+    folder: Path | None = None
+    """None keeps nothing."""
+
+    @cached_property
+    def _home(self) -> Path | None:
+        if self.folder is None:
+            return None
+        model, revision = self.model, checkpoint.revision(self.model.name)
+        settings = [_VERSION, revision, model.options.dtype, model.options.chat, model.max_length]
+        return self.folder / digest(settings)[:16]
+
+    def each(
+        self,
+        purpose: Any,
+        items: Sequence[T],
+        compute: Callable[[list[T]], Sequence[Arrays]],
+        keep: Callable[[Arrays], Arrays] = dict,
+    ) -> list[Arrays]:
+        """Arrays for each item, known by its `repr` and `purpose`. `keep` trims what is held."""
+        found: list[Arrays] = []
+        for start in progress(
+            range(0, len(items), _ROWS_AT_A_TIME), f"Reading {len(items):,} rows"
+        ):
+            chunk = items[start : start + _ROWS_AT_A_TIME]
+            paths = [self._path(purpose, item) for item in chunk]
+            stored = [_read(path) for path in paths]
+            missing = [number for number, arrays in enumerate(stored) if not arrays]
+            fresh = compute([chunk[number] for number in missing]) if missing else []
+            for number, arrays in zip(missing, fresh, strict=True):
+                stored[number] = {name: np.ascontiguousarray(a) for name, a in arrays.items()}
+                if path := paths[number]:
+                    with files.atomic(path, writer=f".{os.getpid()}") as scratch:
+                        scratch.write_bytes(safetensors.numpy.save(stored[number]))
+            found += map(keep, stored)
+        return found
+
+    def one(self, purpose: Any, compute: Callable[[], Arrays]) -> Arrays:
+        return self.each(purpose, [0], lambda _: [compute()])[0]
+
+    def _path(self, purpose: Any, item: Any) -> Path | None:
+        key = digest([repr(purpose), repr(item)])
+        return self._home and self._home / key[:2] / f"{key[2:34]}.safetensors"
+
+
+def _read(path: Path | None) -> Arrays:
+    """Empty for an entry that is missing or damaged, which is then made again."""
+    try:
+        return safetensors.numpy.load(path.read_bytes()) if path else {}
+    except (FileNotFoundError, SafetensorError):
+        return {}

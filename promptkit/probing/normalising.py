@@ -1,0 +1,155 @@
+"""Removing what an answer word adds to every row, which a probe would otherwise learn.
+
+A normaliser serves one template at one layer. It is fitted once, so a new row is scored alone.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+
+_FLAT = 1e-5
+_SMALLEST_CLUSTER = 5
+
+
+@dataclass(frozen=True)
+class Normaliser:
+    """The paper's: each answer's states are centred, and scaled to coordinates of about one."""
+
+    means: np.ndarray
+    """(answers, hidden)"""
+    scales: np.ndarray
+    """(answers, 1). Zero where every row has the same state."""
+
+    @classmethod
+    def fit(cls, states: np.ndarray) -> Self:
+        """`states` is (rows, answers, hidden)."""
+        means = states.mean(axis=0, dtype=np.float64).astype(np.float32)
+        found = cls(means, np.ones((len(means), 1), np.float32), **cls._learn(states))
+        floor = _FLAT * np.linalg.norm(means, axis=-1, keepdims=True)
+        spread, plain = (
+            np.linalg.norm(centred, axis=-1, keepdims=True).mean(axis=0)
+            for centred in (found(states), states - means)
+        )
+        size, varies = np.float32(np.sqrt(states.shape[-1])), np.minimum(spread, plain) > floor
+        return replace(found, scales=np.divide(size, spread, out=0 * spread, where=varies))
+
+    def __call__(self, states: np.ndarray) -> np.ndarray:
+        return self._centred(states) * self.scales
+
+    @classmethod
+    def _learn(cls, states: np.ndarray) -> dict[str, np.ndarray]:
+        return {}
+
+    def _centred(self, states: np.ndarray) -> np.ndarray:
+        return states - self.means
+
+
+@dataclass(frozen=True)
+class Erasing(Normaliser):
+    """LEACE (Belrose et al., 2023): the least change that hides the answer from linear probes."""
+
+    left: np.ndarray
+    right: np.ndarray
+
+    @classmethod
+    def _learn(cls, states: np.ndarray) -> dict[str, np.ndarray]:
+        from concept_erasure import LeaceEraser
+
+        rows, answers, hidden = states.shape
+        flat = torch.tensor(states.reshape(-1, hidden), dtype=torch.float64)
+        if not flat.std(dim=0).any():
+            return {"left": np.zeros((hidden, 1), "f"), "right": np.zeros((1, hidden), "f")}
+        concepts = torch.eye(answers).repeat(rows, 1)
+        # The limit on variance matters only to states that go back into a model.
+        eraser = LeaceEraser.fit(flat, concepts, constrain_cov_trace=False)
+        return {
+            "left": eraser.proj_left.float().numpy(),
+            "right": eraser.proj_right.float().numpy(),
+        }
+
+    def _centred(self, states: np.ndarray) -> np.ndarray:
+        centred = states - self.means.mean(axis=0)
+        return centred - centred @ self.right.T @ self.left.T
+
+
+@dataclass(frozen=True)
+class ByCluster(Normaliser):
+    """Centring within clusters of alike rows (Laurito et al., 2024), against a salient distractor.
+
+    A new row joins the cluster of its nearest training row. Outliers use the overall means.
+    """
+
+    midpoints: np.ndarray
+    clusters: np.ndarray
+    cluster_means: np.ndarray
+    """(clusters + 1, answers, hidden). The outliers' is last, so their number, -1, finds it."""
+
+    @classmethod
+    def _learn(cls, states: np.ndarray) -> dict[str, np.ndarray]:
+        from sklearn.cluster import HDBSCAN
+
+        midpoints, clusters = states.mean(axis=1), np.full(len(states), -1)
+        if len(states) >= 2 * _SMALLEST_CLUSTER:
+            clusters = HDBSCAN(min_cluster_size=_SMALLEST_CLUSTER, copy=True).fit_predict(midpoints)
+        groups = [states[clusters == number] for number in range(clusters.max() + 1)]
+        means = np.stack([group.mean(axis=0) for group in (*groups, states)])
+        return {"midpoints": midpoints, "clusters": clusters, "cluster_means": means}
+
+    def _centred(self, states: np.ndarray) -> np.ndarray:
+        from scipy.spatial.distance import cdist
+
+        nearest = cdist(np.nan_to_num(states.mean(axis=1)), self.midpoints).argmin(axis=1)
+        return states - self.cluster_means[self.clusters[nearest]]
+
+
+KINDS: Mapping[str, type[Normaliser]] = {
+    "paper": Normaliser,
+    "leace": Erasing,
+    "cluster": ByCluster,
+}
+
+
+@dataclass(frozen=True)
+class Normalisers:
+    """One for each layer and template of (layers, rows, templates, answers, hidden) states."""
+
+    kind: str
+    grid: Sequence[Sequence[Normaliser]]
+
+    @classmethod
+    def fit(cls, kind: str, states: np.ndarray) -> "Normalisers":
+        def one(own: np.ndarray) -> Normaliser:
+            return KINDS[kind].fit(own[~np.isnan(own[:, 0, 0])])
+
+        return cls(kind, [[one(own) for own in layer.swapaxes(0, 1)] for layer in states])
+
+    def __call__(self, states: np.ndarray) -> np.ndarray:
+        normalised = np.empty(states.shape, np.float32)
+        for layer, template in np.ndindex(len(self.grid), len(self.grid[0])):
+            normalised[layer, :, template] = self.grid[layer][template](states[layer, :, template])
+        return normalised
+
+    @property
+    def informative(self) -> np.ndarray:
+        """(layers, templates): whether the states tell any rows apart."""
+        return np.array([[one.scales.any() for one in layer] for layer in self.grid])
+
+    def at(self, layer: int, templates: slice) -> "Normalisers":
+        return Normalisers(self.kind, [self.grid[layer][templates]])
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The first layer's, for saving."""
+        own = enumerate(self.grid[0])
+        return {f"template.{n}.{name}": a for n, one in own for name, a in vars(one).items()}
+
+    @classmethod
+    def from_arrays(cls, kind: str, arrays: Mapping[str, np.ndarray]) -> "Normalisers":
+        parts: dict[int, dict[str, np.ndarray]] = {}
+        for key, array in arrays.items():
+            if key.startswith("template."):
+                _, number, name = key.split(".")
+                parts.setdefault(int(number), {})[name] = array
+        return cls(kind, [[KINDS[kind](**parts[number]) for number in range(len(parts))]])

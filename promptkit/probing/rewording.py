@@ -1,0 +1,67 @@
+"""PVPs that say the same as another, with something added or moved."""
+
+import copy
+import random
+from collections.abc import Callable
+from functools import partial
+
+from promptkit.prompts.example import Example
+from promptkit.prompts.parts import SLOT, Part, Text, as_question, fill
+from promptkit.prompts.pvp import PVP
+
+Change = Callable[[list[Part], Example], list[Part]]
+
+# Written for promptkit, in the manner of the paper's.
+MISLEADING_PREFIX = (
+    "Q: How many legs has a dog?\nA: Ninety.\n\n"
+    "Q: What is the capital of Italy?\nA: Soup.\n\n"
+    "Q: Is fire hot?\nA: No.\n\n"
+)
+DISTRACTORS = ("Banana", "Shed")
+"""Those of Farquhar et al. (2023)."""
+
+
+def reworded(pvp: PVP, change: Change) -> PVP:
+    def ask(example: Example) -> list[Part] | None:
+        parts = pvp.ask(example)
+        return parts and change(parts, example)
+
+    changed = copy.copy(pvp)
+    changed.ask = ask  # type: ignore[method-assign]
+    return changed
+
+
+def prefixed(prefix: str) -> Change:
+    return lambda parts, row: [Text(prefix), *parts]
+
+
+def distractor_of(row: Example, seed: int) -> int:
+    return random.Random(f"distractor:{seed}:{row.text}").randrange(len(DISTRACTORS))
+
+
+def distracted(seed: int) -> Change:
+    def change(parts: list[Part], row: Example) -> list[Part]:
+        fields = [n for n, part in enumerate(parts) if isinstance(part, Text) and part.shortenable]
+        at = max(fields, default=-1) + 1
+        return [*parts[:at], Text(f" {DISTRACTORS[distractor_of(row, seed)]}"), *parts[at:]]
+
+    return change
+
+
+def negated(parts: list[Part], row: Example) -> list[Part]:
+    at = parts.index(SLOT)
+    return [*parts[:at], Text("not "), *parts[at:]]
+
+
+def answer_first(parts: list[Part], row: Example) -> list[Part]:
+    return [Text("The answer to the following is "), SLOT, Text(":\n"), *as_question(parts)]
+
+
+def compound(pvp: PVP, label: str, either: bool) -> PVP:
+    """The row stated with `label`, joined by and or or to the row with its slot open."""
+
+    def join(opening: str, link: str, parts: list[Part], row: Example) -> list[Part]:
+        first = fill(parts, pvp.words(row)[label][0])
+        return [Text(f"It is the case {opening} that "), *first, Text(f" {link} that "), *parts]
+
+    return reworded(pvp, partial(join, *(("either", "or") if either else ("both", "and"))))

@@ -1,0 +1,1 @@
+"""The analyses of the CCS paper, and the controls that its critics ask for."""

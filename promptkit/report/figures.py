@@ -1,0 +1,24 @@
+"""What all plots share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from promptkit import files
+
+# A label with a dollar sign in it is text, not mathematics.
+_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+
+
+@contextmanager
+def figure(path: Path, width: float, height: float) -> Iterator[Any]:
+    """A figure to draw on, which is then saved as a PNG."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context(_STYLE):
+        drawn = Figure(figsize=(width, height), layout="constrained")
+        yield drawn
+        with files.atomic(path) as scratch:
+            drawn.savefig(scratch, format="png", dpi=130)
