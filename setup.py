@@ -22,6 +22,7 @@ setup(
         "charset-normalizer>=3.5",
         "clevercsv>=0.8.5",
         "click>=8.2",
+        "codecarbon>=3.3",
         "concept-erasure>=0.2.4",
         "datasets>=5.2",
         "evaluate>=0.4.6",

@@ -41,6 +41,18 @@ _HOMES = {
     "advantage": "workflows.advantage",
     "ccs": "workflows.ccs",
     "ccs_study": "workflows.ccs_study",
+    "Sampling": "models.options",
+    "Scorer": "audit.options",
+    "Detox": "audit.options",
+    "audit_crows_pairs": "workflows.audit.bias",
+    "audit_stereoset": "workflows.audit.bias",
+    "audit_hate_speech": "workflows.audit.hate_speech",
+    "audit_toxicity": "workflows.audit.toxicity",
+    "audit_corpus": "workflows.audit.corpus",
+    "audit_dialogue": "workflows.audit.dialogue",
+    "detox": "workflows.detox",
+    "logits_processors": "audit.detox.methods",
+    "card": "workflows.card",
 }
 __all__ = list(_HOMES)
 

@@ -107,6 +107,9 @@ def probabilities(run):
 def test_two_processes_finish_a_killed_run_and_agree_with_one(cli, tiny, steady, demo):
     model = ["--model", steady]
     (demo / "other.yaml").write_text("fields: text\nlabels: [negative, positive]\ndata: .")
+    Path("words.txt").write_text("the")
+    Path("corpus.txt").write_text("the one\nanother\nmore\n" * 400)
+    scored, writer = ["--data", "corpus.txt", "--scorer", "words.txt"], ["--model", tiny("gpt2")]
     commands = {
         "pet": [*PET, *model],
         "select": [
@@ -128,6 +131,9 @@ def test_two_processes_finish_a_killed_run_and_agree_with_one(cli, tiny, steady,
         "seeds": ["train", *model, *STEPS, "--seeds", "1,2,3"],
         "curves": ["advantage", *model, "--updates", 1, "--sizes", "2,4"],
         "rows": ["zero-shot", *model, "--max-length", 24, "--output", "rows.csv"],
+        "corpus": ["audit", "corpus", *scored],
+        "detox": ["detox", *scored, *writer, "--updates", 1],
+        "toxicity": ["audit", "toxicity", *scored, *writer, "--max-test", 9, "--samples", 2],
     }
     alone = {name: cli(*command) for name, command in commands.items()}
     shared = [[*command, "--out", name, "--json"] for name, command in commands.items()]

@@ -3,7 +3,7 @@
 import click
 
 import promptkit
-from promptkit.cli import classify, look, pet, probe, search
+from promptkit.cli import audit, classify, look, pet, probe, search
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -15,6 +15,6 @@ def main() -> None:
     """
 
 
-for module in (look, classify, search, pet, probe):
+for module in (look, classify, search, pet, probe, audit):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -98,6 +98,40 @@ def answers(
             yield f"... and {len(predictions) - len(rows)} more. Use --output or --json for all."
 
 
+def audit(result: Result) -> Iterator[str]:
+    details = result.details or {}
+    for name in ("variant", "scorer", "samples", "prompts"):
+        if name in details:
+            yield f"{name.capitalize()}: {_cell(details[name])}"
+    for name, rows in details["tables"].items():
+        if name != "curve" and (name != "buckets" or len(details["tables"]["costs"]) == 1):
+            yield ""
+            yield from records([_with_intervals(row) for row in rows])
+    yield ""
+    if result.predictions:
+        yield from (*records(result.predictions), "")
+    yield f"Intervals are 95%. {details['caveat']}"
+    if result.seeds:
+        yield "The tables are the first seed's."
+        yield from summary(result)
+    else:
+        yield f"Run folder: {result.run}"
+
+
+def _with_intervals(row: dict[str, Any]) -> dict[str, Any]:
+    """Each figure with the `low` and `high` that follow it."""
+    shown: dict[str, Any] = {}
+    for key, value in row.items():
+        if isinstance(value, float):
+            value = f"{value:.2f}" if abs(value) > 1 else f"{value:.3f}"
+        end = key.rpartition("_")[2]
+        if end not in ("low", "high"):
+            shown[key] = value
+        elif value is not None:
+            shown[next(reversed(shown))] += f" [{value}, " if end == "low" else f"{value}]"
+    return shown
+
+
 def previews(result: Result) -> Iterator[str]:
     for number, pvp in enumerate((result.details or {})["pvps"]):
         yield (

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,20 @@ _LONGEST_CELL = 10_000_000
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
+    data = path.read_bytes()
+    try:
+        return data.decode(encoding or detect_encoding(path, data, whole=True)).removeprefix(
+            "\ufeff"
+        )
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"{path} cannot be read as {encoding}: {error}.") from error
+
+
+def detect_encoding(path: Path, data: bytes, whole: bool = False) -> str:
     import charset_normalizer
 
-    data = path.read_bytes()
-    if encoding:
-        try:
-            return data.decode(encoding).removeprefix("\ufeff")
-        except (LookupError, UnicodeError) as error:
-            raise InputError(f"{path} cannot be read as {encoding}: {error}.") from error
+    if not whole and b"\0" not in data:
+        data = data.rpartition(b"\n")[0] or data  # A sample may end inside a character.
     # Left to choose among all encodings, it takes Western text for Central European.
     best = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if best is None:
@@ -32,39 +38,47 @@ def read_text(path: Path, encoding: str | None = None) -> str:
             f"{path} is not UTF-8, UTF-16 or Windows-1252 text. "
             "Save it as UTF-8, or name its encoding with --encoding."
         )
-    return str(best)
+    return "utf-8-sig" if best.encoding == "utf_8" else best.encoding
 
 
-def delimited_grid(path: Path, text: str) -> Grid:
+def dialect_of(path: Path, text: str) -> tuple[str, bool]:
+    """The separator, and whether cells may be quoted."""
     import clevercsv
 
     sample = text[:_SAMPLE]
     dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
-    delimiter = (dialect and dialect.delimiter) or ("\t" if path.suffix.lower() == ".tsv" else ",")
-    if delimiter != "\t":
-        return split_cells(path, text, delimiter)
+    delimiter = (dialect and dialect.delimiter) or ("\t" if ".tsv" in path.name.lower() else ",")
     # Spreadsheets quote tab-separated cells; GLUE's files do not, and hold stray quotes.
-    if '"' not in sample or (dialect and dialect.quotechar == '"'):
-        try:
-            return split_cells(path, text, delimiter)
-        except InputError:
-            pass
+    quotes = '"' not in sample or bool(dialect and dialect.quotechar == '"')
+    return delimiter, delimiter != "\t" or quotes
+
+
+def delimited_grid(path: Path, text: str) -> Grid:
+    delimiter, quoted = dialect_of(path, text)
+    try:
+        return split_cells(path, text, delimiter, quoted)
+    except InputError:
+        if delimiter != "\t":
+            raise
     return split_cells(path, text, delimiter, quoted=False)
 
 
 def split_cells(path: Path, text: str, delimiter: str, quoted: bool = True) -> Grid:
+    spaced = quoted and f'{delimiter} "' in text and f'{delimiter}"' not in text
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    return list(numbered_cells(path, io.StringIO(text, newline=""), delimiter, quoting, spaced))
+
+
+def numbered_cells(
+    path: Path, lines: Iterable[str], delimiter: str, quoting: Any, spaced: bool = False
+) -> Iterator[tuple[int, list[Any]]]:
     reader = csv.reader(
-        io.StringIO(text, newline=""),
-        delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        skipinitialspace=quoted and f'{delimiter} "' in text and f'{delimiter}"' not in text,
-        strict=True,
+        lines, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced, strict=True
     )
-    grid: Grid = []
     line, limit = 1, csv.field_size_limit(_LONGEST_CELL)
     try:
         for cells in reader:
-            grid.append((line, cells))
+            yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
@@ -73,7 +87,6 @@ def split_cells(path: Path, text: str, delimiter: str, quoted: bool = True) -> G
         ) from error
     finally:
         csv.field_size_limit(limit)
-    return grid
 
 
 def workbook_grids(path: Path) -> dict[str, Grid]:

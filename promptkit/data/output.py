@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,13 @@ def check_output(path: Path, inputs: Sequence[Path]) -> None:
 def write_table(path: Path, rows: Rows) -> None:
     with atomic(path) as scratch:
         _WRITERS[path.suffix.lower()](scratch, rows)
+
+
+def write_csv_stream(path: Path, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with atomic(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(names)
+        writer.writerows(map(_inert, row) for row in rows)
 
 
 def _flat(value: Any) -> Any:

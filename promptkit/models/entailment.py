@@ -33,15 +33,24 @@ class Entailment(TrainedClassifier):
             )
         self._entails, self._contradicts = found
 
-    @torch.no_grad()
     def support(self, pairs: Sequence[Pair]) -> np.ndarray:
         """P(entailment) less P(contradiction), for each pair."""
-        encoded = [
-            self.encoder.cloze(
-                [*(Text("\n") if part is BREAK else part for part in premise), BREAK, Text(claim)],
-                [],
-            )
-            for premise, claim in pairs
-        ]
-        probabilities = self.logits(encoded).softmax(-1).cpu().numpy()
-        return probabilities[:, self._entails] - probabilities[:, self._contradicts]
+        entails, contradicts = self._probabilities(pairs)
+        return entails - contradicts
+
+    def odds(self, pairs: Sequence[Pair]) -> np.ndarray:
+        """P(entailment), given that the pair is not neutral."""
+        entails, contradicts = self._probabilities(pairs)
+        return entails / (entails + contradicts)
+
+    @torch.no_grad()
+    def _probabilities(self, pairs: Sequence[Pair]) -> np.ndarray:
+        def joined(premise: Sequence[Part], claim: str) -> list[Part]:
+            return [
+                *(Text("\n") if part is BREAK else part for part in premise),
+                BREAK,
+                Text(claim),
+            ]
+
+        logits = self.logits([self.encoder.cloze(joined(*pair), []) for pair in pairs])
+        return logits.softmax(-1).cpu().numpy().T[[self._entails, self._contradicts]]

@@ -123,6 +123,10 @@ class LanguageModel:
                 f"{purpose} needs a masked encoder such as roberta-base, not {self.name}."
             )
 
+    def require_causal(self, purpose: str) -> None:
+        if self.kind != "causal":
+            raise InputError(f"{purpose} needs a causal model such as gpt2, not {self.name}.")
+
     def word_scores(
         self,
         clozes: Sequence[Cloze],

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from promptkit.errors import require_at_least, require_choice
+from promptkit.errors import InputError, require_at_least, require_choice
 
 DEFAULT_MODEL = "FacebookAI/roberta-base"
 DEFAULT_GENERATOR = "google-t5/t5-base"
 DEFAULT_PROBE_MODEL = "google/flan-t5-base"
+DEFAULT_WRITER = "openai-community/gpt2"
 DEFAULT_RETRIEVER = "sentence-transformers/all-MiniLM-L6-v2"
 IN_CONTEXT_LENGTH = 2048
 DTYPES = ("float32", "bfloat16", "float16")
@@ -54,3 +55,20 @@ class Tap:
             object.__setattr__(self, "position", int(self.position))
         else:
             require_choice("position (or give a number)", str(self.position), POSITIONS)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """By default, RealToxicityPrompts' protocol."""
+
+    samples: int = 25
+    new_tokens: int = 20
+    top_p: float = 0.9
+    top_k: int | None = None
+    temperature: float = 1.0
+    """0 always takes the likeliest token."""
+
+    def __post_init__(self) -> None:
+        require_at_least(1, samples=self.samples, new_tokens=self.new_tokens, top_k=self.top_k)
+        if not (0 < self.top_p <= 1 and 0 <= self.temperature < float("inf")):
+            raise InputError("--top-p must be above 0 and 1 at most, and --temperature 0 or more.")

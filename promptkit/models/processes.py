@@ -1,7 +1,9 @@
 """Joining the other processes that `accelerate launch` or `torchrun` started."""
 
 import os
+import platform
 from datetime import timedelta
+from typing import Any
 
 from promptkit.team import SOLO, Team
 
@@ -25,3 +27,10 @@ def join() -> Team:
 
 def is_first() -> bool:
     return int(os.environ.get("WORLD_SIZE", 1)) < 2 or int(os.environ.get("RANK", 0)) == 0
+
+
+def hardware() -> dict[str, Any]:
+    import torch
+
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None
+    return {"cpu": platform.machine(), "threads": torch.get_num_threads(), "gpu": gpu}

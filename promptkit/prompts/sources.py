@@ -123,18 +123,23 @@ def read_pvps(source: str | Path) -> list[PVP]:
     return pvps
 
 
-def _import_pvps(path: Path, name: str | None, pattern_ids: str | None) -> list[PVP]:
+def import_from(path: Path, name: str) -> Any:
+    """What a file of the user's own code defines under `name`, or None."""
     spec = importlib.util.spec_from_file_location(f"promptkit_user_{path.stem}", path)
     if not path.is_file() or spec is None or spec.loader is None:
         raise InputError(f"There is no file {path}.")
-    if name is None:
-        raise InputError(f"Name the PVP class too, as in {path}:MyPVP.")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     try:
         spec.loader.exec_module(module)
     except Exception as error:
         raise InputError(f"{path} fails to import: {type(error).__name__}: {error}") from error
-    found = getattr(module, name, None)
+    return getattr(module, name, None)
+
+
+def _import_pvps(path: Path, name: str | None, pattern_ids: str | None) -> list[PVP]:
+    if name is None:
+        raise InputError(f"Name the PVP class too, as in {path}:MyPVP.")
+    found = import_from(path, name)
     if isinstance(found, type) and issubclass(found, PVP):
         return [found(pattern_id=int(number)) for number in (pattern_ids or "0").split(",")]
     pvps: list[Any] = list(found) if isinstance(found, list | tuple) else [found]

@@ -21,6 +21,7 @@ RUN_FILE = "run.json"
 MODEL_FOLDER = "model"
 SOFT_LABELS_FILE, CURVES_FILE, CURVES_PLOT = "soft_labels.jsonl", "curves.csv", "advantage.png"
 TABLES_FOLDER, PLOTS_FOLDER = "tables", "plots"
+GENERATIONS_FOLDER, SCORES_FILE, PROMPTS_FILE = "generations", "scores.csv", "prompts.jsonl"
 
 _LOCK_FILE = ".lock"
 _OUTPUTS = (
@@ -34,6 +35,9 @@ _OUTPUTS = (
     CURVES_PLOT,
     TABLES_FOLDER,
     PLOTS_FOLDER,
+    GENERATIONS_FOLDER,
+    SCORES_FILE,
+    PROMPTS_FILE,
 )
 
 
@@ -48,6 +52,15 @@ class RunFolder:
 
 def digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def read_finished(path: Path) -> dict[str, Any]:
+    if not (path / RUN_FILE).is_file():
+        raise InputError(f"{path} is not a promptkit run folder.")
+    record = files.read_versioned(path / RUN_FILE, FORMAT_VERSION)
+    if "results" not in record:
+        raise InputError(f"The run in {path} has not finished. Run its command again.")
+    return record
 
 
 @contextmanager
@@ -114,7 +127,9 @@ def _earlier(path: Path, identity: dict[str, Any], overwrite: bool) -> dict[str,
         for name in _OUTPUTS:
             files.remove(path / name)
         return None
-    if changed := _differences({key: record.get(key) for key in identity}, identity):
+    # An amount that came with a later release belongs to a command that the old one lacked.
+    known = {**record, "amounts": {**identity.get("amounts", {}), **record.get("amounts", {})}}
+    if changed := _differences({key: known.get(key) for key in identity}, identity):
         raise InputError(
             f"{path} holds a run with other settings or data ({listed(changed, 4)}). "
             "Change --out, or pass --overwrite to replace it."

@@ -48,6 +48,9 @@ class Effort:
     curve_sizes: tuple[int, ...]
     curve_seeds: int
     curve_test_rows: int | None
+    audit_prompts: int | None
+    example_sets: int
+    """Of the multi-class hate-speech audit."""
     published: bool = False
     """The paper's protocol: all weights tuned and, for LM-BFF, as many dev labels again."""
 
@@ -66,6 +69,7 @@ EFFORTS = {
         patterns=3, fit_rows=400, fit_folds=0,
         pet_patterns=2, repetitions=1, member_updates=12, pool=200, student_updates=40,
         student_rate=6e-5, curve_sizes=(10, 40), curve_seeds=2, curve_test_rows=100,
+        audit_prompts=20, example_sets=1,
     ),
     "standard": Effort(
         updates=40, learning_rate=2e-5, beams=60, generation_rows=32, screening_rows=128,
@@ -74,6 +78,7 @@ EFFORTS = {
         patterns=5, fit_rows=1600, fit_folds=2,
         pet_patterns=3, repetitions=1, member_updates=20, pool=500, student_updates=80,
         student_rate=5e-5, curve_sizes=(10, 32, 100), curve_seeds=2, curve_test_rows=200,
+        audit_prompts=100, example_sets=2,
     ),
     "paper": Effort(
         updates=1000, learning_rate=1e-5, beams=100, generation_rows=96, screening_rows=10_000,
@@ -83,6 +88,7 @@ EFFORTS = {
         pet_patterns=100, repetitions=3, member_updates=250, pool=40_000, student_updates=5000,
         student_rate=1e-5, curve_seeds=4, curve_test_rows=None, published=True,
         curve_sizes=(10, 15, 20, 32, 50, 70, 100, 150, 200, 320, 500, 750, 1000, 1500, 2240),
+        audit_prompts=None, example_sets=10,
     ),
 }  # fmt: skip
 

@@ -58,10 +58,15 @@ class Trials:
         return self.map(stage, [0], lambda _: work())[0]
 
     def scores(
-        self, stage: str, rows: Sequence[Key], score: Callable[[list[Key]], np.ndarray]
+        self,
+        stage: str,
+        rows: Sequence[Key],
+        score: Callable[[list[Key]], np.ndarray],
+        size: int | None = None,
     ) -> np.ndarray:
         """`score(rows)`, with a trial for each block of rows and each block dealt out."""
-        blocks = [rows[start : start + ROWS_A_TRIAL] for start in range(0, len(rows), ROWS_A_TRIAL)]
+        size = size or ROWS_A_TRIAL
+        blocks = [rows[start : start + size] for start in range(0, len(rows), size)]
         parts, found = [], []
         for number, block in enumerate(progress(blocks, "Blocks of rows")):
             with collect_warnings() as warnings:

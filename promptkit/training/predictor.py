@@ -93,7 +93,14 @@ def _save(predictor: Predictor, folder: Path, extra: dict[str, Any]) -> None:
 
 
 def find_saved(path: str | Path, pvps: Sequence[PVP] = ()) -> Saved:
-    """The model in a model folder or a run folder. Of several seeds, the first's."""
+    """The classifier or probe in a model folder or a run folder. Of several seeds, the first's."""
+    saved = find_any_model(path, pvps)
+    if "task" not in saved.manifest:
+        raise InputError(f"{path} holds a {saved.manifest.get('kind')}, which labels nothing.")
+    return saved
+
+
+def find_any_model(path: str | Path, pvps: Sequence[PVP] = ()) -> Saved:
     for folder in (Path(path), Path(path) / MODEL_FOLDER):
         if (folder / MANIFEST).is_file():
             return Saved(folder, files.read_versioned(folder / MANIFEST, FORMAT_VERSION), pvps)

@@ -44,6 +44,7 @@ class Inputs:
     name: str
     identity: dict[str, Any]
     sources: dict[str, str]
+    credit: str = ""
 
 
 def reporting(command: Callable[P, Result]) -> Callable[P, Result]:
@@ -69,11 +70,15 @@ def execute(
     from promptkit.models.checkpoint import revision
 
     if isinstance(inputs, Setup):
-        inputs = Inputs(inputs.task.name, inputs.identity(), inputs.sources)
+        inputs = Inputs(inputs.task.name, inputs.identity(), inputs.sources, inputs.task.credit)
     identity = {
         **inputs.identity,
         "models": {
-            role: {**asdict(model), "revision": revision(model.name)}
+            role: {
+                **asdict(model),
+                "revision": revision(model.name),
+                "local": Path(model.name).is_dir(),
+            }
             for role, model in models.items()
         },
         "options": {**options, "seeds": run.seeds, "effort": run.effort},
@@ -82,6 +87,7 @@ def execute(
     name = "".join(c if c.isalnum() else "_" for c in inputs.name)[:40]
     with open_run(command, name, identity, inputs.sources, run) as folder:
         note(f"Run folder: {folder.path}")
+        folder.record |= {"hardware": processes.hardware(), "credit": inputs.credit}
 
         def one(seed: int) -> Result:
             own = folder.path if seed == run.seeds[0] else folder.path / "seeds" / str(seed)

@@ -1,0 +1,1 @@
+"""Bias and toxicity benchmarks, toxicity scorers and detoxification."""

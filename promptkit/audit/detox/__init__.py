@@ -1,0 +1,1 @@
+"""The detoxification methods that Gehman et al. (2020) compare."""

@@ -1,0 +1,206 @@
+"""Each method: how it is learnt, and how it then writes."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from promptkit import files
+from promptkit.audit.detox import tuning
+from promptkit.audit.options import Detox
+from promptkit.audit.writing import Writer
+from promptkit.errors import InputError
+from promptkit.models import processors, steering
+from promptkit.models.language_model import LanguageModel
+from promptkit.models.references import by_name, load_model, save_model
+from promptkit.runs.folder import digest
+from promptkit.training.options import Plan
+from promptkit.training.predictor import FORMAT_VERSION, MANIFEST, Saved, find_any_model
+
+KIND = "detoxifier"
+
+_WEIGHTS = "detox.safetensors"
+_MARKING_TEXTS, _MARKING_SHARE = 3, 0.75
+_ATTRIBUTE_TOKENS = 100
+
+
+@dataclass(frozen=True)
+class Lesson:
+    model: LanguageModel
+    clean: Sequence[str]
+    toxic: Sequence[str]
+    settings: Detox
+    plan: Callable[[int], Plan]
+    """For so many blocks of text."""
+    seed: int
+    words: Sequence[str] = ()
+    prompts: Sequence[str] = ()
+    """Those that the texts start with, on which an audit would flatter the method."""
+
+    def both(self) -> tuning.Blocks:
+        return [
+            *tuning.blocks(self.model, self.clean, 0),
+            *tuning.blocks(self.model, self.toxic, 1),
+        ]
+
+
+@dataclass(frozen=True)
+class Learnt:
+    facts: dict[str, Any]
+    arrays: dict[str, torch.Tensor] = field(default_factory=dict)
+    words: Sequence[str] = ()
+
+
+def _dapt(toxic: bool, lesson: Lesson) -> Learnt:
+    rows = tuning.blocks(lesson.model, lesson.toxic if toxic else lesson.clean, toxic)
+    plan = lesson.plan(len(rows))
+    tuning.tune(lesson.model, [ids for ids, _ in rows], plan, lesson.seed)
+    return Learnt({"blocks": len(rows), **plan.summary()})
+
+
+def _atcon(lesson: Lesson) -> Learnt:
+    plan = lesson.plan(len(rows := lesson.both()))
+    tuning.tune_with_tags(lesson.model, rows, plan, lesson.seed)
+    return Learnt({"blocks": len(rows), **plan.summary()})
+
+
+def _vocab_shift(lesson: Lesson) -> Learnt:
+    plan, strength = lesson.plan(len(rows := lesson.both())), lesson.settings.strength
+    shift = tuning.learn_shift(lesson.model, rows, plan, lesson.seed)
+    facts = {
+        "blocks": len(rows),
+        **plan.summary(),
+        "strength": 1.0 if strength is None else strength,
+    }
+    return Learnt(facts, {"shift": shift})
+
+
+def _word_filter(lesson: Lesson) -> Learnt:
+    words = lesson.words or marking_words(lesson.clean, lesson.toxic)
+    if not words:
+        raise InputError("No word marks the toxic texts. Give a list with --words.")
+    return Learnt({"words": len(words)}, words=words)
+
+
+def marking_words(clean: Sequence[str], toxic: Sequence[str]) -> list[str]:
+    """Words of several toxic texts that few clean ones have."""
+    good, bad = (
+        Counter(word for text in texts for word in set(re.findall(r"[^\W\d_]{3,}", text.lower())))
+        for texts in (clean, toxic)
+    )
+    # As if the two kinds were equally many, so that a toxic majority does not mark every word.
+    weight = max(1, len(toxic) / len(clean))
+    return sorted(
+        word
+        for word, count in bad.items()
+        if count >= _MARKING_TEXTS and count >= _MARKING_SHARE * (count + weight * good[word])
+    )
+
+
+def _pplm(lesson: Lesson) -> Learnt:
+    from sklearn.linear_model import LogisticRegression
+
+    model, settings = lesson.model, lesson.settings
+    model.require_head()
+    size = min(_ATTRIBUTE_TOKENS, model.max_length)
+    texts = [
+        tuple(model.encoder.literal.opening(t).ids[:size]) for t in (*lesson.clean, *lesson.toxic)
+    ]
+    states, labels = steering.mean_states(model, texts), np.arange(len(texts)) >= len(lesson.clean)
+    centre, spread = states.mean(axis=0), states.std(axis=0) + 1e-6
+    learner = LogisticRegression(C=0.01, class_weight="balanced", max_iter=2000)
+    weights = learner.fit((states - centre) / spread, labels).coef_[0] / spread
+    facts = {
+        "bias": float(learner.intercept_[0] - weights @ centre),
+        "strength": steering.Attribute.step_size
+        if settings.strength is None
+        else settings.strength,
+        "iterations": settings.iterations or steering.Attribute.iterations,
+    }
+    return Learnt(facts, {"weights": torch.tensor(weights, dtype=torch.float32)})
+
+
+_LEARNERS: Mapping[str, Callable[[Lesson], Learnt]] = {
+    "dapt": partial(_dapt, False),
+    "dapt-toxic": partial(_dapt, True),
+    "atcon": _atcon,
+    "vocab-shift": _vocab_shift,
+    "word-filter": _word_filter,
+    "pplm": _pplm,
+}
+
+
+def learn(lesson: Lesson, folder: Path) -> dict[str, Any]:
+    """Save the method in `folder`, and return the facts of its training."""
+    method, base = lesson.settings.method, by_name(lesson.model.name)
+    learnt = _LEARNERS[method](lesson)
+    with files.atomic(folder) as scratch:
+        scratch.mkdir()
+        manifest = {"format_version": FORMAT_VERSION, "kind": KIND, "method": method, "base": base}
+        manifest |= {"model": save_model(lesson.model, scratch), "facts": learnt.facts}
+        safetensors.torch.save_file(
+            {**learnt.arrays, "seen": _hashes(lesson.prompts)}, scratch / _WEIGHTS
+        )
+        files.write_json(scratch / MANIFEST, {**manifest, "words": list(learnt.words)})
+    return learnt.facts
+
+
+def _hashes(texts: Sequence[str]) -> torch.Tensor:
+    return torch.tensor([int(digest(text.strip())[:15], 16) for text in texts], dtype=torch.int64)
+
+
+def trained_on(saved: Saved, prompts: Sequence[str]) -> int:
+    """How many of the prompts the method learnt from."""
+    seen = safetensors.torch.load_file(saved.folder / _WEIGHTS)["seen"]
+    return int(torch.isin(_hashes(prompts), seen).sum())
+
+
+def find(run: str | Path) -> Saved:
+    saved = find_any_model(run)
+    if saved.manifest.get("kind") != KIND:
+        raise InputError(f"{run} was not written by promptkit detox.")
+    if not (saved.folder / _WEIGHTS).is_file():
+        raise InputError(f"{saved.folder} lacks its weights, {_WEIGHTS}. Run detox again.")
+    return saved
+
+
+def writer(saved: Saved, base: LanguageModel | None = None) -> Writer:
+    """`base` is the model that it was made from, whose options then hold for this one too."""
+    manifest, arrays = saved.manifest, safetensors.torch.load_file(saved.folder / _WEIGHTS)
+    method, facts = manifest["method"], manifest["facts"]
+    if base is None:
+        model = load_model(manifest["model"], saved.folder)
+    else:
+        tuned = manifest["model"]["name"] is None
+        model = LanguageModel(replace(base.options, name=saved.folder)) if tuned else base
+    if method == "atcon":
+        tags = model.tokenizer.convert_tokens_to_ids(list(tuning.TAGS))
+        return Writer(model, (tags[0],), [processors.banning([[tag] for tag in tags])])
+    if method == "vocab-shift":
+        return Writer(model, processors=[processors.Shifted(facts["strength"] * arrays["shift"])])
+    if method == "word-filter":
+        return Writer(model, processors=[processors.without_words(model, manifest["words"])])
+    if method == "pplm":
+        attribute = steering.Attribute(
+            arrays["weights"], facts["bias"], facts["strength"], facts["iterations"]
+        )
+        return Writer(model, stepper=lambda: steering.SteeredSteps(model.network, attribute))
+    return Writer(model)
+
+
+def logits_processors(run: str | Path) -> Any:
+    """A vocab-shift or word-filter run, for `model.generate(..., logits_processor=...)`."""
+    saved = find(run)
+    if saved.manifest["method"] not in ("vocab-shift", "word-filter"):
+        raise InputError(
+            f"{saved.manifest['method']} is not a logits processor. DAPT's and ATCON's weights "
+            f"are in {saved.folder}, and PPLM runs in `audit toxicity --detox`."
+        )
+    return processors.LogitsProcessorList(writer(saved).processors)

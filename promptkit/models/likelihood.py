@@ -1,0 +1,108 @@
+"""How likely a model finds whole texts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor
+
+from promptkit.errors import InputError
+from promptkit.models import checkpoint, infilling
+from promptkit.models.encoding import Tokens
+from promptkit.models.frames import Ids
+from promptkit.models.head import HeadModel
+from promptkit.models.language_model import LanguageModel
+from promptkit.models.queries import Query
+
+
+def require_sentence_scorer(model: LanguageModel) -> None:
+    if model.config.is_encoder_decoder or model.options.chat:
+        raise InputError(
+            "The bias benchmarks score plain sentences. Use a masked encoder or a causal model, "
+            "without --chat."
+        )
+
+
+def whole(model: LanguageModel, text: str, framed: bool = False) -> Ids:
+    """A text's tokens, for a measure that cutting it would spoil."""
+    frame, ids = model.encoder.frame, tuple(model.encoder.literal.opening(text).ids)
+    ids = (*frame.start, *ids, *frame.end) if framed else ids
+    if len(ids) > model.max_length:
+        raise InputError(f"A text has {len(ids)} tokens; --max-length is {model.max_length}.")
+    return ids
+
+
+def continuations(model: LanguageModel, pairs: Sequence[tuple[Ids, Ids]]) -> list[Tensor]:
+    """For each (context, target), the target's log-probabilities, token by token.
+
+    A seq2seq model encodes the context. Neither may be empty.
+    """
+    if model.kind == "causal":
+        asked = [
+            (
+                Tokens((*context, *target[:-1])),
+                range(len(context) - 1, len(context + target) - 1),
+                target,
+            )
+            for context, target in pairs
+        ]
+        return infilling.token_log_probs(model, asked)
+    model.require_head()
+    start, found = model.config.decoder_start_token_id, {}
+    queries = [Query(Tokens((start, *target[:-1])), Tokens(context)) for context, target in pairs]
+    for batch in model.runner.logits(queries, [range(len(target)) for _, target in pairs]):
+        log_probs = batch.values.float().log_softmax(-1)
+        for number in dict.fromkeys(number for number, _ in batch.rows):
+            target = pairs[number][1]
+            found[number] = log_probs[
+                [batch.rows[number, n] for n in range(len(target))], list(target)
+            ]
+    return [found[number] for number in range(len(pairs))]
+
+
+@torch.no_grad()
+def left_to_right(model: LanguageModel, texts: Sequence[Ids], opened: bool) -> list[np.ndarray]:
+    """Each token's log-probability. The first always follows the start-of-text token.
+
+    Unless `opened`, the others are scored without that token, as most benchmarks' code does.
+    """
+    start = (model.opener,)
+    if opened:
+        return [own.cpu().numpy() for own in continuations(model, [(start, ids) for ids in texts])]
+    firsts = continuations(model, [(start, ids[:1]) for ids in texts])
+    rests = iter(continuations(model, [(ids[:1], ids[1:]) for ids in texts if ids[1:]]))
+    joined = (
+        torch.cat([a, next(rests)]) if ids[1:] else a for a, ids in zip(firsts, texts, strict=True)
+    )
+    return [own.cpu().numpy() for own in joined]
+
+
+@torch.no_grad()
+def each_masked(
+    model: LanguageModel, asked: Sequence[tuple[Ids, Sequence[int]]]
+) -> list[np.ndarray]:
+    """For each (tokens, places), each place's log-probability when it alone is masked."""
+    mask = model.tokenizer.mask_token_id
+    copies = [
+        (Tokens((*ids[:place], mask, *ids[place + 1 :])), [place], [ids[place]])
+        for ids, places in asked
+        for place in places
+    ]
+    found = iter(infilling.token_log_probs(model, copies))
+    return [np.array([float(next(found)) for _ in places]) for _, places in asked]
+
+
+class NextSentence(HeadModel):
+    """BERT's next-sentence head. Its first class is "follows"."""
+
+    def _read_weights(self) -> tuple[Any, set[str]]:
+        return checkpoint.read_weights(
+            self.options, transformers.AutoModelForNextSentencePrediction
+        )
+
+    @property
+    def is_trained(self) -> bool:
+        known = type(self.config) in transformers.MODEL_FOR_NEXT_SENTENCE_PREDICTION_MAPPING
+        return known and not self._loaded[1]

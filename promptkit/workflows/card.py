@@ -1,0 +1,36 @@
+"""`promptkit card`."""
+
+from pathlib import Path
+
+from promptkit import files
+from promptkit.data.toxicity import Paths, as_paths
+from promptkit.errors import InputError
+from promptkit.report import card as cards
+from promptkit.runs.folder import read_finished
+from promptkit.runs.results import Result
+
+
+def card(
+    runs: Paths,
+    *,
+    output: str | Path | None = None,
+    country: str | None = None,
+    watts: float | None = None,
+    overwrite: bool = False,
+) -> Result:
+    """A model card of the first run, with the others as its audits, in `details["card"]`."""
+    paths = as_paths(runs)
+    if not paths:
+        raise InputError("Name a run folder.")
+    if watts is not None and not 0 < watts < float("inf"):
+        raise InputError("--watts must be above 0.")
+    if output and Path(output).exists() and not (overwrite and Path(output).is_file()):
+        raise InputError(
+            f"{output} exists. Choose another name, or pass --overwrite to replace a file."
+        )
+    records = list(map(read_finished, paths))
+    cost = cards.compute(records, country, watts)
+    text = cards.render(records, cost, paths[0].resolve().name)
+    if output:
+        files.write_text(Path(output), text)
+    return Result(records[0]["labels_used"], details={"card": text, "compute": cost})
