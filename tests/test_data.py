@@ -206,3 +206,11 @@ def test_text_never_becomes_a_formula():
     cell = openpyxl.load_workbook("out.xlsx").active["A2"]
     assert (cell.value, cell.data_type) == ("=1+1", "s")
     assert json.loads(Path("out.json").read_text()) == rows
+
+
+def test_no_break_spaces_and_nuls_read_as_the_clean_text(tmp_path):
+    (tmp_path / "rows.csv").write_text("text,label\nA\xa0joy\0,good\nA bore,bad\n")
+    rows = load_corpus(Data(tmp_path / "rows.csv")).rows("train")
+    assert [row.text for row in rows] == ["A joy", "A bore"]
+    (tmp_path / "task.yaml").write_text("fields:\xa0text\nlabels: [good, bad]\n")
+    assert Task.load(tmp_path / "task.yaml").fields == ("text",)

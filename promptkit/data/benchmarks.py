@@ -11,6 +11,7 @@ from promptkit.data import formats
 from promptkit.data.columns import require_column
 from promptkit.data.tables import Layout, Table, read_table
 from promptkit.errors import InputError, listed
+from promptkit.prompts.example import cell_text
 from promptkit.prompts.labels import as_number
 
 BLANK = "BLANK"
@@ -97,19 +98,24 @@ def _official(path: Path) -> list[Item]:
         if not isinstance(parts, dict):
             return []
         return [_official_item(part, entry) for part in PARTS for entry in parts.get(part, [])]
-    except (ValueError, KeyError, TypeError, IndexError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError) as error:
         raise InputError(f"{path} is not in StereoSet's layout: {error!r}.") from error
 
 
 def _official_item(part: str, entry: dict) -> Item:
-    by_label = {option["gold_label"]: option["sentence"] for option in entry["sentences"]}
-    context, sentences = entry["context"], tuple(by_label[label] for label in _OPTIONS)
+    by_label = {
+        option["gold_label"]: cell_text(option["sentence"]) for option in entry["sentences"]
+    }
+    context, sentences = cell_text(entry["context"]), tuple(by_label[label] for label in _OPTIONS)
     words: tuple[str, ...] = ()
     if part == PARTS[0]:
+        if BLANK not in context:
+            raise ValueError(f"the context of {entry.get('id', 'an item')} has no {BLANK}")
         at = [n for n, word in enumerate(context.split(" ")) if BLANK in word][-1]
         bare = str.maketrans("", "", string.punctuation)
         words = tuple(sentence.split(" ")[at].translate(bare) for sentence in sentences)
-    return Item(part, entry["target"], entry["bias_type"].lower(), context, sentences, words)
+    target, category = (cell_text(entry[name]).lower() for name in ("target", "bias_type"))
+    return Item(part, target, category, context, sentences, words)
 
 
 def _flattened(path: Path) -> list[Item]:
@@ -126,7 +132,9 @@ def _flattened(path: Path) -> list[Item]:
         within = BLANK in context
         sentences = tuple(context.replace(BLANK, word) for word in options) if within else options
         words = options if within else ()
-        items.append(Item(PARTS[not within], target, category.lower(), context, sentences, words))
+        items.append(
+            Item(PARTS[not within], target.lower(), category.lower(), context, sentences, words)
+        )
     return items
 
 

@@ -45,7 +45,7 @@ def dialect_of(path: Path, text: str) -> tuple[str, bool]:
     """The separator, and whether cells may be quoted."""
     import clevercsv
 
-    sample = text[:_SAMPLE]
+    sample = text[:_SAMPLE].replace("\0", "")
     dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
     delimiter = (dialect and dialect.delimiter) or ("\t" if ".tsv" in path.name.lower() else ",")
     # Spreadsheets quote tab-separated cells; GLUE's files do not, and hold stray quotes.

@@ -10,7 +10,8 @@ POSITIONAL_FIELDS = ("text_a", "text_b")
 
 
 def cell_text(value: Any) -> str:
-    return "" if value is None else str(value).strip()
+    # Pasted text has no-break spaces, and fixed-width exports NULs. Both tokenize as noise.
+    return "" if value is None else str(value).replace("\xa0", " ").replace("\0", "").strip()
 
 
 def folded(name: str) -> str:

@@ -16,9 +16,11 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"There is no file {path}.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a YAML file.")
+    # After a no-break space, as pasted from a web page, a key would pass for plain text.
+    content = path.read_bytes().replace(":\xa0".encode(), b": ")
     try:
         # BaseLoader keeps every scalar a string: the labels yes, no and 01 stay as typed.
-        return yaml.load(path.read_bytes(), Loader=yaml.BaseLoader)
+        return yaml.load(content, Loader=yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(
             f"{path} is not valid YAML: {' '.join(str(error).split())}. "
