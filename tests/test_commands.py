@@ -245,6 +245,7 @@ def test_ccs_answers_a_file_with_no_labels_and_three_classes(cli, tiny, demo):
     result = cli("ccs", "--data", "texts.csv", *words, "--model", tiny("gpt2"))
     assert result["labels_used"] == 0 and "metrics" not in result
     assert result["chosen"]["sign_from"] == "zero-shot agreement"
+    assert result["details"]["uninformative_layers"] == [0]
     alone = promptkit.load(result["run"]).predict_proba([read_csv("texts.csv")[7]["text"]])
     together = list(result["predictions"][7]["probabilities"].values())
     assert len(result["predictions"]) == 60

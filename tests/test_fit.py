@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,8 @@ import torch
 import promptkit
 from promptkit import InputError
 from promptkit.models.embedder import Embedder
+from promptkit.search.fit import proposals
+from promptkit.search.fit.frozen import Tables
 from promptkit.selection.estimate import estimate
 from promptkit.selection.stacking import stack
 from promptkit.training.contrastive import pair_loss
@@ -103,3 +107,28 @@ def test_packed_embeddings_equal_the_librarys(tiny, kind):
     plain = embedder.embed(texts)
     packed = torch.nn.functional.normalize(embedder.differentiable(texts))
     np.testing.assert_allclose(packed.detach(), plain, atol=1e-5)
+
+
+def test_rounding_error_changes_no_choice_among_three_rows():
+    generator = np.random.default_rng(0)
+    verbalizers = {
+        "set": partial(proposals._assign, [0, 1]),
+        "search": partial(proposals._search, 2),
+    }
+
+    def chosen(views):
+        noisy = {
+            n: {
+                name: (a + 1e-6 * generator.normal(size=a.shape)).astype("f")
+                for name, a in own.items()
+            }
+            for n, own in enumerate(views)
+        }
+        choice = Tables(noisy, np.array([0, 1, 0]), 2, verbalizers).choose(range(3))
+        return choice.pattern, choice.verbalizer
+
+    for _ in range(10):
+        views = [
+            {name: generator.normal(size=(3, 8)) for name in ("words", "slot")} for _ in range(3)
+        ]
+        assert len({chosen(views) for _ in range(4)}) == 1

@@ -21,7 +21,7 @@ class Normaliser:
     means: np.ndarray
     """(answers, hidden)"""
     scales: np.ndarray
-    """(answers, 1). Zero where every row has the same state."""
+    """(answers, 1). Zero where every row has the same state, or the same gaps between answers."""
 
     @classmethod
     def fit(cls, states: np.ndarray) -> Self:
@@ -33,7 +33,12 @@ class Normaliser:
             np.linalg.norm(centred, axis=-1, keepdims=True).mean(axis=0)
             for centred in (found(states), states - means)
         )
-        size, varies = np.float32(np.sqrt(states.shape[-1])), np.minimum(spread, plain) > floor
+        # Learnt positions make embeddings differ by row, but alike for every answer. A probe would
+        # then read rounding error.
+        contrasts = (states - means) - (states - means).mean(axis=1, keepdims=True)
+        apart = np.linalg.norm(contrasts, axis=-1).mean() > floor.max()
+        size = np.float32(np.sqrt(states.shape[-1]))
+        varies = (np.minimum(spread, plain) > floor) & apart
         return replace(found, scales=np.divide(size, spread, out=0 * spread, where=varies))
 
     def __call__(self, states: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from promptkit.training.ridge import Ridge, fit_ridge
 from promptkit.training.views import STATE_VIEWS, Views
 
 FOLDS = 8
+_TIE = 1e-5
 # There are many heads and few rows, so these weights are held closer than the learners' are.
 _HEAD_SHRINKAGE = 10.0
 
@@ -74,7 +75,9 @@ class Tables:
                 words = self._out_of_fold(verbalizer, views["words"], labels)
                 loss = temper(temper(words, labels)[0] * words + slot, labels)[1]
                 tried.append((loss, (pattern, name)))
-        return min(tried, key=lambda entry: entry[0])[1]
+        # A few rows give ties, which go to the earlier proposal on every machine.
+        least = min(loss for loss, _ in tried)
+        return next(prompt for loss, prompt in tried if loss <= least + _TIE)
 
     def held_out(self, choice: Choice, rows: Sequence[int]) -> np.ndarray:
         return choice.heads.log_probs(self.of(choice.pattern, rows))

@@ -94,7 +94,9 @@ def _name_words(label: str) -> Iterator[str]:
 def _class_leads(scores: np.ndarray, ids: np.ndarray, classes: int) -> np.ndarray:
     """(labels, words): how far above its mean a word scores on each label's rows."""
     members = np.eye(classes)[ids]
-    return members.T @ (scores - scores.mean(axis=0)) / np.maximum(members.sum(axis=0), 1)[:, None]
+    sums = members.T @ (scores - scores.mean(axis=0, dtype=float))
+    # A fold of one class has no leads, and rounding error must not choose its words.
+    return (sums / np.maximum(members.sum(axis=0), 1)[:, None]).round(9)
 
 
 def _assign(columns: list[int], scores: np.ndarray, ids: np.ndarray) -> Columns:

@@ -197,10 +197,11 @@ class Recipe:
     def _tables(self) -> Tables:
         classes, everything = len(self.task.labels), range(len(self.patterns))
         first = max(self.effort.screening_rows, 2 * classes)
+        tokens = self._lexicon.tokens  # A trial of its own, which all processes must enter at once.
 
         def read(stage: str, patterns: Sequence[int], rows: Sequence[Example]) -> Tables:
             found = self.trials.map(
-                stage, patterns, lambda n: cloze_views(self._asking(n), rows, self._lexicon.tokens)
+                stage, patterns, lambda n: cloze_views(self._asking(n), rows, tokens)
             )
             views = dict(zip(patterns, found, strict=True))
             return Tables(views, self.labels[: len(rows)], classes, self._lexicon.verbalizers)
