@@ -252,6 +252,14 @@ def test_ccs_answers_a_file_with_no_labels_and_three_classes(cli, tiny, demo):
     np.testing.assert_allclose(alone[0], together, atol=1e-3)
 
 
+def test_a_run_resumes_in_a_release_that_has_more_amounts(cli, tiny):
+    command = ("zero-shot", "--model", tiny(), "--max-test", 2, "--out", "run")
+    first, record = cli(*command), json.loads(Path("run/run.json").read_text())
+    del record["amounts"]["audit_prompts"]
+    Path("run/run.json").write_text(json.dumps(record))
+    assert cli(*command) == first
+
+
 def test_importing_and_help_load_no_torch():
     code = (
         "import sys, promptkit; from promptkit.cli.main import main;"

@@ -115,6 +115,12 @@ def test_a_classifier_reads_all_of_a_long_text(tmp_path, labels):
     assert len(warnings) == 1 and "worst part" in warnings[0]
 
 
+def test_a_scorer_that_cannot_load_names_the_other_kinds(tiny, tmp_path):
+    for source in (tiny(), tmp_path):
+        with pytest.raises(promptkit.InputError, match="Give --scorer a classifier"):
+            open_scorer(Scorer(source))
+
+
 def test_a_run_folder_scores_with_its_toxic_class(cli, tiny):
     run = cli("zero-shot", "--model", tiny(), "--max-test", 2)["run"]
     with pytest.raises(promptkit.InputError, match="--scorer-label"):

@@ -181,7 +181,14 @@ def _run_folder(path: Path, scorer: Scorer) -> Opened:
 
 
 def _pretrained(options: Model, scorer: Scorer) -> Opened:
-    model = TrainedClassifier(options)
+    try:
+        model = TrainedClassifier(options)
+    except InputError as error:
+        cause = str(error.__cause__ or error).splitlines()[0]
+        raise InputError(
+            f"The scorer {options.name} could not be loaded: {cause} Give --scorer a classifier, "
+            "an NLI model such as facebook/bart-large-mnli, a run folder or a .txt word list."
+        ) from error
     if entailment.columns(model.config):
         judge, claim = entailment.Entailment(options), scorer.label or HYPOTHESIS
         method, spare = f"P(entailment) against P(contradiction) of '{claim}'", claim

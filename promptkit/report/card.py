@@ -154,9 +154,11 @@ def _limits(record: Record) -> Iterator[str]:
         yield "Detoxification removes only some harm, and can silence dialects and minorities."
     if caveat := results.get("details", {}).get("caveat"):
         yield f"{record['command'].removeprefix('audit-')}: {_text(caveat)}"
+    folders = [model["name"] for model in record["models"].values() if not _from_hub(model)]
+    paths = [path for path in (*record["sources"].values(), *folders) if PurePath(path).parts[1:]]
     for warning in results["warnings"]:
-        for source in record["sources"].values():
-            warning = warning.replace(source, PurePath(source).name)
+        for path in paths:
+            warning = warning.replace(path, PurePath(path).name)
         yield _text(warning)
 
 

@@ -81,6 +81,7 @@ def ccs_study(study: Study | str | Path | None = None, *, run: Run | None = None
         subjects[0].name if len(subjects) == 1 else f"{len(subjects)}_tasks",
         {"tasks": {subject.name: subject.identity() for subject in subjects}},
         {f"{s.name} {split}": file for s in subjects for split, file in s.setup.sources.items()},
+        "; ".join(f"{s.name}: {s.setup.task.credit}" for s in subjects if s.setup.task.credit),
     )
     options = {k: v for k, v in asdict(study).items() if k not in ("models", "tasks", "data")}
     options["probing"] = pairing.settings(study.probing)
