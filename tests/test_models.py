@@ -6,7 +6,8 @@ import torch
 import transformers as hf
 
 from promptkit import PVP, InputError, Model
-from promptkit.models import architectures, states
+from promptkit.models import architectures, states, unpadded
+from promptkit.models.head import HeadModel
 from promptkit.models.language_model import ABSENT, LanguageModel
 from promptkit.models.options import Tap
 from promptkit.models.queries import Query
@@ -48,6 +49,24 @@ def test_fast_gradients_equal_plain_ones(tiny, kind):
         return torch.cat([p.grad.flatten() for p in model.network.parameters()])
 
     torch.testing.assert_close(gradients(True), gradients(False), atol=2e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("kind", sorted(architectures.BERT_LAYERS))
+def test_unpadded_and_packed_equal_stock_batches(tiny, kind, monkeypatch):
+    model, head = LanguageModel(Model(tiny(kind))), HeadModel(Model(tiny(kind)))
+    head.labels, inputs = ["a", "b", "c"], clozes(model)
+    with torch.no_grad():
+        unpadded_scores, unpadded_logits = model.word_scores(inputs), head.logits(inputs)
+        monkeypatch.setattr(unpadded, "suits", lambda network: False)  # As on a GPU.
+        torch.testing.assert_close(unpadded_scores, model.word_scores(inputs), atol=2e-4, rtol=0)
+        torch.testing.assert_close(unpadded_logits, head.logits(inputs), atol=2e-4, rtol=0)
+
+
+def test_the_fused_activation_equals_the_stock_one(tiny):
+    ids, stock = torch.arange(40)[None], hf.AutoModelForCausalLM.from_pretrained(tiny("gpt2"))
+    fused = LanguageModel(Model(tiny("gpt2"))).network
+    assert any(isinstance(module, torch.nn.GELU) for module in fused.modules())
+    torch.testing.assert_close(fused(ids).logits, stock(ids).logits, atol=2e-5, rtol=0)
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])

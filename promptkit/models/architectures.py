@@ -4,6 +4,7 @@ from typing import Any
 
 _FROM_PADDING = frozenset({"roberta", "xlm-roberta", "mpnet"})
 PACKABLE = _FROM_PADDING | {"bert", "distilbert", "albert", "electra", "modernbert"}
+BERT_LAYERS = frozenset({"bert", "roberta", "xlm-roberta"})
 PREFIX_SHARING = frozenset({"gpt2", "llama"})
 HEAD_AT_SLOTS = PACKABLE | PREFIX_SHARING | {"mobilebert", "bart", "deberta-v2"}
 SHARED_BEAM_CACHE = frozenset({"t5"})

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import transformers
 from accelerate import PartialState
+from transformers.activations import NewGELUActivation
 from transformers.models.auto import modeling_auto
 
 from promptkit.errors import InputError
@@ -94,7 +95,15 @@ def read_weights(model: Model, auto_class: Any, **config: Any) -> tuple[Any, set
         )
     if model.device_map is None:
         network.to(PartialState().device)
+    _fuse_activations(network)
     return network.eval(), set(report["missing_keys"])
+
+
+def _fuse_activations(network: Any) -> None:
+    """GPT-2's and flan-t5's GELU is written as eight operations. torch has the formula as one."""
+    for name, module in list(network.named_modules()):
+        if isinstance(module, NewGELUActivation):
+            network.set_submodule(name, torch.nn.GELU(approximate="tanh"))
 
 
 def revision(name: str | Path) -> str:

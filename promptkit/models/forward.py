@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from promptkit.models import architectures, packing
+from promptkit.models import architectures, packing, unpadded
 from promptkit.models.encoding import Tokens
 from promptkit.models.packing import Layout
 from promptkit.models.queries import Query
@@ -57,6 +57,11 @@ class Runner:
                 chosen = [sequences[index] for index in batch]
                 yield batch, packing.prefix_tree(chosen, cached, dtype, device)
             return
+        if self.fast and unpadded.suits(self.network):
+            budget = min(self.budget, unpadded.TOKEN_BUDGET)
+            for batch in packing.batches([len(s.ids) for s in sequences], False, budget):
+                yield batch, packing.end_to_end([sequences[index] for index in batch], config)
+            return
         packs = self._is(architectures.PACKABLE) and not getattr(config, "is_decoder", False)
         for batch in packing.batches([len(s.ids) for s in sequences], not packs, self.budget):
             chosen = [sequences[index] for index in batch]
@@ -79,8 +84,7 @@ class Runner:
         for batch, layout in self.layouts(sequences, cached):
             wanted, rows = _wanted(batch, layout.places, positions)
             extra = {"cache": cache} if cached else {}
-            inputs = {**layout.inputs, **extra, "output_hidden_states": states}
-            values, layers = self._head_at(wanted, inputs)
+            values, layers = self._head_at(wanted, layout, states, **extra)
             yield Logits(values, rows, _states(layers, batch, layout) if states else None)
             if cached:
                 cache.crop(-layout.inputs["input_ids"].shape[1])
@@ -90,20 +94,46 @@ class Runner:
         network = self.network
         body = network.get_encoder() if network.config.is_encoder_decoder else network.base_model
         for batch, layout in self.layouts(sequences):
-            layers = body(**layout.inputs, output_hidden_states=True).hidden_states
+            if layout.unmasked:
+                layers = self._unpadded(body, layout, [0], states=True)[1]
+            else:
+                layers = body(**layout.inputs, output_hidden_states=True).hidden_states
             yield _states(layers, batch, layout)
+
+    def class_logits(self, sequences: Sequence[Tokens]) -> Iterator[tuple[list[int], Tensor]]:
+        """Batches of sequence numbers with a sequence classifier's (sequences, classes) logits."""
+        # The stock head finds each sequence by its row, so those cannot be packed.
+        runner = replace(self, fast=self.fast and unpadded.suits(self.network))
+        for batch, layout in runner.layouts(sequences):
+            if layout.unmasked:
+                firsts = [int(place[0]) for place in layout.places]
+                yield batch, self._unpadded(self.network, layout, firsts)[0].logits
+            else:
+                yield batch, self.network(**layout.inputs).logits
+
+    def _unpadded(
+        self, module: Any, layout: Layout, read: list[int], states: bool = False
+    ) -> tuple[Any, list[Tensor]]:
+        with unpadded.encoder(self.network, list(map(len, layout.places)), read, states) as layers:
+            return module(**layout.inputs), layers
 
     def _is(self, known: frozenset[str]) -> bool:
         return self.fast and self.network.config.model_type in known
 
-    def _head_at(self, wanted: list[int], inputs: dict[str, Any]) -> tuple[Tensor, Any]:
+    def _head_at(
+        self, wanted: list[int], layout: Layout, states: bool, **extra: Any
+    ) -> tuple[Tensor, Any]:
+        if layout.unmasked:
+            output, layers = self._unpadded(self.network, layout, wanted, states)
+            return output.logits[:, 0], layers
+
         def keep(module: Any, args: Any, output: Any) -> Any:
             output["last_hidden_state"] = output[0].flatten(0, 1)[wanted][None]
             return output
 
         at_slots = self._is(architectures.HEAD_AT_SLOTS)
         with self.network.base_model.register_forward_hook(keep) if at_slots else nullcontext():
-            output = self.network(**inputs)
+            output = self.network(**layout.inputs, **extra, output_hidden_states=states)
         logits = output.logits.flatten(0, 1)
         return logits if at_slots else logits[wanted], output.get("hidden_states")
 

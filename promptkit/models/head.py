@@ -10,7 +10,6 @@ from torch import Tensor
 from promptkit.errors import InputError
 from promptkit.models import checkpoint
 from promptkit.models.encoding import Cloze
-from promptkit.models.forward import Runner
 from promptkit.models.language_model import LanguageModel
 from promptkit.models.options import Model
 from promptkit.prompts.example import Example
@@ -43,11 +42,9 @@ class HeadModel(LanguageModel):
         return self.encoder.cloze(parts[1:], [])
 
     def logits(self, rows: Sequence[Cloze]) -> Tensor:
-        network = self.network
         found: dict[int, Tensor] = {}
-        runner = Runner(network, self.tokenizer.pad_token_id, self.encoder.frame.typed, fast=False)
-        for numbers, layout in runner.layouts([row.filled(()) for row in rows]):
-            found.update(zip(numbers, network(**layout.inputs).logits.float(), strict=True))
+        for numbers, logits in self.runner.class_logits([row.filled(()) for row in rows]):
+            found.update(zip(numbers, logits.float(), strict=True))
         return torch.stack([found[number] for number in range(len(rows))])
 
 

@@ -61,8 +61,10 @@ class LanguageModel:
 
     @property
     def runner(self) -> Runner:
-        pad_id = self.tokenizer.pad_token_id or 0
-        return Runner(self.network, pad_id, self.encoder.frame.typed, self.fast)
+        network = self.network  # Loading a classifier may give the tokenizer its padding.
+        return Runner(
+            network, self.tokenizer.pad_token_id or 0, self.encoder.frame.typed, self.fast
+        )
 
     @property
     def has_head(self) -> bool:

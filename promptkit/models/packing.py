@@ -22,6 +22,8 @@ class Layout:
     inputs: dict[str, Any]
     places: list[np.ndarray]
     """For each sequence, where its tokens lie in the flattened (rows, width) grid."""
+    unmasked: bool = False
+    """The sequences lie end to end with no mask, which only `unpadded.encoder` can read."""
 
 
 def batches(lengths: Sequence[int], padded: bool, budget: int) -> Iterator[list[int]]:
@@ -70,6 +72,16 @@ def pack(
     if getattr(config, "type_vocab_size", 0):
         inputs["token_type_ids"] = torch.as_tensor(grid.types, device=device)
     return Layout(inputs, grid.places)
+
+
+def end_to_end(sequences: Sequence[Tokens], config: Any) -> Layout:
+    grid = _Grid([list(range(len(sequences)))], sequences, config.pad_token_id)
+    inputs = {
+        "input_ids": grid.ids,
+        "position_ids": grid.positions + first_position(config),
+        "token_type_ids": grid.types,
+    }
+    return Layout({k: torch.as_tensor(v) for k, v in inputs.items()}, grid.places, unmasked=True)
 
 
 def prefix_tree(

@@ -58,7 +58,7 @@ def descend(
     AdamW works on each coordinate alone, so one optimiser on the summed losses takes the very
     steps that separate ones would.
     """
-    optimizer = torch.optim.AdamW(weights, rate, weight_decay=WEIGHT_DECAY, fused=True)
+    optimizer = _adamw(weights, rate)
     with torch.enable_grad():
         for _ in range(steps):
             optimizer.zero_grad()
@@ -68,18 +68,32 @@ def descend(
         return losses()
 
 
+@torch.no_grad()
 def fit_ccs(states: np.ndarray, seed: int, restarts: int = RESTARTS, steps: int = STEPS) -> Readout:
-    """Fit (problems, ..., answers, hidden) normalised states, keeping each one's best restart."""
+    """Fit (problems, ..., answers, hidden) normalised states, keeping each one's best restart.
+
+    The gradient is written out, since at these sizes autograd costs more than the sums do.
+    """
     inputs, present = _inputs(states)
-    start = starting_points(inputs.shape[1], restarts, seed).to(inputs)
-    probes = start.repeat(len(inputs), 1, 1).requires_grad_()
-
-    def losses() -> Tensor:
-        truth = torch.bmm(probes, inputs).sigmoid().unflatten(-1, (-1, states.shape[-2]))
-        return ccs_loss(truth, present)
-
-    best = descend([probes], losses, steps, LEARNING_RATE).argmin(dim=1)
-    chosen = probes.detach()[torch.arange(len(probes)), best].cpu().numpy()
+    # Each answer's statements lie together, so that sums over answers run along whole rows.
+    columns = inputs.unflatten(-1, (-1, states.shape[-2])).transpose(2, 3).flatten(2).contiguous()
+    rows = columns.mT.contiguous()
+    counted = (
+        torch.ones_like(inputs[:, :1, :: states.shape[-2]]) if present is None else present[..., 0]
+    )
+    weights = (2 * counted / counted.sum(dim=-1, keepdim=True))[:, :, None]
+    probes = starting_points(inputs.shape[1], restarts, seed).to(inputs).repeat(len(inputs), 1, 1)
+    probes.grad, optimizer = torch.empty_like(probes), _adamw([probes], LEARNING_RATE)
+    for _ in range(steps):
+        truth = torch.bmm(probes, columns).sigmoid_().unflatten(-1, (states.shape[-2], -1))
+        total, top = truth.sum(dim=2, keepdim=True), truth.amax(dim=2, keepdim=True)
+        is_top = (truth - top).sign_().add_(1)
+        below = 1 - is_top / is_top.sum(dim=2, keepdim=True)
+        slope = (total - 1).addcmul(total - top, below).mul_(weights).mul_(truth * (1 - truth))
+        torch.bmm(slope.flatten(2), rows, out=probes.grad)
+        optimizer.step()
+    truth = torch.bmm(probes, inputs).sigmoid().unflatten(-1, (-1, states.shape[-2]))
+    chosen = probes[torch.arange(len(probes)), ccs_loss(truth, present).argmin(dim=1)].cpu().numpy()
     return Readout(chosen[:, :-1], chosen[:, -1])
 
 
@@ -108,6 +122,10 @@ def fit_mlp(states: np.ndarray, seed: int, restarts: int = RESTARTS, steps: int 
 
     hidden, last = map(np.stack, zip(*map(one, states), strict=True))
     return Readout(last[:, :-1], last[:, -1], hidden)
+
+
+def _adamw(weights: Sequence[Tensor], rate: float) -> torch.optim.AdamW:
+    return torch.optim.AdamW(weights, rate, weight_decay=WEIGHT_DECAY, fused=True)
 
 
 def _inputs(states: np.ndarray) -> tuple[Tensor, Tensor | None]:
