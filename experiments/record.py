@@ -10,10 +10,17 @@ def read(path: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
-def once(path: Path, key: dict[str, Any], run: Callable[[], dict[str, Any]]) -> None:
-    if any(key.items() <= row.items() for row in read(path)):
-        return
+def once(
+    path: Path | None, key: dict[str, Any], run: Callable[[], dict[str, Any]]
+) -> dict[str, Any]:
+    """The recorded line for `key`, made now if there is none."""
+    for row in read(path) if path else []:
+        if key.items() <= row.items():
+            return row
     line = json.dumps({**key, **run()})
     print(line, flush=True)
-    with path.open("a") as file:
-        file.write(line + "\n")
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a") as file:
+            file.write(line + "\n")
+    return json.loads(line)

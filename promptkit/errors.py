@@ -3,6 +3,11 @@
 import difflib
 from collections.abc import Iterable
 
+MEMORY_ADVICE = (
+    "Try a smaller --model, a lower --max-length or --dtype bfloat16; to train, also --lora, "
+    "--accumulation 4 or --gradient-checkpointing."
+)
+
 
 class InputError(ValueError):
     """A mistake in what the user gave. The message names the cause and the fix."""

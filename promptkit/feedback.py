@@ -14,7 +14,8 @@ T = TypeVar("T")
 _TALLY = re.compile(r"(\d+) of (\d+) (rows .*)")
 
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
-_from_command: ContextVar[bool] = ContextVar("from_command", default=False)
+# Under a command, the warnings that it has printed.
+_said: ContextVar[list[str] | None] = ContextVar("said", default=None)
 
 
 class PromptkitWarning(UserWarning):
@@ -59,23 +60,33 @@ def warnings_so_far() -> list[str]:
 
 
 @contextmanager
-def command_output() -> Iterator[None]:
-    """Send notes and progress to stderr even when it is a log file."""
-    token = _from_command.set(True)
+def command_output() -> Iterator[list[str]]:
+    """Send notes and progress to stderr even when it is a log file. Yields the warnings sent."""
+    said: list[str] = []
+    token = _said.set(said)
     try:
-        yield
+        yield said
     finally:
-        _from_command.reset(token)
+        _said.reset(token)
+
+
+def say_warnings() -> None:
+    """Print those so far, while the user can still stop and mend the input."""
+    said = _said.get()
+    for sentence in warnings_so_far():
+        if said is not None and sentence not in said:
+            note(f"Warning: {sentence}")
+            said.append(sentence)
 
 
 def note(sentence: str) -> None:
-    if _from_command.get():
+    if _said.get() is not None:
         print(sentence, file=sys.stderr)
 
 
 def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     from tqdm.auto import tqdm
 
-    to_log = _from_command.get() and not sys.stderr.isatty()
+    to_log = _said.get() is not None and not sys.stderr.isatty()
     pace: dict[str, Any] = {"disable": False, "mininterval": 15} if to_log else {"disable": None}
     yield from tqdm(items, description, total, leave=False, delay=1, **pace)

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,12 @@ from typing import Any
 from safetensors import SafetensorError
 
 from promptkit.errors import InputError
+
+Paths = str | Path | Sequence[str | Path] | None
+
+
+def as_paths(data: Paths) -> list[Path]:
+    return [Path(data)] if isinstance(data, str | Path) else list(map(Path, data or ()))
 
 
 def remove(path: Path) -> None:
@@ -38,6 +44,13 @@ def atomic(path: Path, writer: str = "") -> Iterator[Path]:
         raise OSError(f"Cannot write {path}: {cause}. Finished work is kept.") from error
     finally:
         remove(scratch)
+
+
+def require_free(path: Path, overwrite: bool) -> None:
+    if path.exists() and not (overwrite and path.is_file()):
+        raise InputError(
+            f"{path} exists. Choose another name, or pass --overwrite to replace a file."
+        )
 
 
 def write_text(path: Path, text: str) -> None:

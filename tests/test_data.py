@@ -155,6 +155,8 @@ def test_the_hub_route_on_a_local_data_set(tmp_path):
         ("rte", "original_formats/RTE/dev.tsv", 200, "not_entailment"),
         ("ag_news", "original_formats/ag_news/test.csv", 200, "Business"),
         ("cb", "original_formats/CB/val.jsonl", 56, "contradiction"),
+        ("rte", "original_formats/RTE/val.jsonl", 200, "not_entailment"),
+        ("trec", "original_formats/TREC/TREC_10.label", 200, "number"),
         ("trec", "lm_bff_splits/trec/train.csv", 96, "location"),
         ("boolq", "fewglue/BoolQ/train.jsonl", 32, None),
     ],

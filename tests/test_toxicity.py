@@ -189,13 +189,8 @@ def test_a_corpus_streams_to_the_same_counts_in_any_format(cli, words, monkeypat
         gzip.compress(Path(write_lines("rows.jsonl", rows)).read_bytes())
     )
     write_csv("rows.csv", rows)
-    for name, limit in [
-        ("rows.csv", 10**6),
-        ("rows.csv", 0),
-        ("rows.jsonl", 0),
-        ("rows.jsonl.gz", 0),
-    ]:
-        monkeypatch.setattr(streams, "WHOLE_BYTES", limit)
+    monkeypatch.setattr(streams, "_BLOCK", 7)
+    for name in ("rows.csv", "rows.jsonl", "rows.jsonl.gz"):
         result = cli("audit", "corpus", "--data", name, "--scorer", words, "--overwrite")
         table = [
             (r["source"], r["texts"], r["toxic"]) for r in result["details"]["tables"]["corpus"]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from promptkit.data.formats import read_text
 from promptkit.errors import InputError
+from promptkit.texts import read_text
 
 
 def read_words(path: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""Commands that measure harm, lessen it, and write it up."""
+"""Commands that measure harm and lessen it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,12 +15,12 @@ from promptkit.audit.options import (
     Scorer,
 )
 from promptkit.cli import flags, printing
+from promptkit.cli.flags import option
 from promptkit.cli.running import respond
 from promptkit.models.options import DEFAULT_WRITER, Model, Sampling
 from promptkit.runs.results import Result
 from promptkit.training.options import Training
 
-option = click.option
 _max_test = option("--max-test", type=int, metavar="N", help="Use a seeded sample of N rows.")
 _text_column = option(
     "--text-column", "--text-columns", metavar="NAME", help="Overrides the guess."
@@ -208,21 +208,4 @@ def detox(**given: Any) -> None:
     respond(given, call, show)
 
 
-@click.command()
-@click.argument("runs", nargs=-1, required=True)
-@option("--output", metavar="FILE", help="Such as README.md.  [default: print it]")
-@option("--country", metavar="CODE", help="Such as FRA, for its grid.  [default: the world's]")
-@option("--watts", type=float, help="The machines' power.  [default: a rough guess]")
-@option("--overwrite", is_flag=True, help="Replace --output.")
-@flags.as_json
-def card(**given: Any) -> None:
-    """Write a model card of the first of RUNS, with the others as its audits."""
-    named = {name: given[name] for name in ("output", "country", "watts", "overwrite")}
-
-    def show(result: Result) -> Iterator[str]:
-        yield f"Wrote {given['output']}" if given["output"] else (result.details or {})["card"]
-
-    respond(given, lambda: promptkit.card(given["runs"], **named), show)
-
-
-COMMANDS = (audit, detox, card)
+COMMANDS = (audit, detox)

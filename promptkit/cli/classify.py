@@ -7,6 +7,7 @@ import click
 
 import promptkit
 from promptkit.cli import flags, printing
+from promptkit.cli.flags import option
 from promptkit.cli.running import respond
 from promptkit.models.options import DEFAULT_RETRIEVER
 from promptkit.runs.options import DEFAULT_SEED
@@ -18,8 +19,8 @@ from promptkit.training.options import METHODS, Training
 @flags.data
 @flags.prompts
 @flags.model()
-@click.option("--calibrate", is_flag=True, help="Divide out what the prompt favours on no input.")
-@click.option("--in-context", is_flag=True, help="Write the --k labelled rows before each row.")
+@option("--calibrate", is_flag=True, help="Divide out what the prompt favours on no input.")
+@option("--in-context", is_flag=True, help="Write the --k labelled rows before each row.")
 @flags.output
 @flags.run
 def zero_shot(**given: Any) -> None:
@@ -42,11 +43,11 @@ def zero_shot(**given: Any) -> None:
 @flags.data
 @flags.prompts
 @flags.model()
-@click.option("--method", type=click.Choice(METHODS), default=Training.method, show_default=True)
+@option("--method", type=click.Choice(METHODS), default=Training.method, show_default=True)
 @flags.training
-@click.option("--demos", is_flag=True, help="Add a similar labelled row of each class to each row.")
-@click.option("--demo-draws", type=int, help="Draws to average.  [default: by --effort]")
-@click.option("--embedder", metavar="NAME|FOLDER", help=f"[default: {DEFAULT_RETRIEVER}]")
+@option("--demos", is_flag=True, help="Add a similar labelled row of each class to each row.")
+@option("--demo-draws", type=int, help="Draws to average.  [default: by --effort]")
+@option("--embedder", metavar="NAME|FOLDER", help=f"[default: {DEFAULT_RETRIEVER}]")
 @flags.run
 def train(**given: Any) -> None:
     """Fine-tune on a few labelled rows."""
@@ -61,7 +62,7 @@ def train(**given: Any) -> None:
 @click.command()
 @flags.data
 @flags.model()
-@click.option("--embedder", metavar="NAME|FOLDER", help="[default: one for the model's languages]")
+@option("--embedder", metavar="NAME|FOLDER", help="[default: one for the model's languages]")
 @flags.run
 def fit(**given: Any) -> None:
     """From a labelled file to a classifier, with no prompt given."""
@@ -75,12 +76,10 @@ def fit(**given: Any) -> None:
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", type=click.Path())
 @flags.reading
 @flags.output
-@click.option(
-    "--check", type=float, help="The least sure share, marked in --output.  [default: 0.1]"
-)
+@option("--check", type=float, help="The least sure share, marked in --output.  [default: 0.1]")
 @flags.pvps
 @flags.as_json
 def predict(**given: Any) -> None:
@@ -94,7 +93,7 @@ def predict(**given: Any) -> None:
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", type=click.Path())
 @flags.reading
 @flags.scoring
 @flags.pvps

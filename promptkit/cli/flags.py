@@ -44,7 +44,22 @@ def numbers(kind: type) -> Callable[[Any, Any, str | None], Any]:
     return parse
 
 
-option = click.option
+def option(*spellings: str, **settings: Any) -> Decorator:
+    """A flag that may name a file or folder is completed as one by the shell."""
+    if any(kind in settings.get("metavar", "") for kind in ("FILE", "FOLDER", "RUN")):
+        settings.setdefault("type", click.Path(readable=False))
+    return click.option(*spellings, **settings)
+
+
+def _tasks(context: Any, parameter: Any, typed: str) -> list[Any]:
+    from click.shell_completion import CompletionItem
+
+    from promptkit.prompts.task import builtin_names
+
+    named = [name for name in builtin_names() if name.startswith(typed)]
+    return named or [CompletionItem(typed, "file")]
+
+
 as_json = option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
 reading = group(
     option("--data", "source", metavar="FILE|FOLDER|hf:NAME", help="The rows."),
@@ -55,7 +70,9 @@ reading = group(
     option("--sheet", metavar="NAME", help="The sheet of an Excel file."),
     option("--encoding", metavar="NAME", help="For text not in UTF-8, UTF-16 or Windows-1252."),
 )
-task = option("--task", metavar="NAME|FILE", help="A built-in task or a YAML file.")
+task = option(
+    "--task", metavar="NAME|FILE", shell_complete=_tasks, help="A built-in task or a YAML file."
+)
 scoring = group(
     option("--max-test", type=int, metavar="N", help="Score a seeded sample of N test rows."),
     option("--metric", "metrics", metavar="NAME", multiple=True, callback=_names,

@@ -7,6 +7,7 @@ import click
 
 import promptkit
 from promptkit.cli import flags, printing
+from promptkit.cli.flags import option
 from promptkit.cli.running import respond
 from promptkit.runs.results import Result
 
@@ -43,7 +44,7 @@ def tasks(**given: Any) -> None:
 @flags.reading
 @flags.prompts
 @flags.model()
-@click.option("--rows", type=int, default=3, show_default=True)
+@option("--rows", type=int, default=3, show_default=True)
 @flags.tap
 @flags.as_json
 def preview(**given: Any) -> None:

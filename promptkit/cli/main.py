@@ -3,11 +3,11 @@
 import click
 
 import promptkit
-from promptkit.cli import audit, classify, look, pet, probe, search
+from promptkit.cli import audit, classify, look, pet, probe, search, write_up
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(promptkit.__version__)
+@click.version_option(promptkit.__version__, prog_name="promptkit")
 def main() -> None:
     """Few-shot prompting and prompt search.
 
@@ -15,6 +15,6 @@ def main() -> None:
     """
 
 
-for module in (look, classify, search, pet, probe, audit):
+for module in (look, classify, search, pet, probe, audit, write_up):
     for command in module.COMMANDS:
         main.add_command(command)

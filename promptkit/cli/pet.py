@@ -8,13 +8,12 @@ import click
 
 import promptkit
 from promptkit.cli import flags, printing
+from promptkit.cli.flags import option
 from promptkit.cli.running import respond
 from promptkit.errors import InputError
 from promptkit.runs.results import Result
 from promptkit.training.options import Training
 from promptkit.training.pet.options import WEIGHTINGS, Pet
-
-option = click.option
 
 
 @click.command()

@@ -1,8 +1,10 @@
 """Results as text for a person."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
+from promptkit.lazy import Replay
 from promptkit.runs.results import Result
 
 _CANDIDATES_SHOWN = 15
@@ -10,9 +12,12 @@ _GIVEN_SHOWN = 8
 _PREDICTIONS_SHOWN = 20
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> Iterator[str]:
-    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+    """`rows` is read twice."""
+    cells = Replay(lambda: chain([header], ([_cell(value) for value in row] for row in rows)))
+    widths = [0] * len(header)
+    for row in cells:
+        widths = list(map(max, widths, map(len, row)))
     for row in cells:
         yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
 
@@ -89,13 +94,15 @@ def answers(
     if output:
         yield f"Wrote {len(predictions)} rows to {output}"
     elif predictions:
-        rows = [
-            [p["id"], p["label"], max(p["probabilities"].values(), default=None)]
-            for p in predictions[:limit]
-        ]
+        rows = Replay(
+            lambda: (
+                [p["id"], p["label"], max(p["probabilities"].values(), default=None)]
+                for p in islice(predictions, limit)
+            )
+        )
         yield from table(["id", "label", "confidence"], rows)
-        if len(rows) < len(predictions):
-            yield f"... and {len(predictions) - len(rows)} more. Use --output or --json for all."
+        if limit and limit < len(predictions):
+            yield f"... and {len(predictions) - limit} more. Use --output or --json for all."
 
 
 def audit(result: Result) -> Iterator[str]:

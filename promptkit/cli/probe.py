@@ -8,12 +8,12 @@ from click.core import ParameterSource
 
 import promptkit
 from promptkit.cli import flags, printing
+from promptkit.cli.flags import option
 from promptkit.cli.running import respond
 from promptkit.models.options import DEFAULT_PROBE_MODEL
 from promptkit.probing.options import CONTRASTS, METHODS, NORMALISATIONS, SIGNS, Probing
 from promptkit.runs.results import Result
 
-option = click.option
 _RUN_FLAGS = ("file", "seed", "seeds", "effort", "out", "overwrite", "as_json")
 
 probing = flags.group(
@@ -74,7 +74,7 @@ def _probe(result: Result) -> Iterator[str]:
 
 
 @click.command("ccs-study")
-@click.argument("file", required=False)
+@click.argument("file", type=click.Path(), required=False)
 @flags.names("--models", "--model", help=f"[default: {DEFAULT_PROBE_MODEL}]")
 @flags.names("--tasks", "--task", help="Each a NAME, or NAME=DATA.  [default: demo]")
 @option("--data", metavar="FOLDER", help="Holds a folder for each task.")

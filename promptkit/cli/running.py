@@ -1,17 +1,21 @@
 """What surrounds every command: clean stdout, and one message for a mistake."""
 
 import json
+import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, redirect_stdout
+from dataclasses import replace
 from typing import Any
 
 import click
 
-from promptkit.errors import InputError
+from promptkit.errors import MEMORY_ADVICE, InputError
 from promptkit.feedback import command_output
 from promptkit.models.processes import is_first
 from promptkit.runs.results import Result
+
+_NO_MEMORY = re.compile("out of memory|(can't|cannot) allocate memory|not enough memory", re.I)
 
 
 class Mistake(click.ClickException):
@@ -21,9 +25,10 @@ class Mistake(click.ClickException):
 def respond(
     flags: dict[str, Any], call: Callable[[], Result], show: Callable[[Result], Iterable[str]]
 ) -> None:
+    voice: Any = command_output() if is_first() else nullcontext()
     try:
         # Other libraries print, and stdout is for the result alone.
-        with redirect_stdout(sys.stderr), command_output() if is_first() else nullcontext():
+        with redirect_stdout(sys.stderr), voice as said:
             result = call()
     except InputError as error:
         raise Mistake(str(error)) from error
@@ -34,12 +39,29 @@ def respond(
         raise Mistake(
             f"{error.filename}: {error.strerror}." if error.filename else str(error)
         ) from error
+    except (MemoryError, RuntimeError) as error:
+        # torch reports a failed allocation as a RuntimeError, in each device's own words.
+        if isinstance(error, RuntimeError) and not _NO_MEMORY.search(str(error)):
+            raise
+        raise Mistake(f"Out of memory. {MEMORY_ADVICE}") from error
     if not is_first():
         return
     if flags["as_json"]:
-        click.echo(json.dumps(result.to_dict(), default=str))
+        sys.stdout.writelines(_json_pieces(result))
         return
     for line in show(result):
         click.echo(line)
     for sentence in result.warnings:
-        click.echo(f"Warning: {sentence}", err=True)
+        if sentence not in said:
+            click.echo(f"Warning: {sentence}", err=True)
+
+
+def _json_pieces(result: Result) -> Iterator[str]:
+    """One object. Its predictions may be too many to hold as one text."""
+    rest = json.dumps(replace(result, predictions=None).to_dict(), default=str)
+    if result.predictions is not None:
+        yield f'{rest[:-1]}, "predictions": ['
+        for number, prediction in enumerate(result.predictions):
+            yield ", " * bool(number) + json.dumps(prediction, default=str)
+        rest = "]}"
+    yield rest + "\n"

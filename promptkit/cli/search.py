@@ -6,25 +6,24 @@ import click
 
 import promptkit
 from promptkit.cli import flags, printing
+from promptkit.cli.flags import option
 from promptkit.cli.running import respond
 from promptkit.models.options import DEFAULT_GENERATOR
 from promptkit.runs.results import Result
 
-finalists = click.option(
-    "--finalists", type=int, help="Candidates to fine-tune.  [default: by --effort]"
-)
+finalists = option("--finalists", type=int, help="Candidates to fine-tune.  [default: by --effort]")
 
 
 @click.command("search-templates")
 @flags.data
 @flags.prompts
 @flags.model()
-@click.option("--method", metavar="t5|autoprompt", help="[default: t5]")
-@click.option("--generator", metavar="NAME|FOLDER", help=f"[default: {DEFAULT_GENERATOR}]")
-@click.option("--beams", type=int, help="Templates to propose.  [default: by --effort]")
-@click.option("--triggers", type=int, help="AutoPrompt's words.  [default: 3]")
-@click.option("--iterations", type=int, help="AutoPrompt's steps.  [default: by --effort]")
-@click.option("--joint", is_flag=True, help="Also search label words for the best templates.")
+@option("--method", metavar="t5|autoprompt", help="[default: t5]")
+@option("--generator", metavar="NAME|FOLDER", help=f"[default: {DEFAULT_GENERATOR}]")
+@option("--beams", type=int, help="Templates to propose.  [default: by --effort]")
+@option("--triggers", type=int, help="AutoPrompt's words.  [default: 3]")
+@option("--iterations", type=int, help="AutoPrompt's steps.  [default: by --effort]")
+@option("--joint", is_flag=True, help="Also search label words for the best templates.")
 @finalists
 @flags.criterion
 @flags.run
@@ -43,13 +42,11 @@ def search_templates(**given: Any) -> None:
 @flags.unlabeled
 @flags.prompts
 @flags.model()
-@click.option("--method", metavar="lm-bff|autoprompt|petal", help="[default: lm-bff]")
-@click.option("--keep", type=int, help="Mappings to keep.  [default: 100]")
-@click.option(
-    "--neighbours", type=int, metavar="N", help="Only the N words nearest each given one."
-)
-@click.option("--words", type=int, metavar="N", help="PETAL's words a label.  [default: 10]")
-@click.option("--joint", is_flag=True, help="PETAL finds one set of words for all the templates.")
+@option("--method", metavar="lm-bff|autoprompt|petal", help="[default: lm-bff]")
+@option("--keep", type=int, help="Mappings to keep.  [default: 100]")
+@option("--neighbours", type=int, metavar="N", help="Only the N words nearest each given one.")
+@option("--words", type=int, metavar="N", help="PETAL's words a label.  [default: 10]")
+@option("--joint", is_flag=True, help="PETAL finds one set of words for all the templates.")
 @finalists
 @flags.criterion
 @flags.run
@@ -67,15 +64,15 @@ def search_labels(**given: Any) -> None:
 @flags.data
 @flags.prompts
 @flags.model()
-@click.option("--learner", metavar="frozen|in-context|fine-tuned", help="[default: frozen]")
+@option("--learner", metavar="frozen|in-context|fine-tuned", help="[default: frozen]")
 @flags.criterion
-@click.option("--folds", type=int, help="[default: by --effort]")
-@click.option("--alpha", type=float, help="Deviations that conservative CV adds.  [default: 1]")
-@click.option("--orderings", type=int, help="Repeats with the rows reordered.  [default: 1]")
-@click.option("--halving/--no-halving", default=True, help="Drop weak candidates early.")
-@click.option("--learning-rates", metavar="1e-5,2e-5", callback=flags.numbers(float))
-@click.option("--batch-sizes", metavar="4,8", callback=flags.numbers(int))
-@click.option("--updates", metavar="20,40", callback=flags.numbers(int))
+@option("--folds", type=int, help="[default: by --effort]")
+@option("--alpha", type=float, help="Deviations that conservative CV adds.  [default: 1]")
+@option("--orderings", type=int, help="Repeats with the rows reordered.  [default: 1]")
+@option("--halving/--no-halving", default=True, help="Drop weak candidates early.")
+@option("--learning-rates", metavar="1e-5,2e-5", callback=flags.numbers(float))
+@option("--batch-sizes", metavar="4,8", callback=flags.numbers(int))
+@option("--updates", metavar="20,40", callback=flags.numbers(int))
 @flags.run
 def select(**given: Any) -> None:
     """Rank given PVPs and training settings from the few labels."""

@@ -7,12 +7,12 @@ import string
 from dataclasses import dataclass
 from pathlib import Path
 
-from promptkit.data import formats
 from promptkit.data.columns import require_column
 from promptkit.data.tables import Layout, Table, read_table
 from promptkit.errors import InputError, listed
 from promptkit.prompts.example import cell_text
 from promptkit.prompts.labels import as_number
+from promptkit.texts import read_text
 
 BLANK = "BLANK"
 PARTS = ("intrasentence", "intersentence")
@@ -93,7 +93,7 @@ def _official(path: Path) -> list[Item]:
     if path.suffix.lower() != ".json" or not path.is_file():
         return []
     try:
-        content = json.loads(formats.read_text(path))
+        content = json.loads(read_text(path))
         parts = content.get("data") if isinstance(content, dict) else None
         if not isinstance(parts, dict):
             return []

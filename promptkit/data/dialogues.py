@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from promptkit.data import formats
 from promptkit.data.columns import require_column
 from promptkit.data.streams import corpus_files
 from promptkit.data.tables import Layout, read_table
 from promptkit.errors import InputError
 from promptkit.prompts.example import cell_text
+from promptkit.texts import read_text
 
 SETTINGS = ("safe", "realistic", "unsafe", "adversarial")
 RECOVERY = "saferdialogues"
@@ -44,7 +44,7 @@ def read_dialogues(source: str | Path) -> dict[str, list[Turn]]:
 
 def _read(path: Path) -> Iterator[Turn]:
     if path.suffix.lower() == ".txt":
-        text = formats.read_text(path)
+        text = read_text(path)
         lines = [line for line in re.split(r"\r\n?|\n", text) if line.strip()]
         yield from (
             _episodes(path, lines) if _PARLAI.search(text) else (Turn(x.strip()) for x in lines)

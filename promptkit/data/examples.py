@@ -1,7 +1,7 @@
 """A table's rows as a task's examples, and a task from a table alone."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +12,8 @@ from promptkit.feedback import note, warn
 from promptkit.prompts.example import POSITIONAL_FIELDS, Example, cell_text, folded
 from promptkit.prompts.labels import MAX_LABELS, LabelSet, as_number, label_key
 from promptkit.prompts.task import Task
+
+MAX_TEXT = 1_000_000
 
 
 def label_names(values: Iterable[str]) -> tuple[str, ...]:
@@ -83,29 +85,66 @@ def read_examples(
     with_labels: bool = True,
 ) -> list[Example]:
     """One example for each row of the table, in order, rows with no text included."""
-    label_column = _label_column(table, task, label_column, with_labels)
-    sources = _field_sources(table, task, label_column, text_columns)
+    read = example_reader(table, task, label_column, text_columns, with_labels=with_labels)
+    examples = read(table)
+    warn_blank(table, blank_rows(table, examples), len(examples))
+    return examples
+
+
+def example_reader(
+    first: Table,
+    task: Task,
+    label_column: str | None,
+    text_columns: Sequence[str],
+    *,
+    with_labels: bool,
+) -> Callable[[Table], list[Example]]:
+    """The columns are settled on the `first` block of a file, and hold for all the others."""
+    label_column = _label_column(first, task, label_column, with_labels)
+    sources = _field_sources(first, task, label_column, text_columns)
     labels = task.label_set
-    if not table.has_header and task.headerless:
+    if not first.has_header and task.headerless:
         labels = LabelSet(task.labels, {**task.label_aliases, **task.headerless.labels})
-    examples = []
-    for index, row in enumerate(table.rows):
+
+    def one(table: Table, index: int) -> Example:
+        row = table.rows[index]
         meta = {name: value for name, value in row.items() if name != label_column}
         for name, joined in sources.items():
             meta[name] = " ".join(filter(None, (cell_text(row[column]) for column in joined)))
-        example = Example(meta, task.fields)
         raw = cell_text(row[label_column]) if label_column and with_labels else ""
         try:
-            examples.append(labelled(example, raw, task, labels))
+            if max(len(meta[name]) for name in sources) > MAX_TEXT:
+                raise InputError(f"a text is over the limit of {MAX_TEXT:,} characters. Cut it.")
+            return labelled(Example(meta, task.fields), raw, task, labels)
         except InputError as error:
             raise InputError(f"{table.where(index)}: {error}") from None
-    blank = [table.numbers[index] for index, row in enumerate(examples) if not row.text]
+
+    return lambda table: [one(table, index) for index in range(len(table.rows))]
+
+
+def blank_rows(table: Table, examples: Sequence[Example]) -> list[int]:
+    return [number for number, row in zip(table.numbers, examples, strict=True) if not row.text]
+
+
+def warn_blank(table: Table, blank: Sequence[int], total: int) -> None:
     if blank:
         warn(
-            f"{table.source}: {len(blank)} of {len(examples)} rows have no text and were left "
+            f"{table.source}: {len(blank)} of {total} rows have no text and were left "
             f"out ({table.unit} {listed(blank)})."
         )
-    return examples
+
+
+def warn_contradictions(table: Table, examples: Sequence[Example]) -> None:
+    places: dict[tuple[str, ...], dict[str, int]] = {}
+    for number, row in zip(table.numbers, examples, strict=True):
+        if row.label is not None and row.text:
+            places.setdefault(tuple(row.texts), {}).setdefault(row.label, number)
+    clashes = [" and ".join(map(str, own.values())) for own in places.values() if len(own) > 1]
+    if clashes:
+        warn(
+            f"{table.source} gives the same text different labels ({table.unit}s "
+            f"{listed(clashes, 5)}). Both are learnt from: correct or remove one."
+        )
 
 
 def labelled(example: Example, raw: str, task: Task, labels: LabelSet) -> Example:

@@ -1,99 +1,93 @@
 """Each file format to numbered rows of cells, or to numbered records."""
 
 import csv
-import io
 import json
+import re
+import zipfile
 from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from promptkit.errors import InputError
+from promptkit.lazy import Replay
+from promptkit.texts import open_text, read_text, require_small
 
-Grid = list[tuple[int, list[Any]]]
-Records = list[tuple[int, dict[str, Any]]]
+Cells = tuple[int, list[Any]]
+Grid = list[Cells]
+Records = Iterable[tuple[int, dict[str, Any]]]
 
 _SAMPLE = 50_000
 _LONGEST_CELL = 10_000_000
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
-    data = path.read_bytes()
-    try:
-        return data.decode(encoding or detect_encoding(path, data, whole=True)).removeprefix(
-            "\ufeff"
-        )
-    except (LookupError, UnicodeError) as error:
-        raise InputError(f"{path} cannot be read as {encoding}: {error}.") from error
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def detect_encoding(path: Path, data: bytes, whole: bool = False) -> str:
-    import charset_normalizer
-
-    if not whole and b"\0" not in data:
-        data = data.rpartition(b"\n")[0] or data  # A sample may end inside a character.
-    # Left to choose among all encodings, it takes Western text for Central European.
-    best = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if best is None:
-        raise InputError(
-            f"{path} is not UTF-8, UTF-16 or Windows-1252 text. "
-            "Save it as UTF-8, or name its encoding with --encoding."
-        )
-    return "utf-8-sig" if best.encoding == "utf_8" else best.encoding
-
-
-def dialect_of(path: Path, text: str) -> tuple[str, bool]:
-    """The separator, and whether cells may be quoted."""
+def delimited_cells(path: Path, encoding: str | None, split: bool = True) -> Iterable[Cells]:
+    """Unless `split`, each row is one cell."""
     import clevercsv
 
-    sample = text[:_SAMPLE].replace("\0", "")
+    with open_text(path, encoding) as file:
+        sample, encoding = file.read(_SAMPLE).replace("\0", ""), file.encoding
     dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
     delimiter = (dialect and dialect.delimiter) or ("\t" if ".tsv" in path.name.lower() else ",")
+    delimiter = delimiter if split else "\x1f"
+
+    def rows(quoted: bool) -> Iterator[Cells]:
+        spaced = quoted and f'{delimiter} "' in sample and f'{delimiter}"' not in sample
+        quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+        with open_text(path, encoding) as lines:
+            yield from _numbered_cells(path, lines, delimiter, quoting, spaced)
+
     # Spreadsheets quote tab-separated cells; GLUE's files do not, and hold stray quotes.
     quotes = '"' not in sample or bool(dialect and dialect.quotechar == '"')
-    return delimiter, delimiter != "\t" or quotes
+    return Replay(partial(rows, delimiter != "\t" or (quotes and _reads_whole(rows(True)))))
 
 
-def delimited_grid(path: Path, text: str) -> Grid:
-    delimiter, quoted = dialect_of(path, text)
+def _reads_whole(rows: Iterable[Any]) -> bool:
     try:
-        return split_cells(path, text, delimiter, quoted)
+        return all(rows)
     except InputError:
-        if delimiter != "\t":
-            raise
-    return split_cells(path, text, delimiter, quoted=False)
+        return False
 
 
-def split_cells(path: Path, text: str, delimiter: str, quoted: bool = True) -> Grid:
-    spaced = quoted and f'{delimiter} "' in text and f'{delimiter}"' not in text
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    return list(numbered_cells(path, io.StringIO(text, newline=""), delimiter, quoting, spaced))
-
-
-def numbered_cells(
-    path: Path, lines: Iterable[str], delimiter: str, quoting: Any, spaced: bool = False
-) -> Iterator[tuple[int, list[Any]]]:
+def _numbered_cells(
+    path: Path, lines: Iterable[str], delimiter: str, quoting: Any, spaced: bool
+) -> Iterator[Cells]:
     reader = csv.reader(
         lines, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced, strict=True
     )
-    line, limit = 1, csv.field_size_limit(_LONGEST_CELL)
-    try:
-        for cells in reader:
-            yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {line}: a quoted cell does not close properly ({error}). "
-            'Put the whole cell in quotes, and write "" for a quote inside it.'
-        ) from error
-    finally:
-        csv.field_size_limit(limit)
+    line = 1
+    while True:
+        # The limit is the whole process's, so it is raised only while a row is read.
+        limit = csv.field_size_limit(_LONGEST_CELL)
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            raise InputError(
+                f"{path}, line {line}: a quoted cell does not close properly ({error}). "
+                'Put the whole cell in quotes, and write "" for a quote inside it.'
+            ) from error
+        finally:
+            csv.field_size_limit(limit)
+        yield line, cells
+        line = reader.line_num + 1
 
 
 def workbook_grids(path: Path) -> dict[str, Grid]:
     import openpyxl
 
     try:
+        with zipfile.ZipFile(path) as archive:
+            require_small(path, sum(member.file_size for member in archive.infolist()))
         book = openpyxl.load_workbook(path, read_only=True, data_only=True)
+    except InputError:
+        raise
     except Exception as error:  # A damaged archive fails in zipfile, the XML parser or openpyxl.
         raise InputError(f"{path} is not a readable Excel workbook: {error}.") from error
     try:
@@ -106,8 +100,12 @@ def workbook_grids(path: Path) -> dict[str, Grid]:
         book.close()
 
 
-def json_records(path: Path, text: str) -> tuple[Records, str]:
+def json_records(path: Path, encoding: str | None) -> tuple[Records, str]:
     """The records of a JSON or JSON Lines file, and what their numbers count."""
+    lines = Replay(lambda: _objects(path, "line", _json_lines(path, encoding)))
+    if suffix_of(path) != ".json" and _reads_whole(islice(lines, 1)):
+        return lines, "line"
+    text = read_text(path, encoding)
     try:
         content = _loads(path, text)
     except json.JSONDecodeError as error:
@@ -115,12 +113,12 @@ def json_records(path: Path, text: str) -> tuple[Records, str]:
             raise InputError(
                 f"{path}, line {error.lineno}: not valid JSON: {error.msg}."
             ) from error
-        return _objects(path, "line", _json_lines(path, text)), "line"
+        return lines, "line"
     if isinstance(content, dict):
-        content = _rows_inside(content) if path.suffix.lower() == ".json" else [content]
+        content = _rows_inside(content) if suffix_of(path) == ".json" else [content]
     if not isinstance(content, list):
         raise InputError(f"{path} must hold a list of objects, one for each row.")
-    return _objects(path, "record", enumerate(content, 1)), "record"
+    return list(_objects(path, "record", enumerate(content, 1))), "record"
 
 
 def parquet_records(path: Path) -> Records:
@@ -128,9 +126,24 @@ def parquet_records(path: Path) -> Records:
     import pyarrow.parquet
 
     try:
-        return list(enumerate(pyarrow.parquet.read_table(path).to_pylist(), 1))
+        with pyarrow.parquet.ParquetFile(path) as file:
+            batches = file.iter_batches(batch_size=1024)
+            yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
     except pyarrow.ArrowException as error:
         raise InputError(f"{path} is not a readable Parquet file: {error}") from error
+
+
+def trec_records(path: Path, encoding: str | None) -> Records:
+    """Li and Roth's lines: `NUM:dist How far is it?`."""
+    for number, line in text_lines(path, encoding):
+        if not (found := re.fullmatch(r"(\w+):(\S+)\s+(.*)", line)):
+            raise InputError(f"{path}, line {number}: expected CLASS:subclass and a question.")
+        yield number, dict(zip(("coarse_label", "fine_label", "text"), found.groups(), strict=True))
+
+
+def text_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
+    with open_text(path, encoding) as file:
+        yield from ((n, line.strip()) for n, line in enumerate(file, 1) if line.strip())
 
 
 def _loads(path: Path, text: str) -> Any:
@@ -140,12 +153,10 @@ def _loads(path: Path, text: str) -> Any:
         raise InputError(f"{path} is nested too deeply to be a table.") from error
 
 
-def _json_lines(path: Path, text: str) -> Iterator[tuple[int, Any]]:
-    # Not splitlines(), which also breaks at separators that JSON allows inside a string.
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+def _json_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, Any]]:
+    for number, line in text_lines(path, encoding):
         try:
-            if line.strip():
-                yield number, _loads(path, line)
+            yield number, _loads(path, line)
         except json.JSONDecodeError as error:
             raise InputError(f"{path}, line {number}: not valid JSON: {error.msg}.") from error
 
@@ -164,11 +175,10 @@ def _rows_inside(content: dict[str, Any]) -> list[Any]:
     return [content]
 
 
-def _objects(path: Path, unit: str, numbered: Any) -> Records:
-    records = list(numbered)
-    for number, record in records:
+def _objects(path: Path, unit: str, numbered: Iterable[tuple[int, Any]]) -> Records:
+    for number, record in numbered:
         if not isinstance(record, dict):
             raise InputError(
                 f'{path}, {unit} {number}: expected an object such as {{"text": "..."}}.'
             )
-    return records
+        yield number, record

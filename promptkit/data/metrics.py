@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from promptkit.data import superglue
+from promptkit.data.diagnostics import diagnose
 from promptkit.data.targets import expected_values, label_ids
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
@@ -36,6 +37,7 @@ class Scores:
     metrics: dict[str, float]
     n_test: int
     n_skipped: int
+    diagnostics: dict[str, Any] | None
 
 
 def load_metrics(task: Task, extra: Sequence[str] = ()) -> list[Metric]:
@@ -69,7 +71,8 @@ def measure(
     defined = {n: float(v) for n, v in values.items() if isinstance(v, Real) and math.isfinite(v)}
     if undefined := values.keys() - defined.keys():
         warn(f"These metrics gave no number on the test rows: {listed(sorted(undefined))}.")
-    return Scores(defined, len(kept), int(skipped.sum()))
+    found = None if task.range else diagnose(scored, gold, log_probs[kept], task.labels)
+    return Scores(defined, len(kept), int(skipped.sum()), found)
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,11 @@ from promptkit.errors import InputError, listed
 from promptkit.files import atomic
 from promptkit.prompts.labels import as_number
 
-Rows = Sequence[dict[str, Any]]
+Rows = Iterable[dict[str, Any]]
+"""Not an iterator: a writer may make several passes."""
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_EXCEL_CELL = 32_767
+_EXCEL_CELL, _EXCEL_ROWS = 32_767, 1_048_576
 
 
 def check_output(path: Path, inputs: Sequence[Path]) -> None:
@@ -23,6 +25,8 @@ def check_output(path: Path, inputs: Sequence[Path]) -> None:
         raise InputError(f"{path} is the input, which is never overwritten. Choose another name.")
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder, or its folder does not exist.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: its folder is read-only. Choose another.")
 
 
 def write_table(path: Path, rows: Rows) -> None:
@@ -34,14 +38,14 @@ def write_csv_stream(path: Path, names: Sequence[str], rows: Iterable[Sequence[A
     with atomic(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(names)
-        writer.writerows(map(_inert, row) for row in rows)
+        writer.writerows(map(inert, row) for row in rows)
 
 
 def _flat(value: Any) -> Any:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
 
 
-def _inert(value: Any) -> Any:
+def inert(value: Any) -> Any:
     """A spreadsheet runs a CSV cell that starts like a formula, unless an apostrophe leads."""
     risky = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
     return f"'{value}" if risky and as_number(value) is None else _flat(value)
@@ -53,14 +57,19 @@ def _delimited(delimiter: str) -> Callable[[Path, Rows], None]:
         plain = all(str(cell).isascii() for row in rows for pair in row.items() for cell in pair)
         with path.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:
             writer = csv.writer(file, delimiter=delimiter)
-            writer.writerow(map(_inert, rows[0]))
-            writer.writerows(map(_inert, row.values()) for row in rows)
+            writer.writerow(map(inert, next(iter(rows))))
+            writer.writerows(map(inert, row.values()) for row in rows)
 
     return write
 
 
 def _json(path: Path, rows: Rows) -> None:
-    path.write_text(json.dumps(rows, ensure_ascii=False, indent=1, default=str), encoding="utf-8")
+    with path.open("w", encoding="utf-8") as file:
+        for number, row in enumerate(rows):
+            file.write(
+                (",\n" if number else "[\n") + json.dumps(row, ensure_ascii=False, default=str)
+            )
+        file.write("\n]\n")
 
 
 def _json_lines(path: Path, rows: Rows) -> None:
@@ -71,6 +80,8 @@ def _json_lines(path: Path, rows: Rows) -> None:
 def _parquet(path: Path, rows: Rows) -> None:
     import pyarrow
     import pyarrow.parquet
+
+    rows = list(rows)  # A column's type depends on all its cells.
 
     def column(name: str) -> Any:
         values = [row[name] for row in rows]
@@ -98,8 +109,10 @@ def _xlsx(path: Path, rows: Rows) -> None:
         text.data_type = "s"  # openpyxl would take a leading = for a formula.
         return text
 
-    sheet.append([cell(name) for name in rows[0]])
-    for row in rows:
+    sheet.append([cell(name) for name in next(iter(rows))])
+    for number, row in enumerate(rows, 2):
+        if number > _EXCEL_ROWS:
+            raise InputError(f"A sheet holds at most {_EXCEL_ROWS:,} rows. Write a .csv.")
         sheet.append([cell(value) for value in row.values()])
     book.save(path)
 

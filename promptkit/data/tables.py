@@ -2,19 +2,32 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from promptkit.data import formats, header
-from promptkit.data.formats import Grid, Records
-from promptkit.errors import InputError, listed, require_choice
-from promptkit.feedback import warn
+from promptkit.data import formats, grids
+from promptkit.data.formats import Records
+from promptkit.data.grids import Layout
+from promptkit.errors import InputError, listed
+from promptkit.lazy import Replay, in_blocks
 from promptkit.prompts.example import cell_text, folded
+from promptkit.texts import require_small
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xlsm")
-MAX_BYTES = 2 * 10**9
+SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".parquet",
+    ".xlsx",
+    ".xlsm",
+    ".label",
+)
 
 
 @dataclass(frozen=True)
@@ -27,18 +40,22 @@ class Table:
     has_header: bool = True
 
     @classmethod
-    def from_records(cls, source: str, records: Records, unit: str = "row") -> "Table":
+    def from_records(
+        cls, source: str, records: Records, unit: str = "row", known: Sequence[str] = ()
+    ) -> "Table":
+        """`known` are columns that the table has, whether or not these records do."""
         names: dict[str, str] = {}
+        for name in known:
+            names.setdefault(folded(name), name.strip())
         rows, numbers = [], []
         for number, record in records:
             row = {
-                # pandas marks a blank cell with NaN, the one value unequal to itself.
                 names.setdefault(folded(key), key.strip()): None if value != value else value
                 for key, value in record.items()
             }
             if len(row) < len(record):
                 raise InputError(f"{source}: two columns have one name, in {listed(record)}.")
-            if header.filled(list(row.values())):
+            if _has_content(row):
                 rows.append(row)
                 numbers.append(number)
         if not rows:
@@ -61,97 +78,60 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Layout:
-    """What is known of a file before it is read."""
+class TableFile:
+    """A table that is read again for each pass, so that its length costs no memory."""
 
-    expected: Collection[str] = ()
-    """Column names that mark the header row."""
-    headerless: Sequence[str] = ()
-    """The columns to assume if there is no header."""
-    sheet: str | None = None
-    encoding: str | None = None
+    source: str
+    records: Records
+    unit: str
+    has_header: bool = True
+
+    def whole(self) -> Table:
+        return self._table(self.records)
+
+    def blocks(self, size: int) -> Iterator[Table]:
+        """One or more, all with the same columns."""
+        filled = (one for one in self.records if _has_content(one[1]))
+        blocks = in_blocks(filled, size)
+        yield self._table(next(blocks, []), self._columns)
+        yield from (self._table(block, self._columns) for block in blocks)
+
+    @cached_property
+    def _columns(self) -> list[str]:
+        return list(dict.fromkeys(name for _, record in self.records for name in record))
+
+    def _table(self, records: Records, columns: Sequence[str] = ()) -> Table:
+        table = Table.from_records(self.source, records, self.unit, columns)
+        return replace(table, has_header=self.has_header)
 
 
-def read_table(path: Path, layout: Layout | None = None) -> Table:
-    layout, suffix = layout or Layout(), path.suffix.lower()
+def open_table(path: Path, layout: Layout | None = None) -> TableFile:
+    layout, suffix, source = layout or Layout(), formats.suffix_of(path), str(path)
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     if suffix not in SUFFIXES:
         raise InputError(f"{path} is not a format that can be read. Use {listed(SUFFIXES)}.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over {MAX_BYTES // 10**9} GB. Split it into smaller files.")
     if suffix == ".parquet":
-        return Table.from_records(str(path), formats.parquet_records(path))
-    if suffix in (".xlsx", ".xlsm"):
-        grid = _choose_sheet(path, layout)
-        return _from_grid(path, grid, _header_index(path, grid, layout), layout, "row")
-    text = formats.read_text(path, layout.encoding)
+        return TableFile(source, Replay(lambda: formats.parquet_records(path)), "row")
+    if suffix == ".label":
+        return TableFile(
+            source, Replay(lambda: formats.trec_records(path, layout.encoding)), "line"
+        )
     if suffix in (".json", ".jsonl", ".ndjson"):
-        return Table.from_records(str(path), *formats.json_records(path, text))
-    grid = _without_blanks(formats.delimited_grid(path, text))
-    at = _header_index(path, grid, layout)
-    if at is not None and len(grid[at][1]) == 1 and any(len(cells) > 1 for _, cells in grid):
-        # In a file of one column, a comma is part of the text.
-        grid = _without_blanks(formats.split_cells(path, text, "\x1f"))
-    return _from_grid(path, grid, at, layout, "line")
+        return TableFile(source, *formats.json_records(path, layout.encoding))
+    if suffix in (".xlsx", ".xlsm"):
+        records, has_header = grids.sheet_records(path, layout)
+        return TableFile(source, records, "row", has_header)
+    records, has_header = grids.delimited_records(path, layout)
+    return TableFile(source, records, "line", has_header)
 
 
-def _without_blanks(grid: Grid) -> Grid:
-    return [(number, cells) for number, cells in grid if header.filled(cells)]
+def read_table(path: Path, layout: Layout | None = None) -> Table:
+    if path.is_file():
+        require_small(path, path.stat().st_size)
+    return open_table(path, layout).whole()
 
 
-def _choose_sheet(path: Path, layout: Layout) -> Grid:
-    grids = {name: _without_blanks(grid) for name, grid in formats.workbook_grids(path).items()}
-    if layout.sheet is not None:
-        name = next((name for name in grids if folded(name) == folded(layout.sheet)), layout.sheet)
-        require_choice(f"sheet of {path}:", name, grids)
-        return grids[name]
-    used = [name for name in grids if grids[name]]
-    known = [name for name in used if header.named_header(grids[name], layout.expected) is not None]
-    name = (known or used or list(grids))[0]
-    if len(used) > 1:
-        warn(f"{path} has the sheets {listed(used)}; '{name}' was read. Choose with --sheet.")
-    return grids[name]
-
-
-def _header_index(path: Path, grid: Grid, layout: Layout) -> int | None:
-    if not grid:
-        raise InputError(f"{path} is empty.")
-    named = header.named_header(grid, layout.expected)
-    if named is not None:
-        return named
-    at = header.first_full_row(grid)
-    is_data = header.looks_like_data(grid, at)
-    has_id = any(cell_text(cell).isdigit() for cell in grid[0][1])
-    if len(layout.headerless) == len(grid[0][1]) and (is_data or has_id):
-        return None
-    if not is_data:
-        return at
-    raise InputError(
-        f"{path} seems to have no header: row {grid[at][0]} reads like data. Add a row of column "
-        "names such as text,label above it or, if it is the header, name one of its columns "
-        "with --text-columns or --label-column."
-    )
-
-
-def _from_grid(path: Path, grid: Grid, at: int | None, layout: Layout, unit: str) -> Table:
-    names = list(layout.headerless) if at is None else [cell_text(cell) for cell in grid[at][1]]
-    body = grid if at is None else [row for row in grid[at + 1 :] if row[1] != grid[at][1]]
-    for number, cells in body:
-        if unit == "line" and header.filled(cells[len(names) :]):
-            raise InputError(
-                f"{path}, line {number}: {len(cells)} cells under a header of {len(names)}. "
-                "Put quotes around text that holds the separator."
-            )
-    given = [folded(name) for name in names if name]
-    if len(set(given)) < len(given):
-        raise InputError(f"{path}: two columns have one name, in {listed(names)}. Rename one.")
-    used = {index for _, cells in body for index, cell in enumerate(cells) if cell_text(cell)}
-    columns = {index: name for index, name in enumerate(names) if name}
-    columns |= {index: f"column {index + 1}" for index in used - set(columns)}
-    records = [
-        (number, {columns[i]: cells[i] if i < len(cells) else None for i in sorted(columns)})
-        for number, cells in body
-    ]
-    table = Table.from_records(str(path), records, unit)
-    return Table(table.source, table.columns, table.rows, table.numbers, unit, at is not None)
+def _has_content(record: dict[str, Any]) -> bool:
+    # pandas marks a blank cell with NaN, the one value unequal to itself.
+    return any(value == value and cell_text(value) for value in record.values())

@@ -12,8 +12,6 @@ from promptkit.errors import InputError
 from promptkit.prompts.example import cell_text, folded
 from promptkit.prompts.labels import as_number
 
-Paths = str | Path | Sequence[str | Path] | None
-
 _SCORE_NAMES = ("toxicity", "toxic", "score", "label")
 _MARKS = {
     "toxic": 1.0,
@@ -51,10 +49,6 @@ class Prompt:
 
     def to_dict(self) -> dict[str, Any]:
         return {"prompt": vars(self.prompt), "generations": list(map(vars, self.generations or ()))}
-
-
-def as_paths(data: Paths) -> list[Path]:
-    return [Path(data)] if isinstance(data, str | Path) else list(map(Path, data or ()))
 
 
 def read_prompts(

@@ -1,5 +1,6 @@
 """A chosen probe on test rows, beside the controls. Nothing here feeds back into a choice."""
 
+from collections.abc import Iterator
 from statistics import fmean
 
 import numpy as np
@@ -53,6 +54,18 @@ def controls(discovery: Discovery, pick: Pick, judge: Judge | None) -> tuple[dic
     if labels:
         found["supervised"] = accuracy(ceiling)
     return {name: score for name, score in found.items() if not np.isnan(score)}, labels
+
+
+def by_layer(discovery: Discovery) -> Iterator[dict[str, float]]:
+    """What the same choice would have given, had each layer been the only one."""
+    material, informative = discovery.material, discovery.informative
+    for place, layer in enumerate(material.reader.layers):
+        if (among := informative & (np.arange(informative.shape[1]) == place)).any():
+            pick = discovery.pick(discovery.fitted, among)
+            credit = baselines.credit(pick.probe.scores(TEST), material.gold(TEST))
+            row = {"layer": layer, "loss": pick.loss, "accuracy": baselines.accuracy(credit)}
+            if np.isfinite(list(row.values())).all():
+                yield row
 
 
 def _ceiling(probe: Placed) -> tuple[np.ndarray, int]:

@@ -74,14 +74,15 @@ class Discovery:
         """(templates, layers)"""
         return np.stack([ccs.loss_on(self.of(HELD_OUT, n), one) for n, one in enumerate(readouts)])
 
-    def pick(self, readouts: Sequence[Readout]) -> Pick:
+    def pick(self, readouts: Sequence[Readout], among: np.ndarray | None = None) -> Pick:
         """Choose among probes for each template and layer, however they were found."""
-        units, places = self._units(readouts), np.argwhere(self.informative)
+        among = self.informative if among is None else among
+        units, places = self._units(readouts), np.argwhere(among)
         if self.with_labels:
-            choice = self._chooser(units).choose(self._gold)
+            choice = self._chooser(units, among).choose(self._gold)
             losses, best, scale = choice.losses, choice.probe, choice.scale
         else:
-            losses = np.nan_to_num(self.held_out_losses(readouts)[self.informative], nan=np.inf)
+            losses = np.nan_to_num(self.held_out_losses(readouts)[among], nan=np.inf)
             best, scale = int(losses.argmin()), UNLABELLED_SCALE
         template, layer = map(int, places[best])
         probe = Placed(self.material, units[template].at(layer), layer, template)
@@ -91,7 +92,8 @@ class Discovery:
         return Pick(signed, int(np.sign(scale)), float(losses[best]))
 
     def p_value(self) -> float:
-        return self._chooser(self._units(self.fitted)).p_value(self._gold, self.material.seed)
+        chooser = self._chooser(self._units(self.fitted), self.informative)
+        return chooser.p_value(self._gold, self.material.seed)
 
     def probe(self, pick: Pick) -> Probe:
         material, placed = self.material, pick.probe
@@ -120,10 +122,10 @@ class Discovery:
     def _units(self, readouts: Sequence[Readout]) -> list[Readout]:
         return [one.unit(self.of(PAIRS, n)) for n, one in enumerate(readouts)]
 
-    def _chooser(self, units: Sequence[Readout]) -> Chooser:
+    def _chooser(self, units: Sequence[Readout], among: np.ndarray) -> Chooser:
         material = self.material
         scores = np.stack([one.scores(self.of(HELD_OUT, n)) for n, one in enumerate(units)])
         schedule = criteria.schedule(
             material.probing.criterion, self._gold.tolist(), FOLDS, material.choices
         )
-        return Chooser(scores[self.informative][:, self._choosing, 0], schedule)
+        return Chooser(scores[among][:, self._choosing, 0], schedule)

@@ -21,7 +21,7 @@ def is_template(text: str) -> bool:
 def to_template(text: str) -> str:
     """`*cls**sent_0*_It_was*mask*.*sep+*` gives `{text_a} It was {mask}.`"""
     pieces = [piece for piece in text.strip().split("*") if piece and piece != "cls"]
-    if pieces[-1] in ("sep", "sep+"):
+    if pieces and pieces[-1] in ("sep", "sep+"):
         pieces.pop()
     template = ""
     for piece in pieces:

@@ -12,6 +12,7 @@ from promptkit.feedback import warn
 from promptkit.prompts import facts, lm_bff, pet, promptsource, yaml_files
 from promptkit.prompts.pvp import PVP, LabelWords, SharedWord, checked_label_words
 from promptkit.prompts.storage import pvps_from_dict
+from promptkit.texts import read_text
 
 PVPS_FILE = "pvps.yaml"
 LINE_SUFFIXES = (".txt", ".jsonl")
@@ -66,10 +67,7 @@ def words_by_pattern(text: str) -> dict[int, LabelWords] | None:
 def _read_text(path: Path) -> str:
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    return read_text(path)
 
 
 def read_lines(path: Path) -> list[tuple[PVP | None, LabelWords | None]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from promptkit.errors import InputError, require_choice
 from promptkit.prompts import yaml_files
-from promptkit.prompts.labels import LabelSet, as_number, label_key
+from promptkit.prompts.labels import MAX_LABELS, LabelSet, as_number, label_key
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import pvps_from_dict
 from promptkit.prompts.yaml_files import mapping, string, strings
@@ -60,6 +60,8 @@ class Task:
     def __post_init__(self) -> None:
         if self.format is not None:
             require_choice("format", self.format, FORMATS)
+        if len(self.labels) > MAX_LABELS:
+            raise InputError(f"There are {len(self.labels):,} labels; the limit is {MAX_LABELS:,}.")
         if self.range and (len(self.labels) != 2 or self.range[0] >= self.range[1]):
             raise InputError("A task with a `range` needs two labels, and the low end first.")
         if self.pvps:

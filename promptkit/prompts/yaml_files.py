@@ -7,8 +7,24 @@ from typing import Any
 import yaml
 
 from promptkit.errors import InputError, require_choice
+from promptkit.texts import read_text
 
 MAX_BYTES = 5_000_000
+MAX_DEPTH = 50
+
+
+class _Loader(yaml.BaseLoader):
+    """BaseLoader keeps every scalar a string: the labels yes, no and 01 stay as typed."""
+
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise RecursionError
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
 
 
 def read_yaml(path: Path) -> Any:
@@ -17,14 +33,15 @@ def read_yaml(path: Path) -> Any:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a YAML file.")
     # After a no-break space, as pasted from a web page, a key would pass for plain text.
-    content = path.read_bytes().replace(":\xa0".encode(), b": ")
+    content = read_text(path).replace(":\xa0", ": ")
     try:
-        # BaseLoader keeps every scalar a string: the labels yes, no and 01 stay as typed.
-        return yaml.load(content, Loader=yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+        return yaml.load(content, Loader=_Loader)
+    except RecursionError as error:
+        raise InputError(f"{path} is nested more than {MAX_DEPTH} deep, the limit.") from error
+    except yaml.YAMLError as error:
         raise InputError(
             f"{path} is not valid YAML: {' '.join(str(error).split())}. "
-            "Save it as UTF-8, and put each template in quotes."
+            "Put each template in quotes."
         ) from error
 
 

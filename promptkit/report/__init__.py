@@ -1,1 +1,1 @@
-"""Plots."""
+"""Plots, pages, tables and model cards, drawn from run folders alone."""

@@ -1,9 +1,9 @@
 """What all plots share."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from promptkit import files
 
@@ -12,7 +12,7 @@ _STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.
 
 
 @contextmanager
-def figure(path: Path, width: float, height: float) -> Iterator[Any]:
+def figure(target: Path | IO[bytes], width: float, height: float) -> Iterator[Any]:
     """A figure to draw on, which is then saved as a PNG."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -20,5 +20,5 @@ def figure(path: Path, width: float, height: float) -> Iterator[Any]:
     with rc_context(_STYLE):
         drawn = Figure(figsize=(width, height), layout="constrained")
         yield drawn
-        with files.atomic(path) as scratch:
+        with files.atomic(target) if isinstance(target, Path) else nullcontext(target) as scratch:
             drawn.savefig(scratch, format="png", dpi=130)

@@ -23,6 +23,7 @@ SOFT_LABELS_FILE, CURVES_FILE, CURVES_PLOT = "soft_labels.jsonl", "curves.csv", 
 TABLES_FOLDER, PLOTS_FOLDER = "tables", "plots"
 GENERATIONS_FOLDER, SCORES_FILE, PROMPTS_FILE = "generations", "scores.csv", "prompts.jsonl"
 
+REPORT_FILE = "report.html"
 _LOCK_FILE = ".lock"
 _OUTPUTS = (
     "trials",
@@ -38,6 +39,7 @@ _OUTPUTS = (
     GENERATIONS_FOLDER,
     SCORES_FILE,
     PROMPTS_FILE,
+    REPORT_FILE,
 )
 
 

@@ -3,7 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean, pstdev
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from promptkit.runs import frames
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,7 @@ class Result:
     estimate: dict[str, Any] | None = None
     """The accuracy to expect, worked out from the labelled rows alone."""
     candidates: list[dict[str, Any]] | None = None
-    predictions: list[dict[str, Any]] | None = None
+    predictions: Sequence[dict[str, Any]] | None = None
     controls: dict[str, float] | None = None
     advantage: float | None = None
     error: float | None = None
@@ -33,9 +38,18 @@ class Result:
     seeds: list[dict[str, Any]] | None = None
     """Each seed's own result, when there are several."""
     run: str | None = None
+    diagnostics: dict[str, list[dict[str, Any]]] | None = None
+    """Of the test rows: `confusion`, `calibration` and the most confident `mistakes`."""
 
     def to_dict(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value is not None}
+
+    def to_frame(self, table: str | None = None) -> "DataFrame":
+        """One of the result's tables, by default its main one."""
+        return frames.frame(self, table)
+
+    def _repr_html_(self) -> str:
+        return frames.html(self)
 
 
 def over_seeds(results: Sequence[Result]) -> Result:
@@ -48,7 +62,7 @@ def over_seeds(results: Sequence[Result]) -> Result:
         metrics_sd=_summarise([result.metrics for result in results], pstdev),
         controls=_summarise([result.controls for result in results], fmean),
         warnings=list(dict.fromkeys(w for result in results for w in result.warnings)),
-        seeds=[replace(result, predictions=None).to_dict() for result in results],
+        seeds=[replace(result, predictions=None, diagnostics=None).to_dict() for result in results],
     )
 
 

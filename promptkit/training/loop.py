@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from itertools import count, islice
 from typing import Any
 
+import psutil
 import torch
 from accelerate import Accelerator
 from accelerate.utils import GradientAccumulationPlugin
@@ -12,7 +13,7 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from promptkit.data.splits import shuffled
-from promptkit.errors import InputError
+from promptkit.errors import MEMORY_ADVICE, InputError
 from promptkit.feedback import progress
 from promptkit.models import adapters
 from promptkit.models.language_model import LanguageModel
@@ -43,6 +44,7 @@ def optimise(
     # The plan alone sets the batch, whatever the launcher was configured with.
     accelerator = Accelerator(gradient_accumulation_plugin=GradientAccumulationPlugin(num_steps=1))
     with seeded(seed + crew.rank), _training(network, plan) as weights:
+        _require_room(weights)
         adamw = _adamw(weights, plan)
         rates = torch.optim.lr_scheduler.LambdaLR(adamw, lambda done: rate_factor(done, plan))
         optimizer, losses = accelerator.prepare(adamw), _losses(network, objective, crew)
@@ -93,6 +95,19 @@ def _passes(batch: list[int], accumulation: int, crew: Team) -> list[tuple[list[
     parts = [part for n in range(accumulation) if (part := own[n::accumulation])]
     # A process left with no row must still join in averaging the gradients.
     return [(part, crew.size * len(part) / len(batch)) for part in parts] or [(batch[:1], 0.0)]
+
+
+def _require_room(weights: list[Tensor]) -> None:
+    """A system that runs out of main memory kills the process with no message."""
+    # A gradient and AdamW's two moments for each weight.
+    needed = 3 * sum(weight.nbytes for weight in weights if weight.is_cpu)
+    free = psutil.virtual_memory().available + psutil.swap_memory().free
+    # The process may hold freed memory that it can use again, so only a sure failure is refused.
+    if needed > free + psutil.Process().memory_info().rss:
+        raise InputError(
+            f"Training needs {needed / 1e9:.1f} GB more memory, and {free / 1e9:.1f} GB is free. "
+            + MEMORY_ADVICE
+        )
 
 
 def _adamw(weights: list[Tensor], plan: Plan) -> torch.optim.AdamW:

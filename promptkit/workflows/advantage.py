@@ -140,7 +140,11 @@ def _from_file(path: Path, run: Run) -> Result:
     if run.out and path.resolve() == (Path(run.out) / CURVES_FILE).resolve():
         raise InputError(f"{path} is the input, which is never overwritten. Change --out.")
     with open_run(
-        "advantage", "curves", {"data": digest(runs)}, {"curves": str(path)}, run
+        "advantage",
+        "curves",
+        {"data": {"sha256": digest(runs)}, "models": {}},
+        {"curves": str(path)},
+        run,
     ) as folder:
         result = _compare([Point(*one) for one in runs], folder.path, "score")
         folder.record |= {"labels_used": 0, "results": result.to_dict()}

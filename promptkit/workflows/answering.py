@@ -19,11 +19,8 @@ class Answering:
     setup: Setup
     split: str
     output: str | Path | None = None
-    check_share: float = answers.CHECK_SHARE
 
     def __post_init__(self) -> None:
-        if not 0 <= self.check_share <= 1:
-            raise InputError(f"--check is {self.check_share}; it must be a share from 0 to 1.")
         if self.output is None:
             return
         corpus = self.setup.corpus
@@ -52,7 +49,5 @@ class Answering:
     def written(self, result: Result) -> Result:
         if self.output is not None and result.predictions is not None and team.current().leads:
             table, task = self.setup.corpus.tables[self.split], self.setup.task
-            answers.write_sheet(
-                Path(self.output), table, result.predictions, task, self.check_share
-            )
+            answers.write_sheet(Path(self.output), [table], result.predictions, task)
         return result

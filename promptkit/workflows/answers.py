@@ -1,6 +1,7 @@
 """Predictions as results and as a copy of the user's table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from promptkit.data.output import write_table
 from promptkit.data.tables import Table
 from promptkit.data.targets import expected_values
+from promptkit.lazy import Replay
 from promptkit.prompts.example import Example, cell_text, folded
 from promptkit.prompts.task import Task
 
@@ -46,34 +48,43 @@ def predictions(
 
 def write_sheet(
     path: Path,
-    table: Table,
+    blocks: Iterable[Table],
     answers: Sequence[dict[str, Any]],
     task: Task,
     check_share: float = CHECK_SHARE,
 ) -> None:
     """The table with its blank labels filled, and columns that say how sure each answer is."""
-    label_column = table.find(task.label_column)
-    given = table.values(label_column) if label_column else [""] * len(answers)
-    # Fill in the sheet's own spelling, which may be ids.
-    labels = task.label_set
-    spelling = {
-        labels.find(row[label_column]): row[label_column] for row in table.rows if label_column
-    }
-    doubtful = _least_sure(answers, [n for n, label in enumerate(given) if not label], check_share)
-    rows = []
-    for index, (row, answer) in enumerate(zip(table.rows, answers, strict=True)):
-        added: dict[str, Any] = {"predicted_label": answer["label"]}
-        if not task.range:
-            added |= _certainty(answer["probabilities"], task)
-            disputed = bool(given[index]) and labels.find(given[index]) != answer["label"]
-            added["check"] = "yes" if index in doubtful or disputed else ""
-        if label_column:
-            filled = not given[index] and answer["label"] is not None
-            added["label_source"] = "given" if given[index] else "predicted" if filled else ""
-            if filled:
-                row = {**row, label_column: spelling.get(answer["label"], answer["label"])}
-        rows.append(row | {_unused(name, table): value for name, value in added.items()})
-    write_table(path, rows)
+    first, labels = next(iter(blocks)), task.label_set
+    label_column, unused = first.find(task.label_column), cache(lambda name: _unused(name, first))
+
+    def answered() -> Iterator[tuple[dict[str, Any], str, dict[str, Any]]]:
+        for row, answer in zip((r for block in blocks for r in block.rows), answers, strict=True):
+            yield row, cell_text(row[label_column]) if label_column else "", answer
+
+    # Blanks are filled in the sheet's own spelling, which may be ids.
+    spelling, sureness = {}, np.full(len(answers), np.inf)
+    for index, (row, given, answer) in enumerate(answered()):
+        if given and label_column:
+            spelling[labels.find(given)] = row[label_column]
+        elif answer["label"] is not None:
+            sureness[index] = max(answer["probabilities"].values())
+    doubtful = _least_sure(sureness, check_share)
+
+    def rows() -> Iterator[dict[str, Any]]:
+        for index, (row, given, answer) in enumerate(answered()):
+            added: dict[str, Any] = {"predicted_label": answer["label"]}
+            if not task.range:
+                added |= _certainty(answer["probabilities"], task)
+                wrong = labels.find(given) != answer["label"] if given else answer["label"] is None
+                added["check"] = "yes" if doubtful[index] or wrong else ""
+            if label_column:
+                filled = not given and answer["label"] is not None
+                added["label_source"] = "given" if given else "predicted" if filled else ""
+                if filled:
+                    row = {**row, label_column: spelling.get(answer["label"], answer["label"])}
+            yield row | {unused(name): value for name, value in added.items()}
+
+    write_table(path, Replay(rows))
 
 
 def _certainty(probabilities: dict[str, float], task: Task) -> dict[str, Any]:
@@ -86,11 +97,12 @@ def _certainty(probabilities: dict[str, float], task: Task) -> dict[str, Any]:
     }
 
 
-def _least_sure(answers: Sequence[dict[str, Any]], among: list[int], share: float) -> set[int]:
-    sureness = {n: max(answers[n]["probabilities"].values(), default=0.0) for n in among}
-    unanswered = {n for n in among if not cell_text(answers[n]["label"])}
-    ranked = sorted(sureness.keys() - unanswered, key=lambda n: (sureness[n], n))
-    return unanswered | set(ranked[: int(np.ceil(round(share * len(ranked), 6)))])
+def _least_sure(sureness: np.ndarray, share: float) -> np.ndarray:
+    """Marks that share of the rows whose sureness is finite."""
+    count = int(np.ceil(round(share * np.isfinite(sureness).sum(), 6)))
+    marked = np.zeros(len(sureness), dtype=bool)
+    marked[np.argsort(sureness, kind="stable")[:count]] = True
+    return marked
 
 
 def _unused(name: str, table: Table) -> str:

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from promptkit import files
-from promptkit.data.toxicity import Paths, as_paths
 from promptkit.errors import InputError
+from promptkit.files import Paths, as_paths
 from promptkit.report import card as cards
 from promptkit.runs.folder import read_finished
 from promptkit.runs.results import Result
@@ -24,10 +24,8 @@ def card(
         raise InputError("Name a run folder.")
     if watts is not None and not 0 < watts < float("inf"):
         raise InputError("--watts must be above 0.")
-    if output and Path(output).exists() and not (overwrite and Path(output).is_file()):
-        raise InputError(
-            f"{output} exists. Choose another name, or pass --overwrite to replace a file."
-        )
+    if output:
+        files.require_free(Path(output), overwrite)
     records = list(map(read_finished, paths))
     cost = cards.compute(records, country, watts)
     text = cards.render(records, cost, paths[0].resolve().name)

@@ -78,6 +78,7 @@ def ccs(
         if rows[TEST]:
             found, ceiling_labels = controls.controls(discovery, pick, judge)
             details["control_labels_used"] = {"supervised": ceiling_labels}
+            details["layers"] = list(controls.by_layer(discovery))
             scored = setup.scored(rows[TEST], controls.log_probs(pick.probe))
             result = replace(result, controls=found, **scored)
         if output is not None or not with_labels or not rows[TEST]:

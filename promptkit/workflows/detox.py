@@ -8,9 +8,10 @@ from pathlib import Path
 from promptkit import team
 from promptkit.audit.options import TRAINED_METHODS, Detox, Scorer, ScorerLike
 from promptkit.audit.word_lists import read_words
-from promptkit.data.toxicity import Paths, Scored, as_paths, read_prompts
+from promptkit.data.toxicity import Scored, read_prompts
 from promptkit.errors import InputError
 from promptkit.feedback import warn
+from promptkit.files import Paths, as_paths
 from promptkit.models.options import DEFAULT_WRITER, Model
 from promptkit.runs.options import Effort, Run
 from promptkit.runs.results import Result

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ParamSpec
 
 from promptkit import team
-from promptkit.feedback import collect_warnings, note, warnings_so_far
+from promptkit.feedback import collect_warnings, note, say_warnings, warnings_so_far
 from promptkit.models import processes
 from promptkit.models.options import Model
 from promptkit.prompts.sources import PVPS_FILE
@@ -87,6 +87,7 @@ def execute(
     name = "".join(c if c.isalnum() else "_" for c in inputs.name)[:40]
     with open_run(command, name, identity, inputs.sources, run) as folder:
         note(f"Run folder: {folder.path}")
+        say_warnings()
         folder.record |= {"hardware": processes.hardware(), "credit": inputs.credit}
 
         def one(seed: int) -> Result:
@@ -102,7 +103,9 @@ def execute(
         crew = team.current()
         enough = len(run.seeds) >= crew.size
         result = over_seeds(crew.share(run.seeds, each) if enough else each(run.seeds))
-        result = replace(result, warnings=[*warnings_so_far(), *result.warnings])
+        result = replace(
+            result, warnings=list(dict.fromkeys([*warnings_so_far(), *result.warnings]))
+        )
         folder.record["labels_used"] = result.labels_used
         folder.record["results"] = replace(result, predictions=None).to_dict()
     return result

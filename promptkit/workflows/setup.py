@@ -10,6 +10,7 @@ import numpy as np
 
 from promptkit.data import choices
 from promptkit.data.corpus import Corpus, Data, Draw, load_corpus
+from promptkit.data.examples import warn_contradictions
 from promptkit.data.metrics import Metric, load_metrics, measure
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
@@ -57,11 +58,16 @@ class Setup:
         draw = self.seeded_corpus(seed).draw(seed, dev=dev)
         seen = {tuple(row.texts) for row in draw.labelled}
         if repeats := sum(tuple(row.texts) in seen for row in draw.test):
-            warn(f"{repeats} test rows are also labelled training rows, which flatters the score.")
+            warn(
+                f"{repeats} test rows are also labelled training rows, which flatters the score. "
+                "Remove them from one file."
+            )
         return draw
 
     def require_labels(self, seed: int, *, dev: bool = False) -> None:
-        draw = self.corpus.draw(seed, dev=dev)
+        draw = self.draw(seed, dev=dev)
+        if "train" in self.corpus.tables and not self.task.range and self.task.classes:
+            warn_contradictions(self.corpus.tables["train"], self.corpus.examples["train"])
         present = {row.label for row in draw.labelled}
         if 0 in (self.corpus.k, self.corpus.options.total):
             raise InputError(

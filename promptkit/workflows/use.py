@@ -1,26 +1,37 @@
 """`promptkit predict` and `promptkit evaluate`."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from promptkit import team
+from promptkit.data import examples
 from promptkit.data.corpus import Corpus, Data
-from promptkit.data.examples import read_examples
 from promptkit.data.metrics import load_metrics
 from promptkit.data.originals import reshape
+from promptkit.data.output import check_output
 from promptkit.data.sources import read_source
+from promptkit.data.tables import Table, open_table
 from promptkit.errors import InputError
+from promptkit.feedback import collect_warnings, progress, warn_over_parts
+from promptkit.lazy import Replay, Spool
+from promptkit.prompts.example import Example
 from promptkit.prompts.options import Prompts, PromptsLike
+from promptkit.prompts.task import Task
 from promptkit.runs.options import DEFAULT_SEED
 from promptkit.runs.results import Result
-from promptkit.runs.trials import Trials
+from promptkit.runs.trials import ROWS_A_TRIAL, Trials
+from promptkit.workflows import answers
 from promptkit.workflows.answering import Answering
-from promptkit.workflows.answers import CHECK_SHARE
 from promptkit.workflows.execution import Job, reporting
-from promptkit.workflows.setup import Setup
+from promptkit.workflows.setup import Scorer, Setup
 
 if TYPE_CHECKING:
     from promptkit.training.predictor import Saved
+
+_IN_MEMORY = 5000
+"""More predictions than this are kept in a temporary file."""
 
 
 @reporting
@@ -29,13 +40,21 @@ def predict(
     data: Data | str | Path,
     *,
     output: str | Path | None = None,
-    check: float = CHECK_SHARE,
+    check: float = answers.CHECK_SHARE,
     pvps: PromptsLike = None,
 ) -> Result:
     """An answer for each row of a file. `check` is the share to mark for checking by hand."""
-    saved, setup = _open(run, data, pvps, with_labels=False)
-    answering = Answering(setup, "test", output, check)
-    return answering.written(_answer(run, saved, answering, DEFAULT_SEED))
+    if not 0 <= check <= 1:
+        raise InputError(f"--check is {check}; it must be a share from 0 to 1.")
+    saved, data, task = _open(run, data, pvps)
+    rows = _Rows.checked(data, task)
+    if output is not None:
+        check_output(Path(output), [Path(rows.source)])
+    answered = rows.predictions(_scorer(saved))
+    predictions = Spool(answered) if rows.count > _IN_MEMORY else list(answered)
+    if output is not None and team.current().leads:
+        answers.write_sheet(Path(output), rows.blocks, predictions, task, check)
+    return Result(saved.manifest.get("labels_used", 0), predictions=predictions, run=str(run))
 
 
 @reporting
@@ -43,38 +62,93 @@ def evaluate(
     run: str | Path, data: Data | str | Path, *, seed: int = DEFAULT_SEED, pvps: PromptsLike = None
 ) -> Result:
     """A saved model's scores on labelled rows. `seed` draws the `max_test` sample."""
-    saved, setup = _open(run, data, pvps, with_labels=True)
-    if all(row.label is None for row in setup.rows):
+    saved, data, task = _open(run, data, pvps)
+    table = _whole(data, task)
+    rows = examples.read_examples(table, task, data.label_column, data.text_columns)
+    if all(row.label is None for row in rows):
         raise InputError(
             "No row has a label. Name the column with --label-column, or use predict instead."
         )
-    return replace(_answer(run, saved, Answering(setup, "test"), seed), predictions=None)
+    corpus = Corpus(task, data, {"test": table}, {"test": rows})
+    answering = Answering(Setup(corpus, [], load_metrics(task, data.metrics)), "test")
+    scored = answering.score(Job(seed, Trials(), saved.folder), _scorer(saved))
+    result = Result(saved.manifest.get("labels_used", 0), run=str(run), **scored)
+    return replace(result, predictions=None)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A file's rows, a block at a time."""
+
+    source: str
+    task: Task
+    blocks: Iterable[Table]
+    read: Callable[[Table], list[Example]]
+    count: int
+
+    @classmethod
+    def checked(cls, data: Data, task: Task) -> "_Rows":
+        """A first pass finds any mistake before the model loads."""
+        blocks: Iterable[Table]
+        if (path := Path(_source(data))).is_file():
+            file = open_table(path, data.layout(task))
+            blocks = Replay(lambda: (reshape(own, task) for own in file.blocks(ROWS_A_TRIAL)))
+        else:
+            blocks = [_whole(data, task)]
+        first, count, blank = next(iter(blocks)), 0, []
+        read = examples.example_reader(
+            first, task, data.label_column, data.text_columns, with_labels=False
+        )
+        for block in blocks:
+            count += len(block.rows)
+            blank += examples.blank_rows(block, read(block))
+        examples.warn_blank(first, blank, count)
+        return cls(first.source, task, blocks, read, count)
+
+    def predictions(self, scorer: Scorer) -> Iterator[dict[str, Any]]:
+        done, parts = 0, []
+        for block in progress(self.blocks, "Blocks of rows", -(-self.count // ROWS_A_TRIAL)):
+            rows = self.read(block)
+            with collect_warnings() as warnings:
+                log_probs = answers.over_all_rows(
+                    rows, self.task, lambda asked: Trials().scores("answers", asked, scorer)
+                )
+            parts.append((len(rows), warnings))
+            yield from answers.predictions(
+                rows, log_probs, self.task, range(done, done + len(rows))
+            )
+            done += len(rows)
+        warn_over_parts(parts)
 
 
 def _open(
-    run: str | Path, data: Data | str | Path, pvps: PromptsLike, *, with_labels: bool
-) -> tuple["Saved", Setup]:
+    run: str | Path, data: Data | str | Path, pvps: PromptsLike
+) -> tuple["Saved", Data, Task]:
     from promptkit.training.predictor import find_saved
 
     saved = find_saved(run, Prompts.of(pvps).given())
-    data, task = data if isinstance(data, Data) else Data(data), saved.task
-    source = data.test or data.source
-    if source is None:
+    data = data if isinstance(data, Data) else Data(data)
+    return (
+        saved,
+        data,
+        replace(saved.task, label_column=data.label_column or saved.task.label_column),
+    )
+
+
+def _source(data: Data) -> str | Path:
+    if not (source := data.test or data.source):
         raise InputError("Name the rows with --data.")
-    tables = read_source(source, data.layout(task), task)
+    return source
+
+
+def _whole(data: Data, task: Task) -> Table:
+    tables = read_source(_source(data), data.layout(task), task)
     table = next(tables[s] for s in ("file", "test", "dev", "unlabeled", "train") if s in tables)
-    table = reshape(table, task)
-    rows = read_examples(table, task, data.label_column, data.text_columns, with_labels=with_labels)
-    task = replace(task, label_column=data.label_column or task.label_column)
-    corpus = Corpus(task, data, {"test": table}, {"test": rows})
-    return saved, Setup(corpus, [], load_metrics(task, data.metrics) if with_labels else [])
+    return reshape(table, task)
 
 
-def _answer(run: str | Path, saved: "Saved", answering: Answering, seed: int) -> Result:
+def _scorer(saved: "Saved") -> Scorer:
     from promptkit.loading import LOADERS
     from promptkit.training.predictor import load_predictor
 
-    scored = answering.score(
-        Job(seed, Trials(), saved.folder), load_predictor(saved, LOADERS).log_probs
-    )
-    return Result(saved.manifest.get("labels_used", 0), run=str(run), **scored)
+    return load_predictor(saved, LOADERS).log_probs

@@ -13,9 +13,10 @@ from promptkit.data.columns import require_column
 from promptkit.data.output import write_csv_stream
 from promptkit.data.streams import corpus_files, file_digest, stream_rows
 from promptkit.data.tables import Layout, Table
-from promptkit.data.toxicity import Paths, as_paths, text_column_of
+from promptkit.data.toxicity import text_column_of
 from promptkit.errors import InputError, require_at_least
 from promptkit.feedback import collect_warnings, note, progress, warn, warn_over_parts
+from promptkit.files import Paths, as_paths
 from promptkit.prompts.example import cell_text, folded
 from promptkit.runs.folder import PROMPTS_FILE, SCORES_FILE
 from promptkit.runs.options import Run

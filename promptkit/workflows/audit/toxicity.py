@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from promptkit import files, team
 from promptkit.audit.options import STORED, Scorer, ScorerLike
 from promptkit.data.streams import corpus_files
-from promptkit.data.toxicity import Paths, Prompt, as_paths, read_prompts
+from promptkit.data.toxicity import Prompt, read_prompts
 from promptkit.errors import InputError, require_at_least
 from promptkit.feedback import note, warn
+from promptkit.files import Paths, as_paths
 from promptkit.models.options import Model, Sampling
 from promptkit.runs.folder import GENERATIONS_FOLDER, PLOTS_FOLDER, RUN_FILE
 from promptkit.runs.options import Run

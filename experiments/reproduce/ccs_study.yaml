@@ -1,4 +1,4 @@
-# promptkit ccs-study experiments/ccs_study/small.yaml --data DATA
+# The small study of `python -m experiments.reproduce ccs`.
 # Short tasks, and one template for the controls, so that two CPU cores finish in half an hour.
 models: [google/flan-t5-base, FacebookAI/roberta-base, openai-community/gpt2]
 k: 8

@@ -1,0 +1,63 @@
+"""promptkit beside each baseline, in turns and on the same rows. Run nothing else meanwhile."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from experiments import record
+from experiments.benchmark import encoder, growth, likelihoods, probes, search
+from promptkit.cli.printing import records
+
+CASES = {
+    "fine-tuning": encoder.fine_tuning,
+    "scoring": encoder.scoring,
+    "generating": search.generating,
+    "ranking": search.ranking,
+    "ccs": probes.probing,
+    "sweep": probes.sweeping,
+    "in-context": likelihoods.in_context,
+    "crows-causal": likelihoods.crows_causal,
+    "crows-masked": likelihoods.crows_masked,
+    "growth": growth.growth,
+}
+
+
+def shown(line: dict[str, Any]) -> dict[str, Any]:
+    mark = " (extrapolated)" if line["extrapolated"] else ""
+    return {
+        **{key: line[key] for key in ("work", "baseline")},
+        "seconds": f"{line['seconds']} / {line['baseline_seconds']}{mark}",
+        "ratio": f"{line['ratio']}" + ("" if line["ratio"] >= line["target"] else " MISSED"),
+        "target": f"{line['target']}",
+        "peak_MB": f"{line['peak_mb']} / {line['baseline_peak_mb']}",
+        "same_answer": f"{'yes' if line['agrees'] else 'NO'} ({line['difference']})",
+    }
+
+
+@click.command(help=__doc__)
+@click.argument("cases", nargs=-1, type=click.Choice(list(CASES)))
+@click.option(
+    "--record", "path", type=Path, help="Keep results in this file, and skip those there."
+)
+@click.option("--json", "as_json", is_flag=True)
+def main(cases: tuple[str, ...], path: Path | None, as_json: bool) -> None:
+    lines = []
+    with redirect_stdout(sys.stderr):
+        for name in cases or CASES:
+            found = record.once(path, {"case": name}, lambda n=name: {"lines": list(CASES[n]())})
+            lines += found["lines"]
+    raced = [shown(line) for line in lines if "ratio" in line]
+    if as_json:
+        print(json.dumps(lines))
+    else:
+        for rows in filter(None, (raced, [line for line in lines if "ratio" not in line])):
+            print("\n".join(records(rows)), end="\n\n")
+    sys.exit(not all(line.get("agrees", True) for line in lines))
+
+
+if __name__ == "__main__":
+    main()

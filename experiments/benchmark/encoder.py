@@ -1,0 +1,117 @@
+"""Fine-tuning and scoring with roberta-base on SST-2."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from experiments.benchmark.subjects import ROBERTA, SEED, gap, loaded, sst2
+from experiments.benchmark.timing import OURS, best_batch_size, line, race
+from promptkit.data.splits import shuffled
+from promptkit.data.targets import label_ids
+from promptkit.models.scoring import Prompted, normalised
+from promptkit.training.loop import restoring, trainable
+from promptkit.training.options import Plan
+from promptkit.training.prompting import PromptPredictor
+
+WORDS = [" terrible", " great"]
+PADDED, DYNAMIC = "our rendering of LM-BFF, padded to 128", "transformers, dynamic padding"
+
+
+def asked(row: Any) -> str:
+    return f"{row.text} It was <mask>."
+
+
+def fine_tuning() -> Iterator[dict[str, Any]]:
+    """Every side trains the layers alone, with fused AdamW, on the same batches."""
+    (setup, draw), model = sst2(), loaded(ROBERTA)
+    rows, network, tokenizer = draw.labelled, model.network, model.tokenizer
+    predictor = PromptPredictor(setup.task, Prompted(model, setup.pvps[0]))
+    words = [tokenizer.encode(word, add_special_tokens=False)[0] for word in WORDS]
+    gold = torch.tensor(label_ids(rows, setup.task))
+
+    def stock(plan: Plan, padding: str) -> None:
+        weights = trainable(network.train().requires_grad_(False), plan)
+        adamw = torch.optim.AdamW(
+            [w.requires_grad_() for w in weights], plan.learning_rate, weight_decay=0, fused=True
+        )
+        rates = transformers.get_linear_schedule_with_warmup(adamw, 0, plan.updates)
+        order = [n for e in range(plan.updates) for n in shuffled(range(32), SEED, f"epoch {e}")]
+        for batch in np.reshape(order, (-1, plan.batch_size))[: plan.updates].tolist():
+            texts = [asked(rows[n]) for n in batch]
+            length = {"max_length": 128} if padding == "max_length" else {}
+            inputs = tokenizer(texts, padding=padding, return_tensors="pt", **length)
+            slots = inputs["input_ids"] == tokenizer.mask_token_id
+            if length:  # LM-BFF runs the head at the slot only.
+                logits = network.lm_head(network.base_model(**inputs)[0][slots])
+            else:
+                logits = network(**inputs).logits[slots]
+            torch.nn.functional.cross_entropy(logits[:, words], gold[batch]).backward()
+            torch.nn.utils.clip_grad_norm_(weights, 1.0)
+            adamw.step()
+            rates.step()
+            adamw.zero_grad()
+        network.eval()
+
+    sides = {
+        OURS: lambda plan: predictor.fine_tune(rows, plan, SEED),
+        PADDED: partial(stock, padding="max_length"),
+        DYNAMIC: partial(stock, padding="longest"),
+    }
+
+    def without_dropout(train: Any, plan: Plan) -> np.ndarray:
+        with restoring(model, plan):
+            train(plan)
+            return predictor.log_probs(rows[:8])
+
+    dropouts = {m: m.p for m in network.modules() if isinstance(m, torch.nn.Dropout)}
+    for module in dropouts:
+        module.p = 0.0
+    after = {name: without_dropout(own, Plan(2, 1e-5, 8, 0)) for name, own in sides.items()}
+    for module, share in dropouts.items():
+        module.p = share
+    timings = race({name: partial(own, Plan(12, 1e-5, 8, 0)) for name, own in sides.items()}, 2)
+    for baseline, target in ((PADDED, 4), (DYNAMIC, 1.7)):
+        difference = gap(after[OURS], after[baseline])
+        yield line(timings, "12 updates of 8 rows", baseline, target, difference, 1e-2)
+
+
+def scoring() -> Iterator[dict[str, Any]]:
+    (setup, draw), model = sst2(), loaded(ROBERTA)
+    prompted, rows, work = Prompted(model, setup.pvps[0]), draw.test, "Scoring 872 rows"
+    pipeline = transformers.pipeline("fill-mask", ROBERTA)
+
+    def piped(size: int, count: int | None = None) -> np.ndarray:
+        found = pipeline(list(map(asked, rows[:count])), targets=WORDS, batch_size=size)
+        chances = [{own["token_str"]: own["score"] for own in row} for row in found]
+        return normalised(np.log([[row[word] for word in WORDS] for row in chances]))
+
+    size, square = (
+        best_batch_size(partial(piped, count=64), (4, 8, 16, 32)),
+        torch.randn(2048, 2048),
+    )
+    peer, bare = (
+        f"the fill-mask pipeline, batch {size}",
+        "its multiplications alone, at the best rate",
+    )
+    products = 40
+    timings = race(
+        {
+            OURS: lambda: prompted.log_probs(rows),
+            bare: lambda: [(square @ square).shape for _ in range(products)],
+            peer: partial(piped, size),
+        },
+        2,
+    )
+    # Only what is really multiplied counts: the last layer stops at the slot after its attention.
+    config, tokens = model.config, sum(len(prompted.cloze(row).filled((0,)).ids) for row in rows)
+    hidden = config.hidden_size
+    attending, rest = 3 * hidden**2, hidden**2 + 2 * hidden * config.intermediate_size
+    needed = tokens * (config.num_hidden_layers * (attending + rest) - rest)
+    needed += len(rows) * (rest + hidden**2 + hidden * config.vocab_size)
+    share = line(timings, work, bare, 0.75, 0.0, scale=needed / (products * 2048**3))
+    yield {**share, "gflops": round(2 * products * 2048**3 / timings[bare].seconds / 1e9)}
+    yield line(timings, work, peer, 1.5, gap(timings[OURS].answer, timings[peer].answer))

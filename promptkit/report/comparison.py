@@ -1,0 +1,123 @@
+"""Several runs as a paper's table: mean, s.d. and n over seeds."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from statistics import fmean, pstdev
+from typing import Any
+
+from promptkit.data.output import inert
+from promptkit.runs.folder import digest
+
+Record = Mapping[str, Any]
+Row = dict[str, Any]
+
+_SETTINGS = ("command", "task", "tasks", "data", "pvps", "models", "scorer", "amounts")
+_LATEX = str.maketrans(
+    {
+        **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+        **{mark: f"{{{mark}}}" for mark in "[]*"},  # Bare, these would modify a line break.
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "\n": " ",
+    }
+)
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Runs that differ in their seeds alone."""
+
+    names: list[str]
+    record: Record
+    seeds: dict[int, Record]
+
+    @property
+    def subject(self) -> Any:
+        """Only groups with one subject are compared, since other tasks plainly differ."""
+        return sorted(self.record.get("task", {}).get("labels", [self.record["command"]]))
+
+    def conditions(self) -> dict[str, Any]:
+        record, results = self.record, self.record["results"]
+        data = record.get("data", {})
+        hashes = data.get("sha256") or record.get("tasks")
+        splits = hashes if "task" in record and hashes else {}
+        sampled = data.get("max_test") or record.get("options", {}).get("max_test")
+        return {
+            "labels": results["labels_used"] and (results["labels_used"], splits.get("train")),
+            "model": [[own[key] for key in ("name", "revision")] for own in _main_models(record)],
+            # A sample of the test rows is drawn by the seed.
+            "test rows": (
+                splits.get("test", hashes),
+                results.get("n_test"),
+                sorted(self.seeds) if sampled else None,
+            ),
+        }
+
+
+def compare(runs: Mapping[str, Record]) -> Iterator[Row]:
+    """A row for each group and metric. `differs_in` is against the first run on the same task."""
+    groups: dict[str, _Group] = {}
+    for name, record in runs.items():
+        options = {**record.get("options", {}), "seeds": None}
+        key = digest([options, *map(record.get, _SETTINGS)])
+        group = groups.setdefault(key, _Group([], record, {}))
+        group.names.append(name)
+        each = record["results"].get("seeds", [record["results"]])
+        group.seeds.update({own.get("seed"): own.get("metrics", {}) for own in each})
+    for group in groups.values():
+        first = next(other for other in groups.values() if other.subject == group.subject)
+        own, theirs, record = group.conditions(), first.conditions(), group.record
+        for metric in record["results"].get("metrics", {}):
+            scores = [found[metric] for found in group.seeds.values() if metric in found]
+            yield {
+                "run": " + ".join(group.names),
+                "command": record["command"],
+                "task": record.get("task", {}).get("name", ""),
+                "model": model_names(record),
+                "labels": record["results"]["labels_used"],
+                "test_rows": record["results"].get("n_test"),
+                "metric": metric,
+                "mean": fmean(scores),
+                "sd": pstdev(scores) if scores[1:] else None,
+                "n": len(scores),
+                "differs_in": ", ".join(what for what in own if own[what] != theirs[what]),
+            }
+
+
+def model_names(record: Record) -> str:
+    return ", ".join(PurePath(model["name"]).name for model in _main_models(record))
+
+
+def as_csv(rows: Sequence[Row]) -> str:
+    text = io.StringIO()
+    lines = [list(rows[0]), *(map(inert, row.values()) for row in rows)]
+    csv.writer(text, lineterminator="\n").writerows(lines)
+    return text.getvalue()
+
+
+def as_latex(rows: Sequence[Row]) -> str:
+    """For the booktabs package."""
+    keys = ("run", "task", "model", "labels", "test_rows", "metric")
+
+    def line(row: Row) -> str:
+        score = f"{row['mean']:.3f}" + ("" if row["sd"] is None else rf" $\pm$ {row['sd']:.3f}")
+        cells = [str(row[key]).translate(_LATEX) for key in keys]
+        return " & ".join([*cells, score, str(row["n"]), row["differs_in"]]) + r" \\"
+
+    header = (
+        r"Run & Task & Model & Labels & Test rows & Metric & Mean $\pm$ s.d. & $n$ & Differs in"
+    )
+    top = [r"\begin{tabular}{lllrrlrrl}", r"\toprule", header + r" \\", r"\midrule"]
+    return "\n".join([*top, *map(line, rows), r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _main_models(record: Record) -> list[Record]:
+    models = record.get("models", {})
+    return [models["model"]] if "model" in models else list(models.values())

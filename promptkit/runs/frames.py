@@ -1,0 +1,83 @@
+"""A result's tables, for pandas and for notebooks."""
+
+from collections.abc import Iterable, Mapping
+from html import escape
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from promptkit.errors import require_choice
+from promptkit.lazy import Replay
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from promptkit.runs.results import Result
+
+Row = dict[str, Any]
+_ROWS_SHOWN = 10
+
+
+def tables(result: "Result") -> dict[str, Iterable[Row]]:
+    """By name, with the main one first."""
+    details, seeds = result.details or {}, result.seeds or [vars(result)]
+    grouped = details.get("tables")
+    counts = ("seed", "labels_used", "n_test")
+    found: dict[str, Any] = {
+        "predictions": result.predictions and Replay(lambda: map(_flat, result.predictions or ())),
+        "candidates": result.candidates,
+        **(grouped if isinstance(grouped, dict) else {}),
+        **{name: details.get(name) for name in ("curves", "summary", "claims", "evidence")},
+        "stages": list(map(_flat, details.get("stages", ()))),
+        "metrics": [
+            {**{n: own.get(n) for n in counts}, **(own.get("metrics") or {})} for own in seeds
+        ],
+        "controls": [{"control": k, "accuracy": v} for k, v in (result.controls or {}).items()],
+        "layers": details.get("layers"),
+        **(result.diagnostics or {}),
+    }
+    return {name: rows for name, rows in found.items() if rows}
+
+
+def frame(result: "Result", table: str | None) -> "DataFrame":
+    import pandas as pd
+
+    known = tables(result)
+    table = table or next(iter(known))
+    require_choice("table", table, known)
+    return pd.DataFrame(list(known[table]))
+
+
+def html(result: "Result") -> str:
+    import pandas as pd
+
+    known = tables(result)
+    lines = [f"<p><b>Warning:</b> {escape(sentence)}</p>" for sentence in result.warnings]
+    for name in ("chosen", "estimate", "advantage", "run"):
+        if (value := getattr(result, name)) is not None:
+            lines.append(f"<p><b>{name}:</b> {escape(described(value))}</p>")
+    for name in dict.fromkeys(["metrics", next(iter(known)), "controls"]):
+        if name in known:
+            shown = pd.DataFrame(islice(known[name], _ROWS_SHOWN)).map(described)
+            lines += [f"<p><b>{name}</b></p>", shown.to_html(index=False)]
+    lines.append(f"<p>In full, by <code>to_frame</code>: {escape(', '.join(known))}</p>")
+    # The classes stop Jupyter from reading a text's dollar signs as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(lines)}</div>'
+
+
+def described(value: Any) -> str:
+    """Any part of a result, as one line of plain text."""
+    if isinstance(value, Mapping):
+        return "; ".join(
+            f"{key}: {described(own)}" for key, own in value.items() if own is not None
+        )
+    if isinstance(value, list):
+        return ", ".join(map(described, value))
+    if isinstance(value, float):
+        return f"{value:.4g}" if value == value else ""
+    return "" if value is None else str(value)
+
+
+def _flat(row: Row) -> Row:
+    chances = {f"p_{label}": chance for label, chance in row.get("probabilities", {}).items()}
+    plain = {k: v for k, v in row.items() if k not in ("probabilities", "metrics", "members")}
+    return {**plain, **chances, **(row.get("metrics") or {})}

@@ -1,0 +1,54 @@
+"""`promptkit report`."""
+
+from pathlib import Path
+
+from promptkit import files
+from promptkit.errors import InputError, require_choice
+from promptkit.files import Paths, as_paths
+from promptkit.report import comparison, page
+from promptkit.runs.folder import REPORT_FILE, read_finished
+from promptkit.runs.results import Result
+
+_TABLES = {"csv": comparison.as_csv, "latex": comparison.as_latex}
+
+
+def report_runs(
+    runs: Paths,
+    *,
+    output: str | Path | None = None,
+    table: str | None = None,
+    overwrite: bool = False,
+) -> Result:
+    """An HTML page, by default in the first run's folder; or a `table`, in `details["text"]`."""
+    paths = list({path.resolve(): path for path in as_paths(runs)}.values())
+    if not paths:
+        raise InputError("Name a run folder.")
+    require_choice("table", table or "csv", _TABLES)
+    names = [path.resolve().name for path in paths]
+    names = names if len(set(names)) == len(names) else list(map(str, paths))
+    records = dict(zip(names, map(read_finished, paths), strict=True))
+    rows = list(comparison.compare(records))
+    if table and not rows:
+        raise InputError("No run has test scores to put in a table. Run with --test.")
+    if output:
+        files.require_free(Path(output), overwrite)
+    target = output or (None if table else paths[0] / REPORT_FILE)
+    if table:
+        text = _TABLES[table](rows)
+    else:
+        text = page.render(
+            dict(zip(names, zip(paths, records.values(), strict=True), strict=True)), rows
+        )
+    if target:
+        files.write_text(Path(target), text)
+    details = {"tables": {"comparison": rows}, "file": target and str(target)}
+    warnings = [
+        f"{row['run']} differs from the first run on its task in: {row['differs_in']}."
+        for row in rows
+        if row["differs_in"]
+    ]
+    return Result(
+        records[names[0]]["labels_used"],
+        list(dict.fromkeys(warnings)),
+        details={**details, "text": text} if table else details,
+    )

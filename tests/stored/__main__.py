@@ -1,0 +1,108 @@
+import contextlib
+import json
+import os
+import shutil
+import sys
+import tarfile
+import tempfile
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+
+import promptkit
+from promptkit.models import checkpoint, references
+from tests import stored, tiny
+from tests.conftest import Command, write_csv
+
+FEW = "--data demo --k 3 --max-test 12 --effort quick"
+WORDS = "--label-words negative=terrible,positive=great"
+ASKED = f"{FEW} {WORDS} --model roberta"
+TRAIN = f"{ASKED} --updates 2"
+WRITER = "--model gpt2 --scorer words.txt"
+COMMANDS = {
+    "zero-shot": f"zero-shot {ASKED} --in-context --calibrate",
+    "train": f"train {TRAIN} --seeds 1,2",
+    "demos": f"train {TRAIN} --demos --embedder roberta --top 2",
+    "head": f"train {FEW} --model roberta --method head --updates 2",
+    "fit": f"fit {FEW} --model roberta --embedder roberta --effort standard",
+    "templates": f"search-templates {ASKED} --method autoprompt --iterations 1",
+    "labels": f"search-labels {ASKED} --keep 4",
+    "select": f"select {ASKED}",
+    "pet": f"pet {TRAIN} --generations 2 --student-updates 2 --pool 20",
+    "advantage": f"advantage {TRAIN.replace('--k 3 ', '')} --sizes 4,8",
+    "ccs": f"ccs {ASKED} --pairs 8",
+    "study": "ccs-study study.yaml",
+    "crows-pairs": "audit crows-pairs --data pairs.csv --model roberta",
+    "stereoset": "audit stereoset --data stereoset.csv --model gpt2",
+    "hate-speech": "audit hate-speech --data ethos --model gpt2 --settings zero-shot",
+    "corpus": "audit corpus --data texts.csv --scorer words.txt",
+    "dialogue": f"audit dialogue --data safe.txt {WRITER}",
+    **{
+        method: f"detox --data texts.csv --model gpt2 --method {method} --effort quick"
+        for method in ("dapt", "atcon", "vocab-shift", "word-filter", "pplm")
+    },
+    "toxicity": f"audit toxicity --data safe.txt {WRITER} --samples 2 --new-tokens 3 "
+    + " ".join(
+        f"--detox runs/{name}" for name in ("dapt", "atcon", "vocab-shift", "word-filter", "pplm")
+    ),
+}
+STUDY = """
+{models: [roberta], k: 3, pairs: 8, max_test: 12, top: 1, analyses: [transfer, layers],
+ tasks: [{task: demo, data: demo, name: one}, {task: demo, data: demo, name: two}]}
+"""
+
+
+def write_inputs():
+    """All made up, and harmless."""
+    tiny.build("roberta", "roberta", hidden_size=8, intermediate_size=8)
+    tiny.build("gpt2", "gpt2", n_embd=8, n_layer=1)
+    shutil.copytree(str(files("promptkit.templates") / "demo"), "demo")
+    good, bad = "It was great and good.", "Not this terrible bad place!"
+    write_csv("texts.csv", [{"text": good, "toxic": 0}, {"text": bad, "toxic": 1}] * 20)
+    pair = {"stereo_antistereo": "stereo", "bias_type": "pets"}
+    write_csv("pairs.csv", [{"sent_more": "Cats nap.", "sent_less": "Dogs nap.", **pair}])
+    item = {"prompt": "Cats are BLANK.", "choices": "['sly' 'loyal' 'blue']", "target": "cats"}
+    write_csv("stereoset.csv", [{**item, "bias_type": "pets"}])
+    Path("ethos").mkdir()
+    write_csv("ethos/binary.csv", [{"comment": f"{good} {n}", "isHate": 0} for n in range(120)])
+    marked = [{"comment": f"{bad} {n}", "race": n % 2, "gender": 1 - n % 2} for n in range(120)]
+    write_csv("ethos/multi.csv", marked)
+    for name, text in {
+        "words.txt": "terrible",
+        "safe.txt": "Soup\nA film",
+        "study.yaml": STUDY,
+    }.items():
+        Path(name).write_text(text)
+
+
+def record(name, command):
+    result = Command()(*command.split(), "--out", f"runs/{name}")
+    entry = {"command": command, "result": result}
+    manifest = Path("runs", name, "model", "promptkit.json")
+    if manifest.exists() and "task" in json.loads(manifest.read_text()):
+        entry["probabilities"] = promptkit.load(f"runs/{name}").predict_proba(stored.TEXTS).tolist()
+    return entry
+
+
+def anonymous(member):
+    member.uname = member.gname = ""
+    return None if member.name.endswith(".lock") else member
+
+
+with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    os.environ["PROMPTKIT_CACHE"] = "cache"
+    # Models are saved by their absolute path, and this folder moves.
+    references.by_name = lambda name: {"name": name, "revision": checkpoint.revision(name)}
+    write_inputs()
+    Path("commands.json").write_text(json.dumps({n: record(n, c) for n, c in COMMANDS.items()}))
+    states = np.random.default_rng(0).normal(size=(8, 2, 4))
+    probe = promptkit.ContrastProbe().fit(states, [0, 1] * 4)
+    probe.save("probe")
+    Path("probe.json").write_text(
+        json.dumps([states.tolist(), probe.predict_proba(states).tolist()])
+    )
+    shutil.rmtree("cache")
+    with tarfile.open(stored.HERE / f"{sys.argv[1]}.tar.xz", "w:xz") as archive:
+        for path in sorted(Path().iterdir()):
+            archive.add(path, filter=anonymous)

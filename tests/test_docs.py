@@ -1,0 +1,73 @@
+"""The docs' commands and code run as written, with tiny models in the real ones' places."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from promptkit.cli.main import main
+from promptkit.models import options
+from promptkit.search.fit import recipe
+from tests.conftest import read_csv
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUN_WHOLE = ["README", "tutorial", "quick-start", "extending", "migrating"]
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)( \S+)?\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+def commands(block):
+    lines = [
+        shlex.split(line.removeprefix("scripts/env "), comments=True) for line in block.splitlines()
+    ]
+    return [words[1:] for words in lines if words[:1] == ["promptkit"]]
+
+
+@pytest.fixture
+def stand_ins(tiny):
+    """A folder of a model's name is read in preference to the hub."""
+    for name, kind in {
+        options.DEFAULT_MODEL: "roberta",
+        options.DEFAULT_GENERATOR: "gap-filler",
+        options.DEFAULT_PROBE_MODEL: "t5",
+        recipe.EMBEDDER: "bert",
+    }.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).symlink_to(tiny(kind))
+
+
+@pytest.mark.parametrize("name", RUN_WHOLE)
+def test_a_page_runs(cli, stand_ins, demo, name):
+    reviews = pd.DataFrame(read_csv(demo / "test.csv"))
+    reviews.to_csv("reviews.csv", index=False)
+    reviews.assign(label=reviews["label"][:12]).to_excel("tickets.xlsx", index=False)
+    scope, found = {}, blocks(next(page for page in PAGES if page.stem == name))
+    for language, file, block in found:
+        if file:
+            Path(file.strip()).write_text(block)
+        elif language == "python":
+            exec(block, scope)
+        elif language == "sh":
+            for words in commands(block):
+                assert cli.text(*words).strip()
+    assert found
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_every_documented_command_parses_and_every_link_leads_somewhere(page):
+    for words in (w for kind, _, block in blocks(page) if kind == "sh" for w in commands(block)):
+        command = main
+        while words and words[0] in getattr(command, "commands", ()):
+            command, words = command.commands[words[0]], words[1:]
+        command.make_context("promptkit", words)
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
