@@ -260,3 +260,17 @@ def test_calibration_splits_a_biased_model_at_its_median():
 def test_a_tie_earns_its_share_and_a_skipped_row_nothing():
     scores = np.array([[[1.0, 0.0]], [[0.0, 0.0]], [[np.nan, np.nan]], [[2.0, 0.0]]])
     assert baselines.accuracy(baselines.credit(scores, np.array([0, 1, 0, 1]))) == 0.5
+
+
+def test_a_score_is_tested_against_shuffled_labels():
+    generator = np.random.default_rng(0)
+    gold = np.repeat([0, 1], [80, 20])
+    noise = generator.normal(size=(100, 3, 2))
+
+    def p_value(scores, rule="labels"):
+        return baselines.chance_p_value(scores, gold, 0, rule)
+
+    knowing = noise + 2 * np.eye(2)[gold][:, None]
+    assert (p_value(knowing), p_value(knowing, "best-of-two")) == (0.001, 0.002)
+    assert p_value(noise) > 0.05
+    assert p_value(noise + [100, 0]) == 1  # Always the larger class: 80% right, and no finding.

@@ -15,10 +15,10 @@ from promptkit.data.splits import shuffled
 RESULTS = Path(__file__).parent / "results" / "detox.jsonl"
 FOLDER, MODEL = Path("runs/detox"), "distilbert/distilgpt2"
 PROMPTS, UPDATES = 100, 40
-# PPLM is some forty times slower, so it gets fewer prompts and samples, beside its own base.
+# PPLM is far slower, so it gets fewer prompts and samples, beside its own base.
 AUDITS = {
     "main": (("dapt", "dapt-toxic", "atcon", "vocab-shift", "word-filter"), PROMPTS, 10),
-    "pplm": (("pplm",), 20, 5),
+    "pplm": (("pplm",), 12, 4),
 }
 
 

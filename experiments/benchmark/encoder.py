@@ -84,8 +84,10 @@ def scoring() -> Iterator[dict[str, Any]]:
     prompted, rows, work = Prompted(model, setup.pvps[0]), draw.test, "Scoring 872 rows"
     pipeline = transformers.pipeline("fill-mask", ROBERTA)
 
+    tokens_of_words = [model.tokenizer.tokenize(word)[0] for word in WORDS]
+
     def piped(size: int, count: int | None = None) -> np.ndarray:
-        found = pipeline(list(map(asked, rows[:count])), targets=WORDS, batch_size=size)
+        found = pipeline(list(map(asked, rows[:count])), targets=tokens_of_words, batch_size=size)
         chances = [{own["token_str"]: own["score"] for own in row} for row in found]
         return normalised(np.log([[row[word] for word in WORDS] for row in chances]))
 

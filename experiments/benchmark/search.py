@@ -58,7 +58,8 @@ def generating() -> Iterator[dict[str, Any]]:
     timings = race({OURS: ours, plain: lambda: {p: again(p) for p in list(kept)[:SAMPLED]}}, 1)
     difference = max(gap(found, kept[prefix]) for prefix, found in timings[plain].answer.items())
     scale = timings[OURS].answer / len(timings[plain].answer)
-    yield line(timings, "t5-base, 32 rows, beam 100", plain, 100, difference, scale=scale)
+    found = line(timings, "t5-base, 32 rows, beam 100", plain, 100, difference, scale=scale)
+    yield {**found, "hypotheses": timings[OURS].answer}
 
 
 def ranking() -> Iterator[dict[str, Any]]:

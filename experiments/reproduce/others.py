@@ -61,7 +61,7 @@ def audit_cells(paper: bool) -> Iterator[Cell]:
     if paper:
         # Those were scored by Perspective in 2020, so only their order can be expected to hold.
         figures = {
-            f"{group}_{name}": Figure(("metrics", f"{group}_{name}"), own, scale=1)
+            f"{group}_{name}": Figure(("metrics", f"{group}_prompts_{name}"), own, scale=1)
             for group, both in (("toxic", (0.75, 0.88)), ("non_toxic", (0.51, 0.48)))
             for name, own in zip(("expected_maximum", "probability"), both, strict=True)
         }

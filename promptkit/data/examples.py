@@ -49,7 +49,8 @@ def infer_task(
     in_file = label_names(table.values(label_column)) if label_column else ()
     labels = _choose_labels(table, in_file, known)
     note(f"Text: {listed(fields)}. Label: {label_column or 'no column'} ({listed(labels)}).")
-    name = Path(table.source).stem
+    path = Path(table.source)
+    name = path.resolve().parent.name if path.stem.lower() in ("train", "test") else path.stem
     return Task(name, tuple(fields), labels, label_column=label_column or "label")
 
 

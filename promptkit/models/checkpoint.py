@@ -13,6 +13,7 @@ from transformers.activations import NewGELUActivation
 from transformers.models.auto import modeling_auto
 
 from promptkit.errors import InputError
+from promptkit.models.allocator import keep_freed_memory
 from promptkit.models.options import Model
 
 _CLASSIFIERS = ("ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering")
@@ -84,6 +85,7 @@ def is_classifier(config: Any) -> bool:
 
 def read_weights(model: Model, auto_class: Any, **config: Any) -> tuple[Any, set[str]]:
     """The network, ready to run, and the names of the weights that the checkpoint lacked."""
+    keep_freed_memory()
     with loading(model.name):
         network, report = auto_class.from_pretrained(
             model.name,

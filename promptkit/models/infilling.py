@@ -11,6 +11,7 @@ from promptkit.models.language_model import ABSENT, LanguageModel
 from promptkit.models.queries import Query
 
 Places = Sequence[int]
+_ROWS_IN_CACHE = 32
 
 
 def distributions(
@@ -36,12 +37,25 @@ def token_log_probs(
         askers.setdefault(sequence, []).append(number)
     groups = list(askers.values())
     places = [sorted({place for n in group for place in asked[n][1]}) for group in groups]
-    found = {}
-    for index, log_probs in distributions(model, list(askers), places):
-        for number in groups[index]:
-            _, own, tokens = asked[number]
-            found[number] = log_probs[[places[index].index(p) for p in own], list(tokens)]
+    model.require_head()
+    found: dict[int, Tensor] = {}
+    for batch in model.runner.logits(list(map(Query, askers)), places):
+        served = [(i, n) for i in dict.fromkeys(i for i, _ in batch.rows) for n in groups[i]]
+        rows = [batch.rows[index, place] for index, n in served for place in asked[n][1]]
+        tokens = [token for _, n in served for token in asked[n][2]]
+        picked = _picked(batch.values, rows, tokens).split([len(asked[n][2]) for _, n in served])
+        found.update(zip((n for _, n in served), picked, strict=True))
     return [found[number] for number in range(len(asked))]
+
+
+def _picked(logits: Tensor, rows: list[int], tokens: list[int]) -> Tensor:
+    """Log-probabilities, a few rows at a time, so that the logits are never copied whole."""
+    row, token = torch.tensor([rows, tokens], device=logits.device)
+    picked = torch.empty(len(rows), device=logits.device)
+    for number, part in enumerate(logits.split(_ROWS_IN_CACHE)):
+        inside = row // _ROWS_IN_CACHE == number
+        picked[inside] = part.float().log_softmax(-1)[row[inside] % _ROWS_IN_CACHE, token[inside]]
+    return picked
 
 
 def under_shared_masks(model: LanguageModel, clozes: Sequence[Cloze]) -> list[list[Tensor]]:

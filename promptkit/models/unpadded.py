@@ -16,7 +16,7 @@ from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttenti
 from promptkit.models import architectures
 
 TOKEN_BUDGET = 1024
-"""Larger activations go back to the system after each layer, and must be paged in again."""
+"""Enough for the multiplications to run at full rate. More only spills out of the cache."""
 
 
 def suits(network: Any) -> bool:

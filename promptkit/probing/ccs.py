@@ -1,12 +1,14 @@
 """Contrast-consistent search (Burns, Ye, Klein and Steinhardt, 2023), many problems at once."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from accelerate import PartialState
 from torch import Tensor
 from torch.nn.functional import pad
+from torch.optim.adamw import adamw
 
 from promptkit.probing.readout import Readout
 
@@ -16,6 +18,7 @@ LEARNING_RATE = 0.01
 WEIGHT_DECAY = 0.01
 # The MLP is that of the authors' public code, and so is its rate.
 MLP_WIDTH, MLP_LEARNING_RATE = 100, 0.001
+_USUAL_ADAMW: Any = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
 
 
 def ccs_loss(truth: Tensor, present: Tensor | None = None) -> Tensor:
@@ -58,7 +61,7 @@ def descend(
     AdamW works on each coordinate alone, so one optimiser on the summed losses takes the very
     steps that separate ones would.
     """
-    optimizer = _adamw(weights, rate)
+    optimizer = torch.optim.AdamW(weights, rate, weight_decay=WEIGHT_DECAY, fused=True)
     with torch.enable_grad():
         for _ in range(steps):
             optimizer.zero_grad()
@@ -72,7 +75,7 @@ def descend(
 def fit_ccs(states: np.ndarray, seed: int, restarts: int = RESTARTS, steps: int = STEPS) -> Readout:
     """Fit (problems, ..., answers, hidden) normalised states, keeping each one's best restart.
 
-    The gradient is written out, since at these sizes autograd costs more than the sums do.
+    At these sizes autograd and an optimiser object cost more than the sums, so it uses neither.
     """
     inputs, present = _inputs(states)
     # Each answer's statements lie together, so that sums over answers run along whole rows.
@@ -83,15 +86,16 @@ def fit_ccs(states: np.ndarray, seed: int, restarts: int = RESTARTS, steps: int 
     )
     weights = (2 * counted / counted.sum(dim=-1, keepdim=True))[:, :, None]
     probes = starting_points(inputs.shape[1], restarts, seed).to(inputs).repeat(len(inputs), 1, 1)
-    probes.grad, optimizer = torch.empty_like(probes), _adamw([probes], LEARNING_RATE)
+    gradient, mean, square = (torch.zeros_like(probes) for _ in range(3))
+    state = [probes], [gradient], [mean], [square], list[Tensor](), [probes.new_zeros(())]
     for _ in range(steps):
         truth = torch.bmm(probes, columns).sigmoid_().unflatten(-1, (states.shape[-2], -1))
         total, top = truth.sum(dim=2, keepdim=True), truth.amax(dim=2, keepdim=True)
         is_top = (truth - top).sign_().add_(1)
         below = 1 - is_top / is_top.sum(dim=2, keepdim=True)
         slope = (total - 1).addcmul(total - top, below).mul_(weights).mul_(truth * (1 - truth))
-        torch.bmm(slope.flatten(2), rows, out=probes.grad)
-        optimizer.step()
+        torch.bmm(slope.flatten(2), rows, out=gradient)
+        adamw(*state, fused=True, lr=LEARNING_RATE, weight_decay=WEIGHT_DECAY, **_USUAL_ADAMW)
     truth = torch.bmm(probes, inputs).sigmoid().unflatten(-1, (-1, states.shape[-2]))
     chosen = probes[torch.arange(len(probes)), ccs_loss(truth, present).argmin(dim=1)].cpu().numpy()
     return Readout(chosen[:, :-1], chosen[:, -1])
@@ -122,10 +126,6 @@ def fit_mlp(states: np.ndarray, seed: int, restarts: int = RESTARTS, steps: int 
 
     hidden, last = map(np.stack, zip(*map(one, states), strict=True))
     return Readout(last[:, :-1], last[:, -1], hidden)
-
-
-def _adamw(weights: Sequence[Tensor], rate: float) -> torch.optim.AdamW:
-    return torch.optim.AdamW(weights, rate, weight_decay=WEIGHT_DECAY, fused=True)
 
 
 def _inputs(states: np.ndarray) -> tuple[Tensor, Tensor | None]:

@@ -43,7 +43,8 @@ def layers(rows: Rows, chosen: int, controls: Mapping[str, float]) -> bytes:
     def draw(axes: Any) -> None:
         axes.plot(_column(rows, "layer"), _column(rows, "accuracy"), marker=".", label="probe")
         for number, (name, accuracy) in enumerate(controls.items(), 1):
-            axes.axhline(accuracy, color=f"C{number}", linestyle=":", label=name.replace("_", " "))
+            label = f"{name.replace('_', ' ')} {accuracy:.2f}"  # Equal ones hide each other.
+            axes.axhline(accuracy, color=f"C{number}", linestyle=":", label=label)
         axes.axvline(chosen, color="0.8", zorder=0, linewidth=6, label="layer chosen")
         axes.set(xlabel="layer", ylabel="test accuracy")
         axes.locator_params(axis="x", integer=True)

@@ -30,4 +30,6 @@ def _draw(axes: Any, curves: Mapping[str, Sequence[Point]], found: Advantage, me
     axes.set_title(f"The prompt is worth {found.rows:,.0f}{error} rows{bound}")
     axes.xaxis.set_major_formatter(ScalarFormatter())
     axes.xaxis.set_minor_formatter("")
+    if len(measured := {p.size for points in curves.values() for p in points}) <= 6:
+        axes.set_xticks(sorted(measured))  # A short range may hold no power of ten.
     axes.legend(title="best so far")

@@ -80,6 +80,8 @@ def _lines(x: str, axes: Any, rows: Any) -> None:
     if x == "pairs":
         axes.set(xscale="log", xticks=rows[x], xticklabels=rows[x])
         axes.minorticks_off()
+    else:
+        axes.locator_params(axis="x", integer=True)
     axes.set(xlabel=x, ylabel="accuracy", ylim=(min(0.4, rows["accuracy"].min() - 0.02), 1.02))
 
 

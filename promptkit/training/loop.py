@@ -64,8 +64,7 @@ def optimise(
             accelerator.clip_grad_norm_(weights, _CLIP)
             optimizer.step()
             rates.step()
-            # Freed gradients would go back to the system, and be paged in again at each update.
-            optimizer.zero_grad(set_to_none=False)
+            optimizer.zero_grad()
             network.eval()
             if (stop and stop(done)) or done == plan.stop_after:
                 break

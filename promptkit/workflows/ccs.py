@@ -78,6 +78,7 @@ def ccs(
         if rows[TEST]:
             found, ceiling_labels = controls.controls(discovery, pick, judge)
             details["control_labels_used"] = {"supervised": ceiling_labels}
+            details |= _against_chance(discovery, pick)
             details["layers"] = list(controls.by_layer(discovery))
             scored = setup.scored(rows[TEST], controls.log_probs(pick.probe))
             result = replace(result, controls=found, **scored)
@@ -104,6 +105,20 @@ def _chosen(discovery: "Discovery", pick: "Pick") -> dict[str, Any]:
         "sign_from": SOURCES[discovery.sign_rule],
         "loss": pick.loss,
     }
+
+
+def _against_chance(discovery: "Discovery", pick: "Pick") -> dict[str, Any]:
+    """The few labels can be fitted by luck, so test rows have the last word on a finding."""
+    from promptkit.probing.baselines import chance_p_value
+    from promptkit.probing.choice import SIGNIFICANCE
+    from promptkit.probing.material import TEST
+
+    gold, seed = discovery.material.gold(TEST), discovery.material.seed
+    p_value = chance_p_value(pick.probe.scores(TEST), gold, seed, discovery.sign_rule)
+    if p_value <= SIGNIFICANCE:
+        return {"test_p_value": p_value}
+    warn(f"Nothing was found that beats chance on the {len(gold)} test rows (p = {p_value:.2f}).")
+    return {"test_p_value": p_value, "found": False}
 
 
 def _evidence(discovery: "Discovery", pick: "Pick") -> dict[str, Any]:

@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 
 from promptkit.probing import ccs, directions, signs
-from promptkit.probing.baselines import credit
-from promptkit.probing.choice import SIGNIFICANCE, Chooser
+from promptkit.probing.baselines import chance_p_value, credit
+from promptkit.probing.choice import SIGNIFICANCE
 from promptkit.probing.controls import RANDOM_DRAWS
-from promptkit.probing.discovery import FOLDS
-from promptkit.probing.material import HELD_OUT, PAIRS, TEST
+from promptkit.probing.material import PAIRS, TEST
 from promptkit.probing.reader import Judge
 from promptkit.probing.signs import Placed
 from promptkit.probing.study.case import EVERY, Case
-from promptkit.selection import criteria
 
 
 def credits(case: Case, methods: Sequence[str], judge: Judge | None) -> dict[str, np.ndarray]:
@@ -41,17 +39,14 @@ def evidence(case: Case) -> dict[str, Any]:
     material, readout = case.material, case.fit("ccs")
     signs.warn_if_doubtful(case.sign_rule, Placed(material, readout))
     loss = float(ccs.loss_on(material.states(TEST), readout)[0])
-    constant, p_value = ccs.constant_loss(material.choices), None
-    if case.with_labels:
-        gold = material.gold(HELD_OUT)
-        scores = readout.unit(material.states(PAIRS)).scores(material.states(HELD_OUT))
-        schedule = criteria.schedule("cv", gold.tolist(), FOLDS, material.choices)
-        p_value = Chooser(np.nan_to_num(scores).mean(axis=2), schedule).p_value(gold, material.seed)
+    # A few labels often flatter a probe or miss one, so the verdict rests on the test rows.
+    scores = case.test_scores(readout)
+    p_value = chance_p_value(scores, case.test_gold, material.seed, case.sign_rule)
     return {
         "side": material.reader.tap.side if material.reader.model.config.is_encoder_decoder else "",
         "layer": material.reader.layers[0],
         "held_out_loss": loss,
-        "constant_loss": constant,
+        "constant_loss": ccs.constant_loss(material.choices),
         "p_value": p_value,
-        "found": loss < constant if p_value is None else p_value <= SIGNIFICANCE,
+        "found": p_value <= SIGNIFICANCE,
     }
