@@ -8,7 +8,7 @@ import torch
 
 import promptkit
 from experiments import sheets
-from experiments.benchmark.subjects import ROBERTA, SEED, gap, loaded, sst2
+from experiments.benchmark.subjects import SEED, gap, loaded, sst2
 from experiments.benchmark.timing import OURS, line, race
 from promptkit.data.targets import label_ids
 from promptkit.models import packing
@@ -23,6 +23,8 @@ from promptkit.search.ranking import Ranker
 from promptkit.selection import criteria
 
 BEAMS, DECODED, SAMPLED = 100, 20, 6
+# The baseline is 90 trainings, so the model is a small one.
+RANKED_ON = "distilbert/distilroberta-base"
 
 
 @torch.no_grad()
@@ -65,7 +67,7 @@ def generating() -> Iterator[dict[str, Any]]:
 def ranking() -> Iterator[dict[str, Any]]:
     """Both sides use promptkit's trainer, so the ratio is that of the schedules alone."""
     file = sheets.DATA / "lm_bff/auto_template/SST-2/16-42.txt"
-    (setup, draw), model = sst2(promptkit.Prompts(pvps=file, top=30)), loaded(ROBERTA)
+    (setup, draw), model = sst2(promptkit.Prompts(pvps=file, top=30)), loaded(RANKED_ON)
     effort, rows, pvps = EFFORTS["standard"], draw.labelled, setup.pvps
     ranker = Ranker(model, setup.task, rows, Trials(), SEED)
 
@@ -94,6 +96,8 @@ def ranking() -> Iterator[dict[str, Any]]:
     scores = {number: accuracy(number) for number in set(winners)}
     shortfall = scores[winners[1]] - scores[winners[0]]
     yield {
-        **line(timings, f"Ranking {len(pvps)} templates", plain, 10, shortfall, 0.01),
+        **line(
+            timings, f"Ranking {len(pvps)} templates, distilroberta", plain, 10, shortfall, 0.01
+        ),
         "winners": [[pvps[number].template, round(scores[number], 4)] for number in winners],
     }
