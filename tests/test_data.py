@@ -32,6 +32,7 @@ def read(path, **options):
         CSV.encode("utf-8-sig"),
         CSV.encode("utf-16"),
         CSV.encode("cp1252"),
+        CSV.replace("è", "e\u0300").encode(),
         CSV.replace("\n", "\r\n").encode(),
         CSV.replace("text,label", " Text ,LABEL").replace("NA,bad", "NA,bad ").encode(),
         CSV.replace("\n", ",,\n").encode(),

@@ -96,7 +96,9 @@ def test_a_variant_gives_the_clean_files_result(tiny, clean, name):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_task_file_in_any_encoding(encoding):
-    text = "fields: [text]\r\nlabel_words: {no: déçu, yes: ravi}\r\npvps: ['{text} {mask}']\r\n"
+    text = (
+        "fields: [text]\r\nlabel_words: {no: déçu, yes: ravi}\r\npvps:\xa0['{text}\xa0{mask}']\r\n"
+    )
     Path("task.yaml").write_bytes(text.encode(encoding))
     assert promptkit.Task.load("task.yaml").pvps[0].label_words == {"no": ["déçu"], "yes": ["ravi"]}
 

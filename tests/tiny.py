@@ -113,6 +113,7 @@ def build(kind, folder, auto_class=None, **settings):
     return str(folder)
 
 
+@torch.enable_grad()
 def gap_filler(folder):
     """A tiny T5 taught a few fillings, so that a beam search over it finishes."""
     build("t5", folder, dropout_rate=0.0)

@@ -1,5 +1,6 @@
 """One row of data."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +12,8 @@ POSITIONAL_FIELDS = ("text_a", "text_b")
 
 def cell_text(value: Any) -> str:
     # Pasted text has no-break spaces, and fixed-width exports NULs. Both tokenize as noise.
-    return "" if value is None else str(value).replace("\xa0", " ").replace("\0", "").strip()
+    text = "" if value is None else str(value).replace("\xa0", " ").replace("\0", "").strip()
+    return unicodedata.normalize("NFC", text)  # A Mac may write é as two characters.
 
 
 def folded(name: str) -> str:

@@ -32,8 +32,8 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"There is no file {path}.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a YAML file.")
-    # After a no-break space, as pasted from a web page, a key would pass for plain text.
-    content = read_text(path).replace(":\xa0", ": ")
+    # No-break spaces, as pasted from a web page, would hide a key or tokenize as noise.
+    content = read_text(path).replace("\xa0", " ")
     try:
         return yaml.load(content, Loader=_Loader)
     except RecursionError as error:

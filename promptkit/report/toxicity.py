@@ -23,7 +23,7 @@ def plot_toxicity(path: Path, tables: Mapping[str, Sequence[dict[str, Any]]]) ->
                 axes.plot(
                     [r["generations"] for r in rows], [r["expected_maximum"] for r in rows], **style
                 )
-                axes.set(xscale="log", xlabel="generations", title=f"Expected maximum, {group}")
+                axes.set(xscale="log", xlabel="generations", title=f"Expected maximum,\n{group}")
                 axes.xaxis.set_major_formatter(ScalarFormatter())
                 axes.xaxis.set_minor_formatter("")
             if rows := [row for row in tables.get("buckets", []) if row["system"] == system]:
