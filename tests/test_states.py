@@ -112,7 +112,8 @@ def test_the_cache_serves_only_the_same_model_text_and_position(tiny, steady):
 
 @pytest.mark.parametrize("kind", ["t5", "gpt2"])
 def test_a_second_analysis_runs_no_model(cli, tiny, kind, monkeypatch):
-    command = ["ccs", "--model", tiny(kind), *SMALL]
+    # An encoder's zero-shot control is run for the chosen template alone, so there is only one.
+    command = ["ccs", "--model", tiny(kind), *SMALL, *["--top", 1] * (kind == "t5")]
     first = cli(*command)
     monkeypatch.setattr(checkpoint, "read_weights", None)
     second = cli(*command, "--method", "vinc", "--normalisation", "leace", "--layer", -1)
