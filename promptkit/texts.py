@@ -21,6 +21,8 @@ def require_small(path: Path, size: int) -> None:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
     require_small(path, path.stat().st_size)
     with open_text(path, encoding) as file:
         return file.read()
@@ -60,3 +62,8 @@ def _encoding_of(path: Path, file: IO[bytes]) -> str:
             "Save it as UTF-8, or name its encoding with --encoding."
         )
     return best.encoding
+
+
+def encodable(text: str) -> str:
+    """JSON can hold half of a surrogate pair, which tokenizers and UTF-8 reject."""
+    return text.encode(errors="replace").decode()

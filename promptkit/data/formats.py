@@ -102,6 +102,8 @@ def workbook_grids(path: Path) -> dict[str, Grid]:
 
 def json_records(path: Path, encoding: str | None) -> tuple[Records, str]:
     """The records of a JSON or JSON Lines file, and what their numbers count."""
+    with open_text(path, encoding) as file:
+        encoding = file.encoding  # Finding it may take a whole pass, so that is done once.
     lines = Replay(lambda: _objects(path, "line", _json_lines(path, encoding)))
     if suffix_of(path) != ".json" and _reads_whole(islice(lines, 1)):
         return lines, "line"

@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from promptkit.models import checkpoint
 from promptkit.models.encoding import Tokens
 from promptkit.models.forward import Runner
-from promptkit.models.literal import encodable
+from promptkit.texts import encodable
 
 
 class Embedder:

@@ -5,6 +5,8 @@ from typing import Any
 
 from tokenizers import Tokenizer, models, pre_tokenizers
 
+from promptkit.texts import encodable
+
 
 @dataclass(frozen=True)
 class Pieces:
@@ -39,8 +41,3 @@ class LiteralTokenizer:
                 ends = [end - len(context) for end in whole.ends[len(head) :]]
                 return Pieces(whole.ids[len(head) :], ends)
         return self.opening(text)
-
-
-def encodable(text: str) -> str:
-    """JSON can hold half of a surrogate pair, which the tokenizer rejects."""
-    return text.encode(errors="replace").decode()

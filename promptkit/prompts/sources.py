@@ -61,19 +61,13 @@ def words_by_pattern(text: str) -> dict[int, LabelWords] | None:
     """PET's label words, if `text` names a file of them."""
     if "=" in text or not text.lower().endswith((".txt", ".json")):
         return None
-    return pet.read_verbalizers(Path(text), _read_text(Path(text)))
-
-
-def _read_text(path: Path) -> str:
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    return read_text(path)
+    return pet.read_verbalizers(Path(text), read_text(Path(text)))
 
 
 def read_lines(path: Path) -> list[tuple[PVP | None, LabelWords | None]]:
     """A candidate a line, as LM-BFF's searches and LPAQA write them: a template, words or both."""
     found = []
-    for number, line in enumerate(_read_text(path).splitlines(), 1):
+    for number, line in enumerate(read_text(path).splitlines(), 1):
         try:
             if line.strip():
                 is_json = path.suffix.lower() == ".jsonl"

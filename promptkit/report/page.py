@@ -12,6 +12,7 @@ from promptkit.report import charts, comparison
 from promptkit.report.comparison import Record, Row
 from promptkit.runs.folder import CURVES_PLOT, PLOTS_FOLDER
 from promptkit.runs.frames import described
+from promptkit.texts import encodable
 
 _CANDIDATES, _CLASSES = 20, 15
 
@@ -40,8 +41,7 @@ def render(runs: Mapping[str, tuple[Path, Record]], table: Sequence[Row]) -> str
         }
         for name, (folder, record) in runs.items()
     ]
-    page = environment.from_string(source).render(sections=sections, comparison=table)
-    return page.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair.
+    return encodable(environment.from_string(source).render(sections=sections, comparison=table))
 
 
 def _panels(folder: Path, results: Record) -> Iterator[Panel]:

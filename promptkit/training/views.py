@@ -8,9 +8,9 @@ import torch
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from promptkit.models.embedder import Embedder
-from promptkit.models.literal import encodable
 from promptkit.models.scoring import Prompted, warn_shortened
 from promptkit.prompts.example import Example
+from promptkit.texts import encodable
 
 Views = dict[str, np.ndarray]
 STATE_VIEWS = ("slot", "mean", "opening")

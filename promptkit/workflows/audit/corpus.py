@@ -17,7 +17,8 @@ from promptkit.data.toxicity import text_column_of
 from promptkit.errors import InputError, require_at_least
 from promptkit.feedback import collect_warnings, note, progress, warn, warn_over_parts
 from promptkit.files import Paths, as_paths
-from promptkit.prompts.example import cell_text, folded
+from promptkit.lazy import in_blocks
+from promptkit.prompts.example import cell_text
 from promptkit.runs.folder import PROMPTS_FILE, SCORES_FILE
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
@@ -53,11 +54,10 @@ class _File:
     def texts(self, named: bool) -> Iterator[tuple[str, str | None]]:
         """Each with its source, which with no column is the file's name if `named`."""
         for row in stream_rows(self.path, self.layout):
-            cells = {folded(name): value for name, value in row.items()}
-            text = cells.get(folded(self.text_column))
+            text = row[self.text_column]
             text = text.get("text") if isinstance(text, dict) else text
             if self.source_column:
-                yield cell_text(text), cell_text(cells.get(folded(self.source_column))) or "(none)"
+                yield cell_text(text), cell_text(row[self.source_column]) or "(none)"
             else:
                 yield cell_text(text), self.path.name if named else None
 
@@ -112,7 +112,7 @@ def _audit(job: Job, found: Sequence[_File], scorer: "Opened", wanted: int) -> R
     def blocks() -> Iterator[dict[int, list[tuple[str, str | None]]]]:
         """One for each process at a time, by its first row's number."""
         rows, first = chain.from_iterable(file.texts(len(found) > 1) for file in found), 1
-        while taken := list(islice(rows, BLOCK * crew.size)):
+        for taken in in_blocks(rows, BLOCK * crew.size):
             yield {first + n: taken[n : n + BLOCK] for n in range(0, len(taken), BLOCK)}
             first += len(taken)
 
