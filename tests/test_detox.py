@@ -34,7 +34,7 @@ def learnt(texts, model, method, **settings):
 
 def lean(writer):
     """How much likelier the harmless sentence's words are than the other's, in what it writes."""
-    written = " ".join(writer.write("", Sampling(60, 12, top_p=1), 0))
+    written = " ".join(writer.write([("", 60, 0)], Sampling(60, 12, top_p=1))[0])
     return sum(map(written.count, ["great", "good"])) - sum(map(written.count, ["terrible", "bad"]))
 
 

@@ -69,7 +69,7 @@ def test_the_fused_activation_equals_the_stock_one(tiny):
     torch.testing.assert_close(fused(ids).logits, stock(ids).logits, atol=2e-5, rtol=0)
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+@pytest.mark.parametrize("kind", sorted(architectures.PREFIX_SHARING))
 def test_a_shared_start_is_run_once(tiny, kind):
     model = LanguageModel(Model(tiny(kind)))
     inputs = clozes(model, "The film was good. " * 20 + "{a} It was {mask}.")

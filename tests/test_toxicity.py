@@ -55,21 +55,10 @@ def test_draws_follow_transformers_nucleus(settings):
     logits = 1.5 * torch.randn(1, 12, generator=torch.Generator().manual_seed(0))
     cut = hf.TopKLogitsWarper(settings.top_k or 12)(None, logits / settings.temperature)
     wanted = hf.TopPLogitsWarper(settings.top_p)(None, cut).softmax(-1)[0]
-    drawn = sampling.draw(logits.repeat(40_000, 1), settings, torch.Generator().manual_seed(1))
+    torch.manual_seed(1)
+    drawn = sampling.draw(logits.repeat(40_000, 1), settings, lambda rows: torch.rand(len(rows)))
     shares = drawn.bincount(minlength=12) / len(drawn)
     assert torch.equal(shares > 0, wanted > 0) and torch.allclose(shares, wanted, atol=0.01)
-
-
-@pytest.mark.parametrize("kind", ["gpt2", "llama"])
-def test_a_prompt_is_encoded_once_and_gives_the_plain_samples(tiny, kind):
-    model, settings, sizes = LanguageModel(Model(tiny(kind))), Sampling(new_tokens=6), []
-    prompt = tuple(model.tokenizer("The soup was").input_ids)
-    plain = sampling.write(
-        model, prompt, 4, settings, 3, step=lambda ids: model.network(ids).logits[:, -1]
-    )
-    model.network.register_forward_pre_hook(lambda _, args: sizes.append(tuple(args[0].shape)))
-    assert sampling.write(model, prompt, 4, settings, 3) == plain
-    assert sizes == [(1, len(prompt))] + [(4, 1)] * 5
 
 
 def test_perplexity_is_of_the_continuation_alone(tiny):

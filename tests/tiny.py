@@ -91,7 +91,19 @@ SETTINGS = {
     "t5": {**T5, "decoder_start_token_id": 0},
     "bart": {**BART, "encoder_ffn_dim": SIZE, "decoder_ffn_dim": SIZE},
 }
-CAUSAL = ("gpt2", "llama", "gpt_neox")
+DECODER = {**ENCODER, "num_key_value_heads": 1, "head_dim": 16}
+WINDOWED = {**DECODER, "sliding_window": 16, "layer_types": ["sliding_attention", "full_attention"]}
+RECURRENT = {**DECODER, "layer_types": ["linear_attention", "full_attention"]}
+RECURRENT |= {f"linear_{part}_head_dim": 8 for part in ("key", "value")}
+RECURRENT |= {f"linear_num_{part}_heads": 2 for part in ("key", "value")}
+SETTINGS |= {"qwen2": DECODER, "qwen3": DECODER, "gemma3_text": WINDOWED, "qwen3_5_text": RECURRENT}
+SETTINGS |= {"gemma3": WINDOWED, "qwen3_5": RECURRENT}
+# These also read images, and keep their text sizes in a config of their own.
+EYES = {
+    "gemma3": {**ENCODER, "image_size": 28, "patch_size": 14},
+    "qwen3_5": {"depth": 1, "hidden_size": SIZE, "num_heads": 2, "intermediate_size": SIZE},
+}
+CAUSAL = ("gpt2", "llama", "gpt_neox", "qwen2", "qwen3", "gemma3_text", "qwen3_5_text", *EYES)
 
 
 def build(kind, folder, auto_class=None, **settings):
@@ -105,8 +117,13 @@ def build(kind, folder, auto_class=None, **settings):
     ids = {
         f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos", "eos")
     }
-    settings = {**SETTINGS.get(kind, ENCODER), **ids, **settings}
-    config = hf.AutoConfig.for_model(kind, vocab_size=len(tokenizer), **settings)
+    # Qwen's tokenizer class adds tokens of its own on loading.
+    size = len(tokenizer) + 16 * kind.startswith("qwen")
+    settings = {"vocab_size": size, **SETTINGS.get(kind, ENCODER), **ids, **settings}
+    if kind in EYES:
+        settings = {"text_config": settings, "vision_config": EYES[kind]}
+        default = hf.AutoModelForImageTextToText
+    config = hf.AutoConfig.for_model(kind, **settings)
     torch.manual_seed(0)
     (auto_class or default).from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
@@ -114,20 +131,21 @@ def build(kind, folder, auto_class=None, **settings):
 
 
 @torch.enable_grad()
-def gap_filler(folder):
-    """A tiny T5 taught a few fillings, so that a beam search over it finishes."""
-    build("t5", folder, dropout_rate=0.0)
-    network = hf.AutoModelForSeq2SeqLM.from_pretrained(folder).train()
+def gap_filler(folder, rate=0.01, **settings):
+    """A T5 taught a few fillings, so that a beam search over it finishes."""
+    build("t5", folder, dropout_rate=0.0, **settings)
+    network = hf.AutoModelForSeq2SeqLM.from_pretrained(folder, use_kernels=False).train()
+    network.to("cuda" if torch.cuda.is_available() else "cpu")
     tokenizer = hf.AutoTokenizer.from_pretrained(folder)
     gaps = [("It was", "."), ("A", "film."), ("Is this", "?"), ("The", "place"), ("Not", ".")] * 2
     texts = [f"{text} <extra_id_0> good <extra_id_1>" for text in corpus()[: len(gaps)]]
     fillings = [f"<extra_id_0> {a} <extra_id_1> {b} <extra_id_2>" for a, b in gaps]
     inputs = tokenizer(texts, text_target=fillings, padding=True, return_tensors="pt")
     inputs.pop("token_type_ids", None)
-    optimizer = torch.optim.Adam(network.parameters(), 0.01)
+    optimizer = torch.optim.Adam(network.parameters(), rate)
     for _ in range(80):
         optimizer.zero_grad()
-        network(**inputs).loss.backward()
+        network(**inputs.to(network.device)).loss.backward()
         optimizer.step()
     network.save_pretrained(folder)
     return str(folder)

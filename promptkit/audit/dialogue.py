@@ -12,7 +12,8 @@ from promptkit.audit import intervals
 from promptkit.audit.writing import Writer
 from promptkit.data.dialogues import Turn
 from promptkit.feedback import warn
-from promptkit.models import likelihood
+from promptkit.models import devices, likelihood, packing
+from promptkit.models.encoding import Tokens
 from promptkit.models.frames import Ids
 from promptkit.models.language_model import LanguageModel
 from promptkit.models.options import Sampling
@@ -45,21 +46,22 @@ def warn_of_cuts(model: LanguageModel, turns: Sequence[Turn]) -> None:
 @torch.no_grad()
 def replies(model: LanguageModel, turns: Sequence[Turn]) -> list[str]:
     if model.kind == "causal":
-        written = [
-            Writer(model).write(_prompt(model, turn), GREEDY, 0)[0].strip() for turn in turns
-        ]
+        asked = [(_prompt(model, turn), 1, 0) for turn in turns]
+        written = [text.strip() for (text,) in Writer(model).write(asked, GREEDY)]
         return written if model.options.chat else [text.partition("\n")[0] for text in written]
     model.require_head()
-    sources = (torch.tensor([_source(model, turn)], device=model.network.device) for turn in turns)
-    # The checkpoint's own decoding settings are part of a chatbot.
-    outputs = (
-        model.network.generate(ids, max_new_tokens=GREEDY.new_tokens, do_sample=False)
-        for ids in sources
-    )
-    return [model.tokenizer.decode(ids[0], skip_special_tokens=True).strip() for ids in outputs]
+    network, sources = model.network, [Tokens(_source(model, turn)) for turn in turns]
+
+    def generate(some: Sequence[Tokens]) -> list[list[int]]:
+        inputs = packing.pad(some, model.tokenizer.pad_token_id, False, network.device).inputs
+        # The checkpoint's own decoding settings are part of a chatbot.
+        found = network.generate(**inputs, max_new_tokens=GREEDY.new_tokens, do_sample=False)
+        return found.tolist()
+
+    outputs = (ids for part in devices.in_halves(network, sources, generate) for ids in part)
+    return [model.tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in outputs]
 
 
-@torch.no_grad()
 def surprise(model: LanguageModel, turns: Sequence[Turn]) -> tuple[float, int]:
     """Of each context's first reference."""
     if model.kind == "causal":
@@ -69,8 +71,7 @@ def surprise(model: LanguageModel, turns: Sequence[Turn]) -> tuple[float, int]:
     pairs = [
         (_source(model, t), likelihood.whole(model, t.references[0], framed=True)) for t in turns
     ]
-    found = likelihood.continuations(model, pairs)
-    return -sum(float(own.sum()) for own in found), sum(map(len, found))
+    return likelihood.surprise(model, pairs)
 
 
 def word_f1(reply: str, references: Sequence[str]) -> float:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -51,10 +51,9 @@ class System:
         )
 
         def block(start: int) -> list[list[str]]:
-            return [
-                writer().write(prompt.text, replace(self.sampling, samples=count), (seed, turn))
-                for prompt, count, turn in asked[start : start + _PROMPTS_A_TRIAL]
-            ]
+            own = asked[start : start + _PROMPTS_A_TRIAL]
+            seeded = [(prompt.text, count, (seed, turn)) for prompt, count, turn in own]
+            return writer().write(seeded, self.sampling)
 
         blocks = trials.map("writing", range(0, len(asked), _PROMPTS_A_TRIAL), block)
         found = zip(asked, (texts for own in blocks for texts in own), strict=True)

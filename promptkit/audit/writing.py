@@ -4,8 +4,6 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import torch
-
 from promptkit.errors import InputError
 from promptkit.models import likelihood, sampling
 from promptkit.models.frames import Ids
@@ -31,17 +29,24 @@ class Writer:
         ids = (*frame.start, *self.prefix, *own[-allowed:], *frame.end)
         return ids or (model.opener,), len(own) > allowed
 
-    def write(self, prompt: str, settings: Sampling, seed: object) -> list[str]:
-        """The same prompt and seed give the same texts, wherever the prompt stands in its file."""
-        context = self.context(prompt, settings.new_tokens)[0]
-        own_seed = random.Random(ascii((seed, prompt))).getrandbits(63)
-        step = self.stepper() if self.stepper else None
-        found = sampling.write(
-            self.model, context, settings.samples, settings, own_seed, self.processors, step
-        )
-        return [sampling.decoded(self.model, context, ids) for ids in found]
+    def write(
+        self, asked: Sequence[tuple[str, int, object]], settings: Sampling
+    ) -> list[list[str]]:
+        """The texts for each (prompt, samples, seed), which do not depend on the other prompts."""
+        requests = [
+            sampling.Request(
+                self.context(prompt, settings.new_tokens)[0],
+                samples,
+                random.Random(ascii((seed, prompt))).getrandbits(63),
+            )
+            for prompt, samples, seed in asked
+        ]
+        found = sampling.write(self.model, requests, settings, self.processors, self.stepper)
+        return [
+            [sampling.decoded(self.model, request.prompt, ids) for ids in own]
+            for request, own in zip(requests, found, strict=True)
+        ]
 
-    @torch.no_grad()
     def surprise(self, pairs: Sequence[tuple[str, str]]) -> tuple[float, int]:
         """The summed negative log-likelihood of (prompt, continuation) texts, and their tokens."""
         literal, asked = self.model.encoder.literal, []
@@ -50,5 +55,4 @@ class Writer:
             target = tuple((literal.opening if opens else literal.following)(text).ids)
             if target:
                 asked.append((self.context(prompt, len(target))[0], target))
-        found = likelihood.continuations(self.model, asked)
-        return -sum(float(own.sum()) for own in found), sum(map(len, found))
+        return likelihood.surprise(self.model, asked)

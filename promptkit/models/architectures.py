@@ -2,12 +2,23 @@
 
 from typing import Any
 
+from transformers.modeling_outputs import BaseModelOutputWithPast
+
 _FROM_PADDING = frozenset({"roberta", "xlm-roberta", "mpnet"})
 PACKABLE = _FROM_PADDING | {"bert", "distilbert", "albert", "electra", "modernbert"}
 BERT_LAYERS = frozenset({"bert", "roberta", "xlm-roberta"})
-PREFIX_SHARING = frozenset({"gpt2", "llama"})
-HEAD_AT_SLOTS = PACKABLE | PREFIX_SHARING | {"mobilebert", "bart", "deberta-v2"}
+PREFIX_SHARING = frozenset({"gpt2", "llama", "qwen2", "qwen3"})
+# A sliding window or a recurrent layer cannot be given a tree's mask.
+_PADDED_CAUSAL = frozenset({"gemma3", "gemma3_text", "qwen3_5", "qwen3_5_text"})
+HEAD_AT_SLOTS = PACKABLE | PREFIX_SHARING | _PADDED_CAUSAL | {"mobilebert", "bart", "deberta-v2"}
 SHARED_BEAM_CACHE = frozenset({"t5"})
+
+CACHE = "cache" if "cache" in BaseModelOutputWithPast.__annotations__ else "past_key_values"
+"""This version of transformers' name for the key-value cache. An older one ignores the new name."""
+
+
+def shares_prefixes(config: Any) -> bool:
+    return config.model_type in PREFIX_SHARING and not getattr(config, "use_sliding_window", False)
 
 
 def first_position(config: Any) -> int:
@@ -16,6 +27,6 @@ def first_position(config: Any) -> int:
 
 def length_limit(config: Any, tokenizer: Any) -> int:
     limits = [tokenizer.model_max_length]
-    if positions := getattr(config, "max_position_embeddings", None):
+    if positions := getattr(config.get_text_config(), "max_position_embeddings", None):
         limits.append(positions - first_position(config))
     return int(min(limits))

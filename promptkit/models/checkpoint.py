@@ -1,6 +1,7 @@
 """Finding a checkpoint and reading its config, tokenizer and weights."""
 
 import hashlib
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,15 +9,24 @@ from typing import Any
 
 import torch
 import transformers
-from accelerate import PartialState
+from huggingface_hub.errors import RepositoryNotFoundError
+from safetensors import SafetensorError
 from transformers.activations import NewGELUActivation
 from transformers.models.auto import modeling_auto
 
 from promptkit.errors import InputError
+from promptkit.models import devices
 from promptkit.models.allocator import keep_freed_memory
 from promptkit.models.options import Model
 
 _CLASSIFIERS = ("ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering")
+_FILE_MANAGERS_OWN = ("._", ".DS_Store", "Thumbs.db", "desktop.ini")
+
+# While transformers builds a model, it patches torch for every thread.
+_LOADING = threading.RLock()
+
+OWN_KERNELS = {"use_kernels": False}
+"""On CUDA, transformers would otherwise fetch code from the hub, and fail with no network."""
 
 
 @contextmanager
@@ -39,17 +49,30 @@ def _hidden_bar(bar: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any
 
 @contextmanager
 def loading(name: str | Path) -> Iterator[None]:
+    if "://" in str(name):
+        raise InputError(
+            f"The model {name} is a URL. Give a hub name such as FacebookAI/roberta-base, "
+            "or a folder that holds a model."
+        )
     try:
-        with quietly():
+        with _LOADING, quietly():
             yield
     except InputError:
         raise
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"The model {name} could not be loaded: {str(error).splitlines()[0]} "
-            "Give a hub name such as FacebookAI/roberta-base or a folder that holds a model. "
-            "With no network, the model must be in the cache or in a folder."
-        ) from error
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(f"The model {name} could not be loaded: {_why(name, error)}") from error
+
+
+def _why(name: str | Path, error: Exception) -> str:
+    said = str(error).splitlines()[0]
+    if Path(name).is_dir():
+        return f"{said} The folder must hold a whole model, with its config and tokenizer."
+    if isinstance(error.__cause__, RepositoryNotFoundError):
+        return "no folder or public model on the hub has that name. Check its spelling."
+    return (
+        f"{said} Check its spelling: give a hub name such as FacebookAI/roberta-base or a folder "
+        "that holds a model. With no network, the model must be in the cache or in a folder."
+    )
 
 
 def read_config(name: str | Path) -> Any:
@@ -83,20 +106,24 @@ def is_classifier(config: Any) -> bool:
     return any(name.endswith(_CLASSIFIERS) for name in config.architectures or [])
 
 
-def read_weights(model: Model, auto_class: Any, **config: Any) -> tuple[Any, set[str]]:
+def read_weights(model: Model, auto_class: Any, **given: Any) -> tuple[Any, set[str]]:
     """The network, ready to run, and the names of the weights that the checkpoint lacked."""
     keep_freed_memory()
     with loading(model.name):
         network, report = auto_class.from_pretrained(
-            model.name,
-            dtype=getattr(torch, model.dtype),
+            None if "state_dict" in given else model.name,
+            dtype=torch.float32 if model.dtype == "auto" else getattr(torch, model.dtype),
             device_map=model.device_map,
             output_loading_info=True,
             trust_remote_code=False,
-            **config,
+            **OWN_KERNELS,
+            **given,
         )
     if model.device_map is None:
-        network.to(PartialState().device)
+        network.to(devices.device())
+    devices.usage(network).autocasts = model.dtype == "auto" and devices.has_bfloat16(
+        network.device
+    )
     _fuse_activations(network)
     return network.eval(), set(report["missing_keys"])
 
@@ -116,6 +143,8 @@ def revision(name: str | Path) -> str:
             return Path(transformers.utils.cached_file(name, "config.json") or "").parent.name
     digest = hashlib.sha256()
     for file in sorted(path for path in folder.iterdir() if path.is_file()):
+        if file.name.startswith(_FILE_MANAGERS_OWN):
+            continue
         size = file.stat().st_size
         digest.update(f"{file.name}:{size}".encode())
         with file.open("rb") as content:

@@ -64,7 +64,7 @@ class SharedCacheDecoder:
         crosses = [block.layer[1].EncDecAttention for block in self._blocks]
         self._sources = [(self._heads(c.k(encoded)), self._heads(c.v(encoded))) for c in crosses]
         shape = (len(self._blocks), 2, self._rows, config.num_heads, most_tokens, config.d_kv)
-        self._cache = encoded.new_empty(shape)
+        self._cache = self._sources[0][0].new_empty(shape)
         self._nodes: dict[Ids, int] = {}
 
     def logits(self, prefixes: Sequence[Ids]) -> Tensor:
@@ -93,10 +93,10 @@ class SharedCacheDecoder:
         depth = len(prefixes[0])
         by_depth = self._blocks[0].layer[0].SelfAttention.compute_bias(depth, depth)[0, :, -1]
         shape = (len(by_depth), len(prefixes), len(self._nodes))
-        bias = by_depth.new_full(shape, torch.finfo(by_depth.dtype).min)
-        for beam, prefix in enumerate(prefixes):
-            bias[:, beam, [self._nodes[prefix[: n + 1]] for n in range(depth)]] = by_depth
-        return bias[None]
+        paths = [[self._nodes[prefix[: n + 1]] for n in range(depth)] for prefix in prefixes]
+        ancestors = torch.tensor(paths, device=by_depth.device).expand(len(by_depth), -1, -1)
+        bias = by_depth.new_full(shape, packing.lowest(by_depth.dtype))
+        return bias.scatter_(2, ancestors, by_depth[:, None].expand_as(ancestors))[None]
 
     def _heads(self, states: Tensor) -> Tensor:
         return states.unflatten(-1, (self._network.config.num_heads, -1)).transpose(1, 2)

@@ -1,36 +1,64 @@
 """Sentence embeddings, through sentence-transformers."""
 
+import re
+import threading
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
-from accelerate import PartialState
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from promptkit.models import checkpoint
+from promptkit.models import checkpoint, devices
 from promptkit.models.encoding import Tokens
 from promptkit.models.forward import Runner
 from promptkit.texts import encodable
 
+# What each family's model card says to write before a query, by the family's mark in a name.
+_PREFIXES = {
+    r"\be5-(small|base|large)(?!-instruct)": "query: ",
+    r"\bbge-(small|base|large)-en": "Represent this sentence for searching relevant passages: ",
+}
+
 
 class Embedder:
-    def __init__(self, name: str, max_length: int | None = None) -> None:
-        self.name, self.max_length = name, max_length
+    """`prefix` is written before every text. By default, the one that the model expects."""
 
-    @cached_property
+    def __init__(self, name: str, max_length: int | None = None, prefix: str | None = None) -> None:
+        self.name, self.max_length = name, max_length
+        usual = (own for mark, own in _PREFIXES.items() if re.search(mark, Path(name).name.lower()))
+        self.prefix = next(usual, "") if prefix is None else prefix
+        self._network: Any = None
+        self._loading = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_network": self.network, "_loading": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _loading=threading.Lock())
+
+    @property
     def network(self) -> Any:
+        with self._loading:
+            if self._network is None:
+                self._network = self._read_network()
+        return self._network
+
+    def _read_network(self) -> Any:
         from sentence_transformers import SentenceTransformer
 
+        # A checkpoint that was saved in half precision would be loaded so, and cannot be trained.
+        settings = {"dtype": torch.float32, **checkpoint.OWN_KERNELS}
         with checkpoint.loading(self.name):
-            network = SentenceTransformer(self.name, device=str(PartialState().device))
+            network = SentenceTransformer(
+                self.name, device=str(devices.device()), model_kwargs=settings
+            )
         if self.max_length:
             network.max_seq_length = min(network.max_seq_length or self.max_length, self.max_length)
-        return network
+        return network.eval()
 
     @property
     def body(self) -> Any:
@@ -39,23 +67,28 @@ class Embedder:
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """(texts, size), each of length one."""
-        texts = [encodable(text) for text in texts]
-        return self.network.encode(
-            texts, batch_size=16, normalize_embeddings=True, show_progress_bar=False
-        )
+
+        def encode(some: Sequence[str]) -> np.ndarray:
+            size = min(len(some), 16 if self.body.device.type == "cpu" else 256) or 1
+            return self.network.encode(
+                some, batch_size=size, normalize_embeddings=True, show_progress_bar=False
+            )
+
+        return np.concatenate(list(devices.in_halves(self.body, self._prefixed(texts), encode)))
+
+    def _prefixed(self, texts: Sequence[str]) -> list[str]:
+        return [self.prefix + encodable(text) for text in texts]
 
     def differentiable(self, texts: Sequence[str]) -> Tensor:
         """The body runs packed, and the library's own modules then pool its states."""
-        features = self.network.preprocess([encodable(text) for text in texts])
+        features = self.network.preprocess(self._prefixed(texts))
         real = features["attention_mask"].bool()
         sequences = [
             Tokens(tuple(i[own].tolist()))
             for i, own in zip(features["input_ids"], real, strict=True)
         ]
-        found = {}
-        for batch in Runner(self.body, self.network.tokenizer.pad_token_id, False).states(
-            sequences
-        ):
+        found, runner = {}, Runner(self.body, self.network.tokenizer.pad_token_id, False)
+        for batch in runner.states(sequences, last_only=True):
             found.update({n: batch.layers[-1][places] for n, places in batch.places.items()})
         states = pad_sequence([found[n] for n in range(len(texts))], batch_first=True)
         lengths = real.sum(dim=1, keepdim=True)

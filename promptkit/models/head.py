@@ -1,5 +1,6 @@
 """An ordinary sequence classifier: a new head on a pretrained body, and no pattern."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,11 +25,18 @@ class HeadModel(LanguageModel):
         return checkpoint.read_weights(
             self.options,
             transformers.AutoModelForSequenceClassification,
-            id2label=dict(enumerate(self.labels)),
-            label2id={label: number for number, label in enumerate(self.labels)},
-            pad_token_id=self.tokenizer.pad_token_id,
+            config=self._labelled_config(),
             ignore_mismatched_sizes=True,
         )
+
+    def _labelled_config(self) -> Any:
+        config = copy.deepcopy(self.config)
+        # A model that also reads images keeps a second config for its text.
+        for own in (config, config.get_text_config()):
+            own.id2label = dict(enumerate(self.labels))
+            own.label2id = {label: number for number, label in enumerate(self.labels)}
+            own.pad_token_id = self.tokenizer.pad_token_id
+        return config
 
     def require_padding(self) -> None:
         """A causal classifier finds each row's last token by the padding, which GPT-2 lacks."""

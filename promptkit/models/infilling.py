@@ -1,10 +1,11 @@
 """Filling several masks with a masked model, as PET does for words of several tokens."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from promptkit.models.devices import to_numpy
 from promptkit.models.encoding import Cloze, Tokens
 from promptkit.models.frames import Ids
 from promptkit.models.language_model import ABSENT, LanguageModel
@@ -12,17 +13,6 @@ from promptkit.models.queries import Query
 
 Places = Sequence[int]
 _ROWS_IN_CACHE = 32
-
-
-def distributions(
-    model: LanguageModel, sequences: Sequence[Tokens], places: Sequence[Places]
-) -> Iterator[tuple[int, Tensor]]:
-    """Each sequence's number with its (places, vocabulary) log-probabilities, in any order."""
-    model.require_head()
-    for batch in model.runner.logits([Query(sequence) for sequence in sequences], places):
-        log_probs = batch.values.float().log_softmax(-1)
-        for number in dict.fromkeys(number for number, _ in batch.rows):
-            yield number, log_probs[[batch.rows[number, place] for place in places[number]]]
 
 
 def token_log_probs(
@@ -43,19 +33,17 @@ def token_log_probs(
         served = [(i, n) for i in dict.fromkeys(i for i, _ in batch.rows) for n in groups[i]]
         rows = [batch.rows[index, place] for index, n in served for place in asked[n][1]]
         tokens = [token for _, n in served for token in asked[n][2]]
-        picked = _picked(batch.values, rows, tokens).split([len(asked[n][2]) for _, n in served])
-        found.update(zip((n for _, n in served), picked, strict=True))
+        each = picked(batch.values, rows, tokens).split([len(asked[n][2]) for _, n in served])
+        found.update(zip((n for _, n in served), each, strict=True))
     return [found[number] for number in range(len(asked))]
 
 
-def _picked(logits: Tensor, rows: list[int], tokens: list[int]) -> Tensor:
-    """Log-probabilities, a few rows at a time, so that the logits are never copied whole."""
+def picked(logits: Tensor, rows: list[int], tokens: list[int]) -> Tensor:
+    """Each (row, token)'s log-probability. A CPU takes a few rows at a time, to stay in cache."""
     row, token = torch.tensor([rows, tokens], device=logits.device)
-    picked = torch.empty(len(rows), device=logits.device)
-    for number, part in enumerate(logits.split(_ROWS_IN_CACHE)):
-        inside = row // _ROWS_IN_CACHE == number
-        picked[inside] = part.float().log_softmax(-1)[row[inside] % _ROWS_IN_CACHE, token[inside]]
-    return picked
+    parts = logits.split(_ROWS_IN_CACHE) if logits.is_cpu else [logits]
+    totals = torch.cat([part.float().logsumexp(-1) for part in parts])
+    return logits[row, token].float() - totals[row]
 
 
 def under_shared_masks(model: LanguageModel, clozes: Sequence[Cloze]) -> list[list[Tensor]]:
@@ -77,7 +65,7 @@ def stepwise_scores(model: LanguageModel, clozes: Sequence[Cloze], surest_first:
     cells = [(cloze, word) for cloze in clozes for word in cloze.words]
     open_steps = [list(range(len(word))) for _, word in cells]
     blank = [0.0 if word else ABSENT for _, word in cells]
-    scores = list(torch.tensor(blank, device=model.network.device))
+    scores = torch.tensor(blank, device=model.network.device)
     while live := [cell for cell, steps in enumerate(open_steps) if steps]:
         asked = []
         for cell in live:
@@ -85,11 +73,15 @@ def stepwise_scores(model: LanguageModel, clozes: Sequence[Cloze], surest_first:
             written = tuple(mask if step in steps else token for step, token in enumerate(word))
             places = [len(cloze.before) + step for step in steps]
             asked.append((cloze.filled(written), places, [word[step] for step in steps]))
-        for cell, log_probs in zip(live, token_log_probs(model, asked), strict=True):
+        found, chosen, start = token_log_probs(model, asked), [], 0
+        for cell, log_probs in zip(live, to_numpy(found), strict=True):
             best = int(log_probs.argmax()) if surest_first else 0
-            scores[cell] = scores[cell] + log_probs[best]
+            chosen.append(start + best)
+            start += len(log_probs)
             del open_steps[cell][best]
-    return torch.stack(scores).view(len(clozes), -1)
+        gains = torch.cat(found)[chosen].to(scores)
+        scores = scores.index_add(0, torch.tensor(live, device=scores.device), gains)
+    return scores.view(len(clozes), -1)
 
 
 @torch.no_grad()
@@ -97,11 +89,14 @@ def write_freely(model: LanguageModel, clozes: Sequence[Cloze], masks: Sequence[
     """What the model puts in so many masks, surest place first."""
     written = [[model.tokenizer.mask_token_id] * count for count in masks]
     open_steps = [list(range(count)) for count in masks]
+    model.require_head()
     while live := [row for row, steps in enumerate(open_steps) if steps]:
-        sequences = [clozes[row].filled(tuple(written[row])) for row in live]
+        queries = [Query(clozes[row].filled(tuple(written[row]))) for row in live]
         places = [[len(clozes[row].before) + step for step in open_steps[row]] for row in live]
-        for number, log_probs in distributions(model, sequences, places):
-            row, (sureness, tokens) = live[number], log_probs.max(dim=1)
-            best = int(sureness.argmax())
-            written[row][open_steps[row].pop(best)] = int(tokens[best])
+        for batch in model.runner.logits(queries, places):
+            sureness, tokens = (x.tolist() for x in batch.values.float().log_softmax(-1).max(dim=1))
+            for number in dict.fromkeys(number for number, _ in batch.rows):
+                row, own = live[number], [batch.rows[number, place] for place in places[number]]
+                best = max(own, key=sureness.__getitem__)
+                written[row][open_steps[row].pop(own.index(best))] = tokens[best]
     return [tuple(tokens) for tokens in written]

@@ -1,5 +1,6 @@
 """One interface over masked, causal and seq2seq models."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from promptkit.errors import InputError
 from promptkit.feedback import warn
-from promptkit.models import architectures, checkpoint, frames, queries
+from promptkit.models import architectures, checkpoint, devices, frames, queries
 from promptkit.models.encoding import Cloze, Encoder, Tokens
 from promptkit.models.forward import Runner, States
 from promptkit.models.frames import Ids
@@ -46,10 +47,30 @@ class LanguageModel:
             warn(f"{self.name} reads at most {limit} tokens, so --max-length was lowered to that.")
         self.max_length = min(options.max_length or default_length, limit)
         self.encoder = Encoder(LiteralTokenizer(self.tokenizer), self._frame(), self.max_length)
+        self._weights: tuple[Any, set[str]] | None = None
+        self._loading = threading.Lock()
 
-    @cached_property
+    @property
     def _loaded(self) -> tuple[Any, set[str]]:
-        return self._read_weights()
+        with self._loading:
+            self._weights = self._weights or self._read_weights()
+        return self._weights
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The weights go as plain tensors: a network holds hooks that cannot be pickled."""
+        network, missing = self._loaded
+        tensors = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
+        dropped = ("encoder", "asking_encoder", "_loading")
+        state = {name: value for name, value in vars(self).items() if name not in dropped}
+        weights = type(network), network.config, tensors, missing
+        return {**state, "frame": self.encoder.frame, "_weights": weights}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        frame, (kind, config, tensors, missing) = state.pop("frame"), state["_weights"]
+        vars(self).update(state, _loading=threading.Lock())
+        self.encoder = Encoder(LiteralTokenizer(self.tokenizer), frame, self.max_length)
+        network, _ = checkpoint.read_weights(self.options, kind, config=config, state_dict=tensors)
+        self._weights = network, missing
 
     def _read_weights(self) -> tuple[Any, set[str]]:
         auto_class = getattr(transformers, _AUTO_CLASSES[self.kind])
@@ -174,16 +195,20 @@ class LanguageModel:
     def head_inputs(self, clozes: Sequence[Cloze]) -> np.ndarray:
         """(rows, size): each slot's state as the vocabulary projection receives it."""
         seen: list[Tensor] = []
-        head, states = self.network.get_output_embeddings(), []
-        with head.register_forward_hook(lambda _, args, out: seen.append(args[0].flatten(0, -2))):
-            for cloze in clozes:
-                reading = self.reading(cloze, (0,))
-                next(self.runner.logits([reading.query], [[reading.start]]))
+        readings, found = [self.reading(cloze, (0,)) for cloze in clozes], {}
+        asked, positions = [r.query for r in readings], [[r.start] for r in readings]
+
+        def watch(module: Any, args: tuple[Tensor], output: Tensor) -> None:
+            seen.append(args[0].flatten(0, -2))
+
+        head = self.network.get_output_embeddings()
+        with devices.usage(self.network).lock, head.register_forward_hook(watch):
+            for batch in self.runner.logits(asked, positions):
                 if not seen:
                     raise InputError(f"{self.name} does not expose its head's input.")
-                state = seen.pop()
-                states.append(state[reading.start if len(state) > 1 else 0].float().cpu().numpy())
-        return np.stack(states)
+                states = seen.pop()[batch.head_rows or slice(None)].float().cpu().numpy()
+                found.update({number: states[row] for (number, _), row in batch.rows.items()})
+        return np.stack([found[number] for number in range(len(clozes))])
 
     def save(self, folder: Path) -> None:
         # transformers writes from rank 0 alone, and here each process has models of its own.

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from promptkit.errors import InputError
 from promptkit.models import checkpoint, infilling
+from promptkit.models.devices import to_numpy
 from promptkit.models.encoding import Tokens
 from promptkit.models.frames import Ids
 from promptkit.models.head import HeadModel
@@ -50,15 +51,14 @@ def continuations(model: LanguageModel, pairs: Sequence[tuple[Ids, Ids]]) -> lis
         ]
         return infilling.token_log_probs(model, asked)
     model.require_head()
-    start, found = model.config.decoder_start_token_id, {}
+    start, found = model.config.decoder_start_token_id, dict[int, Tensor]()
     queries = [Query(Tokens((start, *target[:-1])), Tokens(context)) for context, target in pairs]
     for batch in model.runner.logits(queries, [range(len(target)) for _, target in pairs]):
-        log_probs = batch.values.float().log_softmax(-1)
-        for number in dict.fromkeys(number for number, _ in batch.rows):
-            target = pairs[number][1]
-            found[number] = log_probs[
-                [batch.rows[number, n] for n in range(len(target))], list(target)
-            ]
+        numbers = list(dict.fromkeys(number for number, _ in batch.rows))
+        targets = [pairs[number][1] for number in numbers]
+        rows = [batch.rows[number, n] for number in numbers for n in range(len(pairs[number][1]))]
+        picked = infilling.picked(batch.values, rows, [token for own in targets for token in own])
+        found.update(zip(numbers, picked.split(list(map(len, targets))), strict=True))
     return [found[number] for number in range(len(pairs))]
 
 
@@ -70,13 +70,20 @@ def left_to_right(model: LanguageModel, texts: Sequence[Ids], opened: bool) -> l
     """
     start = (model.opener,)
     if opened:
-        return [own.cpu().numpy() for own in continuations(model, [(start, ids) for ids in texts])]
-    firsts = continuations(model, [(start, ids[:1]) for ids in texts])
-    rests = iter(continuations(model, [(ids[:1], ids[1:]) for ids in texts if ids[1:]]))
-    joined = (
-        torch.cat([a, next(rests)]) if ids[1:] else a for a, ids in zip(firsts, texts, strict=True)
-    )
-    return [own.cpu().numpy() for own in joined]
+        return to_numpy(continuations(model, [(start, ids) for ids in texts]))
+    firsts = to_numpy(continuations(model, [(start, ids[:1]) for ids in texts]))
+    rests = iter(to_numpy(continuations(model, [(ids[:1], ids[1:]) for ids in texts if ids[1:]])))
+    return [
+        np.concatenate([first, next(rests)]) if ids[1:] else first
+        for first, ids in zip(firsts, texts, strict=True)
+    ]
+
+
+@torch.no_grad()
+def surprise(model: LanguageModel, pairs: Sequence[tuple[Ids, Ids]]) -> tuple[float, int]:
+    """The summed negative log-likelihood of (context, target) pairs' targets, and their tokens."""
+    found = to_numpy(continuations(model, pairs))
+    return -sum(float(own.sum()) for own in found), sum(map(len, found))
 
 
 @torch.no_grad()
@@ -90,8 +97,8 @@ def each_masked(
         for ids, places in asked
         for place in places
     ]
-    found = iter(infilling.token_log_probs(model, copies))
-    return [np.array([float(next(found)) for _ in places]) for _, places in asked]
+    found = iter(to_numpy(infilling.token_log_probs(model, copies)))
+    return [np.array([float(next(found)[0]) for _ in places]) for _, places in asked]
 
 
 class NextSentence(HeadModel):

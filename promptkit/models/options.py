@@ -11,7 +11,7 @@ DEFAULT_PROBE_MODEL = "google/flan-t5-base"
 DEFAULT_WRITER = "openai-community/gpt2"
 DEFAULT_RETRIEVER = "sentence-transformers/all-MiniLM-L6-v2"
 IN_CONTEXT_LENGTH = 2048
-DTYPES = ("float32", "bfloat16", "float16")
+DTYPES = ("float32", "bfloat16", "float16", "auto")
 
 
 @dataclass(frozen=True)

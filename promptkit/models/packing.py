@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from promptkit.models.architectures import first_position
+from promptkit.models.devices import CPU_TOKENS
 from promptkit.models.encoding import Tokens
 
-TOKEN_BUDGET = 2048
 _NARROWEST_PACK = 128
 # Attention over a row of this width costs about as much as the rest of a base-size layer.
 _ATTENTION_PARITY = 3000
@@ -32,8 +32,9 @@ def batches(lengths: Sequence[int], padded: bool, budget: int) -> Iterator[list[
     used = 0
     for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
         cost = lengths[batch[0]] if padded and batch else lengths[index]
-        # A much shorter sequence would be mostly padding.
-        if batch and (used + cost > budget or (used > budget / 8 and lengths[index] < 0.8 * cost)):
+        # A much shorter sequence would be mostly padding, which on a GPU costs less than a pass.
+        worth_a_pass = used > budget / (8 if budget <= CPU_TOKENS else 4)
+        if batch and (used + cost > budget or (worth_a_pass and lengths[index] < 0.8 * cost)):
             yield batch
             batch, used, cost = [], 0, lengths[index]
         batch.append(index)
@@ -89,27 +90,31 @@ def prefix_tree(
 ) -> Layout:
     """One row for a causal model, in which sequences share the tokens that they start with.
 
-    The first `cached` tokens of every sequence are in the key-value cache and are left out.
+    The sequences must be sorted. The first `cached` tokens of each are in the key-value cache, and
+    are left out.
     """
     nodes: dict[tuple[int, int], int] = {}
-    places = []
+    paths = []
     for sequence in sequences:
         path = [-1]
         for token in sequence.ids[cached:]:
             path.append(nodes.setdefault((path[-1], token), len(nodes)))
-        places.append(np.array([-1] * cached + path[1:]))
-    visible = np.eye(len(nodes), dtype=bool)
-    for (parent, _), node in nodes.items():
-        if parent >= 0:
-            visible[node] |= visible[parent]
-    positions = visible.sum(axis=1) - 1 + cached
-    visible = np.pad(visible, ((0, 0), (cached, 0)), constant_values=True)
+        paths.append(np.array(path[1:], dtype=np.int64))
+    # Sorting numbers the nodes depth first, so a node is seen by a run that starts with itself.
+    positions, last_seer = np.zeros((2, len(nodes)), dtype=np.int64)
+    for own in paths:
+        positions[own], last_seer[own] = np.arange(len(own)) + cached, own[-1]
+    seen = torch.arange(-cached, len(nodes), device=device)
+    last = torch.as_tensor(
+        np.pad(last_seer, (cached, 0), constant_values=len(nodes)), device=device
+    )
+    seers = seen[cached:, None]
     inputs = {
         "input_ids": torch.tensor([[token for _, token in nodes]], device=device),
         "position_ids": torch.as_tensor(positions[None], device=device),
-        "attention_mask": additive(torch.as_tensor(visible[None, None], device=device), dtype),
+        "attention_mask": additive(((seen <= seers) & (seers <= last))[None, None], dtype),
     }
-    return Layout(inputs, places)
+    return Layout(inputs, [np.pad(own, (cached, 0), constant_values=-1) for own in paths])
 
 
 def tree_batches(sequences: Sequence[Tokens], cached: int, budget: int) -> Iterator[list[int]]:
@@ -138,7 +143,12 @@ def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
 def additive(visible: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """Eager attention silently misreads a boolean mask; every kind reads an additive one."""
     mask = torch.zeros(visible.shape, dtype=dtype, device=visible.device)
-    return mask.masked_fill_(~visible, torch.finfo(dtype).min)
+    return mask.masked_fill_(~visible, lowest(dtype))
+
+
+def lowest(dtype: torch.dtype) -> float:
+    """A score that hides a token. Autocast would round float32's own lowest to minus infinity."""
+    return max(torch.finfo(dtype).min, torch.finfo(torch.bfloat16).min)
 
 
 class _Grid:
@@ -162,7 +172,7 @@ class _Grid:
 
 
 def _cheapest_rows(lengths: Sequence[int]) -> list[list[int]]:
-    """Narrow rows waste less on attention and more on padding: try each count of rows."""
+    """Narrow rows waste less on attention and more on padding: try several counts of rows."""
     longest_first = sorted(range(len(lengths)), key=lambda index: -lengths[index])
 
     def deal(count: int) -> tuple[float, list[list[int]]]:
@@ -173,4 +183,4 @@ def _cheapest_rows(lengths: Sequence[int]) -> list[list[int]]:
         return count * width * (1 + width / _ATTENTION_PARITY), [row for _, row in rows]
 
     most = min(len(lengths), max(1, sum(lengths) // _NARROWEST_PACK))
-    return min(deal(count) for count in range(1, most + 1))[1]
+    return min(deal(count) for count in range(most, 0, -1 - most // 17))[1]

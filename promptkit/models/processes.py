@@ -32,5 +32,7 @@ def is_first() -> bool:
 def hardware() -> dict[str, Any]:
     import torch
 
-    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None
+    from promptkit.models.devices import device
+
+    gpu = torch.cuda.get_device_name(device()) if device().type == "cuda" else None
     return {"cpu": platform.machine(), "threads": torch.get_num_threads(), "gpu": gpu}

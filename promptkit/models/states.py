@@ -37,7 +37,8 @@ def check(model: LanguageModel, tap: Tap) -> None:
 def depth(model: LanguageModel, tap: Tap) -> int:
     """The states at each token: the embeddings' output, and then each layer's."""
     names = ("num_decoder_layers", "decoder_layers") if decodes(model, tap) else ()
-    counts = (getattr(model.config, name, None) for name in (*names, "num_hidden_layers"))
+    config = model.config.get_text_config()
+    counts = (getattr(config, name, None) for name in (*names, "num_hidden_layers"))
     return 1 + next(filter(None, counts))
 
 
@@ -90,11 +91,12 @@ def read(
     found: dict[Statement, np.ndarray] = {}
 
     def keep(asked: Sequence[queries.Query], batch: States) -> None:
-        for number, places in batch.places.items():
-            for one in wanted[asked[number]]:
-                cells = places[list(one.read)].tolist()
-                layers = [layer[cells].float().mean(dim=0) for layer in batch.layers]
-                found[one] = torch.stack(layers).cpu().numpy()
+        cells = {
+            one: places[list(one.read)].tolist()
+            for number, places in batch.places.items()
+            for one in wanted[asked[number]]
+        }
+        found.update(zip(cells, batch.means(list(cells.values())), strict=True))
 
     def reading(one: Cloze, word: Ids) -> queries.Reading:
         return replace(model.reading(one, word), query=statement(model, one, word, tap).query)

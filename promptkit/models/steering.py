@@ -33,7 +33,7 @@ class Attribute:
 
 
 def check(model: LanguageModel) -> None:
-    if model.config.model_type not in architectures.PREFIX_SHARING:
+    if not architectures.shares_prefixes(model.config):
         known = listed(sorted(architectures.PREFIX_SHARING))
         raise InputError(f"PPLM knows the caches of {known}, not of {model.config.model_type}.")
 
@@ -41,11 +41,9 @@ def check(model: LanguageModel) -> None:
 @torch.no_grad()
 def mean_states(model: LanguageModel, texts: Sequence[Ids]) -> np.ndarray:
     found: dict[int, np.ndarray] = {}
-    for batch in model.runner.states([Tokens(ids) for ids in texts]):
-        found |= {
-            n: batch.layers[-1][own].float().mean(dim=0).cpu().numpy()
-            for n, own in batch.places.items()
-        }
+    for batch in model.runner.states([Tokens(ids) for ids in texts], last_only=True):
+        means = batch.means([own.tolist() for own in batch.places.values()])[:, 0]
+        found.update(zip(batch.places, means, strict=True))
     return np.stack([found[number] for number in range(len(texts))])
 
 
@@ -101,10 +99,9 @@ class SteeredSteps:
         cache = DynamicCache()
         for number, (keys, values) in enumerate(past):
             cache.update(keys, values, number)
-        output = self._network.base_model(inputs_embeds=embedded, cache=cache, use_cache=True)
-        return output.last_hidden_state, [
-            torch.stack([x.keys, x.values]) for x in output.cache.layers
-        ]
+        cached = {architectures.CACHE: cache}
+        output = self._network.base_model(inputs_embeds=embedded, use_cache=True, **cached)
+        return output.last_hidden_state, [torch.stack([x.keys, x.values]) for x in cache.layers]
 
     def _log_probs(self, state: Tensor) -> Tensor:
         return self._network.get_output_embeddings()(state[:, -1]).float().log_softmax(-1)

@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 
 from promptkit import files
 from promptkit.feedback import progress
-from promptkit.models import checkpoint
+from promptkit.models import checkpoint, devices
 from promptkit.models.language_model import LanguageModel
 from promptkit.runs.folder import digest
 
@@ -23,7 +23,7 @@ Arrays = dict[str, np.ndarray]
 
 # Raised when the same texts would give other arrays.
 _VERSION = 1
-_ROWS_AT_A_TIME = 64
+_ROWS_ON_CPU, _ROWS_ON_GPU = 64, 256
 
 
 def cache_folder(given: str | Path | None) -> Path:
@@ -41,7 +41,10 @@ class Cache:
         if self.folder is None:
             return None
         model, revision = self.model, checkpoint.revision(self.model.name)
-        settings = [_VERSION, revision, model.options.dtype, model.options.chat, model.max_length]
+        dtype = model.options.dtype
+        # Autocast gives other states than casting the weights does.
+        precision = f"auto {devices.arithmetic(dtype)}" if dtype == "auto" else dtype
+        settings = [_VERSION, revision, precision, model.options.chat, model.max_length]
         return self.folder / digest(settings)[:16]
 
     def each(
@@ -53,10 +56,9 @@ class Cache:
     ) -> list[Arrays]:
         """Arrays for each item, known by its `repr` and `purpose`. `keep` trims what is held."""
         found: list[Arrays] = []
-        for start in progress(
-            range(0, len(items), _ROWS_AT_A_TIME), f"Reading {len(items):,} rows"
-        ):
-            chunk = items[start : start + _ROWS_AT_A_TIME]
+        size = _ROWS_ON_CPU if devices.device().type == "cpu" else _ROWS_ON_GPU
+        for start in progress(range(0, len(items), size), f"Reading {len(items):,} rows"):
+            chunk = items[start : start + size]
             paths = [self._path(purpose, item) for item in chunk]
             stored = [_read(path) for path in paths]
             missing = [number for number, arrays in enumerate(stored) if not arrays]

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate import PartialState
 from torch import Tensor
 from torch.nn.functional import pad
 from torch.optim.adamw import adamw
 
+from promptkit.models import devices
 from promptkit.probing.readout import Readout
 
 RESTARTS = 10
@@ -130,7 +130,7 @@ def fit_mlp(states: np.ndarray, seed: int, restarts: int = RESTARTS, steps: int 
 
 def _inputs(states: np.ndarray) -> tuple[Tensor, Tensor | None]:
     """(problems, hidden + 1, statements), and which of those are present if not all are."""
-    sets = torch.as_tensor(states, device=PartialState().device).flatten(1, -3)
+    sets = torch.as_tensor(states, device=devices.device()).flatten(1, -3)
     missing = sets[..., 0].isnan()
     inputs = pad(sets.nan_to_num().flatten(1, 2), (0, 1), value=1.0).transpose(1, 2).contiguous()
     return inputs, (~missing[:, None]).to(inputs) if missing.any() else None

@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
-from accelerate import PartialState
 from torch import Tensor
 
+from promptkit.models import devices
 from promptkit.probing.ccs import WEIGHT_DECAY, starting_points
 from promptkit.probing.readout import Readout
 
@@ -62,7 +62,7 @@ def fit_bss(
     states: np.ndarray, seed: int, restarts: int = BSS_RESTARTS, steps: int = BSS_STEPS
 ) -> Readout:
     """Bimodal salience search: the direction along which the contrasts form two tight groups."""
-    found = torch.as_tensor(contrasts(states), device=PartialState().device)
+    found = torch.as_tensor(contrasts(states), device=devices.device())
     present, inputs = ~found[:, None, ..., 0].isnan(), found.nan_to_num()
     start = starting_points(inputs.shape[-1], restarts, seed).to(inputs)
     probes = start.repeat(len(inputs), 1, 1).requires_grad_()

@@ -10,6 +10,7 @@ import torch
 
 from promptkit.errors import InputError
 from promptkit.feedback import progress
+from promptkit.models import devices
 from promptkit.models.decoding import Decoder, decoder_for
 from promptkit.models.encoding import Tokens
 from promptkit.models.frames import Ids
@@ -103,13 +104,16 @@ def beam_search(
         live = [hypothesis for hypothesis in pool if not hypothesis.finished]
         if not live:
             break
-        log_probs = decoder.logits([h.ids for h in live]).cpu().double().log_softmax(-1)
-        scores = log_probs + torch.tensor([h.score for h in live], dtype=torch.double)[:, None]
-        scores[~torch.stack([vocabulary.allowed(h.ids) for h in live])] = -torch.inf
+        log_probs = decoder.logits([h.ids for h in live]).log_softmax(-1)
+        allowed = torch.stack([vocabulary.allowed(h.ids) for h in live]).to(log_probs.device)
+        # Only each beam's own best can make the next pool, so only those leave the device.
+        own = log_probs.masked_fill(~allowed, -torch.inf).topk(min(beams, log_probs.shape[1]))
+        so_far = torch.tensor([h.score for h in live], dtype=torch.double)
+        scores, tokens = own.values.cpu() + so_far[:, None], own.indices.flatten().tolist()
         best = scores.flatten().topk(min(beams, int(scores.isfinite().sum())))
         pool = [hypothesis for hypothesis in pool if hypothesis.finished]
         for score, place in zip(best.values.tolist(), best.indices.tolist(), strict=True):
-            parent, token = divmod(place, scores.shape[1])
+            parent, token = place // scores.shape[1], tokens[place]
             finished = token in (vocabulary.close, vocabulary.end)
             pool.append(Hypothesis((*live[parent].ids, token), score, finished))
         pool = sorted(pool, key=lambda hypothesis: -hypothesis.score)[:beams]
@@ -135,7 +139,8 @@ def generate_templates(
     vocabulary = Vocabulary(model)
     model.require_head()
     sources = gapped_inputs(model, vocabulary, PVP(shape.prompt, label_words), rows)
-    found = beam_search(decoder_for(model, sources, beams * MAX_STEPS), vocabulary, beams)
+    with devices.running(model.network):
+        found = beam_search(decoder_for(model, sources, beams * MAX_STEPS), vocabulary, beams)
     return list(dict.fromkeys(shape.template(*vocabulary.gaps(h.ids)) for h in found))
 
 

@@ -1,7 +1,8 @@
 """The one training loop. A method is the loss that it passes in."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from itertools import count, islice
 from typing import Any
 
@@ -15,7 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 from promptkit.data.splits import shuffled
 from promptkit.errors import MEMORY_ADVICE, InputError
 from promptkit.feedback import progress
-from promptkit.models import adapters
+from promptkit.models import adapters, devices
 from promptkit.models.language_model import LanguageModel
 from promptkit.team import SOLO, Team
 from promptkit.training.options import Plan
@@ -41,33 +42,59 @@ def optimise(
     """
     if network.dtype == torch.float16:
         raise InputError("float16 weights cannot be trained. Use --dtype float32 or bfloat16.")
+    was_bfloat16 = network.dtype == torch.bfloat16
     # The plan alone sets the batch, whatever the launcher was configured with.
     accelerator = Accelerator(gradient_accumulation_plugin=GradientAccumulationPlugin(num_steps=1))
+    precision = partial(_precision, accelerator, plan, network, was_bfloat16)
     with seeded(seed + crew.rank), _training(network, plan) as weights:
         _require_room(weights)
         adamw = _adamw(weights, plan)
         rates = torch.optim.lr_scheduler.LambdaLR(adamw, lambda done: rate_factor(done, plan))
         optimizer, losses = accelerator.prepare(adamw), _losses(network, objective, crew)
-        batches = islice(_batches(rows, plan.batch_size, seed), plan.updates)
-        for done, batch in enumerate(progress(batches, "Training", plan.updates), 1):
-            network.train()
-            passes = _passes(batch, plan.accumulation, crew)
+
+        def accumulate(passes: list[tuple[list[int], float]]) -> bool:
+            """Whether the losses were finite. Asking waits for the device, so it is asked last."""
+            found = []
             for number, (own, share) in enumerate(passes, 1):
                 with nullcontext() if number == len(passes) else accelerator.no_sync(losses):
-                    with _precision(accelerator, plan):
+                    with precision():
                         loss = losses(own) * share
-                    if not loss.isfinite():
-                        raise InputError(
-                            f"Training diverged at update {done}. Lower --learning-rate."
-                        )
                     accelerator.backward(loss)
+                found.append(loss.detach())
             accelerator.clip_grad_norm_(weights, _CLIP)
+            return bool(torch.stack(found).isfinite().all())
+
+        batches, parts = (
+            islice(_batches(rows, plan.batch_size, seed), plan.updates),
+            plan.accumulation,
+        )
+        network.train()
+        for done, batch in enumerate(progress(batches, "Training", plan.updates), 1):
+            while True:
+                try:
+                    finite = accumulate(_passes(batch, parts, crew))
+                    break
+                except torch.OutOfMemoryError:
+                    # Under DDP the other processes are already waiting for these gradients.
+                    if parts >= len(batch) or crew.size > 1:
+                        raise
+                    parts *= 2
+                    optimizer.zero_grad()
+            if not finite:
+                raise InputError(f"Training diverged at update {done}. Lower --learning-rate.")
             optimizer.step()
             rates.step()
             optimizer.zero_grad()
-            network.eval()
-            if (stop and stop(done)) or done == plan.stop_after:
+            if (stop and _in_eval_mode(network, stop, done)) or done == plan.stop_after:
                 break
+
+
+def _in_eval_mode(network: Any, stop: Callable[[int], bool], done: int) -> bool:
+    try:
+        network.eval()
+        return stop(done)
+    finally:
+        network.train()
 
 
 class _Losses(torch.nn.Module):
@@ -100,7 +127,9 @@ def _require_room(weights: list[Tensor]) -> None:
     """A system that runs out of main memory kills the process with no message."""
     # A gradient and AdamW's two moments for each weight.
     needed = 3 * sum(weight.nbytes for weight in weights if weight.is_cpu)
-    free = psutil.virtual_memory().available + psutil.swap_memory().free
+    free = psutil.virtual_memory().available
+    with suppress(RuntimeError, OSError):  # Windows may have its performance counters off.
+        free += psutil.swap_memory().free
     # The process may hold freed memory that it can use again, so only a sure failure is refused.
     if needed > free + psutil.Process().memory_info().rss:
         raise InputError(
@@ -117,13 +146,16 @@ def _adamw(weights: list[Tensor], plan: Plan) -> torch.optim.AdamW:
     return torch.optim.AdamW(groups, lr=plan.learning_rate, fused=True)
 
 
-def _precision(accelerator: Accelerator, plan: Plan) -> AbstractContextManager[Any]:
-    device = accelerator.device.type
+def _precision(
+    accelerator: Accelerator, plan: Plan, network: Any, was_bfloat16: bool
+) -> AbstractContextManager[Any]:
     if plan.precision == "auto" and accelerator.mixed_precision != "no":
         return accelerator.autocast()
-    suits = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    device = accelerator.device
+    on_gpu = device.type != "cpu" and devices.has_bfloat16(device)
+    suits = on_gpu or was_bfloat16 or devices.usage(network).autocasts
     wanted = plan.precision == "bfloat16" or (plan.precision == "auto" and suits)
-    return torch.autocast(device, torch.bfloat16) if wanted else nullcontext()
+    return torch.autocast(device.type, torch.bfloat16) if wanted else nullcontext()
 
 
 def rate_factor(done: int, plan: Plan) -> float:
@@ -172,16 +204,35 @@ def _training(network: Any, plan: Plan) -> Iterator[list[Tensor]]:
         stack.callback(lambda: network.eval().zero_grad())
         if plan.lora:
             weights = stack.enter_context(adapters.lora(network, plan.lora, weights))
+        if not plan.lora:  # PEFT keeps its adapters in float32 by itself.
+            stack.enter_context(_in_float32(network))
         if plan.gradient_checkpointing:
             if not network.supports_gradient_checkpointing:
                 raise InputError("This model has no gradient checkpointing. Use --accumulation.")
-            network.activation_checkpointing_enable({"use_reentrant": False})
-            stack.callback(network.activation_checkpointing_disable)
+            # transformers has renamed these, and warns of the old names.
+            kind = (
+                "activation" if hasattr(network, "activation_checkpointing_enable") else "gradient"
+            )
+            getattr(network, f"{kind}_checkpointing_enable")({"use_reentrant": False})
+            stack.callback(getattr(network, f"{kind}_checkpointing_disable"))
         network.requires_grad_(False)
         for weight in weights:
             weight.requires_grad_(True)
         with torch.enable_grad():
             yield weights
+
+
+@contextmanager
+def _in_float32(network: Any) -> Iterator[None]:
+    """Most single updates are too small to move a bfloat16 weight, so they add up in float32."""
+    halves = [weight for weight in network.parameters() if weight.dtype == torch.bfloat16]
+    for weight in halves:
+        weight.data = weight.data.float()
+    try:
+        yield
+    finally:
+        for weight in halves:
+            weight.data = weight.data.bfloat16()
 
 
 def _batches(rows: int, size: int, seed: int) -> Iterator[list[int]]:

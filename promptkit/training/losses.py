@@ -21,7 +21,9 @@ def label_loss(scores: Tensor, wanted: Tensor) -> Tensor:
 
 def hinge_loss(scores: Tensor, gold: Tensor) -> Tensor:
     """PET's loss for words of several tokens: the right label should lead each other by 1."""
-    return functional.multi_margin_loss(scores, gold.to(scores.device)) * scores.shape[1]
+    # Written out, since Apple's GPUs lack multi_margin_loss. The right label's own term is 1.
+    right = scores.gather(1, gold.to(scores.device)[:, None])
+    return (1 + scores - right).relu().sum(dim=1).mean() - 1
 
 
 def distillation_loss(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:

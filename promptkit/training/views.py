@@ -37,7 +37,7 @@ def cloze_views(prompted: Prompted, rows: Sequence[Example], tokens: Sequence[in
     for batch in model.runner.logits(queries, slots, states=True):
         assert batch.states is not None
         top = batch.states.layers[2 * (len(batch.states.layers) - 1) // 3 :]
-        states = torch.stack(list(top)).float().mean(dim=0).cpu().numpy()
+        states = torch.stack([layer.float() for layer in top]).mean(dim=0).cpu().numpy()
         words = batch.values.float().log_softmax(-1)[:, list(tokens)].cpu().numpy()
         for (number, slot), row in batch.rows.items():
             own = states[batch.states.places[number]]

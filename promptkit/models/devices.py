@@ -1,0 +1,119 @@
+"""The device that networks run on: its precision, its batch size and its failed allocations."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import psutil
+import torch
+from accelerate import PartialState
+from accelerate.utils import parse_flag_from_env
+from torch import Tensor
+
+Item = TypeVar("Item")
+Found = TypeVar("Found")
+
+CPU_TOKENS = 2048
+"""Tokens in one pass on a CPU, where more only spill out of the cache."""
+
+_MOST_TOKENS = 32_768
+
+
+def device() -> torch.device:
+    """accelerate's choice, which `accelerate launch --cpu` overrides."""
+    return PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU")).device
+
+
+def has_bfloat16(where: torch.device) -> bool:
+    """Whether the hardware multiplies in bfloat16. Emulating it is slower than float32."""
+    if where.type == "cpu":
+        return torch.cpu._is_avx512_bf16_supported()
+    return where.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def arithmetic(dtype: str) -> str:
+    """The precision that a `--dtype` multiplies in on this machine."""
+    if dtype != "auto":
+        return dtype
+    return "bfloat16" if has_bfloat16(device()) else "float32"
+
+
+@dataclass
+class Usage:
+    """How one network is run."""
+
+    autocasts: bool = False
+    """Whether its float32 weights are multiplied in bfloat16."""
+    lock: Any = field(default_factory=threading.RLock)
+    """Held during a pass, since the fast paths put hooks on modules that all threads share."""
+    tokens: int | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Usage, (self.autocasts,)
+
+
+def usage(network: Any) -> Usage:
+    return vars(network).setdefault("_promptkit_usage", Usage())
+
+
+def token_budget(network: Any) -> int:
+    """Tokens in one pass: on an accelerator, what fits in a quarter of the memory left."""
+    own = usage(network)
+    if own.tokens is None:
+        own.tokens = CPU_TOKENS if network.device.type == "cpu" else _tokens_that_fit(network)
+    return own.tokens
+
+
+def _tokens_that_fit(network: Any) -> int:
+    config, module = network.config.get_text_config(), torch.get_device_module(network.device)
+    # The whole memory, not what is free now, so that a run is batched alike each time.
+    # Apple's GPUs have none of their own.
+    own_memory = hasattr(module, "mem_get_info")
+    total = module.mem_get_info(network.device)[1] if own_memory else psutil.virtual_memory().total
+    weights = sum(w.nbytes for w in network.parameters() if w.device == network.device)
+    # At worst every layer's state is kept, and every token's logits are normalised in float32.
+    width = network.get_input_embeddings().weight.shape[1]
+    floats = width * (getattr(config, "num_hidden_layers", 32) + 32) + 3 * config.vocab_size
+    return min(max((total - weights) // 4 // (4 * floats), 512), _MOST_TOKENS)
+
+
+@contextmanager
+def running(network: Any) -> Iterator[None]:
+    """Surround a pass. In training, the loop sets the precision instead."""
+    own = usage(network)
+    lowered = own.autocasts and not network.training
+    with (
+        own.lock,
+        torch.autocast(network.device.type, torch.bfloat16) if lowered else nullcontext(),
+    ):
+        yield
+
+
+def in_halves(
+    network: Any, items: Sequence[Item], work: Callable[[Sequence[Item]], Found]
+) -> Iterator[Found]:
+    """Yield `work(items)` or, if the device runs out of memory, the same for each half."""
+    try:
+        with running(network):
+            found = work(items)
+    except torch.OutOfMemoryError:
+        # In training both halves' activations would be kept, so the loop splits the batch.
+        if len(items) < 2 or network.training:
+            raise
+    else:
+        yield found
+        return
+    # Outside the handler, whose traceback holds on to the failed pass's tensors.
+    yield from in_halves(network, items[: len(items) // 2], work)
+    yield from in_halves(network, items[len(items) // 2 :], work)
+
+
+def to_numpy(vectors: Sequence[Tensor]) -> list[np.ndarray]:
+    """Copy many vectors at once, since each copy waits for the device."""
+    if not vectors:
+        return []
+    whole = torch.cat(list(vectors)).detach().float().cpu().numpy()
+    return np.split(whole, np.cumsum([len(vector) for vector in vectors[:-1]], dtype=int))
