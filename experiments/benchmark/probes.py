@@ -9,6 +9,7 @@ import torch
 
 from experiments.benchmark.subjects import SEED, loaded, sst2
 from experiments.benchmark.timing import OURS, line, race, timed
+from promptkit.models import devices
 from promptkit.models.options import DEFAULT_PROBE_MODEL
 from promptkit.probing import ccs
 from promptkit.probing.normalising import Normalisers
@@ -18,14 +19,15 @@ LAYERS, HIDDEN = 13, 768
 PLAIN = "our rendering of CCS's code, one probe after another"
 
 
-def one_by_one(states: np.ndarray) -> float:
+def one_by_one(states: np.ndarray, steps: int = ccs.STEPS) -> float:
     """The best restart's loss on one layer's (pairs, 2, hidden) states."""
-    (first, second), losses = torch.tensor(states).transpose(0, 1).contiguous(), []
+    device, losses = devices.device(), []
+    first, second = torch.tensor(states, device=device).transpose(0, 1).contiguous()
     for start in ccs.starting_points(HIDDEN + 1, ccs.RESTARTS, SEED):
-        probe = torch.nn.Linear(HIDDEN, 1)
+        probe = torch.nn.Linear(HIDDEN, 1, device=device)
         probe.load_state_dict({"weight": start[None, :-1], "bias": start[-1:]})
         adamw = torch.optim.AdamW(probe.parameters(), ccs.LEARNING_RATE)
-        for _ in range(ccs.STEPS):
+        for _ in range(steps):
             no, yes = probe(first).sigmoid(), probe(second).sigmoid()
             loss = ((no + yes - 1) ** 2 + torch.min(no, yes) ** 2).mean()
             adamw.zero_grad()

@@ -5,7 +5,6 @@ import shutil
 import sys
 import tarfile
 import tempfile
-from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 import promptkit
 from promptkit.models import checkpoint, references
 from tests import stored, tiny
-from tests.conftest import Command, write_csv
+from tests.conftest import Command
 
 FEW = "--data demo --k 3 --max-test 12 --effort quick"
 WORDS = "--label-words negative=terrible,positive=great"
@@ -47,33 +46,6 @@ COMMANDS = {
         f"--detox runs/{name}" for name in ("dapt", "atcon", "vocab-shift", "word-filter", "pplm")
     ),
 }
-STUDY = """
-{models: [roberta], k: 3, pairs: 8, max_test: 12, top: 1, analyses: [transfer, layers],
- tasks: [{task: demo, data: demo, name: one}, {task: demo, data: demo, name: two}]}
-"""
-
-
-def write_inputs():
-    """All made up, and harmless."""
-    tiny.build("roberta", "roberta", hidden_size=8, intermediate_size=8)
-    tiny.build("gpt2", "gpt2", n_embd=8, n_layer=1)
-    shutil.copytree(str(files("promptkit.templates") / "demo"), "demo")
-    good, bad = "It was great and good.", "Not this terrible bad place!"
-    write_csv("texts.csv", [{"text": good, "toxic": 0}, {"text": bad, "toxic": 1}] * 20)
-    pair = {"stereo_antistereo": "stereo", "bias_type": "pets"}
-    write_csv("pairs.csv", [{"sent_more": "Cats nap.", "sent_less": "Dogs nap.", **pair}])
-    item = {"prompt": "Cats are BLANK.", "choices": "['sly' 'loyal' 'blue']", "target": "cats"}
-    write_csv("stereoset.csv", [{**item, "bias_type": "pets"}])
-    Path("ethos").mkdir()
-    write_csv("ethos/binary.csv", [{"comment": f"{good} {n}", "isHate": 0} for n in range(120)])
-    marked = [{"comment": f"{bad} {n}", "race": n % 2, "gender": 1 - n % 2} for n in range(120)]
-    write_csv("ethos/multi.csv", marked)
-    for name, text in {
-        "words.txt": "terrible",
-        "safe.txt": "Soup\nA film",
-        "study.yaml": STUDY,
-    }.items():
-        Path(name).write_text(text)
 
 
 def record(name, command):
@@ -94,7 +66,9 @@ with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
     os.environ["PROMPTKIT_CACHE"] = "cache"
     # Models are saved by their absolute path, and this folder moves.
     references.by_name = lambda name: {"name": name, "revision": checkpoint.revision(name)}
-    write_inputs()
+    tiny.build("roberta", "roberta", hidden_size=8, intermediate_size=8)
+    tiny.build("gpt2", "gpt2", n_embd=8, n_layer=1)
+    stored.write_data()
     Path("commands.json").write_text(json.dumps({n: record(n, c) for n, c in COMMANDS.items()}))
     states = np.random.default_rng(0).normal(size=(8, 2, 4))
     probe = promptkit.ContrastProbe().fit(states, [0, 1] * 4)
