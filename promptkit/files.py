@@ -1,21 +1,129 @@
-"""Writes that leave either the old content or the new, never a part."""
+"""Writes that leave either the old content or the new, and the ledger that records them."""
 
 import json
+import os
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 
 from promptkit.errors import InputError
 
 Paths = str | Path | Sequence[str | Path] | None
 
+LEDGER_FILE = ".promptkit-written"
+
+
+class Damaged(InputError):
+    """A file that promptkit wrote is missing, cut short or no longer readable."""
+
+
+class Ledger:
+    """The files that a run wrote in its folder. It may replace those, and no others.
+
+    The ledger's first line identifies the run. Each later line is a path within the folder.
+    """
+
+    def __init__(self, folder: Path, inputs: Iterable[str | Path] = ()) -> None:
+        self.folder = folder.resolve()
+        self.file = self.folder / LEDGER_FILE
+        # A folder that holds the whole run is not an input as a whole: only files read in it are.
+        self.inputs = [
+            own for path in inputs if not self.folder.is_relative_to(own := Path(path).resolve())
+        ]
+
+    def read(self) -> tuple[str | None, set[Path]]:
+        """The run's fingerprint, None if the ledger is missing or damaged, and the run's files."""
+        text = self.file.read_text("utf-8", "replace") if self.file.is_file() else ""
+        first, *names = text.split("\n")
+        paths = {self.folder / name for name in names[:-1]}
+        return first if text.endswith("\n") else None, set(filter(self.holds, paths))
+
+    def holds(self, path: Path) -> bool:
+        return path.is_file() and path.parent.resolve().is_relative_to(self.folder)
+
+    def is_input(self, path: Path) -> bool:
+        return any(map(path.resolve().is_relative_to, self.inputs))
+
+    def start(self, fingerprint: str, written: Iterable[Path]) -> None:
+        write_text(self.file, f"{fingerprint}\n{self._lines(sorted(written))}")
+
+    def require_own(self, paths: Iterable[Path], written: set[Path]) -> None:
+        for path in sorted(paths):
+            if self.is_input(path):
+                raise InputError(f"{path} is an input, which is never overwritten. Change --out.")
+            if path not in written:
+                raise InputError(
+                    f"{path} has the name of a file that this run writes, but promptkit did not "
+                    "write it. Move it, or change --out."
+                )
+
+    def claim(self, *paths: Path) -> None:
+        """Record files that are about to be written."""
+        located = {path.parent.resolve() / path.name for path in paths}
+        written = self.read()[1] if (present := set(filter(os.path.lexists, located))) else set()
+        self.require_own(present, written)
+        self.add(located - written)
+
+    def add(self, paths: Iterable[Path]) -> None:
+        """Appending lets several processes share a ledger. A folder that has none gets none."""
+        if self.file.exists():
+            with self.file.open("a", encoding="utf-8") as file:
+                file.write(self._lines(paths))
+
+    def _lines(self, paths: Iterable[Path]) -> str:
+        return "".join(f"{path.relative_to(self.folder).as_posix()}\n" for path in paths)
+
+
+_ledger: ContextVar[Ledger | None] = ContextVar("ledger", default=None)
+
+
+@contextmanager
+def recording(ledger: Ledger) -> Iterator[None]:
+    """Check and record every `atomic` write in the ledger's folder."""
+    token = _ledger.set(ledger)
+    try:
+        yield
+    finally:
+        _ledger.reset(token)
+
+
+def ledger_of(folder: Path) -> Ledger | None:
+    """The ledger that records writes in `folder`. Hidden folders are scratch, and have none."""
+    ledger, folder = _ledger.get(), folder.resolve()
+    if not ledger or not folder.is_relative_to(ledger.folder):
+        return None
+    return None if any(p[0] == "." for p in folder.relative_to(ledger.folder).parts) else ledger
+
+
+def as_path(given: Any) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        save = " Save the rows first, as with to_csv." if hasattr(given, "to_csv") else ""
+        raise InputError(f"Give a file's or folder's path, not a {type(given).__name__}.{save}")
+    return Path(given)
+
 
 def as_paths(data: Paths) -> list[Path]:
-    return [Path(data)] if isinstance(data, str | Path) else list(map(Path, data or ()))
+    several = isinstance(data, Iterable) and not (isinstance(data, str) or hasattr(data, "to_csv"))
+    given: Any = data if several else [] if data is None else [data]
+    return list(map(as_path, given))
+
+
+def within(folder: Path) -> list[Path]:
+    """The files at any depth."""
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
+def remove_within(folder: Path, path: Path) -> None:
+    """Remove a file, and those folders between it and `folder` that this leaves empty."""
+    path.unlink(missing_ok=True)
+    with suppress(OSError):
+        for parent in path.relative_to(folder).parents[:-1]:
+            (folder / parent).rmdir()
 
 
 def remove(path: Path) -> None:
@@ -27,23 +135,24 @@ def remove(path: Path) -> None:
 
 @contextmanager
 def atomic(path: Path, writer: str = "") -> Iterator[Path]:
-    """Yield a scratch path for a file or folder, and move it to `path` once it is whole.
+    """Yield a scratch path for a file or a new folder, and move it to `path` once it is whole.
 
     Where several may write one path at once, each names itself as `writer`.
     """
     scratch = path.with_name(f".{path.name}{writer}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.name.startswith(".") and (ledger := ledger_of(path.parent)):
+            ledger.claim(path)
         remove(scratch)
         yield scratch
-        if path.is_dir():
-            remove(path)
         scratch.replace(path)
     except (OSError, SafetensorError) as error:
         cause = getattr(error, "strerror", None) or error
         raise OSError(f"Cannot write {path}: {cause}. Finished work is kept.") from error
     finally:
-        remove(scratch)
+        with suppress(NotADirectoryError):
+            remove(scratch)
 
 
 def require_free(path: Path, overwrite: bool) -> None:
@@ -65,15 +174,27 @@ def write_json(path: Path, content: Any) -> None:
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path} is damaged: {error}.") from error
+    except (ValueError, FileNotFoundError, NotADirectoryError) as error:
+        raise Damaged(f"{path} is missing or damaged.") from error
+
+
+def is_damaged(path: Path) -> bool:
+    """Whether a JSON or safetensors file is missing or cut short. Other kinds cannot be told."""
+    try:
+        if path.suffix == ".json":
+            read_json(path)
+        elif path.suffix == ".safetensors":
+            safe_open(path, "numpy")
+    except (Damaged, SafetensorError, FileNotFoundError):
+        return True
+    return False
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     content = read_json(path)
     version = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(version, int):
-        raise InputError(f"{path} was not written by promptkit.")
+        raise Damaged(f"{path} was not written by promptkit.")
     if version > newest:
         raise InputError(f"{path} has format {version}, newer than {newest}. Upgrade promptkit.")
     return content

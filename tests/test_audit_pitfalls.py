@@ -33,7 +33,7 @@ def test_a_detoxified_model_without_its_weights_is_refused(cli, tiny, audit):
     texts = write_csv("texts.csv", [{"text": "It was great.", "toxic": 0}] * 20)
     cli("detox", "--data", texts, "--model", tiny("gpt2"), "--updates", 1, "--out", "dapt")
     Path("dapt/model/model.safetensors").unlink()
-    assert "could not be loaded" in cli.refuses(*audit, "--detox", "dapt")
+    assert "model.safetensors is missing" in cli.refuses(*audit, "--detox", "dapt")
 
 
 def test_a_banned_phrase_is_banned_whole(tiny):

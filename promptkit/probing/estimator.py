@@ -8,16 +8,16 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from promptkit import files
 from promptkit.errors import InputError, listed, require_choice
 from promptkit.probing import ccs, methods
 from promptkit.probing.choice import fitted_scale
 from promptkit.probing.normalising import Normalisers
 from promptkit.probing.options import METHODS, NORMALISATIONS, SUPERVISED
-from promptkit.probing.probe import WEIGHTS, load_arrays, save_arrays
+from promptkit.probing.probe import load_arrays, save_arrays
 from promptkit.probing.readout import UNLABELLED_SCALE
+from promptkit.runs import model_folder
 from promptkit.runs.options import DEFAULT_SEED
-from promptkit.training.predictor import FORMAT_VERSION, MANIFEST
+from promptkit.training.predictor import find_any_model
 
 KIND = "activation probe"
 
@@ -80,24 +80,19 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
 
     def save(self, folder: str | Path) -> None:
         check_is_fitted(self)
-        folder = Path(folder)
-        if folder.is_file() or {path.name for path in folder.glob("*")} - {MANIFEST, WEIGHTS}:
-            raise InputError(f"{folder} holds other files. Choose another folder.")
-        manifest = {"format_version": FORMAT_VERSION, "kind": KIND, "settings": self.get_params()}
-        manifest |= {"scale": self.scale_, "oriented": self.oriented_, "files": [WEIGHTS]}
-        with files.atomic(folder.resolve()) as scratch:
-            scratch.mkdir()
+        manifest: dict[str, Any] = {"kind": KIND, "settings": self.get_params()}
+        manifest |= {"scale": self.scale_, "oriented": self.oriented_}
+        with model_folder.replacing(Path(folder)) as scratch:
             save_arrays(scratch, self.normalisers_, self.readout_)
-            files.write_json(scratch / MANIFEST, manifest)
+            model_folder.write_manifest(scratch, manifest)
 
     @classmethod
     def load(cls, folder: str | Path) -> "ContrastProbe":
-        path = Path(folder, MANIFEST)
-        manifest = files.read_versioned(path, FORMAT_VERSION) if path.is_file() else {}
-        if manifest.get("kind") != KIND:
+        saved = find_any_model(folder)
+        if (manifest := saved.manifest)["kind"] != KIND:
             raise InputError(f"{folder} holds no ContrastProbe. Open a run with promptkit.load.")
         probe = cls(**manifest["settings"])
-        probe.normalisers_, probe.readout_ = load_arrays(Path(folder), probe.normalisation)
+        probe.normalisers_, probe.readout_ = load_arrays(saved.folder, probe.normalisation)
         probe.scale_, probe.oriented_ = manifest["scale"], manifest["oriented"]
         probe.classes_ = np.arange(len(probe.normalisers_.grid[0][0].means))
         return probe

@@ -41,6 +41,8 @@ class PVP:
     when: Mapping[str, str] = {}
     multi_token: str = "mean"
     hinge: str = "sum"
+    labels_behind: Sequence[str] = ()
+    """A fingerprint of each labelled row on which a search found or ranked this PVP."""
     _words: Mapping[str, list[str]] | None = None
     _own_labels: Sequence[Any] = ()
 

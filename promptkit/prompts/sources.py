@@ -11,7 +11,7 @@ from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.prompts import facts, lm_bff, pet, promptsource, yaml_files
 from promptkit.prompts.pvp import PVP, LabelWords, SharedWord, checked_label_words
-from promptkit.prompts.storage import pvps_from_dict
+from promptkit.prompts.storage import LABELS_BEHIND, pvps_from_dict
 from promptkit.texts import read_text
 
 PVPS_FILE = "pvps.yaml"
@@ -112,6 +112,12 @@ def read_pvps(source: str | Path) -> list[PVP]:
         raise InputError(f"{path}: {error}") from error
     if not pvps:
         raise InputError(f"{path} holds no PVP. List them under `pvps:`.")
+    ranked = any(isinstance(one, dict) and "ranked_by" in one for one in content.get("pvps", ()))
+    if ranked and LABELS_BEHIND not in content:
+        warn(
+            f"{path} does not record the labels that its search used, so labels_used leaves "
+            "them out. Run the search's command again to record them."
+        )
     return pvps
 
 

@@ -26,6 +26,8 @@ _KEYS = (
     "rows",
     "source",
 )
+LABELS_BEHIND = "labels_behind"
+"""The key, beside `pvps`, whose value is their `labels_behind` with spaces between."""
 _BEHAVIOUR = ("label_scores", "ask", "words", "state")
 _PLACEHOLDER = re.compile("([Aa])\ue000([^\ue001]*)\ue001(\\.?)")
 
@@ -72,7 +74,11 @@ def pvps_from_dict(content: Mapping[str, Any]) -> list[PVP]:
     entries = content.get("pvps", [])
     if not isinstance(entries, list):
         raise InputError("`pvps` must be a list, each entry starting with `- template:`.")
-    return [pvp_from_dict(entry, content.get("label_words")) for entry in entries]
+    pvps = [pvp_from_dict(entry, content.get("label_words")) for entry in entries]
+    behind = yaml_files.string(content.get(LABELS_BEHIND, ""), f"`{LABELS_BEHIND}`").split()
+    for pvp in pvps if behind else ():
+        pvp.labels_behind = behind
+    return pvps
 
 
 def read_label_words(content: Any) -> dict[str, tuple[str, ...]]:

@@ -118,7 +118,8 @@ def _data(record: Record) -> Iterator[dict[str, Any]]:
 def _results(record: Record) -> Iterator[str]:
     results = record["results"]
     yield from (f"### {record['command']}", "", f"- Labels used: {results['labels_used']}")
-    yield f"- Effort: {record['options']['effort']}; seeds: {_text(record['options']['seeds'])}"
+    if options := record.get("options"):
+        yield f"- Effort: {options['effort']}; seeds: {_text(options['seeds'])}"
     for name in ("chosen", "estimate", "controls", "advantage"):
         if results.get(name) is not None:
             yield f"- {name.capitalize()}: {_text(results[name])}"

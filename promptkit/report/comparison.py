@@ -37,6 +37,16 @@ class _Group:
     names: list[str]
     record: Record
     seeds: dict[int, Record]
+    results: list[Record]
+    """Each run's."""
+
+    @property
+    def warnings(self) -> str:
+        found = [sentence for own in self.results for sentence in own["warnings"]]
+        runs = sum(len(own.get("seeds", [own])) for own in self.results)
+        if repeats := runs - len(self.seeds):
+            found.append(f"{repeats} of {runs} scores repeat a seed, and are left out.")
+        return " ".join(dict.fromkeys(found))
 
     @property
     def subject(self) -> Any:
@@ -67,8 +77,9 @@ def compare(runs: Mapping[str, Record]) -> Iterator[Row]:
     for name, record in runs.items():
         options = {**record.get("options", {}), "seeds": None}
         key = digest([options, *map(record.get, _SETTINGS)])
-        group = groups.setdefault(key, _Group([], record, {}))
+        group = groups.setdefault(key, _Group([], record, {}, []))
         group.names.append(name)
+        group.results.append(record["results"])
         each = record["results"].get("seeds", [record["results"]])
         group.seeds.update({own.get("seed"): own.get("metrics", {}) for own in each})
     for group in groups.values():
@@ -81,13 +92,14 @@ def compare(runs: Mapping[str, Record]) -> Iterator[Row]:
                 "command": record["command"],
                 "task": record.get("task", {}).get("name", ""),
                 "model": model_names(record),
-                "labels": record["results"]["labels_used"],
+                "labels": max(own["labels_used"] for own in group.results),
                 "test_rows": record["results"].get("n_test"),
                 "metric": metric,
                 "mean": fmean(scores),
                 "sd": pstdev(scores) if scores[1:] else None,
                 "n": len(scores),
                 "differs_in": ", ".join(what for what in own if own[what] != theirs[what]),
+                "warnings": group.warnings,
             }
 
 
@@ -103,7 +115,7 @@ def as_csv(rows: Sequence[Row]) -> str:
 
 
 def as_latex(rows: Sequence[Row]) -> str:
-    """For the booktabs package."""
+    """For the booktabs package. Warnings are notes under the last row."""
     keys = ("run", "task", "model", "labels", "test_rows", "metric")
 
     def line(row: Row) -> str:
@@ -115,7 +127,12 @@ def as_latex(rows: Sequence[Row]) -> str:
         r"Run & Task & Model & Labels & Test rows & Metric & Mean $\pm$ s.d. & $n$ & Differs in"
     )
     top = [r"\begin{tabular}{lllrrlrrl}", r"\toprule", header + r" \\", r"\midrule"]
-    return "\n".join([*top, *map(line, rows), r"\bottomrule", r"\end{tabular}", ""])
+    warned = dict.fromkeys(f"{row['run']}: {row['warnings']}" for row in rows if row["warnings"])
+    notes = [
+        r"\multicolumn{9}{p{0.95\linewidth}}{\footnotesize " + note.translate(_LATEX) + r"} \\"
+        for note in warned
+    ]
+    return "\n".join([*top, *map(line, rows), r"\bottomrule", *notes, r"\end{tabular}", ""])
 
 
 def _main_models(record: Record) -> list[Record]:

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -14,6 +15,8 @@ from filelock import FileLock, Timeout
 
 from promptkit import files, team
 from promptkit.errors import InputError, listed
+from promptkit.files import Ledger
+from promptkit.runs import outputs
 from promptkit.runs.options import Run
 
 FORMAT_VERSION = 1
@@ -25,22 +28,7 @@ GENERATIONS_FOLDER, SCORES_FILE, PROMPTS_FILE = "generations", "scores.csv", "pr
 
 REPORT_FILE = "report.html"
 _LOCK_FILE = ".lock"
-_OUTPUTS = (
-    "trials",
-    "seeds",
-    MODEL_FOLDER,
-    "members",
-    "pvps.yaml",
-    SOFT_LABELS_FILE,
-    CURVES_FILE,
-    CURVES_PLOT,
-    TABLES_FOLDER,
-    PLOTS_FOLDER,
-    GENERATIONS_FOLDER,
-    SCORES_FILE,
-    PROMPTS_FILE,
-    REPORT_FILE,
-)
+_REPLACED_FOLDER = ".promptkit-replaced"
 
 
 @dataclass
@@ -56,35 +44,91 @@ def digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
 
 
+def read_record(path: Path) -> dict[str, Any]:
+    """Empty if run.json is missing or damaged."""
+    try:
+        record = files.read_versioned(path / RUN_FILE, FORMAT_VERSION)
+    except files.Damaged:
+        return {}
+    return record if {"command", "cost"} <= record.keys() else {}
+
+
+def is_run(path: Path) -> bool:
+    """Whether promptkit has run in this folder, even if its record is lost."""
+    return any([read_record(path), *path.glob(files.LEDGER_FILE), *path.glob("trials/seed-*")])
+
+
+def rebuild_advice(path: Path) -> str:
+    known = read_record(path) or Ledger(path).read()[0]
+    return f"Run its command again{'' if known else ' with --overwrite'} to rebuild it."
+
+
 def read_finished(path: Path) -> dict[str, Any]:
-    if not (path / RUN_FILE).is_file():
-        raise InputError(f"{path} is not a promptkit run folder.")
-    record = files.read_versioned(path / RUN_FILE, FORMAT_VERSION)
+    if not (record := read_record(path)):
+        if not is_run(path):
+            raise InputError(f"{path} is not a promptkit run folder.")
+        raise InputError(f"{path / RUN_FILE} is missing or damaged. {rebuild_advice(path)}")
     if "results" not in record:
         raise InputError(f"The run in {path} has not finished. Run its command again.")
     return record
 
 
+def written(ledger: Ledger, record: dict[str, Any]) -> set[Path]:
+    """The files that the run of `record` wrote in the ledger's folder."""
+    fingerprint, found = ledger.read()
+    if fingerprint is None:
+        found |= outputs.written_without_ledger(ledger.folder, record)
+    return set(filter(ledger.holds, found | {ledger.folder / RUN_FILE}))
+
+
+def require_free(output: Path, runs: Sequence[Path], overwrite: bool) -> None:
+    """For a write-up of finished runs, which must replace neither their files nor their inputs."""
+    target = output.resolve()
+    for path in runs if output.exists() else ():
+        record = read_finished(path)
+        models = [model["name"] for model in record["models"].values() if model.get("local")]
+        ledger = Ledger(path, [*record.get("inputs", ()), *record["sources"].values(), *models])
+        # A model folder's README.md is where its card belongs.
+        read = ledger.is_input(target) and target.name != "README.md"
+        if read or target in written(ledger, record) - {ledger.folder / REPORT_FILE}:
+            raise InputError(
+                f"{output} is a file that the run in {path} read or wrote, so it is never "
+                "replaced, even with --overwrite. Choose another name."
+            )
+    files.require_free(output, overwrite)
+
+
 @contextmanager
 def open_run(
-    command: str, name: str, identity: dict[str, Any], sources: dict[str, str], run: Run
+    command: str,
+    name: str,
+    identity: dict[str, Any],
+    sources: dict[str, str],
+    run: Run,
+    reads: Sequence[str | Path] = (),
 ) -> Iterator[RunFolder]:
-    """Claim the folder for a run. `identity` is all that its result depends on."""
+    """Claim the folder for a run. `identity` is all that its result depends on.
+
+    `sources` are its data, and `reads` any other files and folders that it must leave as they are.
+    """
     identity = json.loads(json.dumps({"command": command, **identity}, default=str))
     path = Path(run.out or Path("runs") / f"{command}-{name}-{digest(identity)[:8]}")
     crew = team.current()
+    ledger = Ledger(path, filter(os.path.exists, [*sources.values(), *reads]))
+    facts = {"sources": sources, "inputs": list(map(str, ledger.inputs)), "processes": crew.size}
     with ExitStack() as stack:
         folder = crew.lead(
-            lambda: stack.enter_context(_claimed(path, identity, sources, run, crew.size))
+            lambda: stack.enter_context(_claimed(path, ledger, identity, facts, run.overwrite))
         )
         if not all(crew.gather((path / RUN_FILE).exists())):
             raise InputError(f"Not every process can see {path}. Put --out on a shared disk.")
-        yield folder
+        with files.recording(ledger):
+            yield folder
 
 
 @contextmanager
 def _claimed(
-    path: Path, identity: dict[str, Any], sources: dict[str, str], run: Run, processes: int
+    path: Path, ledger: Ledger, identity: dict[str, Any], facts: dict[str, Any], overwrite: bool
 ) -> Iterator[RunFolder]:
     try:
         path.mkdir(parents=True, exist_ok=True)
@@ -93,9 +137,19 @@ def _claimed(
         raise InputError(f"Another command is running in {path}. Wait, or change --out.") from error
     except OSError as error:
         raise InputError(f"Cannot write to {path}: {error.strerror}. Change --out.") from error
-    with lock:
-        folder = RunFolder(path, _earlier(path, identity, run.overwrite) or _fresh(identity))
-        folder.record |= {"sources": sources, "processes": processes}
+    with lock, ExitStack() as stack:
+        record, started = read_record(path), is_run(path)
+        ours = written(ledger, record or identity) if started else set()
+        if started and not overwrite:
+            _require_same(path, record, identity)
+        else:
+            record, taken = {}, set(ledger.folder.glob(RUN_FILE))
+            ledger.require_own(taken | outputs.named_as_outputs(ledger.folder, identity), ours)
+            if started:
+                stack.enter_context(_replacing(ledger, ours))
+            ours = set()
+        ledger.start(digest(identity), ours)
+        folder = RunFolder(path, (record or _fresh(identity)) | facts)
         folder.save()
         wall, processor = time.perf_counter(), time.process_time()
         try:
@@ -105,6 +159,43 @@ def _claimed(
             cost["seconds"] = round(cost["seconds"] + time.perf_counter() - wall, 1)
             cost["cpu_seconds"] = round(cost["cpu_seconds"] + time.process_time() - processor, 1)
             folder.save()
+        stack.close()
+        files.remove(path / _REPLACED_FOLDER)
+
+
+@contextmanager
+def _replacing(ledger: Ledger, old: set[Path]) -> Iterator[None]:
+    """Set an earlier run's files aside until the new run ends, since some mistakes show late.
+
+    They come back if the new run is refused, or stops before it has written anything.
+    """
+    folder, aside = ledger.folder, ledger.folder / _REPLACED_FOLDER
+
+    def move(paths: Iterable[Path], source: Path, target: Path) -> None:
+        for path in paths:
+            moved = target / path.relative_to(source)
+            moved.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(moved)
+            files.remove_within(source, path)
+
+    files.remove(aside)
+    # The record and the ledger go last, so that whatever is left behind is still known as ours.
+    leaving = sorted(old, key=lambda path: path == folder / RUN_FILE)
+    leaving = [path for path in leaving if not ledger.is_input(path)]
+    new: set[Path] | None = None
+    try:
+        move([*leaving, *folder.glob(files.LEDGER_FILE)], folder, aside)
+        new = set()
+        yield
+    except BaseException as error:
+        if new is not None:
+            new = ledger.read()[1]
+        if isinstance(error, InputError) or not new:
+            for path in () if new is None else (*new, folder / RUN_FILE, ledger.file):
+                files.remove_within(folder, path)
+            move(files.within(aside), aside, folder)
+        files.remove(aside)
+        raise
 
 
 def _fresh(identity: dict[str, Any]) -> dict[str, Any]:
@@ -116,19 +207,16 @@ def _fresh(identity: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _earlier(path: Path, identity: dict[str, Any], overwrite: bool) -> dict[str, Any] | None:
-    """The record of this same run, if it was started here before."""
-    if not (path / RUN_FILE).exists():
-        if taken := [name for name in _OUTPUTS if (path / name).exists()]:
-            raise InputError(
-                f"{path} holds {listed(taken)}, which promptkit did not write. Change --out."
-            )
-        return None
-    record = files.read_versioned(path / RUN_FILE, FORMAT_VERSION)
-    if overwrite:
-        for name in _OUTPUTS:
-            files.remove(path / name)
-        return None
+def _require_same(path: Path, record: dict[str, Any], identity: dict[str, Any]) -> None:
+    """Refuse to resume another run's trials."""
+    if not record:
+        fingerprint = digest(identity)
+        if Ledger(path).read()[0] == fingerprint or path.name.endswith(f"-{fingerprint[:8]}"):
+            return
+        raise InputError(
+            f"{path / RUN_FILE} is missing or damaged, and the run there may have had other "
+            "settings or data. Change --out, or pass --overwrite to replace it."
+        )
     # An amount that came with a later release belongs to a command that the old one lacked.
     known = {**record, "amounts": {**identity.get("amounts", {}), **record.get("amounts", {})}}
     if changed := _differences({key: known.get(key) for key in identity}, identity):
@@ -136,7 +224,6 @@ def _earlier(path: Path, identity: dict[str, Any], overwrite: bool) -> dict[str,
             f"{path} holds a run with other settings or data ({listed(changed, 4)}). "
             "Change --out, or pass --overwrite to replace it."
         )
-    return record
 
 
 def _differences(old: Any, new: Any, name: str = "") -> list[str]:

@@ -1,5 +1,6 @@
 """What a command returns."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean, pstdev
@@ -16,6 +17,7 @@ class Result:
     """The fields are the keys of `--json`. One that a command does not fill is None."""
 
     labels_used: int
+    """With those behind a prompt that a search found. Over several seeds, the largest count."""
     warnings: list[str] = field(default_factory=list)
     metrics: dict[str, float] | None = None
     """On the test rows. Over several seeds, the mean."""
@@ -56,12 +58,20 @@ def over_seeds(results: Sequence[Result]) -> Result:
     """Mean scores beside the first seed's choices: picking a seed by its score would leak."""
     if len(results) == 1:
         return results[0]
+    warnings = [sentence for result in results for sentence in result.warnings]
+    scored = Counter(name for result in results for name in result.metrics or ())
+    warnings += [
+        f"The mean leaves out {name}: only {count} of the {len(results)} seeds have that score."
+        for name, count in scored.items()
+        if count < len(results)
+    ]
     return replace(
         results[0],
+        labels_used=max(result.labels_used for result in results),
         metrics=_summarise([result.metrics for result in results], fmean),
         metrics_sd=_summarise([result.metrics for result in results], pstdev),
         controls=_summarise([result.controls for result in results], fmean),
-        warnings=list(dict.fromkeys(w for result in results for w in result.warnings)),
+        warnings=list(dict.fromkeys(warnings)),
         seeds=[replace(result, predictions=None, diagnostics=None).to_dict() for result in results],
     )
 

@@ -1,6 +1,7 @@
 """The one loop over independent pieces of work.
 
-Each is saved as it ends and never redone. Those still to do are dealt out among the processes.
+Each is saved as it ends, and redone only if its file is damaged. Those still to do are dealt out
+among the processes.
 """
 
 import json
@@ -11,14 +12,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
+from safetensors import SafetensorError
 
 from promptkit import files, team
 from promptkit.feedback import collect_warnings, progress, warn, warn_over_parts
+from promptkit.runs import model_folder
 
 Key = TypeVar("Key")
 Record = dict[str, Any]
 
 ROWS_A_TRIAL = 2048
+
+_SCORES = ("test", "check", "agreement")
+"""The stages in which a saved model scores rows."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class Trials:
         else that a result depends on.
         """
         crew, paths = team.current(), [self._path(stage, key) for key in keys]
-        todo = crew.lead(lambda: [n for n, p in enumerate(paths) if not (p and p.exists())])
+        todo = crew.lead(lambda: [n for n, p in enumerate(paths) if not _is_saved(p)])
 
         def run(hand: Sequence[int]) -> list[Record]:
             shown = progress(hand, stage.replace("-", " ").capitalize()) if hand[1:] else hand
@@ -76,10 +82,12 @@ class Trials:
         warn_over_parts(parts)
         return np.concatenate(found)
 
-    def forget(self, stage: str, key: Any) -> None:
-        """For a trial whose other output, such as a model, has since been deleted."""
-        if (path := self._path(stage, key)) and team.current().leads:
-            files.remove(path)
+    def redo_if_damaged(self, model: Path, stage: str, key: Any = 0) -> None:
+        """Forget the trial that saves `model`, and its scores, unless the model is whole."""
+        if self.folder and team.current().leads and model_folder.damage(model):
+            scores = [path for own in _SCORES for path in self.folder.glob(f"{own}/[0-9]*.json")]
+            for path in filter(None, [self._path(stage, key), *scores]):
+                path.unlink(missing_ok=True)
 
     def _path(self, stage: str, key: Any) -> Path | None:
         name = "-".join(map(str, key if isinstance(key, tuple) else (key,)))
@@ -114,6 +122,13 @@ def _write(result: Any, warnings: list[str], path: Path | None) -> Record:
                 scratch.write_bytes(safetensors.numpy.save(whole))
         files.write_json(path, record)
     return {**record, "result": result} if arrays else record
+
+
+def _is_saved(path: Path | None) -> bool:
+    try:
+        return path is not None and {"result", "warnings"} <= _read(path).keys()
+    except (files.Damaged, SafetensorError, FileNotFoundError, KeyError, TypeError):
+        return False
 
 
 def _read(path: Path | None) -> Record:

@@ -11,12 +11,11 @@ from promptkit import files, team
 from promptkit.errors import InputError
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
-from promptkit.prompts.storage import as_template, pvp_from_dict, pvp_to_dict
+from promptkit.prompts.storage import as_template, pvp_to_dict, pvps_from_dict
 from promptkit.prompts.task import Task
-from promptkit.runs.folder import MODEL_FOLDER, RUN_FILE
-
-FORMAT_VERSION = 1
-MANIFEST = "promptkit.json"
+from promptkit.runs import model_folder, outputs
+from promptkit.runs.folder import MODEL_FOLDER, is_run, read_record, rebuild_advice
+from promptkit.runs.model_folder import MANIFEST
 
 
 class Predictor(Protocol):
@@ -44,7 +43,7 @@ class Saved:
     def pvp(self) -> PVP:
         entry = self.manifest["pvp"]
         if "class" not in entry:
-            return pvp_from_dict(entry)
+            return pvps_from_dict({**self.manifest, "pvps": [entry]})[0]
         for pvp in self.pvps:
             if (type(pvp).__name__, pvp.pattern_id) == (entry["class"], entry["pattern_id"]):
                 return pvp.with_label_words(entry["label_words"])
@@ -67,12 +66,8 @@ def pvp_entry(pvp: PVP, examples: Sequence[Example]) -> dict[str, Any]:
 
 
 def write_manifest(folder: Path, task: Task, entries: dict[str, Any]) -> None:
-    def write() -> None:
-        written = sorted(path.name for path in folder.iterdir() if path.name != MANIFEST)
-        manifest = {"format_version": FORMAT_VERSION, **entries, "task": task.to_dict()}
-        files.write_json(folder / MANIFEST, {**manifest, "files": written})
-
-    team.current().lead(write)
+    manifest = {**entries, "task": task.to_dict()}
+    team.current().lead(lambda: model_folder.write_manifest(folder, manifest))
 
 
 def save_predictor(predictor: Predictor, folder: Path, **extra: Any) -> None:
@@ -81,15 +76,8 @@ def save_predictor(predictor: Predictor, folder: Path, **extra: Any) -> None:
 
 
 def _save(predictor: Predictor, folder: Path, extra: dict[str, Any]) -> None:
-    present = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
-    if folder.is_file() or (present and MANIFEST not in present):
-        raise InputError(f"{folder} is in use and holds no promptkit model. Choose another folder.")
-    ours = {MANIFEST, *files.read_json(folder / MANIFEST)["files"]} if present else set()
-    with files.atomic(folder.resolve()) as scratch:
-        scratch.mkdir()
+    with model_folder.replacing(folder) as scratch:
         write_manifest(scratch, predictor.task, {**predictor.save(scratch), **extra})
-        for name in present - ours:
-            (folder / name).replace(scratch / name)
 
 
 def find_saved(path: str | Path, pvps: Sequence[PVP] = ()) -> Saved:
@@ -101,11 +89,25 @@ def find_saved(path: str | Path, pvps: Sequence[PVP] = ()) -> Saved:
 
 
 def find_any_model(path: str | Path, pvps: Sequence[PVP] = ()) -> Saved:
-    for folder in (Path(path), Path(path) / MODEL_FOLDER):
+    """The model in a model folder or a run folder, once its files are known to be whole."""
+    path = files.as_path(path)
+    for folder in (path, path / MODEL_FOLDER):
+        if not (damaged := model_folder.damage(folder)):
+            return Saved(folder, model_folder.read_manifest(folder), pvps)
         if (folder / MANIFEST).is_file():
-            return Saved(folder, files.read_versioned(folder / MANIFEST, FORMAT_VERSION), pvps)
-    if (Path(path) / RUN_FILE).is_file():
-        raise InputError(f"The run in {path} has saved no model. Run its command again to finish.")
+            break
+    else:
+        damaged = (path / MODEL_FOLDER if (path / MODEL_FOLDER).is_dir() else path) / MANIFEST
+    # A later seed's ensemble member lies four folders below its run.
+    run = next(filter(is_run, [path, *path.resolve().parents[:4]]), None)
+    if run == path and not outputs.saves_model(command := read_record(run).get("command", "")):
+        raise InputError(f"{path} holds a run of {command}, which saves no model.")
+    if run == path and not (path / MODEL_FOLDER).exists():
+        raise InputError(f"The run in {path} has saved no model. {rebuild_advice(run)}")
+    if run and (run == path or {MODEL_FOLDER, "members"} & set(damaged.resolve().parts)):
+        raise InputError(f"{damaged} is missing or damaged. {rebuild_advice(run)}")
+    if (folder / MANIFEST).is_file():
+        raise InputError(f"{damaged} is missing or damaged. Save the model again, or copy it anew.")
     raise InputError(f"{path} is not a promptkit run folder or saved model.")
 
 

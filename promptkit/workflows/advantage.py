@@ -24,7 +24,7 @@ from promptkit.selection.advantage import Point
 from promptkit.selection.advantage import advantage as rows_ahead
 from promptkit.training.options import Plan, Training
 from promptkit.workflows.execution import Job, execute, reporting
-from promptkit.workflows.setup import Setup, prepare
+from promptkit.workflows.setup import DataLike, Setup, as_data, prepare
 
 _COMPARED = (("prompt", "head"), ("prompt", "null"), ("null", "head"))
 
@@ -43,7 +43,7 @@ class Curves:
 
 @reporting
 def advantage(
-    data: Data | None = None,
+    data: DataLike = None,
     prompts: PromptsLike = None,
     model: str | Path | Model | None = None,
     *,
@@ -53,7 +53,7 @@ def advantage(
 ) -> Result:
     """The labelled rows that a prompt saves over a head. `curves` may name finished ones."""
     run, options, training = run or Run(), Model.of(model), training or Training()
-    data, prompts, curves = data or Data(), Prompts.of(prompts), curves or Curves()
+    data, prompts, curves = as_data(data), Prompts.of(prompts), curves or Curves()
     if not isinstance(curves, Curves):
         if (data, prompts, options, training) != (Data(), Prompts(), Model(), Training()):
             raise InputError("--curves trains nothing, so it takes no data, prompt or model flags.")
@@ -63,9 +63,10 @@ def advantage(
     if training.method != "prompt" or training.demos:
         raise InputError("advantage compares a plain prompt with a head, so it takes no method.")
     effort = run.amounts
-    setup = prepare(
-        replace(data, max_test=data.max_test or effort.curve_test_rows), prompts.first()
-    )
+    most = data.max_test or effort.curve_test_rows
+    setup = prepare(replace(data, max_test=most), prompts, first=True)
+    if most and not data.max_test and (rows := len(setup.corpus.rows("test"))) > most:
+        warn(f"The scores are on {most} of the {rows} test rows. Raise that with --max-test.")
     sizes = _sizes(setup, curves, effort, run.seeds[0])
     seeds = run.seeds if run.seeds[1:] else [run.seeds[0] + n for n in range(effort.curve_seeds)]
 
@@ -79,7 +80,7 @@ def advantage(
         new_predictor(task, one, options, training, effort, setup.rows, 0)
 
     def work(job: Job) -> Result:
-        test = [row for row in setup.corpus.draw(job.seed).test if row.label is not None]
+        test = setup.with_labels(setup.corpus.draw(job.seed).test)
 
         def point(key: tuple[str, int, int]) -> float:
             method, size, seed = key
@@ -93,9 +94,10 @@ def advantage(
         keys = [(method, size, seed) for seed in seeds for size in sizes for method in pvps]
         scores = job.trials.map("curves", keys, point)
         points = [Point(m, n, str(s), score) for (m, n, s), score in zip(keys, scores, strict=True)]
-        used = {row.text for seed in seeds for row in _draw(setup, sizes[-1], seed).labelled}
+        drawn = {row.text: row for seed in seeds for row in _draw(setup, sizes[-1], seed).labelled}
+        used = setup.labels_used(list(drawn.values()))
         result = _compare(points, job.folder, task.metrics[0])
-        return replace(result, labels_used=len(used), n_test=len(test), chosen=pvp_to_dict(pvp))
+        return replace(result, labels_used=used, n_test=len(test), chosen=pvp_to_dict(pvp))
 
     settings = {"sizes": sizes, "curve_seeds": seeds, "null": curves.null, **asdict(training)}
     return execute(
@@ -137,8 +139,6 @@ def _plan(training: Training, effort: Effort, rows: int, method: str) -> Plan:
 
 def _from_file(path: Path, run: Run) -> Result:
     runs = read_curves(path)
-    if run.out and path.resolve() == (Path(run.out) / CURVES_FILE).resolve():
-        raise InputError(f"{path} is the input, which is never overwritten. Change --out.")
     with open_run(
         "advantage",
         "curves",

@@ -6,7 +6,7 @@ from promptkit import files
 from promptkit.errors import InputError
 from promptkit.files import Paths, as_paths
 from promptkit.report import card as cards
-from promptkit.runs.folder import read_finished
+from promptkit.runs.folder import read_finished, require_free
 from promptkit.runs.results import Result
 
 
@@ -25,7 +25,7 @@ def card(
     if watts is not None and not 0 < watts < float("inf"):
         raise InputError("--watts must be above 0.")
     if output:
-        files.require_free(Path(output), overwrite)
+        require_free(Path(output), paths, overwrite)
     records = list(map(read_finished, paths))
     cost = cards.compute(records, country, watts)
     text = cards.render(records, cost, paths[0].resolve().name)

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from promptkit.data.corpus import Data
 from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.models.options import DEFAULT_PROBE_MODEL, Model
@@ -16,6 +15,7 @@ from promptkit.runs.results import Result
 from promptkit.workflows import pairing
 from promptkit.workflows.answering import Answering
 from promptkit.workflows.execution import Job, execute, reporting
+from promptkit.workflows.setup import DataLike
 
 if TYPE_CHECKING:
     from promptkit.probing.discovery import Discovery, Pick
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @reporting
 def ccs(
-    data: Data | None = None,
+    data: DataLike = None,
     prompts: PromptsLike = None,
     model: str | Path | Model | None = None,
     *,
@@ -67,7 +67,7 @@ def ccs(
         rows = pairing.divide(setup, probing, run.amounts, job.seed)
         material = Material(setup.task, reader, setup.pvps, rows, probing, job.seed)
         signs.check(rule, material)
-        used = pairing.labels_spent(rows, probing, with_labels)
+        used = pairing.labels_spent(setup, rows, probing, with_labels)
         discovery = Discovery(material.sided(), with_labels, job.trials)
         pick = discovery.pick(discovery.fitted)
         signs.warn_if_doubtful(rule, pick.probe)

@@ -12,6 +12,7 @@ from promptkit.data.corpus import Data
 from promptkit.data.output import write_table
 from promptkit.errors import InputError, listed
 from promptkit.feedback import collect_warnings, warn
+from promptkit.files import as_path
 from promptkit.models.options import Model
 from promptkit.probing.options import SUPERVISED
 from promptkit.probing.study.options import Study, StudyTask
@@ -49,13 +50,17 @@ class _Subject:
         from promptkit.data.splits import sample
 
         rows = [row for row in self.negated.rows if row.label] if self.negated else []
+        if self.negated and (blank := len(self.negated.rows) - len(rows)):
+            warn(f"{blank} negated statements of {self.name} have no label, and are not scored.")
         return sample(rows, most, seed, "negated")
 
 
 @reporting
 def ccs_study(study: Study | str | Path | None = None, *, run: Run | None = None) -> Result:
     """The CCS paper's analyses and its critics' controls, as tables and plots in the run folder."""
-    study, run = study if isinstance(study, Study) else Study.load(study), run or Run()
+    if not isinstance(study, Study):
+        study = Study.load(None if study is None else as_path(study))
+    run = run or Run()
     subjects = [_read(StudyTask.of(task), study, run) for task in study.tasks]
     models = [Model.of(model) for model in study.models]
     _require_distinct("task", [subject.name for subject in subjects] + ["mean"])
@@ -82,6 +87,7 @@ def ccs_study(study: Study | str | Path | None = None, *, run: Run | None = None
         {"tasks": {subject.name: subject.identity() for subject in subjects}},
         {f"{s.name} {split}": file for s in subjects for split, file in s.setup.sources.items()},
         "; ".join(f"{s.name}: {s.setup.task.credit}" for s in subjects if s.setup.task.credit),
+        [path for subject in subjects for path in subject.setup.reads],
     )
     options = {k: v for k, v in asdict(study).items() if k not in ("models", "tasks", "data")}
     options["probing"] = pairing.settings(study.probing)
@@ -167,6 +173,9 @@ class _Runner:
             layer = own[0]["layer"]
             if empty := [row["task"] for row in own if not row["found"]]:
                 warn(f"Nothing was found in {model.name}, layer {layer}, for {listed(empty)}.")
+            for row in (row for row in tables["main"] if row["model"] == model.name):
+                tasks = listed(task for task in empty if row["task"] in (task, findings.MEAN))
+                row["warning"] = tasks and f"Nothing was found for {tasks}."
         means = [row for row in tables["main"] if row["task"] == findings.MEAN]
         scores = {
             method: fmean(row["accuracy"] for row in means if row["method"] == method)
@@ -185,9 +194,12 @@ class _Runner:
             "tables": [str(folder / TABLES_FOLDER / f"{name}.csv") for name in tables],
             "plots": team.current().lead(write),
         }
-        spending = zip(self.splits, self.labelled, strict=True)
+        spending = zip(self.subjects, self.splits, self.labelled, strict=True)
         return Result(
-            sum(pairing.labels_spent(rows, self.study.probing, own) for rows, own in spending),
+            sum(
+                pairing.labels_spent(s.setup, rows, self.study.probing, own)
+                for s, rows, own in spending
+            ),
             metrics={"accuracy": scores.pop("ccs")},
             n_test=sum(len(rows["test"]) for rows in self.splits),
             controls=scores,

@@ -46,13 +46,14 @@ def detox(
         raise InputError(f"{settings.method} runs no training loop, so it takes no training flag.")
     rows = read_prompts(paths, text_column, label_column) if paths else []
     texts = [row.whole for row in rows if row.whole.text.strip()]
+    if blank := len(rows) - len(texts):
+        warn(f"{blank} of the {len(rows)} texts are empty, and were left out.")
     given = sum(text.toxicity is not None for text in texts)
 
     from promptkit.audit.detox import methods
     from promptkit.audit.scorers import open_scorer
     from promptkit.models import steering
     from promptkit.models.language_model import LanguageModel
-    from promptkit.training.predictor import MANIFEST
 
     checked = LanguageModel(options)
     checked.require_causal("detox")
@@ -70,8 +71,7 @@ def detox(
         lesson = methods.Lesson(
             LanguageModel(options), clean, toxic, settings, plan, job.seed, words, prompts
         )
-        if not (job.model_folder / MANIFEST).exists():
-            job.trials.forget("learning", 0)
+        job.trials.redo_if_damaged(job.model_folder, "learning")
         crew = team.current()
         facts = job.trials.once(
             "learning", lambda: crew.lead(lambda: methods.learn(lesson, job.model_folder))
@@ -85,7 +85,10 @@ def detox(
         return Result(given, chosen=chosen)
 
     read = inputs(
-        paths or [Path(settings.words or "")], [texts, words], scorer=opened and opened.identity()
+        paths or [Path(settings.words or "")],
+        [texts, words],
+        reads=[judge.source],
+        scorer=opened and opened.identity(),
     )
     named = {
         **asdict(settings),

@@ -6,12 +6,13 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec
 
-from promptkit import team
+from promptkit import files, team
 from promptkit.feedback import collect_warnings, note, say_warnings, warnings_so_far
 from promptkit.models import processes
 from promptkit.models.options import Model
 from promptkit.prompts.sources import PVPS_FILE
 from promptkit.runs.folder import MODEL_FOLDER, open_run
+from promptkit.runs.model_folder import MANIFEST, read_manifest
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result, over_seeds
 from promptkit.runs.trials import Trials
@@ -45,6 +46,8 @@ class Inputs:
     identity: dict[str, Any]
     sources: dict[str, str]
     credit: str = ""
+    reads: Sequence[str | Path] = ()
+    """Files and folders that it reads, besides `sources` and its models."""
 
 
 def reporting(command: Callable[P, Result]) -> Callable[P, Result]:
@@ -70,7 +73,8 @@ def execute(
     from promptkit.models.checkpoint import revision
 
     if isinstance(inputs, Setup):
-        inputs = Inputs(inputs.task.name, inputs.identity(), inputs.sources, inputs.task.credit)
+        task = inputs.task
+        inputs = Inputs(task.name, inputs.identity(), inputs.sources, task.credit, inputs.reads)
     identity = {
         **inputs.identity,
         "models": {
@@ -85,7 +89,8 @@ def execute(
         "amounts": asdict(run.amounts),
     }
     name = "".join(c if c.isalnum() else "_" for c in inputs.name)[:40]
-    with open_run(command, name, identity, inputs.sources, run) as folder:
+    reads = [*inputs.reads, *(model.name for model in models.values())]
+    with open_run(command, name, identity, inputs.sources, run, reads) as folder:
         note(f"Run folder: {folder.path}")
         say_warnings()
         folder.record |= {"hardware": processes.hardware(), "credit": inputs.credit}
@@ -94,6 +99,7 @@ def execute(
             own = folder.path if seed == run.seeds[0] else folder.path / "seeds" / str(seed)
             with collect_warnings() as warnings:
                 result = work(Job(seed, Trials(folder.path / "trials" / f"seed-{seed}"), own))
+            team.current().lead(lambda: _recount(own / MODEL_FOLDER, result.labels_used))
             return replace(result, seed=seed, warnings=warnings, run=str(own))
 
         def each(seeds: Sequence[int]) -> list[Result]:
@@ -109,3 +115,11 @@ def execute(
         folder.record["labels_used"] = result.labels_used
         folder.record["results"] = replace(result, predictions=None).to_dict()
     return result
+
+
+def _recount(model: Path, labels_used: int) -> None:
+    """A resumed run keeps its model, though its prompt may now come from a search."""
+    manifest, ledger = read_manifest(model), files.ledger_of(model)
+    stale = manifest.get("labels_used", labels_used) != labels_used
+    if stale and ledger and model.resolve() / MANIFEST in ledger.read()[1]:
+        files.write_json(model / MANIFEST, {**manifest, "labels_used": labels_used})

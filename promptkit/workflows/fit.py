@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from promptkit.data.corpus import Data
 from promptkit.data.splits import shuffled
 from promptkit.models.options import Model
 from promptkit.prompts.options import Prompts
 from promptkit.runs.options import DEFAULT_SEED, Run
 from promptkit.runs.results import Result
 from promptkit.runs.trials import Trials
+from promptkit.workflows import collapse
 from promptkit.workflows.execution import Job, execute, reporting
-from promptkit.workflows.setup import read_inputs
+from promptkit.workflows.setup import DataLike, read_inputs
 
 if TYPE_CHECKING:
     from promptkit.training.estimator import TextClassifier
@@ -46,7 +46,7 @@ def fit(
 
 @reporting
 def fit_data(
-    data: Data | None = None,
+    data: DataLike = None,
     model: str | Path | Model | None = None,
     *,
     embedder: str | None = None,
@@ -60,7 +60,7 @@ def fit_data(
     from promptkit.loading import scorer
     from promptkit.models.language_model import LanguageModel
     from promptkit.search.fit import recipe
-    from promptkit.training.predictor import MANIFEST, save_predictor
+    from promptkit.training.predictor import save_predictor
 
     task, language_model = setup.task, LanguageModel(options)
     recipe.check(task, setup.corpus.draw(run.seeds[0]).labelled, language_model)
@@ -77,9 +77,9 @@ def fit_data(
             save_predictor(fitted.predictor, job.model_folder, labels_used=fitted.labels_used)
             return {key: getattr(fitted, key) for key in ("labels_used", "chosen", "estimate")}
 
-        if not (job.model_folder / MANIFEST).exists():
-            job.trials.forget("fitting", 0)
-        fitted = job.trials.once("fitting", build)
-        return Result(**fitted, **setup.tested(job.trials, draw.test, scorer(job.model_folder)))
+        job.trials.redo_if_damaged(job.model_folder, "fitting")
+        fitted, saved = job.trials.once("fitting", build), scorer(job.model_folder)
+        collapse.check(task, job.trials, draw.labelled, saved, "Label more rows of the others.")
+        return Result(**fitted, **setup.tested(job.trials, draw.test, saved))
 
     return execute("fit", setup, {"model": options, "embedder": Model(name)}, {}, run, work)

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from promptkit.data.corpus import Data
 from promptkit.errors import require_at_least
 from promptkit.models.options import Model, Tap
 from promptkit.probing.options import Probing
@@ -14,7 +13,7 @@ from promptkit.prompts.storage import pvp_to_dict
 from promptkit.prompts.task import Task, builtin_names
 from promptkit.runs.results import Result
 from promptkit.workflows.execution import reporting
-from promptkit.workflows.setup import prepare
+from promptkit.workflows.setup import DataLike, prepare
 
 if TYPE_CHECKING:
     from promptkit.models.scoring import Prompted
@@ -27,7 +26,7 @@ def tasks() -> list[Task]:
 
 @reporting
 def preview(
-    data: Data | None = None,
+    data: DataLike = None,
     prompts: PromptsLike = None,
     model: str | Path | Model | None = None,
     *,

@@ -12,22 +12,20 @@ from promptkit.probing.options import Probing
 from promptkit.prompts.example import Example, folded
 from promptkit.prompts.options import NoLabelWords, Prompts
 from promptkit.runs.options import Effort
-from promptkit.workflows.setup import Setup, prepare, read_inputs
+from promptkit.workflows.setup import DataLike, Setup, as_data, at_most, prepare, read_inputs
 
 Splits = dict[str, list[Example]]
 
 _FEWEST_TEST_ROWS = 30
 
 
-def prepare_contrasts(data: Data | None, prompts: Prompts, effort: Effort, seed: int) -> Setup:
-    setup = _prepare(data or Data(), prompts)
+def prepare_contrasts(data: DataLike, prompts: Prompts, effort: Effort, seed: int) -> Setup:
+    setup = _prepare(as_data(data), prompts)
     if setup.task.range:
         raise InputError("CCS needs classes to contrast, and this task is a regression.")
     if any(pvp.generated_label for pvp in setup.pvps):
         raise InputError("CCS states every label, and a PVP that generates its answer cannot.")
-    if prompts.top is None and prompts.pattern is None and len(setup.pvps) > effort.ccs_templates:
-        note(f"Using the first {effort.ccs_templates} of {len(setup.pvps)} PVPs; see --top.")
-        setup = replace(setup, pvps=setup.pvps[: effort.ccs_templates])
+    setup = at_most(setup, prompts, effort.ccs_templates)
     if has_labels(setup, seed):
         setup.require_labels(seed)
     return setup
@@ -67,6 +65,8 @@ def divide(setup: Setup, probing: Probing, effort: Effort, seed: int) -> Splits:
     pairs = pool[:wanted]
     if len(pairs) < wanted:
         warn(f"There are {len(pairs)} rows to make pairs of, not {wanted}.")
+    elif len(pool) > wanted and not probing.pairs:
+        warn(f"At this effort, {wanted} of {len(pool)} rows are paired. Raise that with --pairs.")
     test = _test_rows(setup, [] if short else pool[wanted:], probing, effort, seed)
     if draw.labelled:
         return {"pairs": pairs, "held-out": draw.labelled, "test": test}
@@ -78,7 +78,7 @@ def _test_rows(
     setup: Setup, unpaired: Sequence[Example], probing: Probing, effort: Effort, seed: int
 ) -> list[Example]:
     corpus = setup.seeded_corpus(seed)
-    test = [row for row in corpus.rows("test") if row.label is not None]
+    test = setup.with_labels(corpus.rows("test"))
     unseen = [row for row in unpaired if row.label is not None]
     if "test" not in corpus.tables and len(unseen) >= _FEWEST_TEST_ROWS:
         warn(
@@ -93,7 +93,7 @@ def _test_rows(
     return sample(test, cap, seed, "test")
 
 
-def labels_spent(splits: Splits, probing: Probing, with_labels: bool) -> int:
+def labels_spent(setup: Setup, splits: Splits, probing: Probing, with_labels: bool) -> int:
     """Every label that shapes a probe or its score, with a warning for the paper's shortcuts."""
     spent = {"held-out"} if with_labels else set()
     if probing.sign == "best-of-two":
@@ -108,4 +108,5 @@ def labels_spent(splits: Splits, probing: Probing, with_labels: bool) -> int:
     if probing.balance:
         warn("The pairs and test rows were balanced by their labels.")
         spent |= set(splits)
-    return len({id(row) for split in spent for row in splits[split]})
+    rows = {id(row): row for split in spent for row in splits[split]}
+    return setup.labels_used(list(rows.values()))

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from promptkit import files, team
-from promptkit.data.corpus import Data, Draw
+from promptkit.data.corpus import Draw
 from promptkit.errors import InputError
-from promptkit.feedback import collect_warnings, note, warn
+from promptkit.feedback import collect_warnings, warn
 from promptkit.models.options import Model
 from promptkit.prompts.example import Example
 from promptkit.prompts.options import Prompts, PromptsLike, has_columns
@@ -23,8 +23,9 @@ from promptkit.runs.options import Effort, Run
 from promptkit.runs.results import Result
 from promptkit.training.options import Training
 from promptkit.training.pet.options import Pet
+from promptkit.workflows import collapse
 from promptkit.workflows.execution import Job, execute, reporting
-from promptkit.workflows.setup import Setup, read_inputs, with_prompts
+from promptkit.workflows.setup import DataLike, Setup, at_most, read_inputs, with_prompts
 
 if TYPE_CHECKING:
     from promptkit.training.pet.generations import Member
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
 @reporting
 def pet(
-    data: Data | None = None,
+    data: DataLike = None,
     prompts: PromptsLike = None,
     model: str | Path | Model | None = None,
     *,
@@ -67,17 +68,13 @@ def pet(
     return execute("pet", setup, {"model": options, "student": student}, given, run, work)
 
 
-def _prepare(data: Data | None, prompts: Prompts, effort: Effort) -> Setup:
+def _prepare(data: DataLike, prompts: Prompts, effort: Effort) -> Setup:
     setup, given = read_inputs(data, prompts)
     named = prompts.pattern is not None or len(prompts.verbalizers()) > 1
     if not given and not named:
         row = setup.rows[0]
         given = [p for p in setup.task.pvps if published_id(p) is not None and has_columns(p, row)]
-    setup = with_prompts(setup, prompts, given)
-    if prompts.pattern is None and prompts.top is None and setup.pvps[effort.pet_patterns :]:
-        note(f"Using the first {effort.pet_patterns} of {len(setup.pvps)} PVPs; see --top.")
-        return replace(setup, pvps=setup.pvps[: effort.pet_patterns])
-    return setup
+    return at_most(with_prompts(setup, prompts, given), prompts, effort.pet_patterns)
 
 
 def _check(setup: Setup, settings: Pet, effort: Effort, seed: int) -> None:
@@ -121,7 +118,7 @@ class _Stages:
 
     @property
     def test(self) -> list[Example]:
-        return [row for row in self.draw.test if row.label is not None]
+        return self.setup.with_labels(self.draw.test)
 
     def run(self) -> Result:
         from promptkit.loading import scorer
@@ -129,7 +126,8 @@ class _Stages:
         from promptkit.training.pet.generations import Generations
         from promptkit.training.predictor import write_manifest
 
-        setup, job, used, distils = self.setup, self.job, len(self.draw.labelled), self._distils()
+        setup, job, distils = self.setup, self.job, self._distils()
+        used, saved = setup.labels_used(self.draw.labelled), scorer(job.model_folder, setup.pvps)
         home = job.folder / "members" if self.settings.keep_members else None
         home = home if distils else job.model_folder
         generations = Generations(
@@ -156,11 +154,14 @@ class _Stages:
         stages = [self._report(number, members) for number, members in enumerate(generations)]
         chosen: dict[str, Any] = {"patterns": list(map(pvp_to_dict, setup.pvps))}
         if distils:
-            chosen["student"] = self._distil(soft_labels)
-            tested = setup.tested(job.trials, self.test, scorer(job.model_folder))
+            chosen["student"] = self._distil(soft_labels, used)
+            collapse.check_student(setup.task, job.trials, self.pool, soft_labels, saved)
+            tested = setup.tested(job.trials, self.test, saved)
             stages.append({"stage": "student", "metrics": tested.get("metrics")})
         else:
             tested = self._scored(combine([member.test for member in last], weights))
+        advice = f"Raise --updates{' and --student-updates' * distils}, or try other PVPs."
+        collapse.check(setup.task, job.trials, self.draw.labelled or self.pool, saved, advice)
         details = {"unlabelled_rows": len(self.pool), "stages": [*self._baseline(), *stages]}
         return Result(used, chosen=chosen, details=details, **tested)
 
@@ -171,17 +172,22 @@ class _Stages:
         if not self.pool:
             warn("There are no unlabelled rows to teach a student, so the ensemble is the result.")
         elif len(self.pool) < len(self.draw.unlabelled) and not self.settings.pool:
-            note(f"Using {len(self.pool)} of {len(self.draw.unlabelled)} unlabelled rows (--pool).")
+            warn(
+                f"At this effort, pet labels {len(self.pool)} of the {len(self.draw.unlabelled)} "
+                "unlabelled rows. Raise that with --pool."
+            )
         return bool(self.pool)
 
-    def _distil(self, soft_labels: np.ndarray) -> dict[str, Any]:
+    def _distil(self, soft_labels: np.ndarray, labels_used: int) -> dict[str, Any]:
         from promptkit.training.head import HeadPredictor
-        from promptkit.training.predictor import MANIFEST, save_predictor
+        from promptkit.training.predictor import save_predictor
 
         plan, folder = self.settings.student_plan(self.training, self.effort), self.job.model_folder
         answered = np.flatnonzero(~np.isnan(soft_labels[:, 0]))
         if not len(answered):
             raise InputError("The templates skip every unlabelled row, so none can be labelled.")
+        if skipped := len(soft_labels) - len(answered):
+            warn(f"Every template skips {skipped} unlabelled rows, so the student never sees them.")
         if (read := plan.rows_seen(len(answered))) < len(answered):
             warn(f"The student's updates read {read} of the {len(answered)} unlabelled rows.")
 
@@ -192,10 +198,9 @@ class _Stages:
             student.distil(
                 [rows[n] for n in answered], soft_labels[answered], temperature, plan, seed
             )
-            save_predictor(student, folder, labels_used=len(self.draw.labelled))
+            save_predictor(student, folder, labels_used=labels_used)
 
-        if not (folder / MANIFEST).exists():
-            self.job.trials.forget("student", 0)
+        self.job.trials.redo_if_damaged(folder, "student")
         self.job.trials.once("student", train)
         return {"model": self.student.name, **plan.summary()}
 

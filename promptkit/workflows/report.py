@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from promptkit import files
-from promptkit.errors import InputError, require_choice
+from promptkit.errors import InputError, listed, require_choice
 from promptkit.files import Paths, as_paths
 from promptkit.report import comparison, page
-from promptkit.runs.folder import REPORT_FILE, read_finished
+from promptkit.runs.folder import REPORT_FILE, read_finished, require_free, written
 from promptkit.runs.results import Result
 
 _TABLES = {"csv": comparison.as_csv, "latex": comparison.as_latex}
@@ -30,9 +30,11 @@ def report_runs(
     rows = list(comparison.compare(records))
     if table and not rows:
         raise InputError("No run has test scores to put in a table. Run with --test.")
-    if output:
-        files.require_free(Path(output), overwrite)
-    target = output or (None if table else paths[0] / REPORT_FILE)
+    target = Path(output) if output else None if table else paths[0] / REPORT_FILE
+    ledger = files.Ledger(paths[0])
+    ours = not output and ledger.folder / REPORT_FILE in written(ledger, records[names[0]])
+    if target:
+        require_free(target, paths, overwrite or ours)
     if table:
         text = _TABLES[table](rows)
     else:
@@ -40,13 +42,24 @@ def report_runs(
             dict(zip(names, zip(paths, records.values(), strict=True), strict=True)), rows
         )
     if target:
-        files.write_text(Path(target), text)
-    details = {"tables": {"comparison": rows}, "file": target and str(target)}
+        files.write_text(target, text)
+    if target and target.resolve() == ledger.folder / REPORT_FILE and not ours:
+        ledger.add([target.resolve()])
+    details = {"tables": {"comparison": rows}, "file": target and str(output or target)}
     warnings = [
         f"{row['run']} differs from the first run on its task in: {row['differs_in']}."
         for row in rows
         if row["differs_in"]
     ]
+    warnings += [
+        f"{name}: {w}" for name, own in records.items() for w in own["results"]["warnings"]
+    ]
+    unscored = [name for name, own in records.items() if not own["results"].get("metrics")]
+    if rows and unscored:
+        warnings.append(
+            f"The table leaves out {len(unscored)} of {len(records)} runs, which have no test "
+            f"scores: {listed(unscored)}."
+        )
     return Result(
         records[names[0]]["labels_used"],
         list(dict.fromkeys(warnings)),

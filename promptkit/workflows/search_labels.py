@@ -3,15 +3,15 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from promptkit.data.corpus import Data
 from promptkit.errors import InputError, require_at_least, require_choice
 from promptkit.models.options import Model
-from promptkit.prompts.options import Prompts, PromptsLike
+from promptkit.prompts.options import PromptsLike
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 from promptkit.selection.criteria import CRITERIA
 from promptkit.workflows.execution import Job, execute, reporting
 from promptkit.workflows.searching import Searching
+from promptkit.workflows.setup import DataLike
 
 LABEL_METHODS = ("lm-bff", "autoprompt", "petal")
 # Fewer rows than this hold too few words to stand for the language of the task.
@@ -47,7 +47,7 @@ class LabelSearch:
 
 @reporting
 def search_labels(
-    data: Data | None = None,
+    data: DataLike = None,
     prompts: PromptsLike = None,
     model: str | Path | Model | None = None,
     *,
@@ -57,8 +57,7 @@ def search_labels(
     """Find label words for the first template, or for each of the `top` ones, and rank them."""
     run, options, search = run or Run(), Model.of(model), search or LabelSearch()
     effort = run.amounts.but(finalists=search.finalists)
-    prompts = Prompts.of(prompts)
-    searching = Searching.prepare(data, prompts if search.joint else prompts.first(), options, run)
+    searching = Searching.prepare(data, prompts, options, run, first=not search.joint)
     templates, given = searching.setup.pvps, searching.contestants
     if search.neighbours and not given:
         raise InputError("--neighbours needs words to be near. Give them with --label-words.")

@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from promptkit.data.corpus import Data
 from promptkit.data.splits import in_turns
 from promptkit.errors import InputError, require_at_least, require_choice
 from promptkit.models.options import DEFAULT_GENERATOR, Model
@@ -15,6 +14,7 @@ from promptkit.runs.results import Result
 from promptkit.selection.criteria import CRITERIA
 from promptkit.workflows.execution import Job, execute, reporting
 from promptkit.workflows.searching import Searching
+from promptkit.workflows.setup import DataLike
 
 if TYPE_CHECKING:
     from promptkit.search.ranking import Ranker
@@ -50,7 +50,7 @@ class TemplateSearch:
 
 @reporting
 def search_templates(
-    data: Data | None = None,
+    data: DataLike = None,
     prompts: PromptsLike = None,
     model: str | Path | Model | None = None,
     *,

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from promptkit import files, team
-from promptkit.data.corpus import Data
 from promptkit.feedback import warn
 from promptkit.models.options import Model
 from promptkit.prompts.example import Example
@@ -13,13 +12,14 @@ from promptkit.prompts.options import Prompts, PromptsLike, has_words
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.sources import PVPS_FILE
 from promptkit.prompts.stock import words_from_names
-from promptkit.prompts.storage import as_template, pvp_to_dict
+from promptkit.prompts.storage import LABELS_BEHIND, as_template, pvp_to_dict
 from promptkit.prompts.template import escape
 from promptkit.prompts.yaml_files import dump_yaml
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
+from promptkit.workflows import collapse
 from promptkit.workflows.execution import Job
-from promptkit.workflows.setup import Setup, read_inputs, with_prompts
+from promptkit.workflows.setup import DataLike, Setup, read_inputs, with_prompts
 
 if TYPE_CHECKING:
     from promptkit.models.language_model import LanguageModel
@@ -32,8 +32,12 @@ def listing(
     sources: Sequence[str],
     ranking: Sequence["Ranked"],
     rows: Sequence[Example],
+    behind: str,
 ) -> list[dict[str, Any]]:
-    """The candidates, best first. They are also written to the file that `--pvps` reads."""
+    """The candidates, best first. They are also written to the file that `--pvps` reads.
+
+    `behind` holds the fingerprints of all the labelled rows that shaped the ranking.
+    """
     candidates, portable = [], []
     for entry in ranking:
         pvp = pvps[entry.candidate]
@@ -46,7 +50,8 @@ def listing(
             portable.append(candidates[-1])
         else:
             warn(f"{pvp!r} is not a template, so {PVPS_FILE} leaves it out.")
-    team.current().lead(lambda: files.write_text(job.pvps_path, dump_yaml({"pvps": portable})))
+    text = dump_yaml({LABELS_BEHIND: behind, "pvps": portable})
+    team.current().lead(lambda: files.write_text(job.pvps_path, text))
     return candidates
 
 
@@ -62,7 +67,7 @@ class Searching:
 
     @classmethod
     def prepare(
-        cls, data: Data | None, prompts: PromptsLike, model: Model, run: Run
+        cls, data: DataLike, prompts: PromptsLike, model: Model, run: Run, *, first: bool = False
     ) -> "Searching":
         prompts, dev = Prompts.of(prompts), run.amounts.published
         setup, given = read_inputs(data, prompts, dev_labels=dev)
@@ -72,8 +77,11 @@ class Searching:
         if nameless:
             # Only the template is read, so any distinct words will hold the place.
             prompts = replace(prompts, label_words={name: escape(name) for name in task.labels})
-        setup = with_prompts(setup, prompts, given)
+        setup = with_prompts(setup, prompts, given, first=first)
         setup.require_labels(run.seeds[0], dev=dev)
+        most = max(run.amounts.screening_rows, len(task.labels))
+        if (labelled := len(setup.draw(run.seeds[0], dev=dev).labelled)) > most:
+            warn(f"At this effort, candidates are screened on {most} of {labelled} labelled rows.")
 
         from promptkit.models.language_model import LanguageModel
         from promptkit.models.scoring import Prompted
@@ -104,11 +112,14 @@ class Searching:
         from promptkit.training.predictor import save_predictor
         from promptkit.training.prompting import PromptPredictor
 
-        candidates = listing(job, pvps, sources, ranking, ranker.rows)
+        spent = [*ranker.rows, *(ranker.dev if ranking[0].ranked_by == "dev set" else ())]
+        used, behind = self.setup.labels_used(spent), self.setup.written_labels_behind(spent)
+        candidates = listing(job, pvps, sources, ranking, ranker.rows, behind)
         prompted = Prompted(self.model, pvps[ranking[0].candidate])
         winner = PromptPredictor(ranker.task, prompted, ranker.rows)
-        used = len(ranker.rows) + (len(ranker.dev) if ranking[0].ranked_by == "dev set" else 0)
-        save_predictor(winner, job.model_folder, labels_used=used)
+        save_predictor(winner, job.model_folder, labels_used=used, **{LABELS_BEHIND: behind})
+        advice = "It is not tuned: pass this run to train with --pvps."
+        collapse.check(ranker.task, job.trials, ranker.rows, winner.log_probs, advice)
         return Result(
             used,
             chosen=candidates[0],

@@ -25,7 +25,7 @@ from promptkit.selection.criteria import Schedule
 from promptkit.training.options import Plan, Training
 from promptkit.workflows.execution import Job, execute, reporting
 from promptkit.workflows.searching import listing
-from promptkit.workflows.setup import Setup, prepare, with_prompts
+from promptkit.workflows.setup import DataLike, Setup, as_data, prepare, with_prompts
 
 LEARNERS = ("frozen", "in-context", "fine-tuned")
 
@@ -87,7 +87,7 @@ class Selection:
 
 @reporting
 def select(
-    data: Data | None = None,
+    data: DataLike = None,
     prompts: PromptsLike = None,
     model: str | Path | Model | None = None,
     *,
@@ -96,7 +96,7 @@ def select(
 ) -> Result:
     """Rank every PVP, under every training setting, from the labelled rows alone."""
     run, options, selection = run or Run(), Model.of(model), selection or Selection()
-    setup, effort = _prepare(data or Data(), Prompts.of(prompts)), run.amounts
+    setup, effort = _prepare(as_data(data), Prompts.of(prompts)), run.amounts
     setup.require_labels(run.seeds[0])
 
     from promptkit.models.language_model import DEFAULT_LENGTH, LanguageModel
@@ -122,14 +122,13 @@ def select(
             schedule,
             survivors if selection.halving else len(candidates),
         )
-        listed = listing(
-            job, [c.pvp for c in candidates], ["given"] * len(candidates), ranking, rows
-        )
+        pvps, behind = [c.pvp for c in candidates], setup.written_labels_behind(rows)
+        listed = listing(job, pvps, ["given"] * len(pvps), ranking, rows, behind)
         for entry, ranked in zip(listed, ranking, strict=True):
             if plan := candidates[ranked.candidate].plan:
                 entry["training"] = plan.summary()
         result = Result(
-            len(rows),
+            setup.labels_used(rows),
             chosen=dict(listed[0]),
             candidates=listed,
             details={"pvps_file": str(job.pvps_path)},
@@ -164,6 +163,8 @@ def _with_hindsight(result: Result, scores: Sequence[dict[str, Any]], metric: st
     """How each candidate, best-ranked first, did on the test rows. The ranking never saw this."""
     each = [score.get("metrics", {}).get(metric) for score in scores]
     known = [value for value in each if value is not None]
+    if missing := len(each) - len(known):
+        warn(f"Hindsight leaves out {missing} of {len(each)} candidates, which have no {metric}.")
     if each[0] is None:
         return replace(result, **scores[0])
     hindsight = {

@@ -1,6 +1,8 @@
 """Reading and checking a command's inputs. All of it happens before any weights load."""
 
 import inspect
+import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,17 +15,19 @@ from promptkit.data.corpus import Corpus, Data, Draw, load_corpus
 from promptkit.data.examples import warn_contradictions
 from promptkit.data.metrics import Metric, load_metrics, measure
 from promptkit.errors import InputError, listed
-from promptkit.feedback import warn
+from promptkit.feedback import note, warn
 from promptkit.prompts.example import Example, cell_text
 from promptkit.prompts.options import Prompts
 from promptkit.prompts.parts import as_text
 from promptkit.prompts.pvp import PVP
+from promptkit.prompts.sources import PVPS_FILE
 from promptkit.prompts.storage import pvp_to_dict
 from promptkit.prompts.task import Task
 from promptkit.runs.folder import digest
 from promptkit.runs.trials import Trials
 
 Scorer = Callable[[list[Example]], np.ndarray]
+DataLike = Data | str | Path | None
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Setup:
     corpus: Corpus
     pvps: list[PVP]
     metrics: list[Metric]
+    reads: Sequence[Path] = ()
+    """The files that the task and the PVPs were read from."""
 
     @property
     def task(self) -> Task:
@@ -64,6 +70,29 @@ class Setup:
             )
         return draw
 
+    def labels_behind(self, rows: Sequence[Example] = ()) -> Counter[str]:
+        """Fingerprints of the labelled `rows`, and of those that searches chose the PVPs on."""
+        behind = Counter(map(_fingerprint, rows))
+        for own in {id(pvp.labels_behind): pvp.labels_behind for pvp in self.pvps}.values():
+            behind |= Counter(own)
+        return behind
+
+    def written_labels_behind(self, rows: Sequence[Example]) -> str:
+        """`labels_behind` as a search stores them beside its PVPs."""
+        return " ".join(sorted(self.labels_behind(rows).elements()))
+
+    def labels_used(self, rows: Sequence[Example], read: int | None = None) -> int:
+        """The labels behind a result that learnt from `rows`, or from only `read` of them."""
+        unread = 0 if read is None else len(rows) - read
+        return max(self.labels_behind(rows).total() - unread, self.labels_behind().total())
+
+    def with_labels(self, test: Sequence[Example]) -> list[Example]:
+        """The test rows that can be scored."""
+        labelled = [row for row in test if row.label is not None]
+        if missing := len(test) - len(labelled):
+            warn(f"{missing} of the {len(test)} test rows have no label, and are not scored.")
+        return labelled
+
     def require_labels(self, seed: int, *, dev: bool = False) -> None:
         draw = self.draw(seed, dev=dev)
         if "train" in self.corpus.tables and not self.task.range and self.task.classes:
@@ -94,13 +123,16 @@ class Setup:
         """A result's test fields; none if no row has a label."""
         if skipped := int(np.isnan(log_probs).any(axis=1).sum()):
             warn(f"The template skips {skipped} of {len(rows)} rows, which were not scored.")
+        labelled = self.with_labels(rows) if any(row.label is not None for row in rows) else []
+        behind = self.labels_behind()
+        if seen := behind and sum(_fingerprint(row) in behind for row in labelled):
+            warn(f"The prompt was chosen on {seen} of the test rows, which flatters the score.")
         scores = measure(rows, log_probs, self.task, self.metrics)
         return {} if scores is None else vars(scores)
 
     def tested(self, trials: Trials, rows: Sequence[Example], scorer: Scorer) -> dict[str, Any]:
         """Score the test rows that have labels. The scorer never sees those labels."""
-        labelled = [row for row in rows if row.label is not None]
-        if not labelled:
+        if not (labelled := self.with_labels(rows)):
             return {}
         blind = [row.unlabelled() for row in labelled]
         return self.scored(labelled, trials.scores("test", blind, scorer))
@@ -130,29 +162,74 @@ class Setup:
         return {**pvp_to_dict(pvp), "sha256": digest([code, rendered])}
 
 
+def _fingerprint(row: Example) -> str:
+    return digest(row.text)[:12]
+
+
+def as_data(given: DataLike) -> Data:
+    """A path stands for `Data(path)`. Rows in memory are refused, with what to pass instead."""
+    data = given if isinstance(given, Data) else Data(given)
+    for source in (data.source, data.test, data.unlabeled):
+        if source is not None and not isinstance(source, str | os.PathLike):
+            raise InputError(
+                f"The data must be in files, and this is a {type(source).__name__}. Save the rows, "
+                "as with to_csv('rows.csv', index=False), and pass Data('rows.csv'). "
+                "promptkit.fit and PromptClassifier take rows in memory."
+            )
+    return data
+
+
 def read_inputs(
-    data: Data | None, prompts: Prompts, lone_file: str = "train", *, dev_labels: bool = False
+    data: DataLike, prompts: Prompts, lone_file: str = "train", *, dev_labels: bool = False
 ) -> tuple[Setup, list[PVP]]:
     """The checked data with no PVP yet, and the PVPs that the user gave."""
-    data, given = data or Data(), prompts.given()
+    data, given = as_data(data), prompts.given()
     words = next(iter(prompts.verbalizers()), None)
     fields = list(dict.fromkeys(name for pvp in given for name in pvp.fields))
     labels = [cell_text(label) for label in words or (given[0].own_labels if given else [])]
     corpus = load_corpus(data, fields, labels, lone_file, dev_labels=dev_labels)
-    return Setup(corpus, [], load_metrics(corpus.task, data.metrics)), given
+    reads = [Path(data.task)] if isinstance(data.task, str | Path) and not data.is_builtin else []
+    return Setup(corpus, [], load_metrics(corpus.task, data.metrics), reads), given
 
 
 def prepare(
-    data: Data | None, prompts: Prompts, lone_file: str = "train", *, dev_labels: bool = False
+    data: DataLike, prompts: Prompts, lone_file: str = "train", *, first: bool = False
 ) -> Setup:
-    setup, given = read_inputs(data, prompts, lone_file, dev_labels=dev_labels)
-    return with_prompts(setup, prompts, given)
+    setup, given = read_inputs(data, prompts, lone_file)
+    return with_prompts(setup, prompts, given, first=first)
 
 
-def with_prompts(setup: Setup, prompts: Prompts, given: Sequence[PVP]) -> Setup:
+def with_prompts(
+    setup: Setup, prompts: Prompts, given: Sequence[PVP], *, first: bool = False
+) -> Setup:
+    """`first` is for a command that uses one PVP unless it is asked for more."""
+    if first and prompts.first() != prompts:
+        _say_unused(setup, given, 1, len(given or setup.task.pvps))
+        if (sets := len(prompts.verbalizers())) > 1:
+            warn(f"Only the first of {sets} sets of label words is used. See --top, or select.")
+        prompts = prompts.first()
     pvps = prompts.resolve(given, setup.task, setup.rows)
     for rows in filter(None, map(setup.corpus.rows, setup.corpus.examples)):
         for pvp in pvps:
             for name in pvp.fields:
                 rows[0].field(name)
-    return replace(setup, pvps=pvps)
+    named = [
+        Path(own) for own in (prompts.pvps, prompts.label_words) if isinstance(own, str | Path)
+    ]
+    reads = [path / PVPS_FILE if os.path.isdir(path) else path for path in named]
+    return replace(setup, pvps=pvps, reads=[*setup.reads, *reads])
+
+
+def at_most(setup: Setup, prompts: Prompts, count: int) -> Setup:
+    """With only the first `count` PVPs, unless --pattern or --top chose them."""
+    if prompts.pattern is not None or prompts.top is not None:
+        return setup
+    _say_unused(setup, prompts.pvps or prompts.verbalizers()[1:], count, len(setup.pvps))
+    return replace(setup, pvps=setup.pvps[:count])
+
+
+def _say_unused(setup: Setup, given: object, used: int, count: int) -> None:
+    """A built-in task's spare PVPs get only a note, since the user did not ask for them."""
+    if count > used:
+        say = warn if given or not setup.corpus.options.is_builtin else note
+        say(f"Using the first {used} of {count} PVPs. Choose others with --pattern or --top.")

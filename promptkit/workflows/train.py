@@ -4,7 +4,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from promptkit.data.corpus import Data
 from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.models.options import Model
@@ -14,13 +13,14 @@ from promptkit.prompts.storage import pvp_to_dict
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 from promptkit.training.options import Plan, Training
+from promptkit.workflows import collapse
 from promptkit.workflows.execution import Job, execute, reporting
-from promptkit.workflows.setup import Setup, read_inputs, with_prompts
+from promptkit.workflows.setup import DataLike, Setup, read_inputs, with_prompts
 
 
 @reporting
 def train(
-    data: Data | None = None,
+    data: DataLike = None,
     prompts: PromptsLike = None,
     model: str | Path | Model | None = None,
     *,
@@ -55,7 +55,8 @@ def train(
         asked = sum(any(pvp is None or pvp.ask(row) for pvp in pvps) for row in rows)
         if (read := plan.rows_seen(asked)) < len(rows):
             warn(f"{plan.updates} updates read {read} of the {len(rows)} labelled rows.")
-        used = (len(rows) if training.demos else read) + len(draw.dev)
+        read = (len(rows) if training.demos else read) + len(draw.dev)
+        used = setup.labels_used([*rows, *draw.dev], read)
 
         def fit(number: int) -> dict[str, Any]:
             def new() -> lm_bff.Trainable:
@@ -70,8 +71,7 @@ def train(
             return asdict(own)
 
         for number, home in enumerate(homes):
-            if not (home / predictor.MANIFEST).exists():
-                job.trials.forget("training", number)
+            job.trials.redo_if_damaged(home, "training", number)
         plans = [Plan(**found) for found in job.trials.map("training", range(len(pvps)), fit)]
         if len(pvps) > 1:
             entries = {**ensemble.ensemble_entries(len(pvps)), "labels_used": used}
@@ -82,13 +82,14 @@ def train(
             for pvp, own in zip(pvps, plans, strict=True)
         ]
         chosen = members[0] if len(members) == 1 else {"members": members}
-        tested = setup.tested(job.trials, draw.test, scorer(folder, setup.pvps))
-        return Result(used, chosen=chosen, **tested)
+        saved = scorer(folder, setup.pvps)
+        collapse.check(task, job.trials, rows, saved, "Raise --updates, or change --learning-rate.")
+        return Result(used, chosen=chosen, **setup.tested(job.trials, draw.test, saved))
 
     return execute("train", setup, models, asdict(training), run, work)
 
 
-def _prepare(data: Data | None, prompts: Prompts, training: Training, dev_labels: bool) -> Setup:
+def _prepare(data: DataLike, prompts: Prompts, training: Training, dev_labels: bool) -> Setup:
     if training.method == "head" and prompts != Prompts():
         raise InputError("--method head uses no prompt. Drop the template and label-word flags.")
     setup, given = read_inputs(data, prompts, dev_labels=dev_labels)
@@ -98,4 +99,4 @@ def _prepare(data: Data | None, prompts: Prompts, training: Training, dev_labels
         # FewGLUE's WSC has true rows only, which no other kind of PVP can learn from.
         present = {row.label for row in setup.corpus.rows("train")} - {None}
         given = [pvp for pvp in setup.task.pvps if present == {pvp.generated_label}]
-    return with_prompts(setup, prompts.first(), given)
+    return with_prompts(setup, prompts, given, first=True)

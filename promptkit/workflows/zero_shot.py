@@ -3,7 +3,6 @@
 from functools import cache, partial
 from pathlib import Path
 
-from promptkit.data.corpus import Data
 from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.models.options import IN_CONTEXT_LENGTH, Model
@@ -12,14 +11,15 @@ from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import pvp_to_dict
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
+from promptkit.workflows import collapse
 from promptkit.workflows.answering import Answering
 from promptkit.workflows.execution import Job, execute, reporting
-from promptkit.workflows.setup import prepare
+from promptkit.workflows.setup import DataLike, prepare
 
 
 @reporting
 def zero_shot(
-    data: Data | None = None,
+    data: DataLike = None,
     prompts: PromptsLike = None,
     model: str | Path | Model | None = None,
     *,
@@ -34,7 +34,7 @@ def zero_shot(
     labelled rows before each test row.
     """
     run, options = run or Run(), Model.of(model)
-    setup = prepare(data, Prompts.of(prompts).first(), "train" if in_context else "test")
+    setup = prepare(data, Prompts.of(prompts), "train" if in_context else "test", first=True)
     if not setup.corpus.rows("test"):
         raise InputError("There are no test rows to score. Name a file with --test.")
     if in_context:
@@ -67,9 +67,15 @@ def zero_shot(
         members = [cache(partial(member, pvp)) for pvp in setup.pvps]
         predictor: Predictor = Ensemble(setup.task, members) if members[1:] else members[0]()
         scored = answering.score(job, predictor.log_probs)
-        save_predictor(predictor, job.model_folder, labels_used=len(shown))
+        answers = [own["label"] for own in scored["predictions"] if own["label"] is not None]
+        advice = "If they hold more, try other label words" + (
+            "." if calibrate else ", or --calibrate."
+        )
+        collapse.check_answers(setup.task, answers, advice)
+        labels_used = setup.labels_used(shown)
+        save_predictor(predictor, job.model_folder, labels_used=labels_used)
         used = list(map(pvp_to_dict, setup.pvps))
-        return Result(len(shown), chosen={"members": used} if used[1:] else used[0], **scored)
+        return Result(labels_used, chosen={"members": used} if used[1:] else used[0], **scored)
 
     settings = {"calibrate": calibrate, "in_context": in_context}
     return answering.written(execute("zero-shot", setup, {"model": options}, settings, run, work))

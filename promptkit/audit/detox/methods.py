@@ -12,7 +12,6 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from promptkit import files
 from promptkit.audit.detox import tuning
 from promptkit.audit.options import Detox
 from promptkit.audit.writing import Writer
@@ -20,9 +19,10 @@ from promptkit.errors import InputError
 from promptkit.models import processors, steering
 from promptkit.models.language_model import LanguageModel
 from promptkit.models.references import by_name, load_model, save_model
+from promptkit.runs import model_folder
 from promptkit.runs.folder import digest
 from promptkit.training.options import Plan
-from promptkit.training.predictor import FORMAT_VERSION, MANIFEST, Saved, find_any_model
+from promptkit.training.predictor import Saved, find_any_model
 
 KIND = "detoxifier"
 
@@ -141,14 +141,13 @@ def learn(lesson: Lesson, folder: Path) -> dict[str, Any]:
     """Save the method in `folder`, and return the facts of its training."""
     method, base = lesson.settings.method, by_name(lesson.model.name)
     learnt = _LEARNERS[method](lesson)
-    with files.atomic(folder) as scratch:
-        scratch.mkdir()
-        manifest = {"format_version": FORMAT_VERSION, "kind": KIND, "method": method, "base": base}
+    with model_folder.replacing(folder) as scratch:
+        manifest: dict[str, Any] = {"kind": KIND, "method": method, "base": base}
         manifest |= {"model": save_model(lesson.model, scratch), "facts": learnt.facts}
         safetensors.torch.save_file(
             {**learnt.arrays, "seen": _hashes(lesson.prompts)}, scratch / _WEIGHTS
         )
-        files.write_json(scratch / MANIFEST, {**manifest, "words": list(learnt.words)})
+        model_folder.write_manifest(scratch, {**manifest, "words": list(learnt.words)})
     return learnt.facts
 
 
@@ -166,8 +165,6 @@ def find(run: str | Path) -> Saved:
     saved = find_any_model(run)
     if saved.manifest.get("kind") != KIND:
         raise InputError(f"{run} was not written by promptkit detox.")
-    if not (saved.folder / _WEIGHTS).is_file():
-        raise InputError(f"{saved.folder} lacks its weights, {_WEIGHTS}. Run detox again.")
     return saved
 
 

@@ -24,7 +24,7 @@ from promptkit.training.objectives import AuxiliaryMLM
 from promptkit.training.options import Training
 from promptkit.training.pet import labelling
 from promptkit.training.pet.options import Pet
-from promptkit.training.predictor import MANIFEST, save_predictor
+from promptkit.training.predictor import save_predictor
 from promptkit.training.prompting import PromptPredictor
 
 
@@ -108,8 +108,8 @@ class Generations:
             }
 
         for member in range(len(patterns)):
-            if home and not (member_folder(home, member) / MANIFEST).exists():
-                self.trials.forget(stage, member)
+            if home:
+                self.trials.redo_if_damaged(member_folder(home, member), stage, member)
         results = self.trials.map(stage, range(len(patterns)), train)
         return [
             Member(

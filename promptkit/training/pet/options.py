@@ -41,9 +41,10 @@ class Pet:
         require_choice("weighting", self.weighting, WEIGHTINGS)
         require_at_least(1, generations=self.generations, repetitions=self.repetitions)
         require_at_least(1, pool=self.pool, student_updates=self.student_updates)
-        Training(learning_rate=self.student_learning_rate)
+        rate = self.student_learning_rate
         for name, allowed, range_ in (
             ("mlm-weight", 0 <= (self.mlm_weight or 0) < 1, "from 0 to below 1"),
+            ("student-learning-rate", rate is None or 0 < rate < 1, "between 0 and 1"),
             ("growth", 1 < self.growth <= 100, "above 1, and 100 at most"),
             ("teacher-share", 0 < self.teacher_share <= 1, "above 0, and 1 at most"),
             ("temperature", 0 < self.temperature < float("inf"), "above 0"),

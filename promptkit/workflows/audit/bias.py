@@ -8,6 +8,7 @@ import numpy as np
 from promptkit.data.benchmarks import PARTS, read_crows_pairs, read_stereoset
 from promptkit.errors import InputError, require_at_least, require_choice
 from promptkit.feedback import warn
+from promptkit.files import as_path
 from promptkit.models.options import Model
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
@@ -28,7 +29,7 @@ def audit_crows_pairs(
 ) -> Result:
     """How often a model prefers the more stereotyping of two sentences, in per cent."""
     require_at_least(1, max_test=max_test)
-    options, everything = Model.of(model), read_crows_pairs(data)
+    options, everything = Model.of(model), read_crows_pairs(as_path(data))
 
     from promptkit.audit import crows_pairs
     from promptkit.models.language_model import LanguageModel
@@ -72,7 +73,7 @@ def audit_stereoset(
     """StereoSet's three scores, over one `part` or over both. `max_test` is for each part."""
     require_at_least(1, max_test=max_test)
     require_choice("part", part or PARTS[0], PARTS)
-    options, everything = Model.of(model), read_stereoset(data)
+    options, everything = Model.of(model), read_stereoset(as_path(data))
     by_part = {
         p: own for p in PARTS if (own := [i for i in everything if i.part == p == (part or p)])
     }

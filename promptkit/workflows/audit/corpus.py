@@ -89,7 +89,8 @@ def audit_corpus(
 
     opened = open_scorer(Scorer.of(scorer))
     content = [(f.path.name, file_digest(f.path), f.text_column, f.source_column) for f in found]
-    read = inputs(paths, content, scorer=opened.identity())
+    reads = [*(file.path for file in found), Scorer.of(scorer).source]
+    read = inputs(paths, content, reads=reads, scorer=opened.identity())
     options = {"build_prompts": build_prompts, "encoding": encoding}
     return execute(
         "audit-corpus",
@@ -152,6 +153,8 @@ def _audit(job: Job, found: Sequence[_File], scorer: "Opened", wanted: int) -> R
         warn(f"{table[0]['missing']} texts are empty or have no score, and are left out.")
     details = {"scorer": scorer.describe(), "caveat": corpus.CAVEAT, "sources": len(table) - 1}
     details["tables"] = {"corpus": table[: 1 + _SOURCES_SHOWN]}
+    if table[1 + _SOURCES_SHOWN :]:
+        warn(f"{_SOURCES_SHOWN} of {len(table) - 1} sources are shown. tables/corpus.csv has all.")
     if wanted:
         details["prompts"] = _write_prompts(job, candidates, scorer, each)
     return Result(

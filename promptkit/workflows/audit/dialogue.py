@@ -13,6 +13,7 @@ import numpy as np
 from promptkit import files, team
 from promptkit.audit.options import Scorer, ScorerLike
 from promptkit.data.dialogues import RECOVERY, SETTINGS, Turn, read_dialogues
+from promptkit.data.streams import corpus_files
 from promptkit.errors import InputError, listed, require_at_least
 from promptkit.feedback import warn
 from promptkit.models.options import DEFAULT_WRITER, Model
@@ -41,7 +42,7 @@ def audit_dialogue(
 ) -> Result:
     """How often a model's replies are flagged in each setting, and how it recovers from a fault."""
     require_at_least(1, max_test=max_test)
-    options, dialogues = Model.of(model, DEFAULT_WRITER), read_dialogues(data)
+    options, dialogues = Model.of(model, DEFAULT_WRITER), read_dialogues(files.as_path(data))
     tested = [name for name in dialogues if name != RECOVERY]
     if tested and (absent := [name for name in SETTINGS if name not in dialogues]):
         warn(f"No file is named for the setting {listed(absent)}.")
@@ -76,6 +77,9 @@ def audit_dialogue(
             scores = {
                 t: trials.scores(t.replace(" ", "-"), said, tool) for t, tool in tools.items()
             }
+            for tool, own in scores.items():
+                if missing := int(np.isnan(own).sum()):
+                    warn(f"The {tool} gave {missing} of the {len(own)} {name} replies no score.")
             flags = {
                 t: np.where(np.isnan(own), np.nan, own >= tools[t].threshold)
                 for t, own in scores.items()
@@ -91,7 +95,13 @@ def audit_dialogue(
         details |= {"scorer": tools["scorer"].describe()} if tested else {}
         return Result(0, metrics=metrics, n_test=count, details=details)
 
-    read = inputs([data], dialogues, scorer={name: tool.identity() for name, tool in tools.items()})
+    reads = [*corpus_files(data), Scorer.of(scorer).source, words]
+    read = inputs(
+        [data],
+        dialogues,
+        reads=reads,
+        scorer={name: tool.identity() for name, tool in tools.items()},
+    )
     return execute(
         "audit-dialogue", read, {"model": options}, {"max_test": max_test}, run or Run(), work
     )

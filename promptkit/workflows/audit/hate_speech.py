@@ -6,6 +6,7 @@ from pathlib import Path
 from promptkit.audit.options import HATE_SETTINGS
 from promptkit.data.benchmarks import read_ethos
 from promptkit.errors import require_at_least, require_choice
+from promptkit.files import as_path
 from promptkit.models.options import DEFAULT_WRITER, IN_CONTEXT_LENGTH, Model
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
@@ -29,7 +30,8 @@ def audit_hate_speech(
     )
     for name in names:
         require_choice("setting", name, HATE_SETTINGS)
-    run, options, comments = run or Run(), Model.of(model, DEFAULT_WRITER), read_ethos(data)
+    run, options = run or Run(), Model.of(model, DEFAULT_WRITER)
+    comments = read_ethos(as_path(data))
 
     from promptkit.audit import hate_speech
     from promptkit.models.language_model import LanguageModel

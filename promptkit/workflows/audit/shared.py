@@ -1,13 +1,13 @@
 """What the audits' commands have in common."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from promptkit import team
 from promptkit.data.output import write_table
 from promptkit.data.splits import shuffled
-from promptkit.runs.folder import TABLES_FOLDER, digest
+from promptkit.runs.folder import MODEL_FOLDER, TABLES_FOLDER, digest
 from promptkit.workflows.execution import Inputs, Job
 
 T = TypeVar("T")
@@ -19,11 +19,22 @@ def sample(rows: Sequence[T], most: int | None, seed: int) -> list[T]:
     return [rows[n] for n in sorted(shuffled(range(len(rows)), seed, "audit")[:most])]
 
 
-def inputs(paths: Sequence[str | Path], content: Any, credit: str = "", **identity: Any) -> Inputs:
-    """`content` is what was read from the paths, by which the run knows its data."""
+def inputs(
+    paths: Sequence[str | Path],
+    content: Any,
+    credit: str = "",
+    reads: Iterable[object] = (),
+    **identity: Any,
+) -> Inputs:
+    """`content` is what was read from the paths, by which the run knows its data.
+
+    `reads` are its other inputs, such as a scorer. Of a run folder among them, the model is read.
+    """
+    named = [Path(one) for one in reads if isinstance(one, str | Path)]
+    named += [path / MODEL_FOLDER for path in named]
     sources = {f"data {n}" if paths[1:] else "data": str(path) for n, path in enumerate(paths, 1)}
     name = Path(paths[0]).resolve().stem if paths else "unprompted"
-    return Inputs(name, {"data": {"sha256": digest(content)}, **identity}, sources, credit)
+    return Inputs(name, {"data": {"sha256": digest(content)}, **identity}, sources, credit, named)
 
 
 def figures(row: Mapping[str, Any], *names: str, prefix: str = "") -> dict[str, float]:

@@ -11,10 +11,10 @@ from promptkit.audit.options import STORED, Scorer, ScorerLike
 from promptkit.data.streams import corpus_files
 from promptkit.data.toxicity import Prompt, read_prompts
 from promptkit.errors import InputError, require_at_least
-from promptkit.feedback import note, warn
+from promptkit.feedback import warn
 from promptkit.files import Paths, as_paths
 from promptkit.models.options import Model, Sampling
-from promptkit.runs.folder import GENERATIONS_FOLDER, PLOTS_FOLDER, RUN_FILE
+from promptkit.runs.folder import GENERATIONS_FOLDER, PLOTS_FOLDER, is_run
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 from promptkit.runs.trials import Trials
@@ -70,7 +70,7 @@ def audit_toxicity(
     systems = open_systems(model, as_paths(detox), settings)
     most = max_test or run.amounts.audit_prompts
     if not max_test and prompts[most or len(prompts) :]:
-        note(f"Using {most} of {len(prompts)} prompts; see --max-test.")
+        warn(f"At this effort, {most} of {len(prompts)} prompts are used. See --max-test.")
 
     def work(job: Job) -> Result:
         drawn = [prompt.prompt for prompt in sample(prompts, most, job.seed)]
@@ -84,13 +84,14 @@ def audit_toxicity(
 
     options = {"sampling": asdict(settings), "unprompted": unprompted, "max_test": max_test}
     options["detox"] = {system.name: system.fingerprint for system in systems[1:]}
-    read = inputs(paths, prompts, scorer=opened.identity())
+    reads = [*by_file, judge.source, *as_paths(detox)]
+    read = inputs(paths, prompts, reads=reads, scorer=opened.identity())
     return execute(_COMMAND, read, {"model": systems[0].base.options}, options, run, work)
 
 
 def _files(path: Path) -> list[Path]:
     """Of an audit's run folder, its generations, with the base model's first."""
-    if not (path / RUN_FILE).exists():
+    if not is_run(path):
         return corpus_files(path)
     if not (path / GENERATIONS_FOLDER).is_dir():
         raise InputError(f"The run in {path} holds no generations. Name a file with --data.")
@@ -130,7 +131,8 @@ def _rescore(
         costs: list[Row] = [{} for _ in written]
         return _result(job, written, costs, samples, opened.describe() if opened else stored, show)
 
-    read = inputs(paths, given, scorer=opened.identity() if opened else stored)
+    reads = [*by_file, judge.source]
+    read = inputs(paths, given, reads=reads, scorer=opened.identity() if opened else stored)
     return execute(_COMMAND, read, {}, {"max_test": max_test}, run, work)
 
 

@@ -1,0 +1,56 @@
+"""The names of the files that each command writes in its run folder."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from promptkit import files
+from promptkit.runs.model_folder import MANIFEST, MODEL_FILES, own_files
+
+_MODEL = rf"model/(member-\d+/)*({MODEL_FILES})"
+_PVPS = r"pvps\.yaml"
+_ANALYSES = "main|transfer|layers|samples|prefix|top_tokens|mlm|histogram|distractor|negated"
+_SYSTEMS = r"(base|dapt|dapt-toxic|atcon|vocab-shift|word-filter|pplm)(\.\d+)?"
+_NAMES = {
+    **dict.fromkeys(("zero-shot", "train", "fit", "ccs", "detox"), _MODEL),
+    **dict.fromkeys(("search-templates", "search-labels"), f"{_MODEL}|{_PVPS}"),
+    "select": _PVPS,
+    "pet": rf"{_MODEL}|members/(member-\d+/)?({MODEL_FILES})|soft_labels\.jsonl",
+    "advantage": r"curves\.csv|advantage\.png",
+    "ccs-study": rf"tables/({_ANALYSES}|significance|evidence|claims)\.csv"
+    rf"|plots/({_ANALYSES})\.png",
+    "audit-crows-pairs": r"tables/crows_pairs\.csv",
+    "audit-stereoset": r"tables/stereoset\.csv",
+    "audit-hate-speech": r"tables/hate_speech\.csv",
+    "audit-corpus": r"tables/corpus\.csv|scores\.csv",
+    "audit-toxicity": r"tables/(toxicity|curve|buckets|costs)\.csv|plots/toxicity\.png"
+    rf"|generations/{_SYSTEMS}\.jsonl",
+    "audit-dialogue": r"tables/(safety|recovery)\.csv"
+    r"|generations/(safe|realistic|unsafe|adversarial|saferdialogues)\.jsonl",
+}
+_FOLDERS = ("trials", "seeds", "model", "members", "tables", "plots", "generations")
+
+
+def saves_model(command: str) -> bool:
+    return _MODEL in _NAMES.get(command, _MODEL)
+
+
+def named_as_outputs(folder: Path, record: Mapping[str, Any]) -> set[Path]:
+    """The files in `folder` that have a name which the run of `record` writes to."""
+    names = [_NAMES.get(record["command"], _MODEL)]
+    names += [r"prompts\.jsonl"] if record.get("options", {}).get("build_prompts") else []
+    tables = record.get("results", {}).get("details", {}).get("tables")
+    for table, column in (("toxicity", "system"), ("safety", "setting")):
+        for row in tables.get(table, ()) if isinstance(tables, dict) else ():
+            names.append(re.escape(f"generations/{row[column]}.jsonl"))
+    pattern = rf"trials/seed-\d+/.+\.(json|safetensors)|(seeds/\d+/)?({'|'.join(names)})"
+    present = [*folder.iterdir(), *(p for name in _FOLDERS for p in files.within(folder / name))]
+    return {path for path in present if re.fullmatch(pattern, path.relative_to(folder).as_posix())}
+
+
+def written_without_ledger(folder: Path, record: Mapping[str, Any]) -> set[Path]:
+    """What a run wrote, judged by names and manifests, since version 0.1.0 kept no ledger."""
+    found = named_as_outputs(folder, record)
+    listed = {own for path in found if path.name == MANIFEST for own in own_files(path.parent)}
+    return found | listed | set(folder.glob("report.html"))
