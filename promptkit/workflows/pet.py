@@ -152,6 +152,7 @@ class _Stages:
         team.current().lead(lambda: self._write(soft_labels))
 
         stages = [self._report(number, members) for number, members in enumerate(generations)]
+        stages = self._baseline() + stages  # Before the student is loaded, to save memory.
         chosen: dict[str, Any] = {"patterns": list(map(pvp_to_dict, setup.pvps))}
         if distils:
             chosen["student"] = self._distil(soft_labels, used)
@@ -162,7 +163,7 @@ class _Stages:
             tested = self._scored(combine([member.test for member in last], weights))
         advice = f"Raise --updates{' and --student-updates' * distils}, or try other PVPs."
         collapse.check(setup.task, job.trials, self.draw.labelled or self.pool, saved, advice)
-        details = {"unlabelled_rows": len(self.pool), "stages": [*self._baseline(), *stages]}
+        details = {"unlabelled_rows": len(self.pool), "stages": stages}
         return Result(used, chosen=chosen, details=details, **tested)
 
     def _distils(self) -> bool:
