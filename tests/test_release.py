@@ -16,7 +16,9 @@ import pytest
 from click.testing import CliRunner
 
 import promptkit
+from promptkit import pvps
 from promptkit.cli.main import main
+from promptkit.prompts.example import Example
 from tests import stored
 
 ROOT = Path(__file__).parents[1]
@@ -31,17 +33,30 @@ def python_names():
             where = f"{place}:" if own.kind is own.POSITIONAL_OR_KEYWORD else ""
             yield name, f"{where}{own.name}{'' if own.default is own.empty else '='}"
 
+    def methods(name, value):
+        for method, function in inspect.getmembers(value, inspect.isroutine):
+            ours = "promptkit" in (getattr(function, "__module__", "") or "")
+            if ours and not method.startswith("_"):
+                yield from arguments(f"{name}.{method}", function)
+
     for name in promptkit.__all__:
         value = getattr(promptkit, name)
         yield from [(name, "")] if value is promptkit.InputError else arguments(name, value)
         if inspect.isclass(value) and (
             value is promptkit.Result or not dataclasses.is_dataclass(value)
         ):
-            for method, function in inspect.getmembers(value, inspect.isroutine):
-                if not method.startswith("_") and "promptkit" in (
-                    getattr(function, "__module__", "") or ""
-                ):
-                    yield from arguments(f"{name}.{method}", function)
+            yield from methods(name, value)
+    yield from arguments("Task.load", promptkit.Task.load)
+    for name, value in vars(pvps).items():
+        if inspect.isclass(value) and issubclass(value, pvps.PublishedPVP):
+            yield from arguments(f"pvps.{name}", value)
+            yield f"pvps.{name}", f"TASK:{getattr(value, 'TASK', '')}"
+    # What a PVP subclass may set or read, and the row and the text part that it is handed.
+    row, text = Example({}, ()), promptkit.PVP.shortenable("")
+    for name, value in {"PVP": promptkit.PVP, "example": row, "shortenable()": text}.items():
+        members = (own for own in dir(value) if not own.startswith("_"))
+        yield from ((f"{name} attributes", own) for own in members)
+    yield from methods("example", Example)
 
 
 def flags(command, name="promptkit"):
@@ -63,7 +78,11 @@ def public():
 def test_the_public_names_and_flags_are_the_snapshots():
     """Add to the snapshot freely. Take nothing out: programs rely on it."""
     lines = (line.partition(" | ") for line in SNAPSHOT.read_text().splitlines())
-    assert {owner.rstrip(" |"): own.split() for owner, _, own in lines} == public()
+    snapshot, found = {owner.rstrip(" |"): own.split() for owner, _, own in lines}, public()
+    for owner in (name for name in found if name.endswith("attributes")):
+        # Only the listed ones are promised.
+        found[owner] = [own for own in found[owner] if own in snapshot[owner]]
+    assert snapshot == found
 
 
 def test_the_reference_has_every_public_name():
