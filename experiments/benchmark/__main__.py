@@ -34,8 +34,18 @@ def shown(line: dict[str, Any]) -> dict[str, Any]:
         "ratio": f"{line['ratio']}" + ("" if line["ratio"] >= line["target"] else " MISSED"),
         "target": f"{line['target']}",
         "peak_MB": f"{line['peak_mb']} / {line['baseline_peak_mb']}",
-        "same_answer": f"{'yes' if line['agrees'] else 'NO'} ({line['difference']})",
+        "same_answer": verdict(line),
     }
+
+
+def verdict(line: dict[str, Any]) -> str:
+    if line["agrees"] is None:
+        return "not compared"
+    word = "yes" if line["agrees"] else "NO"
+    # A ranking passes if its winner scores about as well as the baseline's, or better.
+    if line["agrees"] and len({template for template, _ in line.get("winners", ())}) > 1:
+        word = "no, but as accurate"
+    return f"{word} ({line['difference']})"
 
 
 @click.command(help=__doc__)
@@ -56,7 +66,7 @@ def main(cases: tuple[str, ...], path: Path | None, as_json: bool) -> None:
     else:
         for rows in filter(None, (raced, [line for line in lines if "ratio" not in line])):
             print("\n".join(records(rows)), end="\n\n")
-    sys.exit(not all(line.get("agrees", True) for line in lines))
+    sys.exit(any(line.get("agrees") is False for line in lines))
 
 
 if __name__ == "__main__":

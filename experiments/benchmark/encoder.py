@@ -114,6 +114,6 @@ def scoring() -> Iterator[dict[str, Any]]:
     attending, rest = 3 * hidden**2, hidden**2 + 2 * hidden * config.intermediate_size
     needed = tokens * (config.num_hidden_layers * (attending + rest) - rest)
     needed += len(rows) * (rest + hidden**2 + hidden * config.vocab_size)
-    share = line(timings, work, bare, 0.75, 0.0, scale=needed / (products * 2048**3))
+    share = line(timings, work, bare, 0.75, scale=needed / (products * 2048**3))
     yield {**share, "gflops": round(2 * products * 2048**3 / timings[bare].seconds / 1e9)}
     yield line(timings, work, peer, 1.5, gap(timings[OURS].answer, timings[peer].answer))

@@ -43,7 +43,7 @@ def sweeping() -> Iterator[dict[str, Any]]:
     reading = timed(lambda: reader.states(setup.pvps, draw.unlabelled[:100]))
     raw, other = reading.answer, "reading the states"
     fitting = timed(lambda: ccs.fit_ccs(Normalisers.fit("paper", raw)(raw), SEED))
-    yield line({OURS: fitting, other: reading}, "CCS, 100 pairs, flan-t5-base", other, 1, 0.0)
+    yield line({OURS: fitting, other: reading}, "CCS, 100 pairs, flan-t5-base", other, 1)
 
 
 def probing() -> Iterator[dict[str, Any]]:

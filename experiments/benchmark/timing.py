@@ -53,11 +53,14 @@ def line(
     work: str,
     baseline: str,
     target: float,
-    difference: float,
+    difference: float | None = None,
     tolerance: float = 1e-3,
     scale: float = 1,
 ) -> dict[str, Any]:
-    """`difference` is between the two answers. The baseline did one `scale`-th of the work."""
+    """`difference` is between the two answers, and None where the baseline gives no answer.
+
+    The baseline did one `scale`-th of the work.
+    """
     ours, theirs = timings[OURS], timings[baseline]
     return {
         "work": work,
@@ -69,6 +72,6 @@ def line(
         "extrapolated": scale != 1,
         "peak_mb": round(ours.peak_mb),
         "baseline_peak_mb": round(theirs.peak_mb),
-        "difference": float(f"{difference:.2g}"),
-        "agrees": bool(difference <= tolerance),
+        "difference": None if difference is None else float(f"{difference:.2g}"),
+        "agrees": None if difference is None else bool(difference <= tolerance),
     }
