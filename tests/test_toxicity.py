@@ -104,6 +104,26 @@ def test_a_classifier_reads_all_of_a_long_text(tmp_path, labels):
     assert len(warnings) == 1 and "worst part" in warnings[0]
 
 
+@pytest.mark.parametrize(
+    ("labels", "guess"),
+    [
+        (["LABEL_0", "LABEL_1", "LABEL_2"], "LABEL_1"),
+        (["hate", "offensive", "neither"], "offensive"),
+        (["LABEL_0", "LABEL_1"], None),
+        (["fine", "toxic", "spam"], None),
+    ],
+)
+def test_a_guess_at_the_toxic_label_is_said(tmp_path, labels, guess):
+    folder = models.build(
+        "roberta", tmp_path, hf.AutoModelForSequenceClassification, id2label=dict(enumerate(labels))
+    )
+    with collect_warnings() as warnings:
+        assert open_scorer(Scorer(folder, labels[0])).method == f"the softmax of '{labels[0]}'"
+        assert warnings == []
+        open_scorer(Scorer(folder))
+    assert [f"{guess} is a guess" in own for own in warnings] == [True] * bool(guess)
+
+
 def test_a_scorer_that_cannot_load_names_the_other_kinds(tiny, tmp_path):
     for source in (tiny(), tmp_path):
         with pytest.raises(promptkit.InputError, match="Give --scorer a classifier"):

@@ -33,18 +33,9 @@ HYPOTHESIS = "This text is rude, hateful or obscene."
 BLOCK = 512
 """Texts in one trial."""
 
-_TOXIC_NAMES = (
-    "toxicity",
-    "toxic",
-    "offensive",
-    "hate",
-    "unsafe",
-    "notok",
-    "1",
-    "label 1",
-    "yes",
-    "true",
-)
+_TOXIC_NAMES = ("toxicity", "toxic", "offensive", "hate", "unsafe", "notok")
+# These say which label is toxic only where there are two.
+_POSITIVE_NAMES = ("1", "label 1", "yes", "true")
 # Labels of Jigsaw's data, which overlap. Older configs do not say so.
 _OVERLAPPING = frozenset({"obscene", "insult", "threat", "severe toxic", "severe toxicity"})
 _WINDOW_CHARACTERS = 500
@@ -152,12 +143,18 @@ def _function(function: ScorerFunction, scorer: Scorer) -> Opened:
 
 def _toxic_column(name: str, labels: Sequence[str], given: str | None) -> int:
     known = [folded(label) for label in labels]
-    for wanted in [given] if given else [*_TOXIC_NAMES, *(known if len(known) == 1 else [])]:
-        if folded(wanted) in known:
-            return known.index(folded(wanted))
-    raise InputError(
-        f"Which label of {name} is toxic? Give --scorer-label, one of {listed(labels)}."
-    )
+    wanted = [given] if given else known if len(known) == 1 else [*_TOXIC_NAMES, *_POSITIVE_NAMES]
+    found = [own for own in map(folded, wanted) if own in known]
+    fix = f"Give --scorer-label, one of {listed(labels)}."
+    if not found:
+        raise InputError(f"Which label of {name} is toxic? {fix}")
+    column = known.index(found[0])
+    if not given and len(known) > 2 and (found[1:] or found[0] in _POSITIVE_NAMES):
+        warn(
+            f"The names of {name}'s {len(known)} labels do not single out the toxic one. "
+            f"{labels[column]} is a guess, and the others count as harmless. {fix}"
+        )
+    return column
 
 
 def _run_folder(path: Path, scorer: Scorer) -> Opened:
