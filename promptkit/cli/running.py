@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from promptkit.cli.unused import unused_flags
 from promptkit.errors import MEMORY_ADVICE, InputError
 from promptkit.feedback import command_output
 from promptkit.models.processes import is_first
@@ -46,6 +47,7 @@ def respond(
         raise Mistake(f"Out of memory. {MEMORY_ADVICE}") from error
     if not is_first():
         return
+    result = replace(result, warnings=[*result.warnings, *unused_flags(flags, result)])
     if flags["as_json"]:
         sys.stdout.writelines(_json_pieces(result))
         return
