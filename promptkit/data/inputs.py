@@ -4,13 +4,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from promptkit.errors import InputError, listed
-from promptkit.prompts.example import POSITIONAL_FIELDS, Example, cell_text, folded
+from promptkit.prompts.example import POSITIONAL_FIELDS, Example, MissingField, cell_text, folded
 from promptkit.prompts.labels import LabelSet
+
+_ONE_LABEL = "Several labels a row (multi-label) are not supported: give each row one label."
 
 
 def is_blank(value: Any) -> bool:
     # NaN is unequal to itself; pandas's NA refuses to be a bool, so it is known by name.
     return type(value).__name__ == "NAType" or value != value or not cell_text(value)
+
+
+def has_text(row: Example) -> bool:
+    try:
+        return bool(row.text)
+    except MissingField:  # The template may not need that column, and says so if it does.
+        return True
 
 
 def as_rows(inputs: Any) -> list[Any]:
@@ -72,7 +81,11 @@ def as_labels(rows: Sequence[Any], labels: Any) -> list[Any]:
         if not all(isinstance(row, Mapping) and "label" in row for row in rows):
             raise InputError("Give the labels, or rows that have a `label` column.")
         labels = [row["label"] for row in rows]
-    values = [label.item() if hasattr(label, "item") else label for label in labels]
+    shape: Sequence[int] = getattr(labels, "shape", ())
+    if len(shape) == 2 and shape[1] != 1:
+        raise InputError(f"The labels are a matrix with {shape[1]} columns. {_ONE_LABEL}")
+    labels = labels.to_numpy() if hasattr(labels, "itertuples") else labels
+    values = [_one_label(index, label) for index, label in enumerate(labels)]
     if len(values) != len(rows):
         raise InputError(f"There are {len(rows)} rows but {len(values)} labels.")
     return [None if is_blank(value) else value for value in values]
@@ -88,6 +101,15 @@ def own_spelling(labels: LabelSet, given: Sequence[Any]) -> list[Any]:
         spelling.get(name, int(name) if name.lstrip("-").isdigit() else index)
         for index, name in enumerate(labels.names)
     ]
+
+
+def _one_label(index: int, label: Any) -> Any:
+    label = label.tolist() if hasattr(label, "tolist") else label
+    if not isinstance(label, list | tuple | set | frozenset):
+        return label
+    if len(label) != 1:
+        raise InputError(f"Row {index} has a list of {len(label)} labels. {_ONE_LABEL}")
+    return _one_label(index, next(iter(label)))
 
 
 def _present(fields: tuple[str, ...], meta: Mapping[str, Any]) -> tuple[str, ...]:

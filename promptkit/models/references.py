@@ -1,24 +1,50 @@
 """How a saved predictor refers to its model: by its own copy, or by name and revision."""
 
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from promptkit.feedback import warn
-from promptkit.models import checkpoint
+from promptkit.models import checkpoint, embedder_copy
 from promptkit.models.embedder import Embedder
 from promptkit.models.language_model import LanguageModel
 from promptkit.models.options import Model
 
+_EMBEDDER_FOLDER = "embedder"
+
+# Within `copying_weights`, the folder that each model has been copied to so far.
+_copies: ContextVar[dict[LanguageModel, Path] | None] = ContextVar("copies", default=None)
+# transformers changes settings of the whole process while it loads a model.
+_opening = threading.Lock()
+
+
+@contextmanager
+def copying_weights() -> Iterator[None]:
+    """Whatever is saved within gets its own copy of every model, and so needs no other file."""
+    token = _copies.set({})
+    try:
+        yield
+    finally:
+        _copies.reset(token)
+
+
+def absolute(name: str | Path) -> str:
+    """A hub name as it is, or a folder's path from the root."""
+    return str(Path(name).resolve() if Path(name).is_dir() else name)
+
 
 def by_name(name: str) -> dict[str, str]:
-    located = str(Path(name).resolve()) if Path(name).is_dir() else name
-    return {"name": located, "revision": checkpoint.revision(name)}
+    return {"name": absolute(name), "revision": checkpoint.revision(name)}
 
 
 def locate(reference: dict[str, Any], folder: Path) -> str:
     if reference["name"] is None:
-        return str(folder)
+        return str((folder / reference.get("path", "")).resolve())
     if checkpoint.revision(reference["name"]) != reference["revision"]:
         warn(f"{reference['name']} has changed since this was saved, so predictions may differ.")
     return reference["name"]
@@ -31,7 +57,16 @@ def save_model(model: LanguageModel, folder: Path, copy: bool = False) -> dict[s
     if copy or model.tuned:
         model.save(folder)
         return {**options, "name": None}
-    return {**options, **by_name(model.name)}
+    if (copies := _copies.get()) is None:
+        return {**options, **by_name(model.name)}
+    if model not in copies:  # An ensemble's members may share it.
+        model.save(copies.setdefault(model, folder))
+    path = Path(os.path.relpath(copies[model], folder)).as_posix()
+    return {**options, "name": None, "path": path, "tuned": False}
+
+
+def is_tuned(reference: dict[str, Any]) -> bool:
+    return reference.get("tuned", reference["name"] is None)
 
 
 def saved_options(reference: dict[str, Any], folder: Path) -> Model:
@@ -41,13 +76,45 @@ def saved_options(reference: dict[str, Any], folder: Path) -> Model:
 
 def load_model(reference: dict[str, Any], folder: Path) -> LanguageModel:
     model = LanguageModel(saved_options(reference, folder))
-    model.tuned = reference["name"] is None
+    model.tuned = is_tuned(reference)
     return model
 
 
-def save_embedder(embedder: Embedder) -> dict[str, Any]:
-    return {**by_name(embedder.name), "max_length": embedder.max_length}
+def open_model(
+    reference: dict[str, Any], folder: Path, shared: dict[Model, LanguageModel] | None = None
+) -> LanguageModel:
+    """`load_model` with the weights read at once, so that it never needs the folder again.
+
+    An untuned model is taken from `shared` if it is there, and is otherwise put there.
+    """
+    model = load_model(reference, folder)
+    if shared is not None and not model.tuned:
+        model = shared.setdefault(model.options, model)
+    read_now(model)
+    return model
 
 
-def load_embedder(reference: dict[str, Any]) -> Embedder:
-    return Embedder(locate(reference, Path()), reference["max_length"])
+def read_now(model: LanguageModel | Embedder) -> None:
+    """Read the weights, which would otherwise wait for the first prediction."""
+    with _opening:
+        _ = model.network
+
+
+def save_embedder(embedder: Embedder, folder: Path) -> dict[str, Any]:
+    settings = {"max_length": embedder.max_length}
+    if _copies.get() is not None:
+        if embedder_copy.can_copy(embedder.network):
+            copy = embedder_copy.write(embedder.network, folder / _EMBEDDER_FOLDER)
+            return {"name": None, "copy": copy, **settings}
+        warn(f"{embedder.name} has modules that cannot be copied, so the saved model needs it.")
+    return {**by_name(embedder.name), **settings}
+
+
+def open_embedder(reference: dict[str, Any], folder: Path) -> Embedder:
+    """The embedder with its weights read."""
+    embedder = Embedder(locate(reference, folder / _EMBEDDER_FOLDER), reference["max_length"])
+    if "copy" in reference:
+        with _opening:
+            embedder.network = embedder_copy.read(Path(embedder.name), reference["copy"])
+    read_now(embedder)
+    return embedder

@@ -1,7 +1,7 @@
 """A PVP on a model: rows to clozes, and clozes to label scores."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,14 +45,15 @@ class Prompted:
         return encoder.cloze(context(row, parts) if context else parts, words, reserve)
 
     def check(self, rows: Sequence[Example]) -> None:
-        """Refuse label words that this tokenizer cannot tell apart. No weights are loaded."""
+        """Find label words that this tokenizer or rule cannot tell apart. No weights are loaded."""
         if self.pvp.generated_label:
             self.model.require_masked("A PVP that generates its answer")
         clozes = (self.cloze(row, encoder=self.model.encoder) for row in rows)
         cloze = next(filter(None, clozes), None)
-        named = [(label, word) for label, words in self.pvp.label_words.items() for word in words]
         owners: dict[tuple[int, ...], tuple[str, str]] = {}
-        for (label, word), ids in zip(named, cloze.words if cloze else [], strict=False):
+        for (label, word), ids in zip(
+            self._named_words(), cloze.words if cloze else [], strict=False
+        ):
             if field_names(word):
                 continue
             if not ids or self.model.tokenizer.unk_token_id in ids:
@@ -66,6 +67,26 @@ class Prompted:
                     f"The words '{other_word}' ({other_label}) and '{word}' ({label}) are the same "
                     f"tokens to {self.model.name}. Give each label words of its own."
                 )
+        self._warn_of_same_starts([cloze] if cloze else [])
+
+    def _named_words(self) -> list[tuple[str, str]]:
+        """Each label with each of its words, in the order of a cloze's words."""
+        return [(label, word) for label, words in self.pvp.label_words.items() for word in words]
+
+    def _warn_of_same_starts(self, clozes: Iterable[Cloze]) -> None:
+        if self.pvp.multi_token != "first":
+            return
+        # Words that are columns differ from row to row.
+        for words in dict.fromkeys(cloze.words for cloze in clozes):
+            owners: dict[int, tuple[str, str]] = {}
+            for (label, word), ids in zip(self._named_words(), words, strict=True):
+                if ids and (other := owners.setdefault(ids[0], (label, word)))[0] != label:
+                    warn(
+                        f"The words '{other[1]}' ({other[0]}) and '{word}' ({label}) start with "
+                        "the same token, so the multi-token rule `first` cannot tell them apart. "
+                        "Use --multi-token mean, or other words."
+                    )
+                    return
 
     def label_scores(self, clozes: Sequence[Cloze]) -> Tensor:
         """(rows, labels), unnormalised and differentiable."""
@@ -117,6 +138,7 @@ class Prompted:
             made = {n: self.cloze(rows[n], context) for n in range(start, len(rows))[:CHUNK]}
             clozes = {n: cloze for n, cloze in made.items() if cloze is not None}
             shortened += sum(cloze.shortened for cloze in clozes.values())
+            self._warn_of_same_starts(clozes.values())
             if clozes:
                 with torch.no_grad():
                     found = self.label_scores(list(clozes.values()))

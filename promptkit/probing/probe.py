@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from promptkit.models.options import Tap
-from promptkit.models.references import load_model, save_model
+from promptkit.models.references import open_model, save_model
 from promptkit.models.scoring import normalised
 from promptkit.probing.normalising import Normalisers
 from promptkit.probing.reader import Reader, contrast_set
@@ -70,6 +70,6 @@ class Probe:
     @classmethod
     def load(cls, saved: Saved) -> "Probe":
         pvp, manifest = saved.pvp(), saved.manifest
-        model = load_model(manifest["model"], saved.folder)
+        model = open_model(manifest["model"], saved.folder)
         reader = Reader(model, Tap(**manifest["tap"]), [manifest["layer"]])
         return cls(saved.task, reader, pvp, *load_arrays(saved.folder, manifest["normalisation"]))

@@ -81,7 +81,7 @@ class FrozenBlend:
         return {
             "kind": "blend",
             "model": references.save_model(self.prompted.model, folder),
-            "embedder": references.save_embedder(self.embedder),
+            "embedder": references.save_embedder(self.embedder, folder),
             "pvp": pvp_to_dict(self.prompted.pvp),
             "tokens": list(self.tokens),
             "weights": dict(heads.weights),
@@ -98,7 +98,7 @@ class FrozenBlend:
         found = {
             name: (Projection if "matrix" in own else Ridge)(**own) for name, own in parts.items()
         }
-        prompted = Prompted(references.load_model(manifest["model"], saved.folder), saved.pvp())
-        embedder = references.load_embedder(manifest["embedder"])
+        prompted = Prompted(references.open_model(manifest["model"], saved.folder), saved.pvp())
+        embedder = references.open_embedder(manifest["embedder"], saved.folder)
         heads = Heads(found, log_shares, manifest["weights"])
         return cls(saved.task, prompted, manifest["tokens"], embedder, heads)

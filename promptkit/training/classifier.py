@@ -1,15 +1,18 @@
 """`PromptClassifier`: zero-shot until fitted, prompt fine-tuned after."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+from promptkit import files
 from promptkit.data import inputs
 from promptkit.errors import InputError, require_choice
 from promptkit.feedback import warn
 from promptkit.models.language_model import LanguageModel
 from promptkit.models.options import DEFAULT_MODEL, Model
+from promptkit.models.references import is_tuned
 from promptkit.models.scoring import Prompted
 from promptkit.prompts.example import POSITIONAL_FIELDS, Example
 from promptkit.prompts.pvp import PVP
@@ -19,10 +22,20 @@ from promptkit.runs.options import DEFAULT_SEED, Run
 from promptkit.training.estimator import TextClassifier, read_training_rows
 from promptkit.training.methods import new_predictor
 from promptkit.training.options import Training
-from promptkit.training.predictor import Loaders, Predictor, Saved, find_saved, load_predictor
+from promptkit.training.origin import read_origin, settings_entry
+from promptkit.training.predictor import (
+    MANIFEST,
+    Loaders,
+    Predictor,
+    Saved,
+    find_saved,
+    load_predictor,
+)
 from promptkit.training.prompting import PromptPredictor
 
 LOADERS: Loaders = {"prompt": PromptPredictor.load}
+
+_choosing_model = threading.Lock()
 
 
 class PromptClassifier(TextClassifier):
@@ -56,7 +69,7 @@ class PromptClassifier(TextClassifier):
         self.lora = lora
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Fine-tune from the pretrained weights. Rows with a blank label are left out."""
+        """Fine-tune from the pretrained weights. Rows with a blank text or label are left out."""
         run = Run(seeds=[self.seed], effort=self.effort)
         require_choice("method", self.method, ("prompt", "adapet"))
         training = Training(
@@ -73,12 +86,14 @@ class PromptClassifier(TextClassifier):
         task, rows, labels = read_training_rows(X, y, pvp.fields, names)
         rows = [row for row in rows if row.label is not None]
         pvp, model = task.label_set.bind(pvp), Model.of(self.model)
+        _warn_if_tuned(model)
         predictor = new_predictor(task, pvp, model, training, run.amounts, rows, self.seed)
         plan = training.plan(run.amounts, len(rows))
         if (seen := plan.rows_seen(len(rows))) < len(rows):
             warn(f"{plan.updates} updates read {seen} of the {len(rows)} labelled rows.")
         predictor.fine_tune(rows, plan, self.seed)
         self.predictor_, self.labels_ = predictor, labels
+        self.labels_used_ = len(rows) if self.demos else seen
         return self
 
     @classmethod
@@ -90,11 +105,17 @@ class PromptClassifier(TextClassifier):
     def from_saved(cls, saved: Saved) -> Self:
         predictor = load_predictor(saved, LOADERS)
         assert isinstance(predictor, PromptPredictor)
-        prompted = predictor.prompted
-        return cls(prompted.pvp, prompted.model.options).adopt(predictor, saved)
+        prompted, settings = predictor.prompted, read_origin(saved)["settings"]
+        if not prompted.model.tuned or "model" not in settings:
+            settings["model"] = prompted.model.options
+        return cls(prompted.pvp, **settings).adopt(predictor, saved)
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
+
+    def _origin(self) -> dict[str, Any]:
+        names = set(PromptClassifier._get_param_names()) - {"pvp"}
+        return {"settings": settings_entry({name: getattr(self, name) for name in sorted(names)})}
 
     def _labels(self) -> list[Any]:
         if hasattr(self, "labels_"):
@@ -113,12 +134,13 @@ class PromptClassifier(TextClassifier):
             fields, witnesses = _made_up_rows(pvp)
         for row in witnesses:
             pvp.ask(row)
-        if getattr(self, "_frozen", None) is None or self._frozen.options != options:
-            self._frozen: LanguageModel = LanguageModel(options)
+        with _choosing_model:  # Threads that arrive together must end up with the same one.
+            if getattr(self, "_frozen", None) is None or self._frozen.options != options:
+                self._frozen: LanguageModel = LanguageModel(options)
         prompted = Prompted(self._frozen, pvp)
         prompted.check(witnesses)
         task = Task("rows", fields, tuple(pvp.labels))
-        return PromptPredictor(task, prompted, witnesses, copy_weights=True)
+        return PromptPredictor(task, prompted, witnesses)
 
     def _checked_pvp(self) -> PVP:
         if not isinstance(self.pvp, PVP):
@@ -127,6 +149,16 @@ class PromptClassifier(TextClassifier):
                 "PVP('{text} It was {mask}.', {'negative': 'terrible', 'positive': 'great'})."
             )
         return self.pvp
+
+
+def _warn_if_tuned(model: Model) -> None:
+    if (path := Path(model.name, MANIFEST)).is_file():
+        reference = files.read_json(path).get("model")
+        if reference and is_tuned(reference):
+            warn(
+                f"Fitting starts from the weights saved in {model.name}, which may be tuned "
+                "already. To start afresh, name the pretrained model: set_params(model=NAME)."
+            )
 
 
 def _made_up_rows(pvp: PVP) -> tuple[tuple[str, ...], list[Example]]:

@@ -68,12 +68,16 @@ class TunedEmbedder:
         return normalised(self.ridge.scores(self.embedder.embed([row.text for row in rows])))
 
     def save(self, folder: Path) -> dict[str, Any]:
-        self.embedder.save_weights(folder / _BODY)
+        reference = references.save_embedder(self.embedder, folder)
+        if reference["name"]:  # A copy already holds the tuned weights.
+            self.embedder.save_weights(folder / _BODY)
         safetensors.numpy.save_file(vars(self.ridge), folder / _HEAD)
-        return {"kind": "embedder", "embedder": references.save_embedder(self.embedder)}
+        return {"kind": "embedder", "embedder": reference}
 
     @classmethod
     def load(cls, saved: Saved) -> "TunedEmbedder":
-        embedder = references.load_embedder(saved.manifest["embedder"])
-        embedder.load_weights(saved.folder / _BODY)
+        reference = saved.manifest["embedder"]
+        embedder = references.open_embedder(reference, saved.folder)
+        if reference["name"]:
+            embedder.load_weights(saved.folder / _BODY)
         return cls(saved.task, embedder, Ridge(**safetensors.numpy.load_file(saved.folder / _HEAD)))

@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -59,18 +60,20 @@ class Demonstrations:
         keep = max(1, int(len(others) // len(labels) * _NEAREST_SHARE))
         return [[other for other in others if other.label == label][:keep] for label in labels]
 
-    def to_dict(self) -> dict[str, Any]:
+    def save(self, folder: Path) -> dict[str, Any]:
         return {
             "pool": [{"meta": dict(row.meta), "label": row.label} for row in self.pool],
-            "embedder": self.embedder and references.save_embedder(self.embedder),
+            "embedder": self.embedder and references.save_embedder(self.embedder, folder),
             "draws": self.draws,
             "seed": self.seed,
         }
 
     @classmethod
-    def from_dict(cls, content: dict[str, Any], fields: tuple[str, ...]) -> "Demonstrations":
+    def load(
+        cls, content: dict[str, Any], fields: tuple[str, ...], folder: Path
+    ) -> "Demonstrations":
         pool = [Example(row["meta"], fields, row["label"]) for row in content["pool"]]
-        embedder = content["embedder"] and references.load_embedder(content["embedder"])
+        embedder = content["embedder"] and references.open_embedder(content["embedder"], folder)
         return cls(pool, embedder, content["draws"], content["seed"])
 
 

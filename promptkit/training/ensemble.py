@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from promptkit.models.references import is_tuned
 from promptkit.models.scoring import normalised
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
@@ -17,8 +18,11 @@ from promptkit.training.predictor import (
     Saved,
     find_saved,
     load_predictor,
-    save_predictor,
+    write_manifest,
 )
+
+_MOST_HELD = 3
+"""With more tuned members than this, as PET has, only one is in memory at a time."""
 
 
 def member_folder(folder: Path, number: int) -> Path:
@@ -49,7 +53,7 @@ def combine(log_probs: Sequence[np.ndarray], weights: Sequence[float]) -> np.nda
 class Ensemble:
     task: Task
     members: Sequence[Callable[[], Predictor]]
-    """Each is made when it is needed, so that one is in memory at a time."""
+    """Each gives its member when called, from memory or from disk."""
     weights: Sequence[float] | None = None
     mean: bool = True
     """Off, the logits are a weighted sum, so that the weights also set the confidence."""
@@ -57,8 +61,7 @@ class Ensemble:
     @classmethod
     def of(cls, task: Task, members: Sequence[Predictor], weights: Sequence[float]) -> "Ensemble":
         """The weighted sum of members that are in memory."""
-        openers = [partial(members.__getitem__, n) for n in range(len(members))]
-        return cls(task, openers, weights, mean=False)
+        return cls(task, _held(members), weights, mean=False)
 
     def log_probs(self, rows: Sequence[Example]) -> np.ndarray:
         weights = self.weights or [1.0] * len(self.members)
@@ -66,13 +69,31 @@ class Ensemble:
         return mean if self.mean else normalised(sum(weights) * mean)
 
     def save(self, folder: Path) -> dict[str, Any]:
-        for number, member in enumerate(self.members):
-            save_predictor(member(), member_folder(folder, number))
+        for number, opener in enumerate(self.members):
+            # Written in place, since a member may refer to weights in an earlier one's folder.
+            member, home = opener(), member_folder(folder, number)
+            home.mkdir()
+            write_manifest(home, member.task, member.save(home))
         return ensemble_entries(len(self.members), self.weights, self.mean)
 
     @classmethod
     def load(cls, saved: Saved, loaders: Loaders) -> "Ensemble":
-        folders = (member_folder(saved.folder, n) for n in range(saved.manifest["members"]))
+        home = saved.folder.resolve()
+        folders = (member_folder(home, n) for n in range(saved.manifest["members"]))
         members = [find_saved(folder, saved.pvps) for folder in folders]
-        openers = [partial(load_predictor, member, loaders) for member in members]
+        openers: list[Callable[[], Predictor]] = [
+            partial(load_predictor, member, loaders) for member in members
+        ]
+        models = filter(None, (member.manifest.get("model") for member in members))
+        if sum(map(is_tuned, models)) <= _MOST_HELD:
+            openers = _held([opener() for opener in openers])
         return cls(saved.task, openers, saved.manifest["weights"], saved.manifest["mean"])
+
+
+def _held(members: Sequence[Predictor]) -> list[Callable[[], Predictor]]:
+    return [partial(_itself, member) for member in members]
+
+
+def _itself(member: Predictor) -> Predictor:
+    """In place of a lambda, which would not pickle."""
+    return member

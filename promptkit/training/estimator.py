@@ -11,10 +11,11 @@ from sklearn.exceptions import NotFittedError
 from promptkit.data import inputs
 from promptkit.data.examples import label_names, labelled
 from promptkit.data.targets import expected_values
-from promptkit.errors import InputError
+from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
+from promptkit.models.references import copying_weights
 from promptkit.prompts.example import Example, cell_text
-from promptkit.prompts.labels import LabelSet
+from promptkit.prompts.labels import LabelSet, label_key
 from promptkit.prompts.task import Task
 from promptkit.training.predictor import Predictor, Saved, save_predictor
 
@@ -25,9 +26,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     predictor_: Predictor
     labels_: list[Any]
     """The labels in the task's order, as the user wrote them."""
-    chosen_: dict[str, Any]
-    estimate_: dict[str, Any]
-    """These two are set by `promptkit.fit`."""
+    labels_used_: int
+    """How many labels shaped it."""
 
     @property
     def classes_(self) -> np.ndarray:
@@ -40,8 +40,17 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         if not rows:
             return np.empty((0, len(order)))
         predictor = self._predictor(rows)
-        log_probs = predictor.log_probs(inputs.as_examples(rows, predictor.task.fields))
-        if skipped := int(np.isnan(log_probs).any(axis=1).sum()):
+        examples = inputs.as_examples(rows, predictor.task.fields)
+        asked = [number for number, row in enumerate(examples) if inputs.has_text(row)]
+        log_probs = np.full((len(rows), len(order)), np.nan)
+        if asked:
+            log_probs[asked] = predictor.log_probs([examples[number] for number in asked])
+        if blank := sorted(set(range(len(rows))).difference(asked)):
+            warn(
+                f"{len(blank)} of {len(rows)} rows have no text (row {listed(blank)}). They get "
+                "equal probabilities, so the label that predict gives them means nothing."
+            )
+        if skipped := int(np.isnan(log_probs[asked]).any(axis=1).sum()):
             warn(f"The template skips {skipped} of {len(rows)} rows; they get equal probabilities.")
         return np.nan_to_num(np.exp(log_probs), nan=1 / len(order))[:, order]
 
@@ -54,12 +63,21 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[probabilities.argmax(axis=1)]
 
     def save(self, folder: str | Path) -> None:
-        save_predictor(self._predictor([]), Path(folder), classes=self._labels())
+        """Write a folder that holds every weight, and so opens on any machine with no network."""
+        predictor, used = self._predictor([]), getattr(self, "labels_used_", 0)
+        entries = {"classes": self._labels(), "labels_used": used, "origin": self._origin()}
+        with copying_weights():
+            save_predictor(predictor, Path(folder), **entries)
 
     def adopt(self, predictor: Predictor, saved: Saved) -> Self:
         self.predictor_ = predictor
         self.labels_ = saved.manifest.get("classes", list(predictor.task.labels))
+        self.labels_used_ = saved.manifest.get("labels_used", 0)
         return self
+
+    def _origin(self) -> dict[str, Any]:
+        """What `origin.read_origin` will give back once this is saved."""
+        return {}
 
     def _labels(self) -> list[Any]:
         self._predictor([])
@@ -87,4 +105,34 @@ def read_training_rows(
             examples[index] = labelled(example, text, task, labels)
         except InputError as error:
             raise InputError(f"Row {index}: {error}") from None
-    return task, examples, inputs.own_spelling(labels, given)
+    _warn_of_sorted_codes(labels, texts)
+    return task, _without_blank_texts(examples), inputs.own_spelling(labels, given)
+
+
+def _warn_of_sorted_codes(labels: LabelSet, given: Sequence[str]) -> None:
+    """Ids follow the PVP's order, and nothing tells them from scikit-learn's codes."""
+    names, ordered = list(labels.names), sorted(labels.names)
+    by_name = set(map(label_key, names)) & set(map(label_key, given))
+    if names != ordered and not by_name:
+        warn(
+            "The labels are numbers, and were read in the PVP's order: "
+            f"{listed(f'{number} as {name}' for number, name in enumerate(names))}. That is wrong "
+            "if scikit-learn made them, as cross_val_predict and VotingClassifier do, since it "
+            f"numbers the sorted names. For those, list the PVP's labels as {listed(ordered)}."
+        )
+
+
+def _without_blank_texts(examples: Sequence[Example]) -> list[Example]:
+    """The rows, with the label taken off any that has no text, so that it is not learnt from."""
+    kept = [row if inputs.has_text(row) else row.unlabelled() for row in examples]
+    if all(row.label is None for row in kept):
+        raise InputError("No row has both a text and a label, so there is nothing to learn from.")
+    no_label = [number for number, row in enumerate(examples) if row.label is None]
+    no_text = [number for number, row in enumerate(examples) if row.label != kept[number].label]
+    for lack, places in (("label", no_label), ("text", no_text)):
+        if places:
+            warn(
+                f"{len(places)} of {len(kept)} rows have no {lack} and were left out "
+                f"(row {listed(places)})."
+            )
+    return kept

@@ -14,7 +14,9 @@ from torch import Tensor
 from promptkit.data.targets import targets
 from promptkit.errors import InputError
 from promptkit.feedback import warn
-from promptkit.models.references import load_model, save_model
+from promptkit.models.language_model import LanguageModel
+from promptkit.models.options import Model
+from promptkit.models.references import open_model, save_model
 from promptkit.models.scoring import Prompted, normalised, warn_shortened
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
@@ -32,7 +34,6 @@ class PromptPredictor:
     prompted: Prompted
     witnesses: Sequence[Example] = ()
     """Rows on which a subclass must agree with the template that it is saved as."""
-    copy_weights: bool = False
     demos: Demonstrations | None = None
     offsets: Sequence[float] | None = None
     """Taken from each label's score, to calibrate it."""
@@ -90,16 +91,18 @@ class PromptPredictor:
     def save(self, folder: Path) -> dict[str, Any]:
         return {
             "kind": "prompt",
-            "model": save_model(self.prompted.model, folder, self.copy_weights),
+            "model": save_model(self.prompted.model, folder),
             "pvp": pvp_entry(self.prompted.pvp, self.witnesses),
-            "demonstrations": self.demos and self.demos.to_dict(),
+            "demonstrations": self.demos and self.demos.save(folder),
             "offsets": self.offsets,
         }
 
     @classmethod
-    def load(cls, saved: Saved) -> "PromptPredictor":
+    def load(
+        cls, saved: Saved, shared: dict[Model, LanguageModel] | None = None
+    ) -> "PromptPredictor":
         pvp, task, manifest = saved.pvp(), saved.task, saved.manifest
-        prompted = Prompted(load_model(manifest["model"], saved.folder), pvp)
+        prompted = Prompted(open_model(manifest["model"], saved.folder, shared), pvp)
         shown = manifest["demonstrations"]
-        demos = shown and Demonstrations.from_dict(shown, task.fields)
+        demos = shown and Demonstrations.load(shown, task.fields, saved.folder)
         return cls(task, prompted, demos=demos, offsets=manifest["offsets"])

@@ -3,18 +3,16 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from promptkit.data.splits import shuffled
 from promptkit.models.options import Model
 from promptkit.prompts.options import Prompts
 from promptkit.runs.options import DEFAULT_SEED, Run
 from promptkit.runs.results import Result
-from promptkit.runs.trials import Trials
 from promptkit.workflows import collapse
 from promptkit.workflows.execution import Job, execute, reporting
 from promptkit.workflows.setup import DataLike, read_inputs
 
 if TYPE_CHECKING:
-    from promptkit.training.estimator import TextClassifier
+    from promptkit.search.fit.classifier import FitClassifier
 
 
 def fit(
@@ -25,23 +23,11 @@ def fit(
     embedder: str | None = None,
     effort: str = Run.effort,
     seed: int = DEFAULT_SEED,
-) -> "TextClassifier":
-    """A fitted classifier, with `chosen_` and `estimate_`. Rows with a blank label are left out."""
-    from promptkit.models.language_model import LanguageModel
-    from promptkit.search.fit import recipe
-    from promptkit.training.estimator import TextClassifier, read_training_rows
+) -> "FitClassifier":
+    """A fitted classifier, with `chosen_` and `estimate_`. Blank texts and labels are left out."""
+    from promptkit.search.fit.classifier import FitClassifier
 
-    amounts, options = Run(seeds=[seed], effort=effort).amounts, Model.of(model)
-    task, rows, spelling = read_training_rows(texts, labels)
-    rows = [row for row in shuffled(rows, seed, "k-shot") if row.label is not None]
-    language_model = LanguageModel(options)
-    recipe.check(task, rows, language_model)
-    embedder = embedder or recipe.default_embedder(language_model)
-    fitted = recipe.Recipe(task, rows, options, embedder, amounts, Trials(), seed).run()
-    classifier = TextClassifier()
-    classifier.predictor_, classifier.labels_ = fitted.predictor, spelling
-    classifier.chosen_, classifier.estimate_ = fitted.chosen, fitted.estimate
-    return classifier
+    return FitClassifier(model, embedder=embedder, effort=effort, seed=seed).fit(texts, labels)
 
 
 @reporting

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from promptkit.data.splits import in_turns
+from promptkit.data.splits import in_turns, spread
 from promptkit.data.targets import label_ids
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
@@ -85,6 +85,15 @@ def check(task: Task, rows: Sequence[Example], model: LanguageModel) -> None:
         warn("The text may not be English. If so, use --model FacebookAI/xlm-roberta-base.")
 
 
+def in_shares(rows: Sequence[Example], most: int) -> list[Example]:
+    """At most so many rows, in their order, with each class's share and at least two of each."""
+    labels, seen, beyond_two = [row.label for row in rows], Counter[str | None](), []
+    for label in labels:
+        seen[label] += 1
+        beyond_two.append(seen[label] > 2)
+    return [rows[n] for n in sorted(sorted(spread(labels), key=beyond_two.__getitem__)[:most])]
+
+
 class Recipe:
     def __init__(
         self,
@@ -97,9 +106,14 @@ class Recipe:
         seed: int,
     ) -> None:
         self.task, self.effort, self.trials, self.seed = task, effort, trials, seed
-        self.rows = in_turns(rows)[: effort.fit_rows]
+        self.rows = in_turns(in_shares(rows, effort.fit_rows))
         if len(self.rows) < len(rows):
-            warn(f"At this effort, fit reads {len(self.rows)} of the {len(rows)} labelled rows.")
+            warn(
+                f"At this effort, fit reads {len(self.rows)} of the {len(rows)} labelled rows, "
+                "drawn in the classes' shares."
+            )
+            # Version 0.1.0 drew other rows, so its trials must not be resumed.
+            self.trials = trials.within("in-shares")
         self.model, self.embedder = LanguageModel(model, LENGTH), Embedder(embedder, LENGTH)
         self.labels = label_ids(self.rows, task)
         self.patterns = proposals.patterns(task.fields)[: effort.patterns]
