@@ -1,7 +1,6 @@
 """How a saved predictor refers to its model: by its own copy, or by name and revision."""
 
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -19,8 +18,6 @@ _EMBEDDER_FOLDER = "embedder"
 
 # Within `copying_weights`, the folder that each model has been copied to so far.
 _copies: ContextVar[dict[LanguageModel, Path] | None] = ContextVar("copies", default=None)
-# transformers changes settings of the whole process while it loads a model.
-_opening = threading.Lock()
 
 
 @contextmanager
@@ -96,12 +93,11 @@ def open_model(
 
 def read_now(model: LanguageModel | Embedder) -> None:
     """Read the weights, which would otherwise wait for the first prediction."""
-    with _opening:
-        _ = model.network
+    _ = model.network
 
 
 def save_embedder(embedder: Embedder, folder: Path) -> dict[str, Any]:
-    settings = {"max_length": embedder.max_length}
+    settings = {"max_length": embedder.max_length, "prefix": embedder.prefix}
     if _copies.get() is not None:
         if embedder_copy.can_copy(embedder.network):
             copy = embedder_copy.write(embedder.network, folder / _EMBEDDER_FOLDER)
@@ -112,9 +108,9 @@ def save_embedder(embedder: Embedder, folder: Path) -> dict[str, Any]:
 
 def open_embedder(reference: dict[str, Any], folder: Path) -> Embedder:
     """The embedder with its weights read."""
-    embedder = Embedder(locate(reference, folder / _EMBEDDER_FOLDER), reference["max_length"])
-    if "copy" in reference:
-        with _opening:
-            embedder.network = embedder_copy.read(Path(embedder.name), reference["copy"])
+    name = locate(reference, folder / _EMBEDDER_FOLDER)
+    settings = name, reference["max_length"], reference.get("prefix", "")
+    copy = reference.get("copy")
+    embedder = embedder_copy.CopiedEmbedder(copy, *settings) if copy else Embedder(*settings)
     read_now(embedder)
     return embedder
