@@ -8,10 +8,9 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from promptkit import files
 from promptkit.audit.options import STORED
 from promptkit.errors import listed
-from promptkit.runs.folder import RUN_FILE
+from promptkit.runs.folder import read_record
 from promptkit.runs.options import EFFORTS
 from promptkit.runs.results import Result
 
@@ -34,7 +33,7 @@ def _without(name: str) -> Callable[[Flags, Result], bool]:
 
 def _run_lacks(key: str) -> Callable[[Flags, Result], bool]:
     """Whether the run's record has nothing under `key`."""
-    return lambda given, result: not files.read_json(Path(result.run or "", RUN_FILE)).get(key)
+    return lambda given, result: not read_record(Path(result.run or "")).get(key)
 
 
 def _skips(analysis: str) -> Callable[[Flags, Result], bool]:

@@ -4,10 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from promptkit import files
 from promptkit.models.options import Model
 from promptkit.models.references import absolute
-from promptkit.runs.folder import MODEL_FOLDER, RUN_FILE
+from promptkit.runs.folder import MODEL_FOLDER, RUN_FILE, read_record
 from promptkit.training.predictor import Saved
 
 _MODEL_OPTIONS = ("name", "dtype", "max_length", "chat")
@@ -40,8 +39,8 @@ def _from_run(folder: Path) -> dict[str, Any]:
     # A further seed's model is in RUN/seeds/SEED.
     home = folder.parent
     further = home.parent.name == "seeds" and not (home / RUN_FILE).is_file()
-    path = (home.parents[1] if further else home) / RUN_FILE
-    record = files.read_json(path) if folder.name == MODEL_FOLDER and path.is_file() else {}
+    run = home.parents[1] if further else home
+    record = read_record(run) if folder.name == MODEL_FOLDER else {}
     if "model" not in record.get("models", {}):
         return {}
     options, models = record["options"], record["models"]
