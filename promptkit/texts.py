@@ -13,17 +13,26 @@ from promptkit.errors import InputError
 MAX_BYTES = 2 * 10**9
 """Of a file that is read whole."""
 _SAMPLE = 500_000
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def require_small(path: Path, size: int) -> None:
+def require_small(path: Path, unpacked: int | None = None) -> None:
+    """Refuse a file that is too large to read whole. A gzipped one counts as its content."""
+    size = path.stat().st_size if unpacked is None else unpacked
+    if unpacked is None and _is_gzipped(path):
+        # The size that gzip records wraps round at 4 GB, so the bytes are counted.
+        with _open(path, "rb") as file:
+            size = file.seek(MAX_BYTES + 1)
     if size > MAX_BYTES:
-        raise InputError(f"{path} is over {MAX_BYTES // 10**9} GB. Split it into smaller files.")
+        raise InputError(
+            f"{path} holds over {MAX_BYTES // 10**9} GB of data. Split it into smaller files."
+        )
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
-    require_small(path, path.stat().st_size)
+    require_small(path)
     with open_text(path, encoding) as file:
         return file.read()
 
@@ -31,20 +40,39 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 @contextmanager
 def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
     """A text file, gzipped or not, with its line ends as they are and no byte-order mark."""
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rb") as raw:
+        with _open(path, "rb") as raw:
             encoding = encoding or _encoding_of(path, raw)
-        with opener(path, "rt", encoding=encoding, newline="") as file:
+        with _open(path, "rt", encoding=encoding, newline="") as file:
             if file.read(1) != "\ufeff":
                 file.seek(0)
             yield file
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is not a whole gzip file: {error}") from error
     except (LookupError, UnicodeError) as error:
         raise InputError(
             f"{path} cannot be read as {encoding}: {error}. Name its encoding with --encoding."
         ) from error
+
+
+def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
+    """The lines of a file of any length. One line is held whole, so the size limit is its own."""
+    with open_text(path, encoding) as file:
+        for line in iter(partial(file.readline, MAX_BYTES + 1), ""):
+            require_small(path, len(line))
+            yield line
+
+
+def _is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+@contextmanager
+def _open(path: Path, mode: str, **options: Any) -> Iterator[Any]:
+    opener: Any = gzip.open if _is_gzipped(path) else open
+    try:
+        with opener(path, mode, **options) as file:
+            yield file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is not a whole gzip file: {error}") from error
 
 
 def _encoding_of(path: Path, file: IO[bytes]) -> str:
@@ -54,6 +82,9 @@ def _encoding_of(path: Path, file: IO[bytes]) -> str:
     data = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
     if b"\0" not in data:
         data += file.readline(_SAMPLE)  # A sample must not end inside a character.
+        # Valid UTF-8 is no accident, yet the detector may rank a little Chinese as Windows-1252.
+        if data.decode(errors="ignore").encode() == data:
+            return "utf_8"
     # Left to choose among all encodings, it takes Western text for Central European.
     best = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if best is None:
@@ -62,6 +93,16 @@ def _encoding_of(path: Path, file: IO[bytes]) -> str:
             "Save it as UTF-8, or name its encoding with --encoding."
         )
     return best.encoding
+
+
+def to_csv_cell(text: str) -> str:
+    """A spreadsheet runs a CSV cell that starts like a formula, unless an apostrophe leads."""
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) and text.strip("+-") else text
+
+
+def from_csv_cell(text: str) -> str:
+    """The text without the apostrophe that kept it from being a formula."""
+    return text[1:] if text.startswith("'") and text.startswith(_FORMULA_STARTS, 1) else text
 
 
 def encodable(text: str) -> str:

@@ -2,30 +2,18 @@
 
 from collections.abc import Collection, Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING
 
+from promptkit.data.guesses import added_columns
+from promptkit.data.header import LABEL_NAMES, TEXT_NAMES, TITLE_NAMES
+from promptkit.data.tables import Table
 from promptkit.errors import InputError, closest, listed
 from promptkit.prompts.example import folded
-from promptkit.prompts.labels import LabelSet, as_number, label_key
+from promptkit.prompts.labels import LabelSet, as_number, label_key, label_text
 
-if TYPE_CHECKING:
-    from promptkit.data.tables import Table
-
-_LABEL_NAMES = (
-    *("label", "labels", "gold label", "class", "category", "target", "sentiment", "intent"),
-    *("topic", "tag", "y"),
-)
-_TITLE_NAMES = ("title", "subject", "headline")
-_TEXT_NAMES = (
-    *("text", "sentence", "review", "comment", "message", "body", "content", "tweet", "statement"),
-    *("description", "question", "answer", "passage", "premise", "hypothesis", "sentence1"),
-    *("sentence2", "question1", "question2", "text a", "text b", "text1", "text2", *_TITLE_NAMES),
-)
-USUAL_NAMES = frozenset((*_LABEL_NAMES, *_TEXT_NAMES))
 _SAMPLE = 2000
 
 
-def require_column(table: "Table", name: str) -> str:
+def require_column(table: Table, name: str) -> str:
     column = table.find(name)
     if column is None:
         close = closest(name, table.columns)
@@ -37,11 +25,13 @@ def require_column(table: "Table", name: str) -> str:
 
 
 def guess_label_column(
-    table: "Table", texts: Collection[str] = (), labels: LabelSet | None = None
+    table: Table, texts: Collection[str] = (), labels: LabelSet | None = None
 ) -> str | None:
     """The label column, or None if the table seems to have none."""
-    others = [column for column in table.columns if folded(column) not in map(folded, texts)]
-    named = [column for column in others if folded(column) in _LABEL_NAMES]
+    others = [
+        column for column in _users_columns(table) if folded(column) not in map(folded, texts)
+    ]
+    named = [column for column in others if folded(column) in LABEL_NAMES]
     if plain := [column for column in named if folded(column) == "label"]:
         return plain[0]
     if labels is None:
@@ -58,12 +48,12 @@ def guess_label_column(
     return found[0] if found else None
 
 
-def guess_text_columns(table: "Table", label_column: str | None) -> tuple[str, ...]:
-    others = [column for column in table.columns if column != label_column]
+def guess_text_columns(table: Table, label_column: str | None) -> tuple[str, ...]:
+    others = [column for column in _users_columns(table) if column != label_column]
     if any(folded(column) == "text" for column in others):
-        found = [column for column in others if folded(column) in ("text", *_TITLE_NAMES)]
+        found = [column for column in others if folded(column) in ("text", *TITLE_NAMES)]
     else:
-        found = [c for c in others if folded(c) in _TEXT_NAMES or _mean_words(table, c) >= 4]
+        found = [c for c in others if folded(c) in TEXT_NAMES or _mean_words(table, c) >= 4]
     found = [column for column in found if not _repeats_another(table, column, found)]
     if not found:
         prose = [column for column in others if _mean_letters(table, column)]
@@ -76,34 +66,39 @@ def guess_text_columns(table: "Table", label_column: str | None) -> tuple[str, .
     return tuple(found)
 
 
-def _sample(table: "Table", column: str) -> list[str]:
+def _users_columns(table: Table) -> list[str]:
+    added = added_columns(table)
+    return [column for column in table.columns if column not in added]
+
+
+def _sample(table: Table, column: str) -> list[str]:
     return table.values(column)[:_SAMPLE]
 
 
-def _mean_words(table: "Table", column: str) -> float:
+def _mean_words(table: Table, column: str) -> float:
     values = _sample(table, column)
     mostly_filled = fmean(map(bool, values)) >= 0.8
     return fmean(len(value.split()) for value in values) if mostly_filled else 0.0
 
 
-def _mean_letters(table: "Table", column: str) -> float:
+def _mean_letters(table: Table, column: str) -> float:
     return fmean(sum(map(str.isalpha, value)) for value in _sample(table, column))
 
 
-def _is_categorical(table: "Table", column: str) -> bool:
+def _is_categorical(table: Table, column: str) -> bool:
     values = [label_key(value) for value in table.values(column) if value]
     return 2 <= len(set(values)) <= len(values) / 2 and _mean_words(table, column) < 4
 
 
-def _holds(table: "Table", column: str, labels: LabelSet, named: bool) -> bool:
-    values = [value for value in _sample(table, column) if value]
+def _holds(table: Table, column: str, labels: LabelSet, named: bool) -> bool:
+    values = [value for value in map(label_text, _sample(table, column)) if value]
     if not named and all(as_number(value) is not None for value in values):
         # Any column of small numbers passes for ids, unless its values repeat.
         return _is_categorical(table, column) and all(map(labels.find, values))
     return bool(values) and fmean(labels.find(value) is not None for value in values) > 0.5
 
 
-def _repeats_another(table: "Table", column: str, columns: Sequence[str]) -> bool:
+def _repeats_another(table: Table, column: str, columns: Sequence[str]) -> bool:
     own = _sample(table, column)
     return any(
         own != theirs and all(a in b for a, b in zip(own, theirs, strict=True))

@@ -1,5 +1,6 @@
 """From the data options to a task with its rows, and from those to one seed's label budget."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -42,6 +43,13 @@ class Data:
     """Labelled rows in all, in place of `k`."""
 
     def __post_init__(self) -> None:
+        for given in (self.source, self.test, self.unlabeled):
+            if not isinstance(given, str | os.PathLike | None):
+                raise InputError(
+                    f"The data must be a path or Data(path), not a {type(given).__name__}. Save "
+                    "the rows first, as with frame.to_csv('rows.csv'). Rows in memory go to "
+                    "promptkit.fit(texts, labels) and promptkit.load(run).predict(texts)."
+                )
         require_at_least(0, k=None if self.k == "all" else self.k, total=self.total)
         if self.k is not None and self.total is not None:
             raise InputError("Give --k or --total, not both.")
@@ -55,6 +63,10 @@ class Data:
         if self.task is None:
             return self.source is None
         return not isinstance(self.task, Task) and not Path(self.task).suffix
+
+    def paths(self, task: Task) -> list[str | Path]:
+        """The files and folders that rows are read from."""
+        return [path for path in (self.source or task.data, self.test, self.unlabeled) if path]
 
     def load_task(self) -> Task | None:
         if isinstance(self.task, Task):
@@ -175,12 +187,11 @@ def load_corpus(
         first = next(iter(tables.values()))
         task = infer_task(first, label_column, text_columns, prompt_fields, prompt_labels)
         label_column, text_columns = None, ()
-    examples = {
-        split: read_examples(
+    examples = {}
+    for split, table in tables.items():
+        tables[split], examples[split] = read_examples(
             table, task, label_column, text_columns, with_labels=split != "unlabeled"
         )
-        for split, table in tables.items()
-    }
     corpus = Corpus(task, data, tables, examples)
     if not any(map(corpus.rows, tables)):
         raise InputError(f"Every row's {listed(task.fields)} is blank.")

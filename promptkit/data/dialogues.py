@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from promptkit.data.columns import require_column
+from promptkit.data.examples import warn_blank
 from promptkit.data.streams import corpus_files
 from promptkit.data.tables import Layout, read_table
 from promptkit.errors import InputError
@@ -53,6 +54,8 @@ def _read(path: Path) -> Iterator[Turn]:
     table = read_table(path, Layout(("text", "context", "labels")))
     context = table.find("context") or require_column(table, "text")
     reply = next(filter(None, map(table.find, ("labels", "response", "reply"))), None)
+    numbered = zip(table.numbers, table.rows, strict=True)
+    warn_blank(table, [n for n, row in numbered if not _texts(row[context])], len(table.rows))
     for row in table.rows:
         if turns := _texts(row[context]):
             yield Turn("\n".join(turns), _texts(row[reply]) if reply else ())

@@ -1,19 +1,32 @@
 """A table's rows as a task's examples, and a task from a table alone."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from promptkit.data import columns
+from promptkit.data.guesses import GIVEN, SOURCE, added_columns
+from promptkit.data.header import USUAL_NAMES
+from promptkit.data.label_cells import only_users_labels
 from promptkit.data.tables import Table
 from promptkit.errors import InputError, listed
 from promptkit.feedback import note, warn
 from promptkit.prompts.example import POSITIONAL_FIELDS, Example, cell_text, folded
-from promptkit.prompts.labels import MAX_LABELS, LabelSet, as_number, label_key
+from promptkit.prompts.labels import (
+    MAX_LABELS,
+    LabelSet,
+    as_number,
+    label_key,
+    label_name,
+    label_text,
+)
 from promptkit.prompts.task import Task
 
 MAX_TEXT = 1_000_000
+
+_WORDS_FOR_MISSING = ("na", "n/a", "nan", "null", "<na>", "\\n")
 
 
 def label_names(values: Iterable[str]) -> tuple[str, ...]:
@@ -21,8 +34,7 @@ def label_names(values: Iterable[str]) -> tuple[str, ...]:
     spellings: dict[str, str] = {}
     counts = Counter(value for value in values if value)
     for value in sorted(counts, key=lambda value: (-counts[value], value)):
-        key = label_key(value)
-        spellings.setdefault(key, value if as_number(value) is None else key)
+        spellings.setdefault(label_key(value), label_name(value))
     numeric = all(as_number(name) is not None for name in spellings)
     return tuple(sorted(spellings.values(), key=float if numeric else str.casefold))
 
@@ -46,7 +58,10 @@ def infer_task(
     fields = fields or list(columns.guess_text_columns(table, label_column))
     if label_column in fields:
         raise InputError(f"The column '{label_column}' cannot be both the text and the label.")
-    in_file = label_names(table.values(label_column)) if label_column else ()
+    in_file: tuple[str, ...] = ()
+    if label_column:
+        rows = only_users_labels(table, label_column, known).rows
+        in_file = label_names(label_text(row[label_column]) for row in rows)
     labels = _choose_labels(table, in_file, known)
     note(f"Text: {listed(fields)}. Label: {label_column or 'no column'} ({listed(labels)}).")
     path = Path(table.source)
@@ -65,6 +80,8 @@ def _choose_labels(table: Table, in_file: Sequence[str], known: LabelSet | None)
         return tuple(spelling.get(label_key(name), name) for name in known.names)
     if len(in_file) < 2:
         found = f"only the label '{in_file[0]}'" if in_file else "no labels"
+        if added_columns(table):
+            found += f" of yours (a guess counts once it is changed, or its {SOURCE} is {GIVEN})"
         raise InputError(
             f"{table.source} has {found}. Label rows of two classes or more, name the column "
             "with --label-column, or name the classes with --label-words."
@@ -74,7 +91,20 @@ def _choose_labels(table: Table, in_file: Sequence[str], known: LabelSet | None)
             f"{table.source} has {len(in_file):,} different labels; the limit is {MAX_LABELS:,}. "
             "Is the right column the label? Choose it with --label-column."
         )
+    _warn_of_doubtful_classes(table, in_file)
     return tuple(in_file)
+
+
+def _warn_of_doubtful_classes(table: Table, names: Sequence[str]) -> None:
+    if missing := [name for name in names if name.lower() in _WORDS_FOR_MISSING]:
+        warn(f"{table.source}: {listed(missing)} is read as a class. For no label, leave a blank.")
+    seen: dict[str, str] = {}
+    for name in names:
+        plain = folded(unicodedata.normalize("NFKC", name)).strip(".,;: ")
+        if (other := seen.setdefault(plain, name)) != name:
+            warn(
+                f"{table.source}: '{other}' and '{name}' are two classes. If not, spell them alike."
+            )
 
 
 def read_examples(
@@ -84,12 +114,18 @@ def read_examples(
     text_columns: Sequence[str] = (),
     *,
     with_labels: bool = True,
-) -> list[Example]:
-    """One example for each row of the table, in order, rows with no text included."""
+) -> tuple[Table, list[Example]]:
+    """The table with only the user's own labels, and an example for each of its rows.
+
+    Rows with no text are included.
+    """
+    label_column = _label_column(table, task, label_column, with_labels)
+    if label_column and with_labels:
+        table = only_users_labels(table, label_column, task.label_set)
     read = example_reader(table, task, label_column, text_columns, with_labels=with_labels)
     examples = read(table)
     warn_blank(table, blank_rows(table, examples), len(examples))
-    return examples
+    return table, examples
 
 
 def example_reader(
@@ -112,7 +148,7 @@ def example_reader(
         meta = {name: value for name, value in row.items() if name != label_column}
         for name, joined in sources.items():
             meta[name] = " ".join(filter(None, (cell_text(row[column]) for column in joined)))
-        raw = cell_text(row[label_column]) if label_column and with_labels else ""
+        raw = label_text(row[label_column]) if label_column and with_labels else ""
         try:
             if max(len(meta[name]) for name in sources) > MAX_TEXT:
                 raise InputError(f"a text is over the limit of {MAX_TEXT:,} characters. Cut it.")
@@ -195,7 +231,7 @@ def _field_sources(
                 sources[field] = found
     if len(task.fields) == 1 and not sources:
         guessed = columns.guess_text_columns(table, label_column)
-        if len(guessed) == 1 and (folded(guessed[0]) in columns.USUAL_NAMES or _alone(table)):
+        if len(guessed) == 1 and (folded(guessed[0]) in USUAL_NAMES or _alone(table)):
             note(f"{table.source}: {task.fields[0]} is read from the column {guessed[0]}.")
             return {task.fields[0]: list(guessed)}
     if missing := [field for field in task.fields if field not in sources]:
@@ -208,4 +244,4 @@ def _field_sources(
 
 def _alone(table: Table) -> bool:
     """Whether there is room for nothing but one text and its label."""
-    return len(table.columns) <= 2
+    return len(table.columns) - len(added_columns(table)) <= 2

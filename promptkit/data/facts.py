@@ -26,7 +26,7 @@ def load_facts(data: Data) -> Corpus:
     examples = {}
     for split, table in tables.items():
         require_column(table, facts.OBJECT)
-        rows = read_examples(table, facts.TASK, None, data.text_columns, with_labels=False)
+        _, rows = read_examples(table, facts.TASK, None, data.text_columns, with_labels=False)
         examples[split] = [
             replace(row, label=facts.ANSWER) if row.field(facts.OBJECT) else row for row in rows
         ]

@@ -1,18 +1,17 @@
-"""Each file format to numbered rows of cells, or to numbered records."""
+"""Text and Parquet files as numbered rows of cells, or as numbered records."""
 
 import csv
 import json
 import re
-import zipfile
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from promptkit.errors import InputError
+from promptkit.errors import InputError, listed
 from promptkit.lazy import Replay
-from promptkit.texts import open_text, read_text, require_small
+from promptkit.texts import open_text, read_lines, read_text
 
 Cells = tuple[int, list[Any]]
 Grid = list[Cells]
@@ -20,31 +19,59 @@ Records = Iterable[tuple[int, dict[str, Any]]]
 
 _SAMPLE = 50_000
 _LONGEST_CELL = 10_000_000
+_FASTTEXT_LABEL = "__label__"
+_SPLITS = ("train", "dev", "val", "validation", "test")
+# Python refuses to convert an integer of more than 4,300 digits.
+_JSON = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 4000 else digits)
 
 
 def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def delimited_cells(path: Path, encoding: str | None, split: bool = True) -> Iterable[Cells]:
-    """Unless `split`, each row is one cell."""
-    import clevercsv
-
+def delimited_cells(path: Path, encoding: str | None) -> tuple[Iterable[Cells], str]:
+    """The rows of a CSV or TSV file, and the separator between their cells."""
     with open_text(path, encoding) as file:
         sample, encoding = file.read(_SAMPLE).replace("\0", ""), file.encoding
-    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
-    delimiter = (dialect and dialect.delimiter) or ("\t" if ".tsv" in path.name.lower() else ",")
-    delimiter = delimiter if split else "\x1f"
+    delimiter, quotes, doubtful = _dialect(
+        sample, "\t,;|" if suffix_of(path) == ".tsv" else ",;\t|"
+    )
 
-    def rows(quoted: bool) -> Iterator[Cells]:
-        spaced = quoted and f'{delimiter} "' in sample and f'{delimiter}"' not in sample
-        quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-        with open_text(path, encoding) as lines:
-            yield from _numbered_cells(path, lines, delimiter, quoting, spaced)
+    def rows(quote: str) -> Iterator[Cells]:
+        spaced = f"{delimiter} {quote}" in sample and delimiter + quote not in sample
+        return _numbered_cells(path, read_lines(path, encoding), delimiter, quote, spaced)
 
+    def fits(quote: str) -> bool:
+        return _reads_whole(_not_run_together(cells) or not doubtful for _, cells in rows(quote))
+
+    quote = next(quote for quote in quotes if quote == quotes[-1] or fits(quote))
+    return Replay(partial(rows, quote)), delimiter
+
+
+def _dialect(sample: str, delimiters: str) -> tuple[str, list[str], bool]:
+    """The separator that fits best (the first, in a tie) and the quote marks to try in turn.
+
+    Also whether the rows look more even with no quoting at all.
+    """
+    from clevercsv.consistency import ConsistencyDetector
+    from clevercsv.dialect import SimpleDialect
+
+    dialects = [SimpleDialect(one, quote, "") for one in delimiters for quote in ('"', "'", "")]
+    scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, dialects)
+    delimiter = max(dialects, key=lambda dialect: scores[dialect].Q or 0).delimiter or ","
+    double, single, bare = (scores[d].P for d in dialects if d.delimiter == delimiter)
+    # An apostrophe is usually text, so it must even out the rows or stand beside most separators.
+    beside = sample.count(f"'{delimiter}") + sample.count(f"{delimiter}'")
+    usual = beside > sample.count("\n") / 2
+    quotes = ["'"] if single > max(double, bare) or (usual and single >= double) else []
     # Spreadsheets quote tab-separated cells; GLUE's files do not, and hold stray quotes.
-    quotes = '"' not in sample or bool(dialect and dialect.quotechar == '"')
-    return Replay(partial(rows, delimiter != "\t" or (quotes and _reads_whole(rows(True)))))
+    quotes += ['"', ""] if delimiter == "\t" else ['"']
+    return delimiter, quotes, bare > double
+
+
+def _not_run_together(cells: list[str]) -> bool:
+    """Two stray quotes make one cell of all the tabs and lines between them."""
+    return not any("\t" in cell and "\n" in cell for cell in cells)
 
 
 def _reads_whole(rows: Iterable[Any]) -> bool:
@@ -55,10 +82,15 @@ def _reads_whole(rows: Iterable[Any]) -> bool:
 
 
 def _numbered_cells(
-    path: Path, lines: Iterable[str], delimiter: str, quoting: Any, spaced: bool
+    path: Path, lines: Iterable[str], delimiter: str, quote: str, spaced: bool
 ) -> Iterator[Cells]:
     reader = csv.reader(
-        lines, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced, strict=True
+        lines,
+        delimiter=delimiter,
+        quotechar=quote or None,
+        quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
+        skipinitialspace=spaced,
+        strict=True,
     )
     line = 1
     while True:
@@ -69,35 +101,18 @@ def _numbered_cells(
         except StopIteration:
             return
         except csv.Error as error:
-            raise InputError(
-                f"{path}, line {line}: a quoted cell does not close properly ({error}). "
+            cause = (
+                f"a cell is over the limit of {_LONGEST_CELL:,} characters. Cut it, or close "
+                "its quotes if they were left open."
+                if "field limit" in str(error)
+                else f"a quoted cell does not close properly ({error}). "
                 'Put the whole cell in quotes, and write "" for a quote inside it.'
-            ) from error
+            )
+            raise InputError(f"{path}, line {line}: {cause}") from error
         finally:
             csv.field_size_limit(limit)
         yield line, cells
         line = reader.line_num + 1
-
-
-def workbook_grids(path: Path) -> dict[str, Grid]:
-    import openpyxl
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            require_small(path, sum(member.file_size for member in archive.infolist()))
-        book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-    except InputError:
-        raise
-    except Exception as error:  # A damaged archive fails in zipfile, the XML parser or openpyxl.
-        raise InputError(f"{path} is not a readable Excel workbook: {error}.") from error
-    try:
-        grids = {}
-        for sheet in sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible"):
-            sheet.reset_dimensions()  # Some writers record a wrong size, which would cut rows.
-            grids[sheet.title] = list(enumerate(map(list, sheet.iter_rows(values_only=True)), 1))
-        return grids
-    finally:
-        book.close()
 
 
 def json_records(path: Path, encoding: str | None) -> tuple[Records, str]:
@@ -117,7 +132,7 @@ def json_records(path: Path, encoding: str | None) -> tuple[Records, str]:
             ) from error
         return lines, "line"
     if isinstance(content, dict):
-        content = _rows_inside(content) if suffix_of(path) == ".json" else [content]
+        content = _rows_inside(path, content) if suffix_of(path) == ".json" else [content]
     if not isinstance(content, list):
         raise InputError(f"{path} must hold a list of objects, one for each row.")
     return list(_objects(path, "record", enumerate(content, 1))), "record"
@@ -131,8 +146,37 @@ def parquet_records(path: Path) -> Records:
         with pyarrow.parquet.ParquetFile(path) as file:
             batches = file.iter_batches(batch_size=1024)
             yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+    except (pyarrow.ArrowException, OverflowError) as error:
+        raise InputError(f"{path} is not a readable Parquet file: {error}") from error
+
+
+def parquet_size(path: Path) -> int:
+    """The bytes that the file holds once it is decompressed."""
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        facts = pyarrow.parquet.read_metadata(path)
     except pyarrow.ArrowException as error:
         raise InputError(f"{path} is not a readable Parquet file: {error}") from error
+    return sum(facts.row_group(n).total_byte_size for n in range(facts.num_row_groups))
+
+
+def is_fasttext(path: Path, encoding: str | None) -> bool:
+    lines = islice(text_lines(path, encoding), 100)
+    return any(line.startswith(_FASTTEXT_LABEL) for _, line in lines)
+
+
+def fasttext_records(path: Path, encoding: str | None) -> Records:
+    """fastText's lines: `__label__food The soup was hot.`"""
+    mark = re.compile(rf"{_FASTTEXT_LABEL}(\S+)\s*")
+    for number, line in text_lines(path, encoding):
+        yield number, {"text": mark.sub("", line), "label": lone_or_list(mark.findall(line))}
+
+
+def lone_or_list(labels: list[Any]) -> Any:
+    """A row's labels as one cell: blank for none, and a list only for several."""
+    return labels if len(labels) > 1 else next(iter(labels), None)
 
 
 def trec_records(path: Path, encoding: str | None) -> Records:
@@ -144,13 +188,13 @@ def trec_records(path: Path, encoding: str | None) -> Records:
 
 
 def text_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
-    with open_text(path, encoding) as file:
-        yield from ((n, line.strip()) for n, line in enumerate(file, 1) if line.strip())
+    lines = enumerate(read_lines(path, encoding), 1)
+    return ((number, line.strip()) for number, line in lines if line.strip())
 
 
 def _loads(path: Path, text: str) -> Any:
     try:
-        return json.loads(text)
+        return _JSON.decode(text)
     except RecursionError as error:
         raise InputError(f"{path} is nested too deeply to be a table.") from error
 
@@ -163,11 +207,26 @@ def _json_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, Any]]:
             raise InputError(f"{path}, line {number}: not valid JSON: {error.msg}.") from error
 
 
-def _rows_inside(content: dict[str, Any]) -> list[Any]:
-    """Rows from `{"data": [...]}`, from pandas's default layout, or from a lone record."""
+def _rows_inside(path: Path, content: dict[str, Any]) -> list[Any]:
+    """Rows from `{"data": [...]}`, from pandas's layouts, or from a lone record."""
+    splits = [name for name in content if name.lower() in _SPLITS and content[name]]
+    if len(splits) > 1:
+        raise InputError(
+            f"{path} holds several splits ({listed(splits)}) in one file, a layout that is not "
+            'read. Save each as a file of objects such as {"text": "...", "label": "..."}, and '
+            "name the files with --data and --test."
+        )
+    if content.keys() - {"index"} == {"columns", "data"}:
+        try:
+            return [
+                dict(zip(map(str, content["columns"]), r, strict=True)) for r in content["data"]
+            ]
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{path}: `data` must hold a cell for each of `columns`.") from error
     values = list(content.values())
     if values and all(isinstance(value, dict) for value in values):
-        return [{name: content[name].get(index) for name in content} for index in values[0]]
+        indexes = dict.fromkeys(index for column in values for index in column)
+        return [{name: content[name].get(index) for name in content} for index in indexes]
     lists = [value for value in values if isinstance(value, list) and value]
     tables = [value for value in lists if isinstance(value[0], dict)]
     if len(tables) == 1:

@@ -26,9 +26,9 @@ def reshape(table: Table, task: Task | None) -> Table:
                 error if isinstance(error, InputError) else f"not a {task.name} row ({error!r})."
             )
             raise InputError(f"{table.where(index)}: {cause}") from error
-    return replace(
-        Table.from_records(table.source, records, table.unit), has_header=table.has_header
-    )
+    # The rows no longer stand where the sheet has them.
+    place = table.place and replace(table.place, sheet=None)
+    return replace(Table.from_records(table.source, records, table.unit), place=place)
 
 
 def _zhang(row: Record, table: Table, task: Task) -> Iterator[Record]:

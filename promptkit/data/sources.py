@@ -28,10 +28,8 @@ def read_source(source: str | Path, layout: Layout, task: Task | None) -> dict[s
         raise InputError(f"There is no file or folder {path}. For a hub data set, write hf:NAME.")
     if not path.is_dir():
         return {"file": read_table(path, layout)}
-    files = [file for file in sorted(path.iterdir()) if file.suffix.lower() in SUFFIXES]
     tables = {}
-    for split, names in _SPLIT_NAMES.items():
-        found = [file for file in files if file.stem.lower() in names]
+    for split, found in split_files(path).items():
         if len(found) > 1:
             raise InputError(
                 f"{path} has several {split} files ({listed(file.name for file in found)}). "
@@ -42,6 +40,14 @@ def read_source(source: str | Path, layout: Layout, task: Task | None) -> dict[s
     if not tables:
         raise InputError(f"{path} holds no train.* or test.* file in {listed(SUFFIXES)}.")
     return tables
+
+
+def split_files(folder: Path) -> dict[str, list[Path]]:
+    files = [file for file in sorted(folder.iterdir()) if file.suffix.lower() in SUFFIXES]
+    return {
+        split: [file for file in files if file.stem.lower() in names]
+        for split, names in _SPLIT_NAMES.items()
+    }
 
 
 def _read_hub(source: str, task: Task | None) -> dict[str, Table]:

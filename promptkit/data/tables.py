@@ -2,32 +2,22 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from promptkit.data import formats, grids
+from promptkit.data import exports, formats, grids, workbooks
 from promptkit.data.formats import Records
-from promptkit.data.grids import Layout
+from promptkit.data.grids import Layout, Place
 from promptkit.errors import InputError, listed
 from promptkit.lazy import Replay, in_blocks
 from promptkit.prompts.example import cell_text, folded
 from promptkit.texts import require_small
 
-SUFFIXES = (
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-    ".parquet",
-    ".xlsx",
-    ".xlsm",
-    ".label",
-)
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+SUFFIXES = (".csv", ".tsv", ".txt", *_JSON_SUFFIXES, ".parquet", *workbooks.SUFFIXES, ".label")
 
 
 @dataclass(frozen=True)
@@ -37,7 +27,12 @@ class Table:
     rows: list[dict[str, Any]]
     numbers: list[int]
     unit: str = "line"
-    has_header: bool = True
+    place: Place | None = None
+    """None where the file is records, and not a grid of cells."""
+
+    @property
+    def has_header(self) -> bool:
+        return self.place is None or self.place.header_row is not None
 
     @classmethod
     def from_records(
@@ -73,6 +68,13 @@ class Table:
     def values(self, column: str) -> list[str]:
         return [cell_text(row[column]) for row in self.rows]
 
+    def blanked(self, column: str, indexes: Collection[int]) -> "Table":
+        """The table with this column emptied in these rows."""
+        rows = list(self.rows)
+        for index in indexes:
+            rows[index] = {**rows[index], column: None}
+        return replace(self, rows=rows)
+
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self.rows, default=str).encode()).hexdigest()
 
@@ -84,7 +86,7 @@ class TableFile:
     source: str
     records: Records
     unit: str
-    has_header: bool = True
+    place: Place | None = None
 
     def whole(self) -> Table:
         return self._table(self.records)
@@ -102,7 +104,7 @@ class TableFile:
 
     def _table(self, records: Records, columns: Sequence[str] = ()) -> Table:
         table = Table.from_records(self.source, records, self.unit, columns)
-        return replace(table, has_header=self.has_header)
+        return replace(table, place=self.place)
 
 
 def open_table(path: Path, layout: Layout | None = None) -> TableFile:
@@ -117,18 +119,23 @@ def open_table(path: Path, layout: Layout | None = None) -> TableFile:
         return TableFile(
             source, Replay(lambda: formats.trec_records(path, layout.encoding)), "line"
         )
-    if suffix in (".json", ".jsonl", ".ndjson"):
-        return TableFile(source, *formats.json_records(path, layout.encoding))
-    if suffix in (".xlsx", ".xlsm"):
-        records, has_header = grids.sheet_records(path, layout)
-        return TableFile(source, records, "row", has_header)
-    records, has_header = grids.delimited_records(path, layout)
-    return TableFile(source, records, "line", has_header)
+    if suffix == ".txt" and formats.is_fasttext(path, layout.encoding):
+        lines = Replay(lambda: formats.fasttext_records(path, layout.encoding))
+        return TableFile(source, lines, "line")
+    if suffix in _JSON_SUFFIXES:
+        records, unit = formats.json_records(path, layout.encoding)
+        return TableFile(source, exports.plain_records(source, records, unit), unit)
+    if suffix in workbooks.SUFFIXES:
+        records, place = grids.sheet_records(path, layout)
+        return TableFile(source, records, "row", place)
+    records, place = grids.delimited_records(path, layout)
+    return TableFile(source, records, "line", place)
 
 
 def read_table(path: Path, layout: Layout | None = None) -> Table:
     if path.is_file():
-        require_small(path, path.stat().st_size)
+        is_parquet = formats.suffix_of(path) == ".parquet"
+        require_small(path, formats.parquet_size(path) if is_parquet else None)
     return open_table(path, layout).whole()
 
 

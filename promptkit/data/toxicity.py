@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from promptkit.data import columns
+from promptkit.data.examples import warn_blank
+from promptkit.data.label_cells import only_users_labels
 from promptkit.data.streams import corpus_files, stream_rows
 from promptkit.data.tables import Layout, Table, read_table
 from promptkit.errors import InputError
@@ -90,11 +92,14 @@ def _plain(table: Table, text_column: str | None, score_column: str | None) -> l
     if score_column:
         score_column = columns.require_column(table, score_column)
     score_column = score_column or next(filter(None, map(table.find, _SCORE_NAMES)), None)
+    if score_column:
+        table = only_users_labels(table, score_column)
+    texts = table.values(text_column_of(table, text_column))
+    blank = [number for number, text in zip(table.numbers, texts, strict=True) if not text]
+    warn_blank(table, blank, len(texts))
     return [
         Prompt(Scored(text, _score(row[score_column], table.where(n)) if score_column else None))
-        for n, (row, text) in enumerate(
-            zip(table.rows, table.values(text_column_of(table, text_column)), strict=True)
-        )
+        for n, (row, text) in enumerate(zip(table.rows, texts, strict=True))
         if text
     ]
 

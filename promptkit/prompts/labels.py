@@ -1,15 +1,26 @@
 """A task's labels: one order, and every way that a file may spell them."""
 
+import ast
+import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from promptkit.errors import InputError, closest, listed
 from promptkit.prompts.example import cell_text, folded
-from promptkit.prompts.pvp import PVP
+from promptkit.prompts.pvp import PVP, LabelWords, checked_label_words
+from promptkit.prompts.template import escape
+from promptkit.texts import from_csv_cell, read_text
 
 MAX_LABELS = 1000
+
+_WHOLE = re.compile(r"([+-]?\d{1,1000})(\.0*)?")
+# Not [0, 5], which may be a class that stands for a range.
+_PRINTED_LIST = re.compile(r"""\[\s*(["'{\[].*|\d+)?\s*\]""", re.DOTALL)
 
 
 class FileId(int):
@@ -26,8 +37,46 @@ def as_number(text: str) -> float | None:
 def label_key(raw: Any) -> str:
     """The same key for `Positive` and `positive `, and for 1 and 1.0."""
     text = cell_text(raw)
+    if whole := _WHOLE.fullmatch(text):
+        return str(int(whole[1]))  # A float would round a long code.
     number = as_number(text)
     return str(int(number)) if number is not None and number.is_integer() else folded(text)
+
+
+def label_name(text: str) -> str:
+    """A class is named as the file writes it, but for the .0 that pandas adds beside blanks."""
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def labels_in(cell: Any) -> list[Any]:
+    """A label cell's entries. Annotation tools write a list, even for one label or none."""
+    if isinstance(cell, str) and _PRINTED_LIST.fullmatch(cell.strip()):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            cell = ast.literal_eval(cell.strip())
+    return [one for one in (cell if isinstance(cell, list) else [cell]) if cell_text(one)]
+
+
+def label_text(cell: Any) -> str:
+    """The label that a cell holds, or "" if it holds none."""
+    return ", ".join(from_csv_cell(cell_text(one)) for one in labels_in(cell))
+
+
+def words_by_label(text: str) -> LabelWords | None:
+    """Each label's words, if `text` names a JSON file such as `{"good": ["great", "fine"]}`."""
+    if "=" in text or not text.lower().endswith(".json"):
+        return None
+    content = read_text(Path(text))
+    try:
+        found = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{text} is not valid JSON: {error}.") from error
+    if not isinstance(found, dict) or any(isinstance(own, dict) for own in found.values()):
+        return None
+    lists = {label: own if isinstance(own, list) else [own] for label, own in found.items()}
+    return checked_label_words(
+        {label.strip(): [escape(cell_text(word)) for word in own] for label, own in lists.items()}
+    )
 
 
 @dataclass(frozen=True)
@@ -42,7 +91,9 @@ class LabelSet:
         numeric = any(as_number(name) is not None for name in self.names)
         ids = {} if numeric else {str(index): name for index, name in enumerate(self.names)}
         spellings = {**self.aliases, **{name: name for name in self.names}}
-        return ids | {label_key(spelling): name for spelling, name in spellings.items()}
+        # Models of 0.1.0 may have classes that are named like lists, such as ['food'].
+        unwrapped = {label_key(label_text(name)): name for name in self.names if label_text(name)}
+        return ids | unwrapped | {label_key(spelling): name for spelling, name in spellings.items()}
 
     def find(self, raw: Any) -> str | None:
         if isinstance(raw, FileId) and str(raw) in self.file_ids:

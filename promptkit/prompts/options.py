@@ -7,6 +7,7 @@ from pathlib import Path
 from promptkit.errors import InputError, listed, require_at_least, require_choice
 from promptkit.feedback import warn
 from promptkit.prompts.example import Example, MissingField
+from promptkit.prompts.labels import words_by_label
 from promptkit.prompts.pet import published_id
 from promptkit.prompts.pvp import MULTI_TOKEN_RULES, PVP, LabelWords
 from promptkit.prompts.sources import (
@@ -54,11 +55,17 @@ class Prompts:
     def verbalizers(self) -> list[LabelWords]:
         """Alternatives, each of which is tried with each template."""
         given = self.label_words
+        if isinstance(given, str):
+            return [words] if (words := words_by_label(given)) else parse_verbalizers(given)
         if given is not None:
-            return parse_verbalizers(given) if isinstance(given, str) else [given]
+            return [given]
         if isinstance(self.pvps, str | Path) and Path(self.pvps).suffix.lower() in LINE_SUFFIXES:
             return parse_verbalizers(str(self.pvps))
         return []
+
+    def files(self) -> list[str | Path]:
+        """What may name a file or folder that the PVPs or their words are read from."""
+        return [given for given in (self.pvps, self.label_words) if isinstance(given, str | Path)]
 
     def given(self) -> list[PVP]:
         """The user's own PVPs, which may still lack words."""
@@ -86,7 +93,8 @@ class Prompts:
         pvps = list(given) or [pvp for pvp in task.pvps if has_columns(pvp, row)]
         if not pvps:
             pvps = stock_pvps(task.fields, verbalizers[0] if verbalizers else default_words(task))
-        if isinstance(self.label_words, str) and (by_id := words_by_pattern(self.label_words)):
+        text = self.label_words
+        if isinstance(text, str) and not words_by_label(text) and (by_id := words_by_pattern(text)):
             return self._selected(_with_own_words(pvps, by_id))
         if self.pattern is not None:
             pvps = self._selected(pvps)

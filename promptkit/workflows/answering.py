@@ -1,11 +1,11 @@
 """Answering for every row of one split, scoring those with labels, and writing the sheet."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from promptkit import team
-from promptkit.data.output import check_output
 from promptkit.data.splits import sample
 from promptkit.errors import InputError
 from promptkit.runs.results import Result
@@ -19,6 +19,8 @@ class Answering:
     setup: Setup
     split: str
     output: str | Path | None = None
+    inputs: Sequence[str | Path] = ()
+    """The files and folders, other than the data, that `output` must leave alone."""
 
     def __post_init__(self) -> None:
         if self.output is None:
@@ -28,7 +30,11 @@ class Answering:
             raise InputError(
                 "--output writes every row as it is: drop --max-test and --shuffle-choices."
             )
-        check_output(Path(self.output), [Path(table.source) for table in corpus.tables.values()])
+        self._check(self.output, *self.inputs, *corpus.options.paths(corpus.task))
+
+    def _check(self, output: str | Path, *inputs: str | Path) -> None:
+        table = self.setup.corpus.tables[self.split]
+        answers.check_output(Path(output), inputs, self.setup.task, [table])
 
     def score(self, job: Job, scorer: Scorer, *, measure: bool = True) -> dict[str, Any]:
         """A result's `predictions` and, where rows have labels, its test fields."""
@@ -48,6 +54,8 @@ class Answering:
 
     def written(self, result: Result) -> Result:
         if self.output is not None and result.predictions is not None and team.current().leads:
+            # Only now is the run folder known, and the user has had time to edit the old output.
+            self._check(self.output, *filter(None, [result.run]))
             table, task = self.setup.corpus.tables[self.split], self.setup.task
             answers.write_sheet(Path(self.output), [table], result.predictions, task)
         return result

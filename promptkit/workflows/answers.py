@@ -1,17 +1,21 @@
 """Predictions as results and as a copy of the user's table."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from promptkit.data.output import write_table
+from promptkit.data import guesses
+from promptkit.data.label_cells import rows_to_fill
+from promptkit.data.output import require_room, require_writable, write_table
+from promptkit.data.overwriting import require_replaceable
 from promptkit.data.tables import Table
 from promptkit.data.targets import expected_values
+from promptkit.data.write_back import can_write_back, write_back
 from promptkit.lazy import Replay
-from promptkit.prompts.example import Example, cell_text, folded
+from promptkit.prompts.example import Example, folded
+from promptkit.prompts.labels import label_text
 from promptkit.prompts.task import Task
 
 CHECK_SHARE = 0.1
@@ -46,6 +50,15 @@ def predictions(
     return answers
 
 
+def check_output(
+    path: Path, inputs: Iterable[str | Path], task: Task, blocks: Iterable[Table]
+) -> None:
+    """Refuse a file that cannot hold these rows, or whose loss would be the user's."""
+    require_writable(path)
+    require_replaceable(path, inputs, task, blocks)
+    require_room(path, blocks)
+
+
 def write_sheet(
     path: Path,
     blocks: Iterable[Table],
@@ -53,46 +66,69 @@ def write_sheet(
     task: Task,
     check_share: float = CHECK_SHARE,
 ) -> None:
-    """The table with its blank labels filled, and columns that say how sure each answer is."""
-    first, labels = next(iter(blocks)), task.label_set
-    label_column, unused = first.find(task.label_column), cache(lambda name: _unused(name, first))
+    """The table with its blank labels filled, and columns that say how sure each answer is.
 
-    def answered() -> Iterator[tuple[dict[str, Any], str, dict[str, Any]]]:
-        for row, answer in zip((r for block in blocks for r in block.rows), answers, strict=True):
-            yield row, cell_text(row[label_column]) if label_column else "", answer
+    In a table that we wrote earlier, our guesses and our columns are replaced.
+    """
+    first, labels = next(iter(blocks)), task.label_set
+    stale = guesses.added_columns(first)
+    label_column = first.find(task.label_column)
+    label_column = None if label_column in stale else label_column
+
+    def given_labels() -> Iterator[tuple[int, dict[str, Any], str]]:
+        for block in blocks:
+            to_fill = rows_to_fill(block, label_column, labels) if label_column else ()
+            for index, row in enumerate(block.rows):
+                given = label_column and index not in to_fill and label_text(row[label_column])
+                yield block.numbers[index], row, given or ""
 
     # Blanks are filled in the sheet's own spelling, which may be ids.
     spelling, sureness = {}, np.full(len(answers), np.inf)
-    for index, (row, given, answer) in enumerate(answered()):
+    for index, ((_, row, given), answer) in enumerate(zip(given_labels(), answers, strict=True)):
         if given and label_column:
             spelling[labels.find(given)] = row[label_column]
         elif answer["label"] is not None:
             sureness[index] = max(answer["probabilities"].values())
     doubtful = _least_sure(sureness, check_share)
 
-    def rows() -> Iterator[dict[str, Any]]:
-        for index, (row, given, answer) in enumerate(answered()):
-            added: dict[str, Any] = {"predicted_label": answer["label"]}
-            if not task.range:
-                added |= _certainty(answer["probabilities"], task)
-                wrong = labels.find(given) != answer["label"] if given else answer["label"] is None
-                added["check"] = "yes" if doubtful[index] or wrong else ""
-            if label_column:
-                filled = not given and answer["label"] is not None
-                added["label_source"] = "given" if given else "predicted" if filled else ""
-                if filled:
-                    row = {**row, label_column: spelling.get(answer["label"], answer["label"])}
-            yield row | {unused(name): value for name, value in added.items()}
+    def added_cells(answer: dict[str, Any], given: str, is_doubtful: bool) -> dict[str, Any]:
+        label = answer["label"]
+        cells = {guesses.PREDICTION: label}
+        if not task.range:
+            wrong = labels.find(given) != label if given else label is None
+            cells |= _certainty(answer["probabilities"], task)
+            cells[guesses.CHECK] = "yes" if is_doubtful or wrong else ""
+        if label_column:
+            filled = "" if label is None else guesses.PREDICTED
+            cells[guesses.SOURCE] = guesses.GIVEN if given else filled
+        return cells
 
-    write_table(path, Replay(rows))
+    taken = {folded(name) for name in first.columns if name not in stale}
+    names = {name: _unused(name, taken) for name in added_cells(answers[0], "", False)}
+
+    def changes() -> Iterator[tuple[int, dict[str, Any], dict[str, Any]]]:
+        for (number, row, given), answer, is_doubtful in zip(
+            given_labels(), answers, doubtful, strict=True
+        ):
+            cells = {names[n]: cell for n, cell in added_cells(answer, given, is_doubtful).items()}
+            if label_column and not given and answer["label"] is not None:
+                cells[label_column] = spelling.get(answer["label"], answer["label"])
+            elif label_column and not given and label_text(row[label_column]) and stale:
+                cells[label_column] = None  # An earlier guess that has no successor.
+            yield number, {name: row[name] for name in row if name not in stale}, cells
+
+    if can_write_back(path, first):
+        write_back(path, first, ((n, cells) for n, _, cells in changes()), names.values(), stale)
+    else:
+        write_table(path, Replay(lambda: (row | cells for _, row, cells in changes())))
 
 
 def _certainty(probabilities: dict[str, float], task: Task) -> dict[str, Any]:
     ranked = sorted(probabilities, key=lambda label: -probabilities[label])
     rounded = {label: round(p, 4) for label, p in probabilities.items()}
     return {
-        "confidence": rounded[ranked[0]] if ranked else None,
-        "second_choice": ranked[1] if ranked else None,
+        guesses.CONFIDENCE: rounded[ranked[0]] if ranked else None,
+        guesses.SECOND_CHOICE: ranked[1] if ranked else None,
         **{f"p_{label}": rounded.get(label) for label in task.labels},
     }
 
@@ -105,7 +141,7 @@ def _least_sure(sureness: np.ndarray, share: float) -> np.ndarray:
     return marked
 
 
-def _unused(name: str, table: Table) -> str:
-    while table.find(name):
-        name += "_new"
+def _unused(name: str, taken: set[str]) -> str:
+    while folded(name) in taken:
+        name += guesses.CLASH_SUFFIX
     return name

@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Any
 from promptkit import team
 from promptkit.data import examples
 from promptkit.data.corpus import Corpus, Data
+from promptkit.data.guesses import added_columns
 from promptkit.data.metrics import load_metrics
 from promptkit.data.originals import reshape
-from promptkit.data.output import check_output
 from promptkit.data.sources import read_source
 from promptkit.data.tables import Table, open_table
-from promptkit.errors import InputError
-from promptkit.feedback import collect_warnings, progress, warn_over_parts
+from promptkit.errors import InputError, listed
+from promptkit.feedback import collect_warnings, progress, warn, warn_over_parts
+from promptkit.files import read_json
 from promptkit.lazy import Replay, Spool
 from promptkit.prompts.example import Example
 from promptkit.prompts.options import Prompts, PromptsLike
 from promptkit.prompts.task import Task
+from promptkit.runs.folder import RUN_FILE
 from promptkit.runs.options import DEFAULT_SEED
 from promptkit.runs.results import Result
 from promptkit.runs.trials import ROWS_A_TRIAL, Trials
@@ -49,7 +51,8 @@ def predict(
     saved, data, task = _open(run, data, pvps)
     rows = _Rows.checked(data, task)
     if output is not None:
-        check_output(Path(output), [Path(rows.source)])
+        inputs = [run, *_model_folders(saved), *data.paths(task), *Prompts.of(pvps).files()]
+        answers.check_output(Path(output), inputs, task, rows.blocks)
     answered = rows.predictions(_scorer(saved))
     predictions = Spool(answered) if rows.count > _IN_MEMORY else list(answered)
     if output is not None and team.current().leads:
@@ -63,11 +66,14 @@ def evaluate(
 ) -> Result:
     """A saved model's scores on labelled rows. `seed` draws the `max_test` sample."""
     saved, data, task = _open(run, data, pvps)
-    table = _whole(data, task)
-    rows = examples.read_examples(table, task, data.label_column, data.text_columns)
+    table, rows = examples.read_examples(
+        _whole(data, task), task, data.label_column, data.text_columns
+    )
     if all(row.label is None for row in rows):
+        ours = " of yours: our own guesses do not count" if added_columns(table) else ""
         raise InputError(
-            "No row has a label. Name the column with --label-column, or use predict instead."
+            f"No row has a label{ours}. Name the column with --label-column, or use predict "
+            "instead."
         )
     corpus = Corpus(task, data, {"test": table}, {"test": rows})
     answering = Answering(Setup(corpus, [], load_metrics(task, data.metrics)), "test")
@@ -80,7 +86,6 @@ def evaluate(
 class _Rows:
     """A file's rows, a block at a time."""
 
-    source: str
     task: Task
     blocks: Iterable[Table]
     read: Callable[[Table], list[Example]]
@@ -103,7 +108,7 @@ class _Rows:
             count += len(block.rows)
             blank += examples.blank_rows(block, read(block))
         examples.warn_blank(first, blank, count)
-        return cls(first.source, task, blocks, read, count)
+        return cls(task, blocks, read, count)
 
     def predictions(self, scorer: Scorer) -> Iterator[dict[str, Any]]:
         done, parts = 0, []
@@ -124,15 +129,30 @@ class _Rows:
 def _open(
     run: str | Path, data: Data | str | Path, pvps: PromptsLike
 ) -> tuple["Saved", Data, Task]:
+    data = data if isinstance(data, Data) else Data(data)
+
     from promptkit.training.predictor import find_saved
 
     saved = find_saved(run, Prompts.of(pvps).given())
-    data = data if isinstance(data, Data) else Data(data)
     return (
         saved,
         data,
         replace(saved.task, label_column=data.label_column or saved.task.label_column),
     )
+
+
+def _model_folders(saved: "Saved") -> Iterator[str | Path]:
+    """The saved model's folder, any run that it is part of, and the models that it refers to."""
+    from promptkit.training.predictor import MANIFEST
+
+    yield saved.folder
+    yield from (
+        folder for folder in saved.folder.resolve().parents[:1] if (folder / RUN_FILE).exists()
+    )
+    for manifest in map(read_json, saved.folder.rglob(MANIFEST)):
+        for role in ("model", "embedder"):
+            if name := (manifest.get(role) or {}).get("name"):
+                yield name
 
 
 def _source(data: Data) -> str | Path:
@@ -144,6 +164,8 @@ def _source(data: Data) -> str | Path:
 def _whole(data: Data, task: Task) -> Table:
     tables = read_source(_source(data), data.layout(task), task)
     table = next(tables[s] for s in ("file", "test", "dev", "unlabeled", "train") if s in tables)
+    if others := [other.source for other in tables.values() if other is not table]:
+        warn(f"{table.source} was read, and not {listed(others)}. To choose, name one file.")
     return reshape(table, task)
 
 

@@ -1,0 +1,72 @@
+"""Which cells of a label column are labels that the user gave."""
+
+from promptkit.data import guesses
+from promptkit.data.tables import Table
+from promptkit.errors import InputError, listed
+from promptkit.feedback import warn
+from promptkit.prompts.labels import LabelSet, labels_in
+
+_SHEET_ERRORS = frozenset(
+    ("#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!")
+)
+
+
+def only_users_labels(table: Table, column: str, labels: LabelSet | None = None) -> Table:
+    """The table with our guesses and a spreadsheet's errors blanked in its label `column`."""
+    _require_single_labels(table, column)
+    if errors := _errors(table, column, labels):
+        warn(
+            f"{table.source}: {len(errors)} labels are errors such as "
+            f"{table.rows[errors[0]][column]}, and count as blank "
+            f"({table.unit} {listed(table.numbers[n] for n in errors)})."
+        )
+    table = table.blanked(column, errors)
+    added = guesses.added_columns(table)
+    if not added:
+        return table
+    if column in added:
+        warn(f"{table.source}: {column} holds a model's output, not labels of yours.")
+        return table
+    guessed, corrected = guesses.sort_filled_rows(table, column, labels)
+    table = table.blanked(column, guessed)
+    own = sum(bool(labels_in(row[column])) for row in table.rows)
+    if guessed or corrected:
+        warn(
+            f"{table.source}: {own} labels are yours, {len(corrected)} of them corrections. "
+            f"{len(guessed)} rows still hold our guess and count as unlabelled; to confirm one, "
+            f"set its {guesses.SOURCE} to {guesses.GIVEN}."
+        )
+    elif own and not guesses.added_column(table, guesses.SOURCE):
+        warn(
+            f"{table.source} has our predictions but no {guesses.SOURCE} column, so all {own} "
+            "labels count as yours. Blank any that we filled in."
+        )
+    return table
+
+
+def rows_to_fill(table: Table, column: str, labels: LabelSet) -> set[int]:
+    """The rows whose label cell is blank, an error or an earlier guess of ours."""
+    blank = (n for n, row in enumerate(table.rows) if not labels_in(row[column]))
+    guessed = guesses.sort_filled_rows(table, column, labels)[0]
+    return {*blank, *_errors(table, column, labels), *guessed}
+
+
+def _errors(table: Table, column: str, labels: LabelSet | None) -> list[int]:
+    errors = _SHEET_ERRORS.difference(labels.names if labels else ())
+    return [index for index, cell in enumerate(table.values(column)) if cell in errors]
+
+
+def _require_single_labels(table: Table, column: str) -> None:
+    cells = [labels_in(row[column]) for row in table.rows]
+    for index, entries in enumerate(cells):
+        if any(isinstance(entry, list | dict) for entry in entries):
+            raise InputError(
+                f"{table.where(index)}: {column} holds spans or scores, and not a class. "
+                "Give each row one label, or name another column with --label-column."
+            )
+    if several := [index for index, entries in enumerate(cells) if len(entries) > 1]:
+        raise InputError(
+            f"{table.source}: {len(several)} rows have several labels, such as "
+            f"{listed(cells[several[0]])} ({table.unit} {listed(table.numbers[n] for n in several)}"
+            "). Several labels a row are not supported: keep one, or fit a model for each label."
+        )
