@@ -27,12 +27,13 @@ def one_by_one(states: np.ndarray, steps: int = ccs.STEPS) -> float:
         probe = torch.nn.Linear(HIDDEN, 1, device=device)
         probe.load_state_dict({"weight": start[None, :-1], "bias": start[-1:]})
         adamw = torch.optim.AdamW(probe.parameters(), ccs.LEARNING_RATE)
-        for _ in range(steps):
+        for step in range(steps + 1):
             no, yes = probe(first).sigmoid(), probe(second).sigmoid()
             loss = ((no + yes - 1) ** 2 + torch.min(no, yes) ** 2).mean()
-            adamw.zero_grad()
-            loss.backward()
-            adamw.step()
+            if step < steps:
+                adamw.zero_grad()
+                loss.backward()
+                adamw.step()
         losses.append(loss.item())
     return min(losses)
 

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from platformdirs import user_cache_path
 from safetensors import SafetensorError
 
 from promptkit import files
+from promptkit.errors import InputError
 from promptkit.feedback import progress
 from promptkit.models import checkpoint, devices
 from promptkit.models.language_model import LanguageModel
@@ -24,17 +26,42 @@ Arrays = dict[str, np.ndarray]
 # Raised when the same texts would give other arrays.
 _VERSION = 1
 _ROWS_ON_CPU, _ROWS_ON_GPU = 64, 256
+DEFAULT_GB = 5.0
+# The names that `Cache` gives its files. Nothing else in the folder is ever removed.
+_ENTRIES = "/".join("[0-9a-f]" * digits for digits in (16, 2, 32)) + ".safetensors"
 
 
 def cache_folder(given: str | Path | None) -> Path:
     return Path(given or os.environ.get("PROMPTKIT_CACHE") or user_cache_path("promptkit"))
 
 
-@dataclass(frozen=True)
+def _most_bytes() -> float:
+    given = os.environ.get("PROMPTKIT_CACHE_GB") or DEFAULT_GB
+    try:
+        return float(given) * 1e9
+    except ValueError:
+        raise InputError(f"PROMPTKIT_CACHE_GB is '{given}'. Give a number of gigabytes.") from None
+
+
+def _trim(folder: Path, most: float) -> None:
+    """Remove the oldest entries until the rest fit in `most` bytes."""
+    entries = []
+    for path in folder.glob(_ENTRIES):
+        with suppress(FileNotFoundError):  # Another process may be trimming too.
+            entries.append((path.stat(), path))
+    for facts, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
+        most -= facts.st_size
+        if most < 0:
+            path.unlink(missing_ok=True)
+
+
+@dataclass
 class Cache:
     model: LanguageModel
     folder: Path | None = None
     """None keeps nothing."""
+    _unchecked_bytes: float = field(default=float("inf"), init=False)
+    """Written since the folder's size was last looked at."""
 
     @cached_property
     def _home(self) -> Path | None:
@@ -66,13 +93,21 @@ class Cache:
             for number, arrays in zip(missing, fresh, strict=True):
                 stored[number] = {name: np.ascontiguousarray(a) for name, a in arrays.items()}
                 if path := paths[number]:
-                    with files.atomic(path, writer=f".{os.getpid()}") as scratch:
-                        scratch.write_bytes(safetensors.numpy.save(stored[number]))
+                    self._write(path, stored[number])
             found += map(keep, stored)
         return found
 
     def one(self, purpose: Any, compute: Callable[[], Arrays]) -> Arrays:
         return self.each(purpose, [0], lambda _: [compute()])[0]
+
+    def _write(self, path: Path, arrays: Arrays) -> None:
+        # Listing the folder is slow, so a tenth of the cap is freed and then filled unwatched.
+        most, content = _most_bytes(), safetensors.numpy.save(arrays)
+        if self._unchecked_bytes + len(content) > most / 10:
+            _trim(path.parents[2], 0.9 * most)
+            self._unchecked_bytes = 0
+        with files.atomic(path, writer=f".{os.getpid()}") as scratch:
+            self._unchecked_bytes += scratch.write_bytes(content)
 
     def _path(self, purpose: Any, item: Any) -> Path | None:
         key = digest([repr(purpose), repr(item)])

@@ -46,9 +46,10 @@ def unmasked_zero_shot(material: Material) -> np.ndarray:
         stated = [Query(cloze.filled(word)) for cloze in clozes for word in cloze.words]
         leads = np.zeros(len(stated))
         for batch in model.runner.logits(stated, [[len(q.tokens.ids) - 1] for q in stated]):
-            for (number, _), row in batch.rows.items():
-                first, second = (batch.values[row, word[0]] for word in clozes[number // 2].words)
-                leads[number] = float(second - first)
+            numbers = [number for number, _ in batch.rows]
+            rows = torch.tensor(list(batch.rows.values()))[:, None]
+            tokens = torch.tensor([[word[0] for word in clozes[n // 2].words] for n in numbers])
+            leads[numbers] = batch.values[rows, tokens].float().diff()[:, 0].tolist()
         return [{"leads": pair} for pair in leads.reshape(-1, 2)]
 
     def scores(pvp: PVP, split: str) -> np.ndarray:

@@ -1,0 +1,94 @@
+"""Run as a program, since the pretend device lasts for its process. Prints what it measured."""
+
+import json
+import sys
+
+import numpy as np
+import torch
+
+from experiments.gpu import pretend
+from promptkit import PVP, Model, Sampling
+from promptkit.audit.writing import Writer
+from promptkit.models import likelihood, states
+from promptkit.models.language_model import LanguageModel
+from promptkit.models.options import Tap
+from promptkit.models.scoring import Prompted
+from promptkit.prompts.example import Example
+from promptkit.prompts.task import Task
+from promptkit.training.options import Plan
+from promptkit.training.prompting import PromptPredictor
+
+ROWS = [Example({"text": f"{n}: a fine film."}, ("text",), "ab"[n % 2]) for n in range(256)]
+WORDS = {"a": "terrible", "b": "great"}
+PROMPT = PVP("{text} It was {mask}.", WORDS)
+STEPWISE = PVP("{text} It was {mask}.", {"a": "very bad", "b": "great"}, multi_token="max-first")
+
+
+def refused(mistake):
+    try:
+        mistake()
+    except (RuntimeError, TypeError):
+        return True
+    return False
+
+
+def mistakes():
+    there = torch.ones(2, device=device.device)
+    return [
+        refused(lambda: there + torch.ones(2)),
+        refused(lambda: torch.ones(2)[there.long()]),
+        refused(there.numpy),
+        refused(there.double),
+        refused(lambda: there.multinomial(1, generator=torch.Generator())),
+    ]
+
+
+@torch.no_grad()
+def costs(model):
+    """Each kind of work's passes and waits."""
+    prompted, passes = Prompted(model, PROMPT), []
+    clozes, texts = list(map(prompted.cloze, ROWS)), [likelihood.whole(model, r.text) for r in ROWS]
+    work = {
+        "scores": lambda: prompted.log_probs(ROWS),
+        "states": lambda: states.read(model, clozes, Tap()),
+        "head inputs": lambda: model.head_inputs(clozes),
+    }
+    if model.kind == "masked":
+        work["stepwise"] = lambda: Prompted(model, STEPWISE).log_probs(ROWS)
+        work["each masked"] = lambda: likelihood.each_masked(model, [(t, [0]) for t in texts])
+    if model.kind == "causal":
+        asked, one_token = [(row.text, 1, 0) for row in ROWS], Sampling(new_tokens=1)
+        work["likelihood"] = lambda: likelihood.left_to_right(model, texts, True)
+        work["writing"] = lambda: Writer(model).write(asked, one_token)
+    prompted.log_probs(ROWS[:1])
+    body = model.network.get_encoder() if model.kind == "seq2seq" else model.network
+    body.get_input_embeddings().register_forward_hook(lambda *_: passes.append(1))
+    for name, run in work.items():
+        passes.clear()
+        device.waits = 0
+        run()
+        yield name, {"passes": len(passes), "waits": device.waits}
+
+
+def short_of_memory(folder):
+    """How far training and scoring move when no tensor may outgrow the embeddings."""
+
+    def answers(limit):
+        model = LanguageModel(Model(folder))
+        predictor = PromptPredictor(Task("rows", ("text",), ("a", "b")), Prompted(model, PROMPT))
+        model.require_head()
+        device.largest_tensor = limit
+        predictor.fine_tune(ROWS, Plan(2, 1e-3, 128), 0)
+        return predictor.log_probs(ROWS)
+
+    return float(np.abs(answers(float("inf")) - answers(120_000)).max())
+
+
+device = pretend.install()
+steady, *folders = sys.argv[1:]
+found = {
+    "refused": mistakes(),
+    "costs": [dict(costs(LanguageModel(Model(folder)))) for folder in folders],
+    "short of memory": short_of_memory(steady),
+}
+print(json.dumps(found))
