@@ -39,7 +39,9 @@ def ccs(
     if probing.method in SUPERVISED and len(setup.corpus.draw(run.seeds[0]).labelled) < 4:
         raise InputError(f"--method {probing.method} learns from labels. Give --k 2 or more.")
     split = next(name for name in ("test", "train", "unlabeled") if name in setup.corpus.tables)
-    answering = Answering(setup, split, output)
+    models = {"model": Model.of(model, DEFAULT_PROBE_MODEL)}
+    reads = [*setup.reads, models["model"].name, *filter(None, [probing.nli])]
+    answering = Answering(setup, split, output, reads)
 
     from promptkit.models import states
     from promptkit.models.entailment import Entailment
@@ -52,7 +54,7 @@ def ccs(
     from promptkit.probing.reader import Judge, Reader
     from promptkit.training.predictor import save_predictor
 
-    models, cache = {"model": Model.of(model, DEFAULT_PROBE_MODEL)}, cache_folder(probing.cache)
+    cache = cache_folder(probing.cache)
     reader = Reader(LanguageModel(models["model"]), probing.tap, probing.layers, cache)
     states.check(reader.model, probing.tap)
     reader.check()

@@ -167,16 +167,8 @@ def _fingerprint(row: Example) -> str:
 
 
 def as_data(given: DataLike) -> Data:
-    """A path stands for `Data(path)`. Rows in memory are refused, with what to pass instead."""
-    data = given if isinstance(given, Data) else Data(given)
-    for source in (data.source, data.test, data.unlabeled):
-        if source is not None and not isinstance(source, str | os.PathLike):
-            raise InputError(
-                f"The data must be in files, and this is a {type(source).__name__}. Save the rows, "
-                "as with to_csv('rows.csv', index=False), and pass Data('rows.csv'). "
-                "promptkit.fit and PromptClassifier take rows in memory."
-            )
-    return data
+    """A path stands for `Data(path)`, which refuses rows in memory and says what to pass."""
+    return given if isinstance(given, Data) else Data(given)
 
 
 def read_inputs(
@@ -213,10 +205,7 @@ def with_prompts(
         for pvp in pvps:
             for name in pvp.fields:
                 rows[0].field(name)
-    named = [
-        Path(own) for own in (prompts.pvps, prompts.label_words) if isinstance(own, str | Path)
-    ]
-    reads = [path / PVPS_FILE if os.path.isdir(path) else path for path in named]
+    reads = [Path(own, PVPS_FILE if os.path.isdir(own) else "") for own in prompts.files()]
     return replace(setup, pvps=pvps, reads=[*setup.reads, *reads])
 
 

@@ -41,7 +41,7 @@ def zero_shot(
         setup.require_labels(run.seeds[0])
     elif setup.corpus.options.k:
         warn("--k was given, but without --in-context no label is looked at.")
-    answering = Answering(setup, "test", output)
+    answering = Answering(setup, "test", output, [*setup.reads, options.name])
 
     from promptkit.models.language_model import DEFAULT_LENGTH, LanguageModel
     from promptkit.models.scoring import Prompted
