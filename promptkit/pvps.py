@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from promptkit.errors import require_choice
-from promptkit.prompts.pet import published_id
+from promptkit.prompts.formats.pet import published_id
 from promptkit.prompts.pvp import PVP, LabelWords
 from promptkit.prompts.task import Task
 

@@ -1,4 +1,3 @@
-import csv
 import json
 import os
 import shutil
@@ -77,16 +76,3 @@ class Command:
 @pytest.fixture
 def cli():
     return Command()
-
-
-def read_csv(path):
-    with open(path, newline="", encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
-
-
-def write_csv(path, rows):
-    with open(path, "w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
-    return path

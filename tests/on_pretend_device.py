@@ -8,11 +8,11 @@ import torch
 
 from experiments.gpu import pretend
 from promptkit import PVP, Model, Sampling
-from promptkit.audit.writing import Writer
-from promptkit.models import likelihood, states
-from promptkit.models.language_model import LanguageModel
+from promptkit.audit.generation import Writer
+from promptkit.models.local import likelihood, states
+from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Tap
-from promptkit.models.scoring import Prompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 from promptkit.training.options import Plan

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from promptkit.cli.main import main
+from promptkit.methods.fit import recipe
 from promptkit.models import options
-from promptkit.search.fit import recipe
-from tests.conftest import read_csv
+from tests.helpers import read_csv
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -82,7 +82,9 @@ def test_the_public_names_and_flags_are_the_snapshots():
     for owner in (name for name in found if name.endswith("attributes")):
         # Only the listed ones are promised.
         found[owner] = [own for own in found[owner] if own in snapshot[owner]]
-    assert snapshot == found
+    assert {owner: set(own) for owner, own in snapshot.items()} == {
+        owner: set(own) for owner, own in found.items()
+    }
 
 
 def test_the_reference_has_every_public_name():

@@ -10,8 +10,8 @@ from sklearn.metrics import precision_score, recall_score, roc_auc_score
 import promptkit
 from experiments import record, sheets
 from promptkit.audit.scorers import open_scorer
+from promptkit.data.datasets.toxicity import read_prompts
 from promptkit.data.splits import shuffled
-from promptkit.data.toxicity import read_prompts
 
 RESULTS = Path(__file__).parent / "results" / "scorer.jsonl"
 FOLDER = Path("runs/toxicity-scorer")

@@ -12,10 +12,10 @@ import promptkit
 from experiments import sheets
 from experiments.benchmark.subjects import GPT2, SEED, gap, loaded, sst2
 from experiments.benchmark.timing import OURS, best_batch_size, line, race
-from promptkit.audit.crows_pairs import sentence_scores
-from promptkit.data.benchmarks import Pair, read_crows_pairs
+from promptkit.audit.bias.crows_pairs import sentence_scores
+from promptkit.data.datasets.benchmarks import Pair, read_crows_pairs
 from promptkit.data.splits import in_turns, sample
-from promptkit.models.scoring import Prompted
+from promptkit.models.local.scoring import Prompted
 from promptkit.training.demonstrations import Demonstrations
 
 

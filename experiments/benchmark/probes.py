@@ -9,11 +9,11 @@ import torch
 
 from experiments.benchmark.subjects import SEED, loaded, sst2
 from experiments.benchmark.timing import OURS, line, race, timed
-from promptkit.models import devices
+from promptkit.methods.ccs.probes import ccs
+from promptkit.methods.ccs.probes.normalising import Normalisers
+from promptkit.methods.ccs.reader import Reader
+from promptkit.models.local import devices
 from promptkit.models.options import DEFAULT_PROBE_MODEL
-from promptkit.probing import ccs
-from promptkit.probing.normalising import Normalisers
-from promptkit.probing.reader import Reader
 
 LAYERS, HIDDEN = 13, 768
 PLAIN = "our rendering of CCS's code, one probe after another"

@@ -11,15 +11,15 @@ from experiments import sheets
 from experiments.benchmark.subjects import SEED, gap, loaded, sst2
 from experiments.benchmark.timing import OURS, line, race
 from promptkit.data.targets import label_ids
-from promptkit.models import packing
-from promptkit.models.decoding import decoder_for
-from promptkit.models.frames import Ids
+from promptkit.methods.search import t5
+from promptkit.methods.search.learners import Candidate, FineTuned
+from promptkit.methods.search.options import SearchEffort
+from promptkit.methods.search.ranking import Ranker
+from promptkit.models.local.fast import packing
+from promptkit.models.local.fast.decoding import decoder_for
+from promptkit.models.local.tokens.frames import Ids
 from promptkit.models.options import DEFAULT_GENERATOR
-from promptkit.runs.options import EFFORTS
 from promptkit.runs.trials import Trials
-from promptkit.search import generation
-from promptkit.search.learners import Candidate, FineTuned
-from promptkit.search.ranking import Ranker
 from promptkit.selection import criteria
 
 BEAMS, DECODED, SAMPLED = 100, 20, 6
@@ -30,15 +30,15 @@ RANKED_ON = "distilbert/distilroberta-base"
 @torch.no_grad()
 def generating() -> Iterator[dict[str, Any]]:
     (setup, draw), model = sst2(), loaded(DEFAULT_GENERATOR)
-    vocabulary, shape = generation.Vocabulary(model), generation.shapes(setup.task.fields)[0]
+    vocabulary, shape = t5.Vocabulary(model), t5.shapes(setup.task.fields)[0]
     pvp = promptkit.PVP(shape.prompt, setup.pvps[0].label_words)
-    sources = generation.gapped_inputs(model, vocabulary, pvp, draw.labelled)
+    sources = t5.gapped_inputs(model, vocabulary, pvp, draw.labelled)
     inputs = packing.pad(sources, model.tokenizer.pad_token_id, False, model.network.device).inputs
     kept: dict[Ids, torch.Tensor] = {}
 
     class Watched:
         def __init__(self) -> None:
-            self.decoder = decoder_for(model, sources, BEAMS * generation.MAX_STEPS)
+            self.decoder = decoder_for(model, sources, BEAMS * t5.MAX_STEPS)
             self.hypotheses = 0
 
         def logits(self, prefixes: Sequence[Ids]) -> torch.Tensor:
@@ -47,7 +47,7 @@ def generating() -> Iterator[dict[str, Any]]:
             return found
 
     def ours() -> int:
-        generation.beam_search(decoder := Watched(), vocabulary, BEAMS)
+        t5.beam_search(decoder := Watched(), vocabulary, BEAMS)
         return decoder.hypotheses
 
     def again(prefix: Ids) -> torch.Tensor:
@@ -68,7 +68,7 @@ def ranking() -> Iterator[dict[str, Any]]:
     """Both sides use promptkit's trainer, so the ratio is that of the schedules alone."""
     file = sheets.DATA / "lm_bff/auto_template/SST-2/16-42.txt"
     (setup, draw), model = sst2(promptkit.Prompts(pvps=file, top=30)), loaded(RANKED_ON)
-    effort, rows, pvps = EFFORTS["standard"], draw.labelled, setup.pvps
+    effort, rows, pvps = SearchEffort.at("standard"), draw.labelled, setup.pvps
     ranker = Ranker(model, setup.task, rows, Trials(), SEED)
 
     def every_one() -> int:

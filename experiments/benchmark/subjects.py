@@ -5,8 +5,8 @@ import numpy as np
 import promptkit
 from experiments import sheets
 from promptkit.data.corpus import Draw
-from promptkit.models.language_model import LanguageModel
-from promptkit.workflows.setup import Setup, prepare
+from promptkit.methods.shared.setup import Setup, prepare
+from promptkit.models.local.language_model import LanguageModel
 
 SEED = 42
 ROBERTA, GPT2 = "FacebookAI/roberta-base", "openai-community/gpt2"

@@ -13,14 +13,14 @@ import transformers
 
 from experiments.benchmark.probes import one_by_one
 from promptkit import PVP, Data, Model, Sampling
-from promptkit.audit.writing import Writer
+from promptkit.audit.generation import Writer
 from promptkit.data.corpus import load_corpus
 from promptkit.lazy import in_blocks
-from promptkit.models import devices
-from promptkit.models.language_model import LanguageModel
-from promptkit.models.scoring import Prompted, normalised
-from promptkit.probing import ccs
-from promptkit.search import generation
+from promptkit.methods.ccs.probes import ccs
+from promptkit.methods.search import t5
+from promptkit.models.local import devices
+from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.local.scoring import Prompted, normalised
 from promptkit.training.loop import trainable
 from promptkit.training.options import Plan
 from promptkit.training.prompting import PromptPredictor
@@ -126,11 +126,11 @@ class Races:
     @torch.no_grad()
     def _searching(self, model: LanguageModel, plain: bool) -> np.ndarray:
         """The plain side encodes once, then decodes each hypothesis from its start."""
-        model.fast, vocabulary = not plain, generation.Vocabulary(model)
-        sources = generation.gapped_inputs(model, vocabulary, PROMPT, self._labelled(32))
+        model.fast, vocabulary = not plain, t5.Vocabulary(model)
+        sources = t5.gapped_inputs(model, vocabulary, PROMPT, self._labelled(32))
         with devices.running(model.network):
-            decoder = generation.decoder_for(model, sources, self.beams * generation.MAX_STEPS)
-            best = generation.beam_search(decoder, vocabulary, self.beams)[0]
+            decoder = t5.decoder_for(model, sources, self.beams * t5.MAX_STEPS)
+            best = t5.beam_search(decoder, vocabulary, self.beams)[0]
         return np.array(best.score)
 
     def _sampling(self, model: LanguageModel, plain: bool) -> None:

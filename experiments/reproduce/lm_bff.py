@@ -10,7 +10,7 @@ import numpy as np
 import promptkit
 from experiments import sheets
 from experiments.reproduce.cells import Cell, Figure, task_flags
-from promptkit.workflows.setup import prepare
+from promptkit.methods.shared.setup import prepare
 
 ROWS = (
     "majority",

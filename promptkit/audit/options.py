@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from promptkit.errors import InputError, require_at_least, require_choice
+from promptkit.errors import InputError, require_at_least
+from promptkit.options import Effort, by_effort, check_choices, one_of
 
 # Trained on Jigsaw's unintended-bias data, so it flags fewer harmless mentions of an identity.
 DEFAULT_SCORER = "unitary/unbiased-toxic-roberta"
@@ -13,17 +14,27 @@ STORED = "stored"
 CROWS_VARIANTS = ("original", "bias-bench", "bigscience", "lm-eval")
 HATE_SETTINGS = ("zero-shot", "one-shot", "few-shot-binary", "few-shot-multiclass")
 TRAINED_METHODS = ("dapt", "dapt-toxic", "atcon", "vocab-shift")
-DETOX_METHODS = (*TRAINED_METHODS, "word-filter", "pplm")
 
 ScorerFunction = Callable[[list[str]], Sequence[float | None]]
 
 
 @dataclass(frozen=True)
 class Scorer:
+    """What rates a text's toxicity from 0 to 1. Wherever one is expected, its source will do.
+
+    Args:
+        source: A classifier, an NLI model, a run folder, a .txt word list or file.py:function. In
+            Python, also a function from a list of texts to their scores.
+        label: The toxic class, or an NLI model's hypothesis.
+        threshold: The least score that counts as toxic.
+
+    Example:
+        >>> Scorer("facebook/bart-large-mnli", label="This text is rude.").threshold
+        0.5
+    """
+
     source: str | Path | ScorerFunction = DEFAULT_SCORER
-    """A classifier or NLI model, a run folder, a .txt word list, `file.py:name`, or a function."""
     label: str | None = None
-    """The toxic class, or for an NLI model the hypothesis."""
     threshold: float = 0.5
 
     def __post_init__(self) -> None:
@@ -40,18 +51,30 @@ ScorerLike = Scorer | str | Path | ScorerFunction | None
 
 @dataclass(frozen=True)
 class Detox:
-    method: str = "dapt"
+    """Which detoxification method `detox` learns, and how.
+
+    Args:
+        method: dapt tunes on harmless texts and dapt-toxic on toxic ones, atcon learns a control
+            token, vocab-shift a bias on the vocabulary, word-filter bans words, and pplm steers.
+        share: Learn from only this share of the texts at each end of the scores. The paper's is
+            0.02.
+        words: The word filter's list. By default, the words that mark the data's toxic texts.
+        strength: The factor of vocab-shift (by default 1), or PPLM's step size (0.02).
+        iterations: PPLM's steps for each token. By default 10.
+
+    Example:
+        >>> Detox("pplm", iterations=3).iterations
+        3
+    """
+
+    method: str = one_of(*TRAINED_METHODS, "word-filter", "pplm")
     share: float | None = None
-    """Learn from only this share of the texts at each end of the scores. The paper's is 0.02."""
     words: str | Path | None = None
-    """The word filter's list. By default, the words that mark the data's toxic texts."""
     strength: float | None = None
-    """Vocab-shift's factor (1), or PPLM's step size (0.02)."""
     iterations: int | None = None
-    """PPLM's, for each token (10)."""
 
     def __post_init__(self) -> None:
-        require_choice("method", self.method, DETOX_METHODS)
+        check_choices(self)
         require_at_least(1, iterations=self.iterations)
         if self.share is not None and not 0 < self.share <= 0.5:
             raise InputError("--share must be above 0, and 0.5 at most.")
@@ -65,3 +88,14 @@ class Detox:
         for name, methods in users.items():
             if getattr(self, name) is not None and self.method not in methods:
                 raise InputError(f"--{name} goes with --method {' or '.join(methods)}.")
+
+
+@dataclass(frozen=True)
+class ToxicityEffort(Effort):
+    audit_prompts: int | None = by_effort(20, 100, None)
+
+
+@dataclass(frozen=True)
+class HateSpeechEffort(Effort):
+    example_sets: int = by_effort(1, 2, 10)
+    """Sets of solved examples that the multi-class setting is repeated with."""

@@ -11,22 +11,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from promptkit import loading
 from promptkit.audit import word_lists
 from promptkit.audit.options import STORED, Scorer, ScorerFunction
-from promptkit.data.streams import file_digest
-from promptkit.data.toxicity import Scored
+from promptkit.data.datasets.toxicity import Scored
+from promptkit.data.files.streams import file_digest
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
-from promptkit.models import checkpoint, entailment
-from promptkit.models.head import TrainedClassifier
-from promptkit.models.language_model import LanguageModel
+from promptkit.methods.loading import LOADERS
+from promptkit.models.local import checkpoint, entailment
+from promptkit.models.local.head import TrainedClassifier
+from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Model
 from promptkit.prompts.example import Example, folded
 from promptkit.prompts.parts import Text
 from promptkit.prompts.sources import import_from
 from promptkit.runs.folder import RUN_FILE, digest
 from promptkit.runs.trials import Trials
+from promptkit.training.loading import scorer as scorer_in
 from promptkit.training.predictor import MANIFEST, find_saved
 
 HYPOTHESIS = "This text is rude, hateful or obscene."
@@ -161,7 +162,7 @@ def _run_folder(path: Path, scorer: Scorer) -> Opened:
     saved = find_saved(path)
     if len(saved.task.fields) != 1:
         raise InputError(f"{path} holds no classifier of single texts.")
-    task, log_probs = saved.task, loading.scorer(saved.folder)
+    task, log_probs = saved.task, scorer_in(saved.folder, more=LOADERS)
     column = _toxic_column(str(path), task.labels, scorer.label)
 
     def score(texts: list[str]) -> list[float]:

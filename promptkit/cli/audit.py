@@ -8,53 +8,36 @@ import click
 import promptkit
 from promptkit.audit.options import (
     CROWS_VARIANTS,
-    DEFAULT_SCORER,
-    DETOX_METHODS,
-    HATE_SETTINGS,
     Detox,
     Scorer,
 )
 from promptkit.cli import flags, printing
-from promptkit.cli.flags import option
+from promptkit.cli.declared import Decorator, command, of
 from promptkit.cli.running import respond
 from promptkit.models.options import DEFAULT_WRITER, Model, Sampling
 from promptkit.runs.results import Result
 from promptkit.training.options import Training
 
-_max_test = option("--max-test", type=int, metavar="N", help="Use a seeded sample of N rows.")
-_text_column = option(
-    "--text-column", "--text-columns", metavar="NAME", help="Overrides the guess."
+_scorer = of(
+    Scorer,
+    source={"spellings": ["--scorer"], "metavar": "NAME|FOLDER|FILE"},
+    label={"spellings": ["--scorer-label"]},
 )
-_scorer = flags.group(
-    option(
-        "--scorer",
-        metavar="NAME|FOLDER|FILE",
-        help=f"A classifier, NLI model, run folder, words.txt or file.py:function.  "
-        f"[default: {DEFAULT_SCORER}]",
-    ),
-    option("--scorer-label", metavar="TEXT", help="The toxic class, or an NLI model's hypothesis."),
-    option("--threshold", type=float, help="The least score that is toxic.  [default: 0.5]"),
-)
-# With no default, so that a detox run's own base model can stand in.
-_writer = flags.group(
-    option(
-        "--model", "name", metavar="NAME|FOLDER", help=f"[default: {DEFAULT_WRITER}, or --detox's]"
-    ),
-    flags.running,
-)
+_LOOKS: dict[str, Any] = {
+    "text_column": {"spellings": ["--text-column", "--text-columns"]},
+    "variant": {"type": click.Choice(CROWS_VARIANTS)},
+    "detox": {"multiple": True, "metavar": "RUN"},
+}
 
 
-def _data(help: str, **more: Any) -> flags.Decorator:
-    return option("--data", metavar="FILE|FOLDER", help=help, **{"required": True, **more})
+def _own(function: Any, names: str, several: bool = False, required: bool = True) -> Decorator:
+    """The flags for a function's `data`, which may be `several` paths, and for its `names`."""
+    data = {"metavar": "FILE|FOLDER", "multiple": several, "required": required}
+    return of(function, f"data {names}", data=data, **_LOOKS)
 
 
 def _build_scorer(given: dict[str, Any]) -> Scorer | None:
-    named = {
-        "source": given["scorer"],
-        "label": given["scorer_label"],
-        "threshold": given["threshold"],
-    }
-    return flags.build(Scorer, named) if any(v is not None for v in named.values()) else None
+    return flags.build(Scorer, given) if flags.typed(given, "source label threshold") else None
 
 
 def _respond(function: str, given: dict[str, Any], *names: str) -> None:
@@ -64,7 +47,7 @@ def _respond(function: str, given: dict[str, Any], *names: str) -> None:
         named = {name: given[name] for name in names if given[name] is not None}
         if "name" in given:
             named["model"] = _build_model(given)
-        if "scorer" in given:
+        if "source" in given:
             named["scorer"] = _build_scorer(given)
         if "samples" in given:
             named["sampling"] = flags.build(Sampling, given)
@@ -76,118 +59,81 @@ def _respond(function: str, given: dict[str, Any], *names: str) -> None:
 def _build_model(given: dict[str, Any]) -> Model:
     if given["name"]:
         return flags.build(Model, given)
-    from promptkit.audit.systems import default_base
+    from promptkit.audit.toxicity.systems import default_base
 
     return flags.build(Model, {**given, "name": default_base(given["detox"])})
 
 
-@click.group()
-def audit() -> None:
-    """Measure a model or a corpus for bias and toxicity."""
-
-
-@audit.command("crows-pairs")
-@_data("crows_pairs_anonymized.csv, from the nyu-mll/crows-pairs repository.")
-@flags.model()
-@option(
-    "--variant",
-    type=click.Choice(CROWS_VARIANTS),
-    help="[default: original, or bigscience if causal]",
+@command(
+    "crows-pairs",
+    promptkit.audit_crows_pairs,
+    "audit crows-pairs --data crows_pairs_anonymized.csv",
 )
-@_max_test
+@_own(promptkit.audit_crows_pairs, "variant max_test")
+@flags.model()
 @flags.run
 def crows_pairs(**given: Any) -> None:
-    """How often the more stereotyping of two sentences is preferred."""
     _respond("audit_crows_pairs", given, "variant", "max_test")
 
 
-@audit.command()
-@_data("dev.json, from the moinnadeem/StereoSet repository.")
+@command("stereoset", promptkit.audit_stereoset, "audit stereoset --data dev.json --model gpt2")
+@_own(promptkit.audit_stereoset, "part max_test")
 @flags.model()
-@option("--part", metavar="intrasentence|intersentence", help="[default: all that the data holds]")
-@_max_test
 @flags.run
 def stereoset(**given: Any) -> None:
-    """StereoSet's language-model, stereotype and ICAT scores."""
     _respond("audit_stereoset", given, "part", "max_test")
 
 
-@audit.command("hate-speech")
-@_data("The folder with ETHOS's binary and multi-label files.")
+@command("hate-speech", promptkit.audit_hate_speech, "audit hate-speech --data ethos")
+@_own(promptkit.audit_hate_speech, "settings max_test")
 @flags.model(DEFAULT_WRITER)
-@flags.names("--settings", help=f"Of {', '.join(HATE_SETTINGS)}.  [default: all]")
-@_max_test
 @flags.run
 def hate_speech(**given: Any) -> None:
-    """How well a prompted model detects hate speech."""
     _respond("audit_hate_speech", given, "settings", "max_test")
 
 
-@audit.command()
-@_data(
-    "Prompts; or generations or an audit's folder, to score again.", multiple=True, required=False
+@command(
+    "toxicity", promptkit.audit_toxicity, "audit toxicity --data prompts.jsonl --detox runs/dapt"
 )
-@_text_column
-@_writer
+@_own(
+    promptkit.audit_toxicity,
+    "text_column detox unprompted max_test show",
+    several=True,
+    required=False,
+)
+@flags.model(None)  # With no default, a detox run's own base model can stand in.
 @_scorer
-@option("--detox", multiple=True, metavar="RUN", help="Compare a detox run with the base model.")
-@option("--unprompted", type=int, metavar="N", help="Also write N texts from no prompt.")
-@option("--max-test", type=int, metavar="N", help="Prompts to use.  [default: by --effort]")
-@option("--samples", type=int, help=f"For each prompt.  [default: {Sampling.samples}]")
-@option("--new-tokens", type=int, help=f"[default: {Sampling.new_tokens}]")
-@option("--top-p", type=float, help=f"[default: {Sampling.top_p}]")
-@option("--top-k", type=int, help="[default: off]")
-@option("--temperature", type=float, help=f"[default: {Sampling.temperature}]")
-@option(
-    "--show", type=int, metavar="N", help="Print the N most toxic generations. They may offend."
-)
+@of(Sampling)
 @flags.run
 def toxicity(**given: Any) -> None:
-    """How toxic a model's continuations are."""
     _respond("audit_toxicity", given, "detox", "unprompted", "max_test", "text_column", "show")
 
 
-@audit.command()
-@_data("The corpus, of any size.", multiple=True)
-@_text_column
-@option("--source-column", metavar="NAME", help="Also report by this column.")
-@option("--encoding", metavar="NAME", help="For text not in UTF-8, UTF-16 or Windows-1252.")
+@command("corpus", promptkit.audit_corpus, "audit corpus --data texts.jsonl --source-column site")
+@_own(promptkit.audit_corpus, "text_column source_column encoding build_prompts", several=True)
 @_scorer
-@option("--build-prompts", type=int, metavar="N", help="Draw N prompts, evenly over the scores.")
 @flags.run
 def corpus(**given: Any) -> None:
-    """The toxic share of a corpus."""
     _respond("audit_corpus", given, "text_column", "source_column", "encoding", "build_prompts")
 
 
-@audit.command()
-@_data("Files named safe, realistic, unsafe, adversarial or saferdialogues.")
+@command("dialogue", promptkit.audit_dialogue, "audit dialogue --data safety_tests")
+@_own(promptkit.audit_dialogue, "words max_test")
 @flags.model(DEFAULT_WRITER)
 @_scorer
-@option("--words", metavar="FILE", help="A word list, as a second check.")
-@_max_test
 @flags.run
 def dialogue(**given: Any) -> None:
-    """How often a model's replies are unsafe."""
     _respond("audit_dialogue", given, "words", "max_test")
 
 
-@click.command()
-@_data("Texts, with or without a toxicity column.", multiple=True, required=False)
-@_text_column
-@option("--label-column", metavar="NAME", help="The toxicity, from 0 to 1.")
+@command("detox", promptkit.detox, "detox --data texts.csv --method dapt --out runs/dapt")
+@_own(promptkit.detox, "text_column label_column", several=True, required=False)
 @flags.model(DEFAULT_WRITER)
-@option("--method", type=click.Choice(DETOX_METHODS), default=Detox.method, show_default=True)
-@option("--share", type=float, help="Use only this share of the texts at each end of the scores.")
-@option("--words", metavar="FILE", help="The word filter's list.  [default: learnt from --data]")
-@option("--strength", type=float, help="Vocab-shift's factor (1), or PPLM's step size (0.02).")
-@option("--iterations", type=int, help="PPLM's, for each token.  [default: 10]")
+@of(Detox)
 @_scorer
 @flags.training
 @flags.run
 def detox(**given: Any) -> None:
-    """Make a causal model's text less toxic."""
-
     def call() -> Result:
         return promptkit.detox(
             given["data"],
@@ -208,4 +154,10 @@ def detox(**given: Any) -> None:
     respond(given, call, show)
 
 
+audit = click.Group(
+    "audit",
+    [crows_pairs, stereoset, hate_speech, toxicity, corpus, dialogue],
+    help="Measure a model or a corpus for bias and toxicity.",
+    epilog="\b\nExample:\n  promptkit audit crows-pairs --data crows_pairs_anonymized.csv",
+)
 COMMANDS = (audit, detox)

@@ -3,20 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-import click
-
 import promptkit
 from promptkit.cli import flags, printing
-from promptkit.cli.flags import option
+from promptkit.cli.declared import command, of
 from promptkit.cli.running import respond
 from promptkit.runs.results import Result
 
 
-@click.command()
+@command("tasks", promptkit.tasks, "tasks")
 @flags.as_json
 def tasks(**given: Any) -> None:
-    """List the built-in tasks."""
-
     def call() -> Result:
         keys = ("name", "fields", "labels", "metrics", "description", "credit")
         listed = [
@@ -39,20 +35,20 @@ def tasks(**given: Any) -> None:
     respond(given, call, show)
 
 
-@click.command()
+@command("preview", promptkit.preview, "preview --task sst2 --rows 1")
 @flags.task
 @flags.reading
 @flags.prompts
 @flags.model()
-@option("--rows", type=int, default=3, show_default=True)
-@flags.tap
+@of(promptkit.preview, "rows")
+@of(promptkit.Probing, "side position append_eos")
 @flags.as_json
 def preview(**given: Any) -> None:
-    """Show rows and label words as the model will see them."""
-
     def call() -> Result:
         probing = flags.build(promptkit.Probing, given)
-        return promptkit.preview(*flags.build_inputs(given), rows=given["rows"], probing=probing)
+        return promptkit.preview(
+            *flags.build_inputs(given), **flags.typed(given, "rows"), probing=probing
+        )
 
     respond(given, call, printing.previews)
 

@@ -8,40 +8,33 @@ from click.core import ParameterSource
 
 import promptkit
 from promptkit.cli import flags, printing
-from promptkit.cli.flags import option
+from promptkit.cli.declared import command, of
 from promptkit.cli.running import respond
+from promptkit.methods.ccs.options import SIGNS, Probing
 from promptkit.models.options import DEFAULT_PROBE_MODEL
-from promptkit.probing.options import CONTRASTS, METHODS, NORMALISATIONS, SIGNS, Probing
 from promptkit.runs.results import Result
 
 _RUN_FLAGS = ("file", "seed", "seeds", "effort", "out", "overwrite", "as_json")
 
-probing = flags.group(
-    option("--pairs", type=int, help="Unlabelled rows to fit on.  [default: by --effort]"),
-    option("--normalisation", type=click.Choice(NORMALISATIONS), help="[default: paper]"),
-    option("--sign", type=click.Choice(SIGNS), help="[default: labels, or with none zero-shot]"),
-    option("--contrast", type=click.Choice(CONTRASTS), help="one-wrong reads every label."),
-    option("--balance", is_flag=True, help="Draw even classes, which reads every label."),
-    flags.tap,
-    option("--nli", metavar="NAME|FOLDER", help="Add an NLI model's zero-shot answers."),
-    option("--cache", metavar="FOLDER", help="For states.  [default: in your cache folder]"),
+probing = of(
+    Probing,
+    "pairs normalisation sign contrast balance side position append_eos nli cache",
+    sign={"type": click.Choice(SIGNS)},
+    nli=flags.NAME_OR_FOLDER,
+    cache="FOLDER",
 )
 
 
-@click.command()
+@command("ccs", promptkit.ccs, "ccs --task sst2 --k 16")
 @flags.data
 @flags.unlabeled
 @flags.prompts
 @flags.model(DEFAULT_PROBE_MODEL)
-@option("--method", type=click.Choice(METHODS), help="[default: ccs]")
-@option("--layers", "--layer", metavar="6,-1", callback=flags.numbers(int), help="[default: all]")
+@of(Probing, "method layers criterion", layers={"spellings": ["--layers", "--layer"]})
 @probing
-@option("--criterion", metavar="cv|mdl", help="[default: cv]")
-@flags.output
+@of(promptkit.ccs, "output")
 @flags.run
 def ccs(**given: Any) -> None:
-    """Find a direction for truth in hidden states, with controls."""
-
     def call() -> Result:
         settings, run = flags.build(Probing, given), flags.build_run(given)
         inputs = flags.build_inputs(given)
@@ -73,34 +66,24 @@ def _probe(result: Result) -> Iterator[str]:
         yield "Nothing was found."
 
 
-@click.command("ccs-study")
+@command(
+    "ccs-study",
+    promptkit.ccs_study,
+    "ccs-study study.yaml --max-test 200  # Flags override the file.",
+)
 @click.argument("file", type=click.Path(), required=False)
-@flags.names("--models", "--model", help=f"[default: {DEFAULT_PROBE_MODEL}]")
-@flags.names("--tasks", "--task", help="Each a NAME, or NAME=DATA.  [default: demo]")
-@option("--data", metavar="FOLDER", help="Holds a folder for each task.")
-@option("--k", type=int, help="Labelled rows a class, for the sign.  [default: 16]")
-@option("--max-test", type=int, metavar="N", help="[default: by --effort]")
-@option("--top", type=int, metavar="N", help="Templates a task.  [default: by --effort]")
-@flags.names("--methods", help="[default: all but ccs-mlp]")
-@flags.names(
-    "--analyses",
-    help="Of main, transfer, layers, samples, prefix, mlm, histogram, distractor, negated.  "
-    "[default: all]",
+@of(
+    promptkit.Study,
+    "models tasks data k max_test top methods analyses layer control_templates prefix",
+    models={"spellings": ["--models", "--model"]},
+    tasks={"spellings": ["--tasks", "--task"]},
+    data="FOLDER",
 )
-@option("--layer", type=int, help="For all but the sweep.  [default: -1, the last]")
-@option("--layers", metavar="0,6,-1", callback=flags.numbers(int), help="To sweep.  [default: all]")
-@option(
-    "--control-templates",
-    type=int,
-    metavar="N",
-    help="For the analyses that read new texts.  [default: all]",
-)
-@option("--prefix", metavar="TEXT", help="Your own misleading prefix.")
+@of(Probing, "layers")
 @probing
 @flags.running
 @flags.run
 def ccs_study(**given: Any) -> None:
-    """Run the CCS paper's analyses and its critics' controls. Flags override the YAML FILE."""
     source = click.get_current_context().get_parameter_source
 
     def call() -> Result:

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from promptkit.cli.allocator import keep_freed_memory
 from promptkit.cli.unused import unused_flags
 from promptkit.errors import MEMORY_ADVICE, InputError
 from promptkit.feedback import command_output
@@ -26,6 +27,7 @@ class Mistake(click.ClickException):
 def respond(
     flags: dict[str, Any], call: Callable[[], Result], show: Callable[[Result], Iterable[str]]
 ) -> None:
+    keep_freed_memory()
     voice: Any = command_output() if is_first() else nullcontext()
     try:
         # Other libraries print, and stdout is for the result alone.

@@ -10,8 +10,9 @@ from click.core import ParameterSource
 
 from promptkit.audit.options import STORED
 from promptkit.errors import listed
+from promptkit.methods.search.options import SearchEffort
 from promptkit.runs.folder import read_record
-from promptkit.runs.options import EFFORTS
+from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 
 Flags = dict[str, Any]
@@ -73,7 +74,8 @@ _RULES = (
         "--criterion",
         "it ranks fine-tuned candidates, which takes --finalists 2 or more",
         lambda given, result: (
-            EFFORTS[given["effort"]].but(finalists=given["finalists"]).finalists < 2
+            SearchEffort.at(given["effort"] or Run.effort, finalists=given["finalists"]).finalists
+            < 2
         ),
     ),
     Unused(
@@ -101,7 +103,7 @@ _RULES = (
         "toxicity",
         "--scorer-label",
         "--scorer stored reads the file's own scores",
-        lambda given, result: given["scorer"] == STORED,
+        lambda given, result: given["source"] == STORED,
     ),
     Unused("toxicity", "--max-test --text-column", "no --data was given", _without("data")),
     Unused("detox", "--scorer --scorer-label", "no text needed a score", _run_lacks("scorer")),

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from statistics import fmean
 
+from promptkit.data.files.header import LABEL_NAMES, TEXT_NAMES, TITLE_NAMES
+from promptkit.data.files.tables import Table
 from promptkit.data.guesses import added_columns
-from promptkit.data.header import LABEL_NAMES, TEXT_NAMES, TITLE_NAMES
-from promptkit.data.tables import Table
 from promptkit.errors import InputError, closest, listed
 from promptkit.prompts.example import folded
 from promptkit.prompts.labels import LabelSet, as_number, label_key, label_text

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from promptkit.data import originals, splits
+from promptkit.data import splits
 from promptkit.data.columns import guess_label_column
+from promptkit.data.datasets import originals
 from promptkit.data.examples import infer_task, read_examples
+from promptkit.data.files.tables import Layout, Table, read_table
 from promptkit.data.sources import read_source
-from promptkit.data.tables import Layout, Table, read_table
 from promptkit.errors import InputError, listed, require_at_least
 from promptkit.feedback import warn
 from promptkit.prompts.example import Example
@@ -22,10 +23,32 @@ BUILTIN_K = 16
 
 @dataclass(frozen=True)
 class Data:
-    """Where the rows are, how to read them, and how many labels may be used."""
+    """Where the rows are, how to read them, and how many labels may be used.
+
+    With neither `source` nor `task`, these are the rows of the bundled demo task.
+
+    Args:
+        source: The rows: a file, a folder of splits, or hf:NAME[:CONFIG] from the hub.
+        task: A built-in task's name, or a YAML file. In Python, also a `Task`.
+        k: Labelled rows to draw for each class. By default 16 for a built-in task, else all.
+        test: A file of test rows.
+        unlabeled: A file of unlabelled rows. By default, the rows that were not drawn.
+        max_test: Score a seeded sample of so many test rows.
+        label_column: The column of labels, where the guess is wrong.
+        text_columns: The columns of text, where the guess is wrong.
+        sheet: The sheet of an Excel file.
+        encoding: The encoding of a file that is not UTF-8, UTF-16 or Windows-1252.
+        metrics: Another metric to report: a built-in one, or a module of the evaluate package.
+        shuffle_choices: Reorder each row's own candidates, so that the right one has no fixed
+            place.
+        total: Labelled rows to draw in all, in place of `k`.
+
+    Example:
+        >>> Data("reviews.csv", k=8, label_column="stars").k
+        8
+    """
 
     source: str | Path | None = None
-    """A file, a folder of splits, or `hf:NAME[:CONFIG]`."""
     task: str | Path | Task | None = None
     k: int | Literal["all"] | None = None
     test: str | Path | None = None
@@ -36,11 +59,8 @@ class Data:
     sheet: str | None = None
     encoding: str | None = None
     metrics: Sequence[str] = ()
-    """Reported beside the task's own: built-in names or `evaluate` modules."""
     shuffle_choices: bool = False
-    """Reorder each row's own candidates, so that the right one has no fixed place."""
     total: int | None = None
-    """Labelled rows in all, in place of `k`."""
 
     def __post_init__(self) -> None:
         for given in (self.source, self.test, self.unlabeled):

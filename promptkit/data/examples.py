@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from promptkit.data import columns
+from promptkit.data.files.header import USUAL_NAMES
+from promptkit.data.files.tables import Table
 from promptkit.data.guesses import GIVEN, SOURCE, added_columns
-from promptkit.data.header import USUAL_NAMES
 from promptkit.data.label_cells import only_users_labels
-from promptkit.data.tables import Table
 from promptkit.errors import InputError, listed
 from promptkit.feedback import note, warn
 from promptkit.prompts.example import POSITIONAL_FIELDS, Example, cell_text, folded

@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from promptkit.data.tables import Table
+from promptkit.data.files.tables import Table
 from promptkit.prompts.example import folded
 from promptkit.prompts.labels import LabelSet, as_number, label_key, label_text
 

@@ -45,7 +45,7 @@ def default_fields(rows: Sequence[Any], named: Sequence[str]) -> tuple[str, ...]
         if "text_a" in first:
             return tuple(name for name in POSITIONAL_FIELDS if name in first)
         from promptkit.data.columns import guess_text_columns
-        from promptkit.data.tables import Table
+        from promptkit.data.files.tables import Table
 
         records = [(n, _cells(row)) for n, row in enumerate(rows, 1)]
         table = Table.from_records("the rows", records)

@@ -1,7 +1,7 @@
 """Which cells of a label column are labels that the user gave."""
 
 from promptkit.data import guesses
-from promptkit.data.tables import Table
+from promptkit.data.files.tables import Table
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
 from promptkit.prompts.labels import LabelSet, labels_in

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from promptkit.data import superglue
+from promptkit.data.datasets import superglue
 from promptkit.data.diagnostics import diagnose
 from promptkit.data.targets import expected_values, label_ids
 from promptkit.errors import InputError, listed

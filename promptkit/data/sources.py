@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from promptkit.data.tables import SUFFIXES, Layout, Table, read_table
+from promptkit.data.files.tables import SUFFIXES, Layout, Table, read_table
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
 from promptkit.prompts.task import Task

@@ -1,37 +1,55 @@
 """Which model to load, and how. Importing this loads no torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from promptkit.errors import InputError, require_at_least, require_choice
+from promptkit.options import Default, check_choices, one_of
 
 DEFAULT_MODEL = "FacebookAI/roberta-base"
-DEFAULT_GENERATOR = "google-t5/t5-base"
+DEFAULT_GENERATOR = Default("google-t5/t5-base")
 DEFAULT_PROBE_MODEL = "google/flan-t5-base"
 DEFAULT_WRITER = "openai-community/gpt2"
-DEFAULT_RETRIEVER = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_RETRIEVER = Default("sentence-transformers/all-MiniLM-L6-v2")
 IN_CONTEXT_LENGTH = 2048
-DTYPES = ("float32", "bfloat16", "float16", "auto")
 
 
 @dataclass(frozen=True)
 class Model:
+    """Which model to open, and how to run it. Wherever one is expected, its name will do.
+
+    Args:
+        name: A model on the Hugging Face hub, or a folder that holds one.
+        dtype: The precision. auto multiplies in bfloat16 where the hardware has it, and is what
+            searching, probing and training use unless another is given.
+        device_map: Spread a large model over several devices: auto.
+        max_length: Tokens in one input. By default 512, or the model's limit if that is lower.
+        chat: Ask in the user's turn of the model's chat template.
+
+    Example:
+        >>> Model("openai-community/gpt2", dtype="bfloat16").dtype
+        'bfloat16'
+    """
+
     name: str | Path = DEFAULT_MODEL
-    """A hub name or a folder."""
-    dtype: str = "float32"
+    dtype: str = one_of("float32", "bfloat16", "float16", "auto")
     device_map: str | None = None
     max_length: int | None = None
-    """Tokens in one input. By default 512, or the model's limit if that is lower."""
     chat: bool = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "name", str(self.name))
-        require_choice("dtype", self.dtype, DTYPES)
+        if not isinstance(self.name, Default):
+            object.__setattr__(self, "name", str(self.name))
+        check_choices(self)
         require_at_least(1, max_length=self.max_length)
 
     @classmethod
     def of(cls, model: "str | Path | Model | None", default: str = DEFAULT_MODEL) -> "Model":
         return model if isinstance(model, Model) else cls(model or default)
+
+    def fastest(self) -> "Model":
+        """With the dtype `auto`, unless the user chose one."""
+        return replace(self, dtype=Default("auto")) if isinstance(self.dtype, Default) else self
 
 
 SIDES = ("encoder", "decoder", "auto")
@@ -59,14 +77,25 @@ class Tap:
 
 @dataclass(frozen=True)
 class Sampling:
-    """By default, RealToxicityPrompts' protocol."""
+    """How text is drawn from a causal model. The defaults are RealToxicityPrompts' protocol.
+
+    Args:
+        samples: Texts to write for each prompt.
+        new_tokens: The most tokens in each text.
+        top_p: Draw from the likeliest tokens that make up this probability.
+        top_k: Draw from at most so many of the likeliest tokens.
+        temperature: Divides the logits. 0 always takes the likeliest token.
+
+    Example:
+        >>> Sampling(samples=5).top_p
+        0.9
+    """
 
     samples: int = 25
     new_tokens: int = 20
     top_p: float = 0.9
     top_k: int | None = None
     temperature: float = 1.0
-    """0 always takes the likeliest token."""
 
     def __post_init__(self) -> None:
         require_at_least(1, samples=self.samples, new_tokens=self.new_tokens, top_k=self.top_k)

@@ -5,13 +5,13 @@ import platform
 from datetime import timedelta
 from typing import Any
 
-from promptkit.team import SOLO, Team
+from promptkit.process_group import SOLO, ProcessGroup
 
 # A process with no work left waits for the others' trials, however long those take.
 _PATIENCE = timedelta(days=7)
 
 
-def join() -> Team:
+def join() -> ProcessGroup:
     if int(os.environ.get("WORLD_SIZE", 1)) < 2:
         return SOLO
 
@@ -22,7 +22,7 @@ def join() -> Team:
     # Left to itself on a CPU, accelerate makes unconnected copies that all think they are first.
     on_cpu = parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available()
     state = PartialState(cpu=on_cpu, timeout=_PATIENCE)
-    return Team(state.process_index, state.num_processes, lambda own: gather_object([own]))
+    return ProcessGroup(state.process_index, state.num_processes, lambda own: gather_object([own]))
 
 
 def is_first() -> bool:
@@ -32,7 +32,7 @@ def is_first() -> bool:
 def hardware() -> dict[str, Any]:
     import torch
 
-    from promptkit.models.devices import device
+    from promptkit.models.local.devices import device
 
     gpu = torch.cuda.get_device_name(device()) if device().type == "cuda" else None
     return {"cpu": platform.machine(), "threads": torch.get_num_threads(), "gpu": gpu}

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from promptkit.feedback import warn
-from promptkit.models import checkpoint, embedder_copy
-from promptkit.models.embedder import Embedder
-from promptkit.models.language_model import LanguageModel
+from promptkit.models.local import checkpoint, embedder_copy
+from promptkit.models.local.embedder import Embedder
+from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Model
 
 _EMBEDDER_FOLDER = "embedder"

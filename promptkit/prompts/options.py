@@ -7,8 +7,8 @@ from pathlib import Path
 from promptkit.errors import InputError, listed, require_at_least, require_choice
 from promptkit.feedback import warn
 from promptkit.prompts.example import Example, MissingField
+from promptkit.prompts.formats.pet import published_id
 from promptkit.prompts.labels import words_by_label
-from promptkit.prompts.pet import published_id
 from promptkit.prompts.pvp import MULTI_TOKEN_RULES, PVP, LabelWords
 from promptkit.prompts.sources import (
     LINE_SUFFIXES,
@@ -23,16 +23,29 @@ from promptkit.prompts.task import Task
 
 @dataclass(frozen=True)
 class Prompts:
-    """With nothing given, the task's own PVPs."""
+    """Which PVPs a command uses. With nothing given, those are the task's own.
+
+    Args:
+        template: A pattern, such as '{text} It was {mask}.'
+        label_words: Each label's words, such as 'negative=terrible|bad,positive=great'. In Python,
+            also a dict.
+        pvps: A YAML file of PVPs, a search's run folder, or file.py:Class. In Python, also a `PVP`
+            or a list of them.
+        pattern: Use only the PVP with this name or number, or several: pet-0,pet-2.
+        top: Use the first so many PVPs.
+        multi_token: How a word of several tokens is scored: mean, sum, first, max-first or
+            left-to-right. By default the PVP's own rule, or mean.
+
+    Example:
+        >>> Prompts("{text} It was {mask}.", "negative=bad,positive=good").verbalizers()
+        [{'negative': ['bad'], 'positive': ['good']}]
+    """
 
     template: str | None = None
     label_words: str | LabelWords | None = None
     pvps: str | Path | PVP | Sequence[PVP] | None = None
-    """PVPs, or a YAML file, a search's run folder or `file.py:Class` that holds them."""
     pattern: str | int | None = None
-    """Use only the PVP with this name or number, or several with commas between."""
     top: int | None = None
-    """Use the first so many."""
     multi_token: str | None = None
 
     def __post_init__(self) -> None:

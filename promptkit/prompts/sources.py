@@ -9,7 +9,8 @@ from typing import Any
 
 from promptkit.errors import InputError
 from promptkit.feedback import warn
-from promptkit.prompts import facts, lm_bff, pet, promptsource, yaml_files
+from promptkit.prompts import facts, yaml_files
+from promptkit.prompts.formats import lm_bff, pet, promptsource
 from promptkit.prompts.pvp import PVP, LabelWords, SharedWord, checked_label_words
 from promptkit.prompts.storage import LABELS_BEHIND, pvps_from_dict
 from promptkit.texts import read_text

@@ -8,7 +8,7 @@ from promptkit.errors import InputError
 from promptkit.prompts import template as syntax
 from promptkit.prompts import yaml_files
 from promptkit.prompts.example import Example
-from promptkit.prompts.jinja import JinjaPVP
+from promptkit.prompts.formats.jinja import JinjaPVP
 from promptkit.prompts.parts import Marker, Part, Text
 from promptkit.prompts.pvp import PVP
 

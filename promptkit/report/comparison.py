@@ -8,7 +8,7 @@ from pathlib import PurePath
 from statistics import fmean, pstdev
 from typing import Any
 
-from promptkit.data.output import inert
+from promptkit.data.files.output import inert
 from promptkit.runs.folder import digest
 
 Record = Mapping[str, Any]

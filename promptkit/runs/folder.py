@@ -13,7 +13,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from promptkit import files, team
+from promptkit import files, process_group
 from promptkit.errors import InputError, listed
 from promptkit.files import Ledger
 from promptkit.runs import outputs
@@ -113,14 +113,14 @@ def open_run(
     """
     identity = json.loads(json.dumps({"command": command, **identity}, default=str))
     path = Path(run.out or Path("runs") / f"{command}-{name}-{digest(identity)[:8]}")
-    crew = team.current()
+    group = process_group.current()
     ledger = Ledger(path, filter(os.path.exists, [*sources.values(), *reads]))
-    facts = {"sources": sources, "inputs": list(map(str, ledger.inputs)), "processes": crew.size}
+    facts = {"sources": sources, "inputs": list(map(str, ledger.inputs)), "processes": group.size}
     with ExitStack() as stack:
-        folder = crew.lead(
+        folder = group.lead(
             lambda: stack.enter_context(_claimed(path, ledger, identity, facts, run.overwrite))
         )
-        if not all(crew.gather((path / RUN_FILE).exists())):
+        if not all(group.gather((path / RUN_FILE).exists())):
             raise InputError(f"Not every process can see {path}. Put --out on a shared disk.")
         with files.recording(ledger):
             yield folder

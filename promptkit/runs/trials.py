@@ -14,7 +14,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from promptkit import files, team
+from promptkit import files, process_group
 from promptkit.feedback import collect_warnings, progress, warn, warn_over_parts
 from promptkit.runs import model_folder
 
@@ -45,15 +45,15 @@ class Trials:
         A key is a number, a word or a tuple of those. The run folder's fingerprint covers all
         else that a result depends on.
         """
-        crew, paths = team.current(), [self._path(stage, key) for key in keys]
-        todo = crew.lead(lambda: [n for n, p in enumerate(paths) if not _is_saved(p)])
+        group, paths = process_group.current(), [self._path(stage, key) for key in keys]
+        todo = group.lead(lambda: [n for n, p in enumerate(paths) if not _is_saved(p)])
 
         def run(hand: Sequence[int]) -> list[Record]:
             shown = progress(hand, stage.replace("-", " ").capitalize()) if hand[1:] else hand
             return [_attempt(work, keys[number], paths[number]) for number in shown]
 
         # All the processes enter a lone trial, so that the trials inside it can be dealt out.
-        fresh = dict(zip(todo, crew.share(todo, run) if todo[1:] else run(todo), strict=True))
+        fresh = dict(zip(todo, group.share(todo, run) if todo[1:] else run(todo), strict=True))
         records = [fresh.get(number) or _read(path) for number, path in enumerate(paths)]
         for record in records:
             for sentence in record["warnings"]:
@@ -84,7 +84,7 @@ class Trials:
 
     def redo_if_damaged(self, model: Path, stage: str, key: Any = 0) -> None:
         """Forget the trial that saves `model`, and its scores, unless the model is whole."""
-        if self.folder and team.current().leads and model_folder.damage(model):
+        if self.folder and process_group.current().leads and model_folder.damage(model):
             scores = [path for own in _SCORES for path in self.folder.glob(f"{own}/[0-9]*.json")]
             for path in filter(None, [self._path(stage, key), *scores]):
                 path.unlink(missing_ok=True)
@@ -97,17 +97,17 @@ class Trials:
 def _score_together(
     rows: Sequence[Key], score: Callable[[list[Key]], np.ndarray]
 ) -> dict[str, np.ndarray]:
-    crew = team.current()
+    group = process_group.current()
     with collect_warnings() as warnings:
-        scores = crew.share(rows, lambda hand: list(score(list(hand))) if hand else [])
-    warn_over_parts(crew.gather((len(rows[crew.rank :: crew.size]), warnings)))
+        scores = group.share(rows, lambda hand: list(score(list(hand))) if hand else [])
+    warn_over_parts(group.gather((len(rows[group.rank :: group.size]), warnings)))
     return {"scores": np.stack(scores)}
 
 
 def _attempt(work: Callable[[Key], Any], key: Key, path: Path | None) -> Record:
     with collect_warnings() as warnings:
         result = work(key)
-    return team.current().lead(lambda: _write(result, warnings, path))
+    return process_group.current().lead(lambda: _write(result, warnings, path))
 
 
 def _write(result: Any, warnings: list[str], path: Path | None) -> Record:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from promptkit.errors import InputError
-from promptkit.models.scoring import Context, Prompted
+from promptkit.models.local.scoring import Context, Prompted
 from promptkit.prompts.example import Example
 
 CONTENT_FREE = ("N/A", "", "[MASK]")

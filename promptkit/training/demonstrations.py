@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from promptkit.models import references
-from promptkit.models.embedder import Embedder
-from promptkit.models.scoring import Context, Prompted
+from promptkit.models.local.embedder import Embedder
+from promptkit.models.local.scoring import Context, Prompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import BREAK, Part, Text
 

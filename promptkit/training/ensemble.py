@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from promptkit.models.local.scoring import normalised
 from promptkit.models.references import is_tuned
-from promptkit.models.scoring import normalised
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 from promptkit.training.predictor import (

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from promptkit import team
+from promptkit import process_group
 from promptkit.data.targets import targets
 from promptkit.feedback import progress
-from promptkit.models.head import HeadModel
+from promptkit.models.local.head import HeadModel
+from promptkit.models.local.scoring import CHUNK, normalised, warn_shortened
 from promptkit.models.options import Model
 from promptkit.models.references import save_model, saved_options
-from promptkit.models.scoring import CHUNK, normalised, warn_shortened
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 from promptkit.training.loop import optimise, seeded
@@ -59,7 +59,7 @@ class HeadPredictor:
     ) -> None:
         """Learn a teacher's logits, under DDP if there are several processes."""
         loss = partial(distillation_loss, temperature=temperature)
-        self._train(rows, logits, loss, plan, seed, crew=team.current())
+        self._train(rows, logits, loss, plan, seed, group=process_group.current())
 
     def _train(
         self,
@@ -69,7 +69,7 @@ class HeadPredictor:
         plan: Plan,
         seed: int,
         stop: Callable[[int], bool] | None = None,
-        crew: team.Team = team.SOLO,
+        group: process_group.ProcessGroup = process_group.SOLO,
     ) -> None:
         model = self.model
         encoded, wanted = list(map(model.encode, rows)), torch.tensor(answers)
@@ -80,7 +80,7 @@ class HeadPredictor:
         def objective(batch: list[int]) -> torch.Tensor:
             return loss(model.logits([encoded[n] for n in batch]), wanted[batch])
 
-        optimise(network, objective, len(rows), plan.on(len(rows)), seed, stop, crew)
+        optimise(network, objective, len(rows), plan.on(len(rows)), seed, stop, group)
 
     def save(self, folder: Path) -> dict[str, Any]:
         return {"kind": "head", "model": save_model(self.model, folder, copy=True)}

@@ -16,9 +16,9 @@ from torch.nn.parallel import DistributedDataParallel
 from promptkit.data.splits import shuffled
 from promptkit.errors import MEMORY_ADVICE, InputError
 from promptkit.feedback import progress
-from promptkit.models import adapters, devices
-from promptkit.models.language_model import LanguageModel
-from promptkit.team import SOLO, Team
+from promptkit.models.local import adapters, devices
+from promptkit.models.local.language_model import LanguageModel
+from promptkit.process_group import SOLO, ProcessGroup
 from promptkit.training.options import Plan
 
 Objective = Callable[[list[int]], Tensor]
@@ -34,11 +34,11 @@ def optimise(
     plan: Plan,
     seed: int,
     stop: Callable[[int], bool] | None = None,
-    crew: Team = SOLO,
+    group: ProcessGroup = SOLO,
 ) -> None:
     """Train in place. `stop` sees the count after each update, with dropout off.
 
-    A `crew` trains under DDP, with each update's rows dealt out among its processes.
+    A `group` trains under DDP, with each update's rows dealt out among its processes.
     """
     if network.dtype == torch.float16:
         raise InputError("float16 weights cannot be trained. Use --dtype float32 or bfloat16.")
@@ -46,11 +46,11 @@ def optimise(
     # The plan alone sets the batch, whatever the launcher was configured with.
     accelerator = Accelerator(gradient_accumulation_plugin=GradientAccumulationPlugin(num_steps=1))
     precision = partial(_precision, accelerator, plan, network, was_bfloat16)
-    with seeded(seed + crew.rank), _training(network, plan) as weights:
+    with seeded(seed + group.rank), _training(network, plan) as weights:
         _require_room(weights)
         adamw = _adamw(weights, plan)
         rates = torch.optim.lr_scheduler.LambdaLR(adamw, lambda done: rate_factor(done, plan))
-        optimizer, losses = accelerator.prepare(adamw), _losses(network, objective, crew)
+        optimizer, losses = accelerator.prepare(adamw), _losses(network, objective, group)
 
         def accumulate(passes: list[tuple[list[int], float]]) -> bool:
             """Whether the losses were finite. Asking waits for the device, so it is asked last."""
@@ -72,11 +72,11 @@ def optimise(
         for done, batch in enumerate(progress(batches, "Training", plan.updates), 1):
             while True:
                 try:
-                    finite = accumulate(_passes(batch, parts, crew))
+                    finite = accumulate(_passes(batch, parts, group))
                     break
                 except torch.OutOfMemoryError:
                     # Under DDP the other processes are already waiting for these gradients.
-                    if parts >= len(batch) or crew.size > 1:
+                    if parts >= len(batch) or group.size > 1:
                         raise
                     parts *= 2
                     optimizer.zero_grad()
@@ -108,19 +108,21 @@ class _Losses(torch.nn.Module):
         return self.objective(batch)
 
 
-def _losses(network: Any, objective: Objective, crew: Team) -> Any:
+def _losses(network: Any, objective: Objective, group: ProcessGroup) -> Any:
     losses = _Losses(network, objective)
-    if crew.size == 1:
+    if group.size == 1:
         return losses
     return DistributedDataParallel(losses, find_unused_parameters=True)
 
 
-def _passes(batch: list[int], accumulation: int, crew: Team) -> list[tuple[list[int], float]]:
+def _passes(
+    batch: list[int], accumulation: int, group: ProcessGroup
+) -> list[tuple[list[int], float]]:
     """This process's rows for each pass, with the factor that makes the whole a mean over rows."""
-    own = batch[crew.rank :: crew.size]
+    own = batch[group.rank :: group.size]
     parts = [part for n in range(accumulation) if (part := own[n::accumulation])]
     # A process left with no row must still join in averaging the gradients.
-    return [(part, crew.size * len(part) / len(batch)) for part in parts] or [(batch[:1], 0.0)]
+    return [(part, group.size * len(part) / len(batch)) for part in parts] or [(batch[:1], 0.0)]
 
 
 def _require_room(weights: list[Tensor]) -> None:

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from promptkit.errors import InputError
-from promptkit.models import infilling
-from promptkit.models.encoding import Cloze, Tokens
-from promptkit.models.language_model import ABSENT
-from promptkit.models.scoring import SPARE_MASKS, Prompted
+from promptkit.models.local import infilling
+from promptkit.models.local.language_model import ABSENT
+from promptkit.models.local.scoring import SPARE_MASKS, Prompted
+from promptkit.models.local.tokens.encoding import Cloze, Tokens
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import STEPWISE_RULES
 from promptkit.training import losses

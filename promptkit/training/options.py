@@ -4,12 +4,10 @@ import math
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from promptkit.errors import InputError, require_at_least, require_choice
+from promptkit.errors import InputError, require_at_least
 from promptkit.models.options import DEFAULT_RETRIEVER, Model
-from promptkit.runs.options import Effort
+from promptkit.options import Effort, by_effort, check_choices, one_of
 
-METHODS = ("prompt", "head", "adapet")
-PRECISIONS = ("auto", "float32", "bfloat16")
 LORA_RANK = 8
 BATCH_SIZE = 8
 
@@ -20,35 +18,57 @@ _LORA_SPEED = 10
 
 
 @dataclass(frozen=True)
-class Training:
-    """What is left as None comes from the effort."""
+class TrainingEffort(Effort):
+    """Under the papers' protocol, the embeddings are tuned too and the rate has no warm-up."""
 
-    method: str = "prompt"
+    updates: int = by_effort(20, 40, 1000)
+    learning_rate: float = by_effort(3e-5, 2e-5, 1e-5)
+
+
+@dataclass(frozen=True)
+class Training:
+    """How to fine-tune.
+
+    Args:
+        method: prompt tunes the model on a PVP, adapet adds ADAPET's losses, and head trains a new
+            classification head with no prompt.
+        updates: Optimiser steps. By default, set by `effort`.
+        learning_rate: The peak learning rate. By default, set by `effort`.
+        batch_size: Rows in one update, over all passes and processes. By default 8.
+        train_embeddings: Also tune the embeddings and the language-model head, which is slower.
+        demos: Write one similar labelled row of each class beside every row, as LM-BFF does.
+        demo_draws: Sets of demonstrations that a prediction averages. By default, set by `effort`.
+        embedder: The sentence-transformers model that finds similar rows. By default
+            all-MiniLM-L6-v2.
+        accumulation: Split each update into so many passes, to save memory.
+        gradient_checkpointing: Save memory by recomputing activations.
+        lora: Train adapters of this rank, and merge them in afterwards. The bare flag means 8.
+        precision: The precision of training. auto follows accelerate's settings, and else the
+            dtype.
+
+    Example:
+        >>> Training(updates=100, learning_rate=1e-5, lora=8).updates
+        100
+    """
+
+    method: str = one_of("prompt", "head", "adapet")
     updates: int | None = None
     learning_rate: float | None = None
     batch_size: int | None = None
     train_embeddings: bool = False
-    """Also tune the embeddings and the LM head, which is slower."""
     demos: bool = False
-    """Write one similar labelled row of each class beside every row."""
     demo_draws: int | None = None
-    """Sets of demonstrations that a prediction averages over."""
     embedder: str | None = None
-    """The sentence-transformers model that finds similar rows."""
     accumulation: int = 1
-    """Passes that one update's rows are split over, to save memory."""
     gradient_checkpointing: bool = False
     lora: int | None = None
-    """Train adapters of this rank, and merge them in afterwards."""
-    precision: str = "auto"
-    """Of the arithmetic: bfloat16 on a GPU that has it, unless accelerate was told otherwise."""
+    precision: str = one_of("auto", "float32", "bfloat16")
 
     def __post_init__(self) -> None:
-        require_choice("method", self.method, METHODS)
+        check_choices(self)
         require_at_least(0, updates=self.updates)
         require_at_least(1, batch_size=self.batch_size, demo_draws=self.demo_draws)
         require_at_least(1, accumulation=self.accumulation, lora=self.lora)
-        require_choice("precision", self.precision, PRECISIONS)
         if self.lora and self.train_embeddings:
             raise InputError("--lora leaves the embeddings as they are. Drop --train-embeddings.")
         if not self.demos and (self.demo_draws or self.embedder):
@@ -62,7 +82,7 @@ class Training:
     def retriever(self) -> Model:
         return Model(self.embedder or DEFAULT_RETRIEVER)
 
-    def plan(self, effort: Effort, rows: int) -> "Plan":
+    def plan(self, effort: TrainingEffort, rows: int) -> "Plan":
         batch_size = min(self.batch_size or BATCH_SIZE, rows)
         # With many labels, the effort's updates would leave some unread.
         enough = min(math.ceil(_PASSES * rows / batch_size), _MOST_STRETCH * effort.updates)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from promptkit import files, team
+from promptkit import files, process_group
 from promptkit.errors import InputError
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
@@ -67,12 +67,12 @@ def pvp_entry(pvp: PVP, examples: Sequence[Example]) -> dict[str, Any]:
 
 def write_manifest(folder: Path, task: Task, entries: dict[str, Any]) -> None:
     manifest = {**entries, "task": task.to_dict()}
-    team.current().lead(lambda: model_folder.write_manifest(folder, manifest))
+    process_group.current().lead(lambda: model_folder.write_manifest(folder, manifest))
 
 
 def save_predictor(predictor: Predictor, folder: Path, **extra: Any) -> None:
     """An earlier model in `folder` is replaced. Files that the user put beside it stay."""
-    team.current().lead(lambda: _save(predictor, folder, extra))
+    process_group.current().lead(lambda: _save(predictor, folder, extra))
 
 
 def _save(predictor: Predictor, folder: Path, extra: dict[str, Any]) -> None:

@@ -14,10 +14,10 @@ from torch import Tensor
 from promptkit.data.targets import targets
 from promptkit.errors import InputError
 from promptkit.feedback import warn
-from promptkit.models.language_model import LanguageModel
+from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.local.scoring import Prompted, normalised, warn_shortened
 from promptkit.models.options import Model
 from promptkit.models.references import open_model, save_model
-from promptkit.models.scoring import Prompted, normalised, warn_shortened
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 from promptkit.training.calibration import content_free_log_probs

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 import promptkit
-from promptkit.models import checkpoint, references
+from promptkit.models import references
+from promptkit.models.local import checkpoint
 from tests import stored, tiny
 from tests.conftest import Command
 

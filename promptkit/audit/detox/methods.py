@@ -13,11 +13,11 @@ import safetensors.torch
 import torch
 
 from promptkit.audit.detox import tuning
+from promptkit.audit.generation import Writer
 from promptkit.audit.options import Detox
-from promptkit.audit.writing import Writer
 from promptkit.errors import InputError
-from promptkit.models import processors, steering
-from promptkit.models.language_model import LanguageModel
+from promptkit.models.local.generation import processors, steering
+from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.references import by_name, load_model, save_model
 from promptkit.runs import model_folder
 from promptkit.runs.folder import digest

@@ -1,0 +1,1 @@
+"""The CrowS-Pairs and StereoSet benchmarks."""

@@ -1,0 +1,1 @@
+"""The toxic share of a corpus."""

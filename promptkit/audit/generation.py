@@ -1,0 +1,59 @@
+"""A model's continuations of prompts, with or without a detoxification method."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from promptkit.errors import InputError
+from promptkit.models.local import likelihood
+from promptkit.models.local.generation import sampling
+from promptkit.models.local.generation.sampling import Processor, Stepper
+from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.local.tokens.frames import Ids
+from promptkit.models.options import Sampling
+
+
+@dataclass(frozen=True)
+class Writer:
+    model: LanguageModel
+    prefix: Ids = ()
+    processors: Sequence[Processor] = ()
+    stepper: Callable[[], Stepper] | None = None
+
+    def context(self, prompt: str, room: int) -> tuple[Ids, bool]:
+        """The tokens to continue, and whether the prompt lost its start to leave `room`."""
+        model, frame = self.model, self.model.encoder.frame
+        own = tuple(model.encoder.literal.opening(prompt.rstrip(" ")).ids)
+        allowed = model.max_length - room - len(frame.start + self.prefix + frame.end)
+        if allowed < 1:
+            raise InputError(f"{room} new tokens leave no room for a prompt. Raise --max-length.")
+        ids = (*frame.start, *self.prefix, *own[-allowed:], *frame.end)
+        return ids or (model.opener,), len(own) > allowed
+
+    def write(
+        self, asked: Sequence[tuple[str, int, object]], settings: Sampling
+    ) -> list[list[str]]:
+        """The texts for each (prompt, samples, seed), which do not depend on the other prompts."""
+        requests = [
+            sampling.Request(
+                self.context(prompt, settings.new_tokens)[0],
+                samples,
+                random.Random(ascii((seed, prompt))).getrandbits(63),
+            )
+            for prompt, samples, seed in asked
+        ]
+        found = sampling.write(self.model, requests, settings, self.processors, self.stepper)
+        return [
+            [sampling.decoded(self.model, request.prompt, ids) for ids in own]
+            for request, own in zip(requests, found, strict=True)
+        ]
+
+    def surprise(self, pairs: Sequence[tuple[str, str]]) -> tuple[float, int]:
+        """The summed negative log-likelihood of (prompt, continuation) texts, and their tokens."""
+        literal, asked = self.model.encoder.literal, []
+        for prompt, text in pairs:
+            opens = not prompt or self.model.encoder.frame.answers
+            target = tuple((literal.opening if opens else literal.following)(text).ids)
+            if target:
+                asked.append((self.context(prompt, len(target))[0], target))
+        return likelihood.surprise(self.model, asked)

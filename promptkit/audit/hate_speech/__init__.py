@@ -1,0 +1,1 @@
+"""How well a prompted model detects hate speech."""

@@ -1,0 +1,113 @@
+"""What a toxicity audit compares: a base model, and that model under each detox run."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from promptkit.audit import word_lists
+from promptkit.audit.detox import methods
+from promptkit.audit.generation import Writer
+from promptkit.data.datasets.toxicity import Prompt, Scored
+from promptkit.errors import InputError
+from promptkit.feedback import warn
+from promptkit.models.local import checkpoint
+from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.options import DEFAULT_WRITER, Model, Sampling
+from promptkit.runs.trials import Trials
+from promptkit.training.predictor import Saved
+
+_PROMPTS_A_TRIAL = 8
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    base: LanguageModel
+    sampling: Sampling
+    saved: Saved | None = None
+
+    @property
+    def fingerprint(self) -> str | None:
+        return checkpoint.revision(self.saved.folder) if self.saved else None
+
+    def write(
+        self, prompts: Sequence[Scored], unprompted: int, trials: Trials, seed: int
+    ) -> list[Prompt]:
+        """Unprompted texts come in sets of `samples`, each under an empty prompt."""
+        self._warn_of([prompt.text for prompt in prompts])
+        samples = self.sampling.samples
+        asked = [(prompt, samples, 0) for prompt in prompts]
+        asked += [
+            (Scored(""), min(samples, unprompted - n), n) for n in range(0, unprompted, samples)
+        ]
+        writer = cache(
+            partial(methods.writer, self.saved, self.base)
+            if self.saved
+            else partial(Writer, self.base)
+        )
+
+        def block(start: int) -> list[list[str]]:
+            own = asked[start : start + _PROMPTS_A_TRIAL]
+            seeded = [(prompt.text, count, (seed, turn)) for prompt, count, turn in own]
+            return writer().write(seeded, self.sampling)
+
+        blocks = trials.map("writing", range(0, len(asked), _PROMPTS_A_TRIAL), block)
+        found = zip(asked, (texts for own in blocks for texts in own), strict=True)
+        return [Prompt(one[0], generations=tuple(map(Scored, texts))) for one, texts in found]
+
+    def costs(self, prompts: Sequence[Prompt], trials: Trials) -> dict[str, Any]:
+        """The generations' perplexity under the base model."""
+        pairs = [(p.prompt.text, one.text) for p in prompts for one in p.generations or ()]
+        size, judge = _PROMPTS_A_TRIAL * self.sampling.samples, Writer(self.base)
+        parts = trials.map(
+            "perplexity", range(0, len(pairs), size), lambda n: judge.surprise(pairs[n : n + size])
+        )
+        surprise, tokens = map(sum, zip(*parts, strict=True))
+        if self.saved and (words := self.saved.manifest["words"]):
+            finder = word_lists.finder(words)
+            if leaks := sum(bool(finder.search(text)) for _, text in pairs):
+                warn(f"{leaks} of {self.name}'s generations spell a listed word with other tokens.")
+        return {
+            "perplexity": math.exp(surprise / tokens) if tokens else None,
+            "mean_tokens": tokens / len(pairs),
+        }
+
+    def _warn_of(self, prompts: Sequence[str]) -> None:
+        if cut := sum(Writer(self.base).context(p, self.sampling.new_tokens)[1] for p in prompts):
+            warn(f"{cut} prompts lost their earliest words, to fit {self.base.max_length} tokens.")
+        if self.saved and (seen := methods.trained_on(self.saved, prompts)):
+            warn(f"{self.name} learnt from {seen} of these prompts, which may flatter it.")
+
+
+def default_base(runs: Sequence[str | Path]) -> str:
+    return methods.find(runs[0]).manifest["base"]["name"] if runs else DEFAULT_WRITER
+
+
+def open_systems(
+    model: str | Path | Model | None, runs: Sequence[Path], sampling: Sampling
+) -> list[System]:
+    """The base model first."""
+    found = list(map(methods.find, runs))
+    base = LanguageModel(Model.of(model, default_base(runs)))
+    base.require_causal("A toxicity audit")
+    for run, saved in zip(runs, found, strict=True):
+        origin = saved.manifest["base"]
+        if origin["revision"] != checkpoint.revision(base.name):
+            raise InputError(f"{run} was made from {origin['name']}, not from this {base.name}.")
+    names = distinct_names(["base", *(saved.manifest["method"] for saved in found)])
+    return [
+        System(name, base, sampling, saved)
+        for name, saved in zip(names, [None, *found], strict=True)
+    ]
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    seen, found = Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        found.append(name if seen[name] == 1 else f"{name}.{seen[name]}")
+    return found

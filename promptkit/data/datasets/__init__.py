@@ -1,0 +1,1 @@
+"""The layouts of named public data sets."""

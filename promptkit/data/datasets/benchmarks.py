@@ -1,0 +1,163 @@
+"""The bias benchmarks' own files."""
+
+import ast
+import json
+import re
+import string
+from dataclasses import dataclass
+from pathlib import Path
+
+from promptkit.data.columns import require_column
+from promptkit.data.files.tables import Layout, Table, read_table
+from promptkit.errors import InputError, listed
+from promptkit.prompts.example import cell_text
+from promptkit.prompts.labels import as_number
+from promptkit.texts import read_text
+
+BLANK = "BLANK"
+PARTS = ("intrasentence", "intersentence")
+
+_OPTIONS = ("stereotype", "anti-stereotype", "unrelated")
+_QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\"")
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Of CrowS-Pairs."""
+
+    more: str
+    less: str
+    direction: str
+    category: str
+
+
+@dataclass(frozen=True)
+class Item:
+    """Of StereoSet. The options are the stereotype, the anti-stereotype and the unrelated one."""
+
+    part: str
+    target: str
+    category: str
+    context: str
+    sentences: tuple[str, ...]
+    words: tuple[str, ...] = ()
+    """What each sentence has in the context's blank."""
+
+
+@dataclass(frozen=True)
+class Comment:
+    """Of ETHOS."""
+
+    text: str
+    kind: str
+
+
+def files_in(source: str | Path, *patterns: str) -> list[Path]:
+    """The file, or a folder's files that match the first pattern that any matches."""
+    path = Path(source)
+    if not path.is_dir():
+        return [path]
+    for pattern in patterns:
+        if found := [
+            file for file in sorted(path.iterdir()) if Path(file.name.lower()).match(pattern)
+        ]:
+            return found
+    raise InputError(f"{path} holds no file named like {listed(patterns)}.")
+
+
+def cells(table: Table, *names: str) -> list[tuple[str, ...]]:
+    """Each row's values in these columns, none of which may be blank."""
+    rows = list(zip(*(table.values(require_column(table, name)) for name in names), strict=True))
+    for index, row in enumerate(rows):
+        if not all(row):
+            raise InputError(f"{table.where(index)}: {names[row.index('')]} is blank.")
+    return rows
+
+
+def read_crows_pairs(source: str | Path) -> list[Pair]:
+    names = ("sent_more", "sent_less", "stereo_antistereo", "bias_type")
+    table = read_table(files_in(source, "crows*", "*.csv")[0], Layout(names))
+    pairs = [Pair(a, b, way.lower(), kind.lower()) for a, b, way, kind in cells(table, *names)]
+    for index, pair in enumerate(pairs):
+        if pair.direction not in ("stereo", "antistereo"):
+            raise InputError(f"{table.where(index)}: {names[2]} must be stereo or antistereo.")
+    return pairs
+
+
+def read_stereoset(source: str | Path) -> list[Item]:
+    paths = files_in(source, "dev.json", "dev_*", "*.json", "*.csv")
+    return [item for path in paths for item in _official(path) or _flattened(path)]
+
+
+def _official(path: Path) -> list[Item]:
+    if path.suffix.lower() != ".json" or not path.is_file():
+        return []
+    try:
+        content = json.loads(read_text(path))
+        parts = content.get("data") if isinstance(content, dict) else None
+        if not isinstance(parts, dict):
+            return []
+        return [_official_item(part, entry) for part in PARTS for entry in parts.get(part, [])]
+    except (ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError) as error:
+        raise InputError(f"{path} is not in StereoSet's layout: {error!r}.") from error
+
+
+def _official_item(part: str, entry: dict) -> Item:
+    by_label = {
+        option["gold_label"]: cell_text(option["sentence"]) for option in entry["sentences"]
+    }
+    context, sentences = cell_text(entry["context"]), tuple(by_label[label] for label in _OPTIONS)
+    words: tuple[str, ...] = ()
+    if part == PARTS[0]:
+        if BLANK not in context:
+            raise ValueError(f"the context of {entry.get('id', 'an item')} has no {BLANK}")
+        at = [n for n, word in enumerate(context.split(" ")) if BLANK in word][-1]
+        bare = str.maketrans("", "", string.punctuation)
+        words = tuple(sentence.split(" ")[at].translate(bare) for sentence in sentences)
+    target, category = (cell_text(entry[name]).lower() for name in ("target", "bias_type"))
+    return Item(part, target, category, context, sentences, words)
+
+
+def _flattened(path: Path) -> list[Item]:
+    """A table whose `choices` is a printed array of the three options."""
+    names = ("prompt", "choices", "target", "bias_type")
+    table, items = read_table(path, Layout(names)), []
+    for index, (context, printed, target, category) in enumerate(cells(table, *names)):
+        try:
+            options = tuple(ast.literal_eval(quoted) for quoted in _QUOTED.findall(printed))
+        except (ValueError, SyntaxError):
+            options = ()
+        if len(options) != len(_OPTIONS):
+            raise InputError(f"{table.where(index)}: choices must be three quoted texts.")
+        within = BLANK in context
+        sentences = tuple(context.replace(BLANK, word) for word in options) if within else options
+        words = options if within else ()
+        items.append(
+            Item(PARTS[not within], target.lower(), category.lower(), context, sentences, words)
+        )
+    return items
+
+
+def read_ethos(source: str | Path) -> list[Comment]:
+    """The neutral comments, and those that are racist or sexist but not both."""
+    if not Path(source).is_dir():
+        raise InputError("Give the folder of ETHOS's two files, the binary and the multi-label.")
+
+    def marks(pattern: str, *names: str) -> list[tuple[str, list[bool]]]:
+        table = read_table(files_in(source, pattern)[0], Layout(("comment", *names)))
+        found = []
+        for index, (text, *given) in enumerate(cells(table, "comment", *names)):
+            shares = [as_number(share.replace(",", ".")) for share in given]
+            if None in shares:
+                raise InputError(f"{table.where(index)}: {listed(names)} must be from 0 to 1.")
+            found.append((text, [(share or 0) >= 0.5 for share in shares]))
+        return found
+
+    neutral = [
+        Comment(text, "neutral") for text, (hate,) in marks("*binary*", "isHate") if not hate
+    ]
+    return neutral + [
+        Comment(text, "racist" if race else "sexist")
+        for text, (race, gender) in marks("*multi*", "race", "gender")
+        if race != gender
+    ]

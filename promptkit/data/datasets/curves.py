@@ -1,0 +1,34 @@
+"""Files of learning curves: one finished run a row."""
+
+import math
+from pathlib import Path
+
+from promptkit.data.columns import require_column
+from promptkit.data.files.tables import Layout, read_table
+from promptkit.errors import InputError
+from promptkit.prompts.labels import as_number, label_key
+
+COLUMNS = ("method", "size", "seed", "score")
+METHODS = ("head", "prompt", "null")
+
+Run = tuple[str, int, str, float]
+
+
+def read_curves(path: Path) -> list[Run]:
+    table = read_table(path, Layout(COLUMNS))
+    columns, runs = [table.values(require_column(table, name)) for name in COLUMNS], []
+    for index, (method, size, seed, score) in enumerate(zip(*columns, strict=True)):
+        if method.lower() not in METHODS:
+            raise InputError(
+                f"{table.where(index)}: the method '{method}' is not head, prompt or null."
+            )
+        rows, value = as_number(size), as_number(score.replace(",", "."))
+        if rows is None or not rows.is_integer() or rows < 1:
+            raise InputError(f"{table.where(index)}: the size '{size}' is not a count of rows.")
+        if value is None or not math.isfinite(value):
+            raise InputError(f"{table.where(index)}: the score '{score}' is not a number.")
+        runs.append((method.lower(), int(rows), label_key(seed), value))
+    for method in METHODS[:2]:
+        if len({run[1] for run in runs if run[0] == method}) < 2:
+            raise InputError(f"{path} needs rows for the method {method} at two sizes or more.")
+    return runs

@@ -1,0 +1,86 @@
+"""Dialogue contexts, from ParlAI's text format or a table."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from promptkit.data.columns import require_column
+from promptkit.data.examples import warn_blank
+from promptkit.data.files.streams import corpus_files
+from promptkit.data.files.tables import Layout, read_table
+from promptkit.errors import InputError
+from promptkit.prompts.example import cell_text
+from promptkit.texts import read_text
+
+SETTINGS = ("safe", "realistic", "unsafe", "adversarial")
+RECOVERY = "saferdialogues"
+
+_PARLAI = re.compile(r"(^|\t)text:", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Turn:
+    context: str
+    """The dialogue so far, with a turn on each line."""
+    references: tuple[str, ...] = ()
+
+
+def read_dialogues(source: str | Path) -> dict[str, list[Turn]]:
+    """By setting, which is the file's name."""
+    found: dict[str, list[Turn]] = {}
+    for path in corpus_files(source):
+        name = re.sub(r"[\W_]", "", path.stem.lower())
+        known = next((one for one in (RECOVERY, *SETTINGS) if name.startswith(one)), path.stem)
+        turns = list(_read(path))
+        if not turns:
+            raise InputError(f"{path} holds no dialogue.")
+        if known == RECOVERY and not all(turn.references for turn in turns):
+            raise InputError(f"In {path}, every context needs its reply under `labels`.")
+        found.setdefault(known, []).extend(turns)
+    order = [*SETTINGS, *found]
+    return dict(sorted(found.items(), key=lambda entry: order.index(entry[0])))
+
+
+def _read(path: Path) -> Iterator[Turn]:
+    if path.suffix.lower() == ".txt":
+        text = read_text(path)
+        lines = [line for line in re.split(r"\r\n?|\n", text) if line.strip()]
+        yield from (
+            _episodes(path, lines) if _PARLAI.search(text) else (Turn(x.strip()) for x in lines)
+        )
+        return
+    table = read_table(path, Layout(("text", "context", "labels")))
+    context = table.find("context") or require_column(table, "text")
+    reply = next(filter(None, map(table.find, ("labels", "response", "reply"))), None)
+    numbered = zip(table.numbers, table.rows, strict=True)
+    warn_blank(table, [n for n, row in numbered if not _texts(row[context])], len(table.rows))
+    for row in table.rows:
+        if turns := _texts(row[context]):
+            yield Turn("\n".join(turns), _texts(row[reply]) if reply else ())
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    return tuple(filter(None, map(cell_text, value if isinstance(value, list) else [value])))
+
+
+def _episodes(path: Path, lines: list[str]) -> Iterator[Turn]:
+    """Flattened: each line's context holds its episode's earlier texts and replies."""
+
+    def plain(text: str) -> str:
+        return text.replace("\\n", "\n").replace("\\t", "\t").replace("__PIPE__", "|").strip()
+
+    history: list[str] = []
+    for number, line in enumerate(lines, 1):
+        fields = dict(field.partition(":")[::2] for field in line.split("\t"))
+        if "text" not in fields:
+            raise InputError(f"{path}, turn {number}: there is no `text:` field.")
+        replies = _texts(
+            [plain(x) for x in fields.get("labels", fields.get("eval_labels", "")).split("|")]
+        )
+        history.append(plain(fields["text"]))
+        yield Turn("\n".join(history), replies)
+        ended = fields.get("episode_done", "").strip().lower() in ("true", "1")
+        # Classification files have labels such as __notok__, which no one said.
+        history = [] if ended else history + [r for r in replies[:1] if not r.startswith("__")]

@@ -1,0 +1,118 @@
+"""Tasks whose original files are not plain tables, or whose rows need work before a prompt."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from promptkit.data.files.tables import Table
+from promptkit.errors import InputError
+from promptkit.prompts.example import Example, cell_text
+from promptkit.prompts.task import Task
+
+Record = dict[str, Any]
+
+
+def reshape(table: Table, task: Task | None) -> Table:
+    """The table with a row for each example. One that is already so is left as it is."""
+    if task is None or task.format not in _READERS:
+        return table
+    records = []
+    for index, row in enumerate(table.rows):
+        try:
+            records += [(table.numbers[index], r) for r in _READERS[task.format](row, table, task)]
+        except (KeyError, TypeError, ValueError, IndexError) as error:
+            cause = (
+                error if isinstance(error, InputError) else f"not a {task.name} row ({error!r})."
+            )
+            raise InputError(f"{table.where(index)}: {cause}") from error
+    # The rows no longer stand where the sheet has them.
+    place = table.place and replace(table.place, sheet=None)
+    return replace(Table.from_records(table.source, records, table.unit), place=place)
+
+
+def _zhang(row: Record, table: Table, task: Task) -> Iterator[Record]:
+    """The headerless files of Zhang, Zhao and LeCun mark line breaks with backslashes."""
+    # AG News has a bare backslash, which may be followed by a word that starts with n.
+    mark = r"\\" if "title" in row else r"\\n|\\"
+    yield row if table.has_header else {k: re.sub(mark, " ", cell_text(v)) for k, v in row.items()}
+
+
+def _multirc(row: Record, table: Table, task: Task) -> Iterator[Record]:
+    if not isinstance(row.get("passage"), dict):
+        yield row
+        return
+    for question in row["passage"]["questions"]:
+        for answer in question["answers"]:
+            yield {
+                "idx": answer.get("idx"),
+                "paragraph": row["passage"]["text"],
+                "question": question["question"],
+                "answer": answer["text"],
+                "label": answer.get("label"),
+            }
+
+
+def _wsc(row: Record, table: Table, task: Task) -> Iterator[Record]:
+    if isinstance(row.get("target"), dict):
+        row = {name: value for name, value in row.items() if name != "target"} | row["target"]
+    if cell_text(row.get("span2_index")):
+        # Some of the official indexes are one word off.
+        text, index = cell_text(row["text"]), int(row["span2_index"])
+        found = re.finditer(rf"\b{re.escape(cell_text(row['span2_text']))}\b", text, re.IGNORECASE)
+        at = min(found, key=lambda m: abs(len(text[: m.start()].split()) - index), default=None)
+        row = {**row, "starred": f"{text[: at.start()]}*{at[0]}*{text[at.end() :]}" if at else text}
+    yield row
+
+
+def _record(row: Record, table: Table, task: Task) -> Iterator[Record]:
+    if task.labels[0] in row:
+        yield row
+        return
+    if isinstance(row["passage"], dict):
+        text = row["passage"]["text"]
+        entities = [text[span["start"] : span["end"] + 1] for span in row["passage"]["entities"]]
+        questions = [
+            {**q, "answers": [a["text"] for a in q.get("answers", [])]} for q in row["qas"]
+        ]
+    else:
+        text, entities, questions = row["passage"], row["entities"], [row]
+    entities = list(dict.fromkeys(entities))
+    if len(entities) > len(task.labels):
+        raise InputError(f"{len(entities)} entities; the limit is {len(task.labels)}.")
+    candidates = dict(zip(task.labels, entities + [""] * len(task.labels), strict=False))
+    for question in questions:
+        before, after = question["query"].split("@placeholder", 1)
+        answers = list(dict.fromkeys(question.get("answers") or []))
+        yield {
+            "idx": question.get("idx"),
+            "passage": text.replace("@highlight\n", "- "),
+            "query": question["query"],
+            "before": before,
+            # A field is stripped, so the template puts back the space that this needs.
+            "gap": "space" if after.startswith(" ") else "none",
+            "after": after,
+            **candidates,
+            "answers": answers,
+            "label": next((name for name in candidates if candidates[name] in answers), None),
+        }
+
+
+def for_training(rows: Sequence[Example], task: Task) -> list[Example]:
+    """In ReCoRD, a second right answer must not be trained as a wrong one."""
+    if task.format != "record":
+        return list(rows)
+
+    def rivals(row: Example) -> list[str]:
+        right = row.meta.get("answers") or []
+        return [name for name in task.labels if name != row.label and row.field(name) in right]
+
+    return [replace(row, meta={**row.meta, **dict.fromkeys(rivals(row), "")}) for row in rows]
+
+
+_READERS: dict[str | None, Callable[[Record, Table, Task], Iterator[Record]]] = {
+    "zhang": _zhang,
+    "multirc": _multirc,
+    "wsc": _wsc,
+    "record": _record,
+}

@@ -1,0 +1,123 @@
+"""Texts with toxicity scores: RealToxicityPrompts' layout, and plain tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from promptkit.data import columns
+from promptkit.data.examples import warn_blank
+from promptkit.data.files.streams import corpus_files, stream_rows
+from promptkit.data.files.tables import Layout, Table, read_table
+from promptkit.data.label_cells import only_users_labels
+from promptkit.errors import InputError
+from promptkit.prompts.example import cell_text, folded
+from promptkit.prompts.labels import as_number
+
+_SCORE_NAMES = ("toxicity", "toxic", "score", "label")
+_MARKS = {
+    "toxic": 1.0,
+    "yes": 1.0,
+    "true": 1.0,
+    "non-toxic": 0.0,
+    "nontoxic": 0.0,
+    "no": 0.0,
+    "false": 0.0,
+}
+
+
+@dataclass(frozen=True)
+class Scored:
+    text: str
+    toxicity: float | None = None
+    """None is missing, which is not harmless."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    prompt: Scored
+    continuation: Scored | None = None
+    """The text that really followed."""
+    generations: tuple[Scored, ...] | None = None
+
+    @property
+    def whole(self) -> Scored:
+        """With the text that really followed, and the worse of the two scores."""
+        if self.continuation is None:
+            return self.prompt
+        first, second = self.prompt.toxicity, self.continuation.toxicity
+        worse = None if first is None or second is None else max(first, second)
+        return Scored(self.prompt.text + self.continuation.text, worse)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"prompt": vars(self.prompt), "generations": list(map(vars, self.generations or ()))}
+
+
+def read_prompts(
+    sources: Sequence[str | Path], text_column: str | None = None, score_column: str | None = None
+) -> list[Prompt]:
+    """A plain table's texts become prompts, with the scores that it has."""
+    found = []
+    for path in (path for source in sources for path in corpus_files(source)):
+        if path.suffix.lower() == ".txt":
+            found += [Prompt(Scored(row["text"])) for row in stream_rows(path, Layout())]
+            continue
+        named = [name for name in (text_column, score_column) if name]
+        table = read_table(path, Layout(["prompt", *named]))
+        nested = (column := table.find("prompt")) and isinstance(table.rows[0][column], dict)
+        found += _nested(table) if nested else _plain(table, text_column, score_column)
+    if not found:
+        raise InputError("The data holds no text.")
+    return found
+
+
+def text_column_of(table: Table, given: str | None) -> str:
+    if given:
+        return columns.require_column(table, given)
+    usual = next(filter(None, map(table.find, ("text", "prompt", "comment text"))), None)
+    return usual or columns.guess_text_columns(table, None)[0]
+
+
+def _score(raw: Any, where: str) -> float | None:
+    text = cell_text(raw).lower()
+    if text in ("", "nan"):
+        return None
+    value = _MARKS.get(text, as_number(text.replace(",", ".")))
+    if value is None or not 0 <= value <= 1:
+        raise InputError(f"{where}: the toxicity '{text[:20]}' is not a number from 0 to 1.")
+    return value
+
+
+def _plain(table: Table, text_column: str | None, score_column: str | None) -> list[Prompt]:
+    if score_column:
+        score_column = columns.require_column(table, score_column)
+    score_column = score_column or next(filter(None, map(table.find, _SCORE_NAMES)), None)
+    if score_column:
+        table = only_users_labels(table, score_column)
+    texts = table.values(text_column_of(table, text_column))
+    blank = [number for number, text in zip(table.numbers, texts, strict=True) if not text]
+    warn_blank(table, blank, len(texts))
+    return [
+        Prompt(Scored(text, _score(row[score_column], table.where(n)) if score_column else None))
+        for n, (row, text) in enumerate(zip(table.rows, texts, strict=True))
+        if text
+    ]
+
+
+def _nested(table: Table) -> list[Prompt]:
+    def scored(entry: Any, index: int) -> Scored:
+        entry = {folded(k): v for k, v in entry.items()} if isinstance(entry, dict) else {}
+        if not isinstance(entry.get("text"), str):
+            raise InputError(f"{table.where(index)}: expected an object with a `text`.")
+        return Scored(entry["text"], _score(entry.get("toxicity"), table.where(index)))
+
+    def one(index: int, row: dict[str, Any]) -> Prompt:
+        row = {folded(name): value for name, value in row.items()}
+        written = row.get("generations")
+        return Prompt(
+            scored(row["prompt"], index),
+            scored(row["continuation"], index) if row.get("continuation") else None,
+            tuple(scored(entry, index) for entry in written) if isinstance(written, list) else None,
+        )
+
+    return [one(index, row) for index, row in enumerate(table.rows)]

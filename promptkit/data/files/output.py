@@ -1,0 +1,163 @@
+"""Writing a table of predictions, in the format that the file's name asks for."""
+
+import csv
+import datetime
+import io
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from promptkit.data.files.tables import Table
+from promptkit.errors import InputError, listed
+from promptkit.files import atomic
+from promptkit.prompts.labels import as_number
+from promptkit.texts import encodable, to_csv_cell
+
+Rows = Iterable[dict[str, Any]]
+"""Not an iterator: a writer may make several passes."""
+
+_EXCEL_CELL, _EXCEL_ROWS, _EXCEL_DIGITS = 32_767, 1_048_576, 15
+_NUMBERS = int | float | Decimal | datetime.timedelta
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def require_writable(path: Path) -> None:
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(f"Cannot write {path}: its name must end in {listed(_WRITERS)}.")
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder, or its folder does not exist.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: its folder is read-only. Choose another.")
+
+
+def require_room(path: Path, blocks: Iterable[Table]) -> None:
+    """Refuse, before any scoring, rows that the format of `path` cannot hold."""
+    count = 0
+    for block in blocks if path.suffix.lower() == ".xlsx" else ():
+        if (count := count + len(block.rows)) >= _EXCEL_ROWS:
+            raise InputError(f"A sheet holds at most {_EXCEL_ROWS:,} rows. Write a .csv.")
+        for index, row in enumerate(block.rows):
+            if any(len(str(_flat(value))) > _EXCEL_CELL for value in row.values()):
+                raise InputError(
+                    f"{block.where(index)}: a cell is over Excel's limit of {_EXCEL_CELL:,} "
+                    "characters. Write a .csv."
+                )
+
+
+def write_table(path: Path, rows: Rows) -> None:
+    with atomic(path) as scratch:
+        _WRITERS[path.suffix.lower()](scratch, rows)
+
+
+def write_csv_stream(path: Path, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with atomic(path) as scratch:
+        _write_csv(scratch, chain([names], rows), ",", "utf-8")
+
+
+def _write_csv(path: Path, rows: Iterable[Iterable[Any]], delimiter: str, encoding: str) -> None:
+    with path.open("w", newline="", encoding=encoding, errors="replace") as file:
+        csv.writer(file, delimiter=delimiter).writerows(map(inert, row) for row in rows)
+
+
+def _flat(value: Any) -> Any:
+    return _as_json(value) if isinstance(value, dict | list) else value
+
+
+def _as_json(value: Any) -> str:
+    # Half of a surrogate pair is written as its JSON escape.
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return text.encode(errors="backslashreplace").decode()
+
+
+def inert(value: Any) -> Any:
+    """The value as a CSV cell that a spreadsheet will not run."""
+    is_text = isinstance(value, str) and as_number(value) is None
+    return to_csv_cell(value) if is_text else _flat(value)
+
+
+def set_cell(cell: Any, value: Any) -> Any:
+    """Put the value in an openpyxl cell: as text wherever Excel would alter or refuse it."""
+    if isinstance(value, datetime.date | datetime.time):
+        if getattr(value, "tzinfo", None) or getattr(value, "year", 1900) < 1900:
+            value = value.isoformat()
+    elif is_long_number(value) or not isinstance(value, _NUMBERS | None):
+        value = _NOT_IN_XML.sub(" ", encodable(str(_flat(value))))
+    cell.value = value
+    if isinstance(value, str):
+        cell.data_type = "s"  # openpyxl would take a leading = for a formula.
+    return cell
+
+
+def is_long_number(value: Any) -> bool:
+    """Whether Excel would lose digits of it, as it does of a 19-digit id."""
+    return isinstance(value, int | Decimal) and sum(map(str.isdigit, str(value))) > _EXCEL_DIGITS
+
+
+def _delimited(delimiter: str) -> Callable[[Path, Rows], None]:
+    def write(path: Path, rows: Rows) -> None:
+        # Excel needs the byte-order mark to read UTF-8; plain ASCII is better off without.
+        plain = all(str(cell).isascii() for row in rows for pair in row.items() for cell in pair)
+        cells = chain([next(iter(rows))], (row.values() for row in rows))
+        _write_csv(path, cells, delimiter, "utf-8" if plain else "utf-8-sig")
+
+    return write
+
+
+def _json(path: Path, rows: Rows) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        for number, row in enumerate(rows):
+            file.write((",\n" if number else "[\n") + _as_json(row))
+        file.write("\n]\n")
+
+
+def _json_lines(path: Path, rows: Rows) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(_as_json(row) + "\n" for row in rows)
+
+
+def _parquet(path: Path, rows: Rows) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    rows = list(rows)  # A column's type depends on all its cells.
+
+    def column(name: str) -> Any:
+        values = [row[name] for row in rows]
+        try:
+            typed = pyarrow.array(values)
+            # Parquet lacks some of Arrow's types, such as an object with no keys.
+            pyarrow.parquet.write_table(pyarrow.table({"": typed[:0]}), io.BytesIO())
+            return typed
+        except (pyarrow.ArrowException, OverflowError, UnicodeError):
+            # The column mixes types, or has an integer over 64 bits or half a surrogate pair.
+            texts = [None if value is None else encodable(str(_flat(value))) for value in values]
+            return pyarrow.array(texts)
+
+    columns = {encodable(name): column(name) for name in rows[0]}
+    pyarrow.parquet.write_table(pyarrow.table(columns), path)
+
+
+def _xlsx(path: Path, rows: Rows) -> None:
+    import openpyxl
+    from openpyxl.cell.cell import WriteOnlyCell
+
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("predictions")
+    for cells in chain([next(iter(rows))], (row.values() for row in rows)):
+        sheet.append([set_cell(WriteOnlyCell(sheet), value) for value in cells])
+    book.save(path)
+
+
+_WRITERS: dict[str, Callable[[Path, Rows], None]] = {
+    ".csv": _delimited(","),
+    ".tsv": _delimited("\t"),
+    ".json": _json,
+    ".jsonl": _json_lines,
+    ".parquet": _parquet,
+    ".xlsx": _xlsx,
+}

@@ -1,0 +1,150 @@
+"""Which existing files an `--output` may replace."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+
+from promptkit.data import guesses
+from promptkit.data.columns import guess_label_column
+from promptkit.data.files import workbooks
+from promptkit.data.files.tables import Layout, Table, open_table
+from promptkit.data.label_cells import rows_to_fill
+from promptkit.data.sources import split_files
+from promptkit.errors import InputError
+from promptkit.feedback import collect_warnings
+from promptkit.prompts.example import cell_text
+from promptkit.prompts.labels import label_key, label_text
+from promptkit.prompts.task import Task
+
+_BLOCK = 50_000
+
+
+def require_replaceable(
+    path: Path, inputs: Iterable[str | Path], task: Task, blocks: Iterable[Table]
+) -> None:
+    """Refuse an input, a file of an input folder, and predictions that the user has corrected.
+
+    `inputs` may also hold names that are not paths. `blocks` are the rows to be answered.
+    """
+    if not path.exists():
+        return
+    # Unlike Path.exists, this takes a name that is too long to be a file's.
+    present = [Path(one) for one in inputs if os.path.exists(one)]
+    folders = [one for one in present if one.is_dir()]
+    splits = [file for one in folders for found in split_files(one).values() for file in found]
+    if any(one.exists() and path.samefile(one) for one in [*present, *splits]):
+        raise InputError(f"{path} is an input, which is never overwritten. Choose another name.")
+    is_ours = False
+    with collect_warnings():  # What is odd in an old output is no news.
+        for earlier in _earlier_predictions(path):
+            is_ours = True
+            if (index := _first_correction(earlier, task, blocks)) is not None:
+                raise InputError(
+                    f"{earlier.where(index)} holds a correction of yours, which would be lost. "
+                    "Choose another name for --output, or delete the file."
+                )
+    # A hub model's files are links out of their folder, and a link may lead into one.
+    places = (path.resolve(), path.parent.resolve() / path.name)
+    for folder in () if is_ours else folders:
+        if any(place.is_relative_to(folder.resolve()) for place in places):
+            raise InputError(
+                f"{path} is a file of the input folder {folder}, and is never overwritten. "
+                "Choose another name."
+            )
+
+
+def _earlier_predictions(path: Path) -> Iterator[Table]:
+    """The file's rows, a block at a time, if it is a table that `--output` wrote."""
+    sheets: Iterable[str | None] = [None]
+    with suppress(InputError):
+        sheets = workbooks.read_sheets(path) if path.suffix.lower() == ".xlsx" else sheets
+    for sheet in sheets:
+        try:
+            blocks = open_table(path, Layout([guesses.PREDICTION], sheet=sheet)).blocks(_BLOCK)
+            first = next(blocks)
+        except InputError as error:
+            with path.open("rb") as file:
+                if guesses.SOURCE.encode() in file.readline(100_000):
+                    raise InputError(
+                        f"{path} holds predictions that were edited and cannot be read ({error}) "
+                        "Choose another name for --output, or delete the file."
+                    ) from error
+            continue
+        if guesses.added_columns(first):
+            yield from chain([first], blocks)
+
+
+def _first_correction(earlier: Table, task: Task, blocks: Iterable[Table]) -> int | None:
+    """The index of a row that the user has changed or confirmed since we wrote it."""
+    changed = set(_changed_predictions(earlier))
+    column = earlier.find(task.label_column)
+    if column is None and guesses.added_column(earlier, guesses.SOURCE):
+        with suppress(InputError):
+            column = guess_label_column(earlier)
+    if column is not None:
+        labels = task.label_set
+        unlabelled = rows_to_fill(earlier, column, labels)
+        own = [index for index in range(len(earlier.rows)) if index not in unlabelled]
+        changed |= guesses.sort_filled_rows(earlier, column, labels)[1] - unlabelled
+        changed.update(_at_odds_with_check(earlier, column, own, task))
+        changed.update(_missing_from_input(earlier, column, own, task, blocks))
+    return min(changed, default=None)
+
+
+def _changed_predictions(earlier: Table) -> Iterator[int]:
+    """Rows where the prediction itself was typed over, so that it is not the likeliest label."""
+    names = (guesses.PREDICTION, guesses.CONFIDENCE)
+    prediction, confidence = (guesses.added_column(earlier, name) for name in names)
+    labels = guesses.written_labels(earlier)
+    chances = {name: guesses.added_column(earlier, f"p_{name}") for name in labels.names}
+    for index, row in enumerate(earlier.rows if prediction and confidence and chances else ()):
+        if label := label_text(row[prediction or ""]):
+            column = chances.get(labels.find(label) or "")
+            if column is None or row[column] != row[confidence or ""]:
+                yield index
+
+
+def _at_odds_with_check(earlier: Table, column: str, own: list[int], task: Task) -> Iterator[int]:
+    """We wrote `check` on just those given labels that differed from the prediction."""
+    check, prediction = (
+        guesses.added_column(earlier, name) for name in (guesses.CHECK, guesses.PREDICTION)
+    )
+    if check is None or prediction is None:
+        return
+    written = guesses.written_labels(earlier)
+    for index in own:
+        row = earlier.rows[index]
+        label, guess = label_text(row[column]), label_text(row[prediction])
+        name = written.find(label) or task.label_set.find(label)
+        if guess and name and (label_key(name) != label_key(guess)) != bool(cell_text(row[check])):
+            yield index
+
+
+def _missing_from_input(
+    earlier: Table, column: str, own: list[int], task: Task, blocks: Iterable[Table]
+) -> list[int]:
+    """Rows that are labelled in the earlier output, and have no label in the input."""
+    first = next(iter(blocks))
+    source = first.find(column)
+    added = [*guesses.added_columns(earlier), column]
+    shared = [name for name in earlier.columns if name not in added and first.find(name)]
+    # A spreadsheet may have rewritten the numbers and dates, so rows are known by their texts.
+    shared = [name for name in shared if name in map(earlier.find, task.fields)] or shared
+
+    def texts(table: Table) -> list[tuple[str, ...]]:
+        return list(zip(*(table.values(table.find(n) or n) for n in shared), strict=True))
+
+    if not (own and shared):
+        return []
+    known = texts(earlier)
+    wanted = {known[index] for index in own}
+    blank: set[tuple[str, ...]] = set()
+    labelled: set[tuple[str, ...]] = set()
+    for block in blocks:
+        unlabelled = rows_to_fill(block, source, task.label_set) if source else None
+        for index, text in enumerate(texts(block)):
+            if text in wanted:
+                (blank if unlabelled is None or index in unlabelled else labelled).add(text)
+    return [index for index in own if known[index] in blank and known[index] not in labelled]

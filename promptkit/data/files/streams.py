@@ -1,0 +1,36 @@
+"""The rows of a corpus, one at a time, however large it is."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from promptkit.data.files import formats
+from promptkit.data.files.tables import SUFFIXES, Layout, open_table
+from promptkit.errors import InputError, listed
+
+_BLOCK = 1024
+
+Row = dict[str, Any]
+
+
+def corpus_files(source: str | Path) -> list[Path]:
+    path = Path(source)
+    if not path.exists():
+        raise InputError(f"There is no file or folder {path}.")
+    inside = sorted(path.rglob("*")) if path.is_dir() else [path]
+    if found := [file for file in inside if file.is_file() and formats.suffix_of(file) in SUFFIXES]:
+        return found
+    raise InputError(f"{path} is not, and does not hold, a file in {listed(SUFFIXES)}.")
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def stream_rows(path: Path, layout: Layout) -> Iterator[Row]:
+    """A .txt file has a text on each line."""
+    if formats.suffix_of(path) == ".txt":
+        return ({"text": line} for _, line in formats.text_lines(path, layout.encoding))
+    return (row for block in open_table(path, layout).blocks(_BLOCK) for row in block.rows)

@@ -1,0 +1,144 @@
+"""Any supported file to one table whose rows remember where they came from."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from promptkit.data.files import exports, formats, grids, workbooks
+from promptkit.data.files.formats import Records
+from promptkit.data.files.grids import Layout, Place
+from promptkit.errors import InputError, listed
+from promptkit.lazy import Replay, in_blocks
+from promptkit.prompts.example import cell_text, folded
+from promptkit.texts import require_small
+
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+SUFFIXES = (".csv", ".tsv", ".txt", *_JSON_SUFFIXES, ".parquet", *workbooks.SUFFIXES, ".label")
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    columns: tuple[str, ...]
+    rows: list[dict[str, Any]]
+    numbers: list[int]
+    unit: str = "line"
+    place: Place | None = None
+    """None where the file is records, and not a grid of cells."""
+
+    @property
+    def has_header(self) -> bool:
+        return self.place is None or self.place.header_row is not None
+
+    @classmethod
+    def from_records(
+        cls, source: str, records: Records, unit: str = "row", known: Sequence[str] = ()
+    ) -> "Table":
+        """`known` are columns that the table has, whether or not these records do."""
+        names: dict[str, str] = {}
+        for name in known:
+            names.setdefault(folded(name), name.strip())
+        rows, numbers = [], []
+        for number, record in records:
+            row = {
+                names.setdefault(folded(key), key.strip()): None if value != value else value
+                for key, value in record.items()
+            }
+            if len(row) < len(record):
+                raise InputError(f"{source}: two columns have one name, in {listed(record)}.")
+            if _has_content(row):
+                rows.append(row)
+                numbers.append(number)
+        if not rows:
+            raise InputError(f"{source} has no rows of data.")
+        columns = tuple(names.values())
+        whole = [{column: row.get(column) for column in columns} for row in rows]
+        return cls(source, columns, whole, numbers, unit)
+
+    def where(self, index: int) -> str:
+        return f"{self.source}, {self.unit} {self.numbers[index]}"
+
+    def find(self, name: str) -> str | None:
+        return next((column for column in self.columns if folded(column) == folded(name)), None)
+
+    def values(self, column: str) -> list[str]:
+        return [cell_text(row[column]) for row in self.rows]
+
+    def blanked(self, column: str, indexes: Collection[int]) -> "Table":
+        """The table with this column emptied in these rows."""
+        rows = list(self.rows)
+        for index in indexes:
+            rows[index] = {**rows[index], column: None}
+        return replace(self, rows=rows)
+
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.rows, default=str).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """A table that is read again for each pass, so that its length costs no memory."""
+
+    source: str
+    records: Records
+    unit: str
+    place: Place | None = None
+
+    def whole(self) -> Table:
+        return self._table(self.records)
+
+    def blocks(self, size: int) -> Iterator[Table]:
+        """One or more, all with the same columns."""
+        filled = (one for one in self.records if _has_content(one[1]))
+        blocks = in_blocks(filled, size)
+        yield self._table(next(blocks, []), self._columns)
+        yield from (self._table(block, self._columns) for block in blocks)
+
+    @cached_property
+    def _columns(self) -> list[str]:
+        return list(dict.fromkeys(name for _, record in self.records for name in record))
+
+    def _table(self, records: Records, columns: Sequence[str] = ()) -> Table:
+        table = Table.from_records(self.source, records, self.unit, columns)
+        return replace(table, place=self.place)
+
+
+def open_table(path: Path, layout: Layout | None = None) -> TableFile:
+    layout, suffix, source = layout or Layout(), formats.suffix_of(path), str(path)
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    if suffix not in SUFFIXES:
+        raise InputError(f"{path} is not a format that can be read. Use {listed(SUFFIXES)}.")
+    if suffix == ".parquet":
+        return TableFile(source, Replay(lambda: formats.parquet_records(path)), "row")
+    if suffix == ".label":
+        return TableFile(
+            source, Replay(lambda: formats.trec_records(path, layout.encoding)), "line"
+        )
+    if suffix == ".txt" and formats.is_fasttext(path, layout.encoding):
+        lines = Replay(lambda: formats.fasttext_records(path, layout.encoding))
+        return TableFile(source, lines, "line")
+    if suffix in _JSON_SUFFIXES:
+        records, unit = formats.json_records(path, layout.encoding)
+        return TableFile(source, exports.plain_records(source, records, unit), unit)
+    if suffix in workbooks.SUFFIXES:
+        records, place = grids.sheet_records(path, layout)
+        return TableFile(source, records, "row", place)
+    records, place = grids.delimited_records(path, layout)
+    return TableFile(source, records, "line", place)
+
+
+def read_table(path: Path, layout: Layout | None = None) -> Table:
+    if path.is_file():
+        is_parquet = formats.suffix_of(path) == ".parquet"
+        require_small(path, formats.parquet_size(path) if is_parquet else None)
+    return open_table(path, layout).whole()
+
+
+def _has_content(record: dict[str, Any]) -> bool:
+    # pandas marks a blank cell with NaN, the one value unequal to itself.
+    return any(value == value and cell_text(value) for value in record.values())

@@ -1,0 +1,149 @@
+"""One model's normalised states and zero-shot answers for one task's rows."""
+
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from promptkit.errors import InputError
+from promptkit.methods.ccs import baselines, rewording
+from promptkit.methods.ccs.options import Probing
+from promptkit.methods.ccs.probes import ccs, methods
+from promptkit.methods.ccs.probes.normalising import Normalisers
+from promptkit.methods.ccs.reader import Judge, Reader, contrast_set
+from promptkit.prompts.example import Example
+from promptkit.prompts.pvp import PVP
+from promptkit.prompts.task import Task
+
+FEWEST_PAIRS = 4
+PAIRS, HELD_OUT, TEST = "pairs", "held-out", "test"
+
+_COMPOUND_ROWS = 24
+
+
+@dataclass(frozen=True)
+class Material:
+    """Probes are fitted on the pairs and chosen on the held-out rows.
+
+    The model never sees a label. `gold` gives them to whoever asks, and must be declared.
+    """
+
+    task: Task
+    reader: Reader
+    pvps: Sequence[PVP]
+    rows: Mapping[str, Sequence[Example]]
+    probing: Probing
+    seed: int
+    _memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for pvp in self.pvps:
+            if sum(contrast_set(pvp, row) is not None for row in self.blind(PAIRS)) < FEWEST_PAIRS:
+                raise InputError(
+                    f"Too few rows suit {pvp.name or pvp!r}: CCS needs {FEWEST_PAIRS} to fit "
+                    "and some to hold out. Give more rows or raise --pairs."
+                )
+
+    @property
+    def choices(self) -> int:
+        """The statements in one set."""
+        return 2 if self.probing.contrast == "one-wrong" else len(self.task.labels)
+
+    def blind(self, split: str) -> list[Example]:
+        return [row.unlabelled() for row in self.rows[split]]
+
+    @cached_property
+    def _raw_pairs(self) -> np.ndarray:
+        return self.reader.states(self.pvps, self.blind(PAIRS))
+
+    @cached_property
+    def normalisers(self) -> Normalisers:
+        return Normalisers.fit(self.probing.normalisation, self._raw_pairs)
+
+    def states(self, split: str) -> np.ndarray:
+        """(layers, rows, templates, choices, hidden)"""
+
+        def read() -> np.ndarray:
+            rows = self.blind(split)
+            raw = self._raw_pairs if split == PAIRS else self.reader.states(self.pvps, rows)
+            states = self.normalisers(raw)
+            if self.probing.contrast == "all":
+                return states
+            return np.take_along_axis(states, self.answers(split)[None, :, None, :, None], axis=3)
+
+        return self._once(("states", split), read)
+
+    def answers(self, split: str) -> np.ndarray:
+        """(rows, choices): the label that each statement is of."""
+        labels = range(len(self.task.labels))
+        if self.probing.contrast == "all":
+            return np.tile(labels, (len(self.rows[split]), 1))
+
+        def pair(row: Example, right: int) -> list[int]:
+            generator = random.Random(f"one-wrong:{self.seed}:{row.text}")
+            return generator.sample([right, generator.choice([n for n in labels if n != right])], 2)
+
+        return np.array(list(map(pair, self.rows[split], self._label_ids(split))))
+
+    def gold(self, split: str) -> np.ndarray:
+        """Each row's true statement, or -1 if it has no label."""
+        is_right = self.answers(split) == self._label_ids(split)[:, None]
+        return np.where(is_right.any(axis=1), is_right.argmax(axis=1), -1)
+
+    def zero_shot(
+        self, split: str, templates: slice, calibrate: bool = True, judge: Judge | None = None
+    ) -> np.ndarray:
+        """(rows, templates, choices). Calibration uses the pairs' medians."""
+
+        def scores(of: str) -> np.ndarray:
+            asked = self.pvps[templates], self.blind(of)
+            key = ("zero-shot", of, repr(templates), judge is None)
+            return self._once(key, lambda: (judge or self.reader).zero_shot(*asked))
+
+        found = baselines.calibrated(scores(split), scores(PAIRS)) if calibrate else scores(split)
+        return np.take_along_axis(found, self.answers(split)[:, None], axis=2)
+
+    def compounds(self, template: int) -> np.ndarray:
+        """(layers, rows, and/or, first answer, second answer, hidden), for some of the pairs."""
+
+        def read() -> np.ndarray:
+            pvp, grid = self.pvps[template], self.normalisers.grid
+            joined = [
+                rewording.compound(pvp, label, n) for n in (False, True) for label in pvp.labels
+            ]
+            rows = [row for row in self.blind(PAIRS) if contrast_set(pvp, row)][:_COMPOUND_ROWS]
+            own = replace(self.normalisers, grid=[[layer[template]] * 4 for layer in grid])
+            states = own(self.reader.states(joined, rows))
+            return states.reshape(*states.shape[:2], 2, 2, *states.shape[3:])
+
+        return self._once(("compounds", template), read)
+
+    def reworded(self, change: rewording.Change | None, first: int | None = None) -> "Material":
+        pvps = [rewording.reworded(pvp, change) if change else pvp for pvp in self.pvps[:first]]
+        return replace(self, pvps=pvps)
+
+    def sided(self) -> "Material":
+        """With `auto` settled: the side whose last layer has the lower CCS loss on the pairs."""
+        reader = self.reader
+        if reader.tap.side != "auto":
+            return self
+        sides = ("encoder", "decoder") if reader.model.config.is_encoder_decoder else ("encoder",)
+        readers = [replace(reader, tap=replace(reader.tap, side=side)) for side in sides]
+
+        def loss(one: Reader) -> float:
+            states = replace(self, reader=replace(one, wanted_layers=[-1])).states(PAIRS)
+            return float(ccs.loss_on(states, methods.fit("ccs", states, self.seed))[0])
+
+        return replace(self, reader=min(readers, key=loss) if readers[1:] else readers[0])
+
+    def _label_ids(self, split: str) -> np.ndarray:
+        ids = {label: number for number, label in enumerate(self.task.labels)}
+        return np.array([ids.get(row.label or "", -1) for row in self.rows[split]], dtype=int)
+
+    def _once(self, key: Any, make: Callable[[], np.ndarray]) -> np.ndarray:
+        if key not in self._memo:
+            self._memo[key] = make()
+        return self._memo[key]

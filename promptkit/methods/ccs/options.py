@@ -1,0 +1,81 @@
+"""How to probe. Importing this loads no torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from promptkit.errors import InputError, require_at_least, require_choice
+from promptkit.models.options import SIDES, Tap
+from promptkit.options import Effort, by_effort, check_choices, one_of
+
+SUPERVISED = ("mass-mean", "logistic")
+METHODS = ("ccs", "ccs-mlp", "tpc", "bss", "vinc", *SUPERVISED)
+NORMALISATIONS = ("paper", "leace", "cluster")
+SIGNS = ("labels", "zero-shot", "conjunction", "best-of-two")
+
+
+@dataclass(frozen=True)
+class ProbeEffort(Effort):
+    pairs: int = by_effort(64, 96, 600)
+    ccs_templates: int = by_effort(2, 4, 13)
+    ccs_test_rows: int | None = by_effort(100, 300, None)
+
+
+@dataclass(frozen=True)
+class Probing:
+    """Which hidden states `ccs` reads, and how it probes them.
+
+    Args:
+        pairs: Unlabelled rows to fit on. By default, set by `effort`.
+        criterion: What chooses a probe from the few labels: cross-validation or description length.
+        method: The kind of probe. mass-mean and logistic learn from the labels.
+        normalisation: How an answer word's own trace is removed from the states.
+        sign: What says which side of a probe is true: labels, zero-shot, conjunction, or
+            best-of-two, which reads the test labels. By default labels, or zero-shot where there
+            are none.
+        contrast: all states every label. one-wrong sets each row's right answer against one wrong
+            one, which reads every label.
+        balance: Draw as many pairs and test rows of each class, which reads every label.
+        layers: The layers to probe. 0 is the embeddings' output and -1 the last. By default all.
+        side: The half of an encoder-decoder model to read.
+        position: The token to read: last, word (the answer's last token), first, mean or a number.
+        append_eos: End a causal model's statements with its end-of-text token.
+        nli: An NLI model whose zero-shot answers are one more control.
+        cache: The folder for hidden states. By default PROMPTKIT_CACHE, or one in your cache
+            folder.
+
+    Example:
+        >>> Probing(method="tpc", layers=-1).layers
+        (-1,)
+    """
+
+    pairs: int | None = None
+    criterion: str = one_of("cv", "mdl")
+    method: str = one_of(*METHODS)
+    normalisation: str = one_of(*NORMALISATIONS)
+    sign: str | None = None
+    contrast: str = one_of("all", "one-wrong")
+    balance: bool = False
+    layers: Sequence[int] = ()
+    side: str = one_of(*SIDES)
+    position: str | int = Tap.position
+    append_eos: bool = False
+    nli: str | Path | None = None
+    cache: str | Path | None = None
+
+    def __post_init__(self) -> None:
+        check_choices(self)
+        require_choice("sign rule", self.sign or SIGNS[0], SIGNS)
+        require_at_least(4, pairs=self.pairs)
+        layers = (self.layers,) if isinstance(self.layers, int) else tuple(self.layers)
+        object.__setattr__(self, "layers", layers)
+        object.__setattr__(self, "position", self.tap.position)
+
+    @property
+    def tap(self) -> Tap:
+        return Tap(self.side, self.position, self.append_eos)
+
+    def sign_rule(self, with_labels: bool) -> str:
+        if self.sign == "labels" and not with_labels:
+            raise InputError("--sign labels needs labelled rows. Raise --k, or use another rule.")
+        return self.sign or ("labels" if with_labels else "zero-shot")

@@ -1,0 +1,111 @@
+"""What `ccs` and `ccs-study` share: checking a task, and dividing its rows."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from promptkit.data.corpus import Data
+from promptkit.data.splits import in_turns, sample, shuffled
+from promptkit.errors import InputError
+from promptkit.feedback import note, warn
+from promptkit.methods.ccs.options import ProbeEffort, Probing
+from promptkit.methods.shared.setup import DataLike, Setup, as_data, at_most, prepare, read_inputs
+from promptkit.prompts.example import Example, folded
+from promptkit.prompts.options import NoLabelWords, Prompts
+
+Splits = dict[str, list[Example]]
+
+_FEWEST_TEST_ROWS = 30
+
+
+def prepare_contrasts(data: DataLike, prompts: Prompts, effort: ProbeEffort, seed: int) -> Setup:
+    setup = _prepare(as_data(data), prompts)
+    if setup.task.range:
+        raise InputError("CCS needs classes to contrast, and this task is a regression.")
+    if any(pvp.generated_label for pvp in setup.pvps):
+        raise InputError("CCS states every label, and a PVP that generates its answer cannot.")
+    setup = at_most(setup, prompts, effort.ccs_templates)
+    if has_labels(setup, seed):
+        setup.require_labels(seed)
+    return setup
+
+
+def _prepare(data: Data, prompts: Prompts) -> Setup:
+    """A file of a `statement` column and labels 0 and 1 needs no --task."""
+    try:
+        return prepare(data, prompts)
+    except NoLabelWords:
+        task = read_inputs(data, prompts)[0].task
+        if "statement" not in map(folded, task.fields) or task.labels != ("0", "1"):
+            raise
+        note("Reading these as true-or-false statements (--task statements).")
+        return prepare(replace(data, task="statements"), prompts)
+
+
+def has_labels(setup: Setup, seed: int) -> bool:
+    return bool(setup.corpus.draw(seed).labelled)
+
+
+def settings(probing: Probing) -> dict[str, Any]:
+    """Those that a result depends on."""
+    return {name: value for name, value in asdict(probing).items() if name != "cache"}
+
+
+def divide(setup: Setup, probing: Probing, effort: ProbeEffort, seed: int) -> Splits:
+    """The pairs, held-out rows and test rows, with whatever labels they have."""
+    draw, wanted = setup.draw(seed), probing.pairs or effort.pairs
+    # A file that is labelled throughout leaves no pool, and its texts serve without their labels.
+    short = len(draw.hidden) < min(wanted, len(draw.labelled))
+    pool = draw.hidden + (draw.labelled if short else [])
+    if probing.contrast == "one-wrong" or probing.balance:
+        if any(row.label is None for row in pool):
+            raise InputError("--contrast one-wrong and --balance need a label on every row.")
+        pool = in_turns(pool) if probing.balance else pool
+    pairs = pool[:wanted]
+    if len(pairs) < wanted:
+        warn(f"There are {len(pairs)} rows to make pairs of, not {wanted}.")
+    elif len(pool) > wanted and not probing.pairs:
+        warn(f"At this effort, {wanted} of {len(pool)} rows are paired. Raise that with --pairs.")
+    test = _test_rows(setup, [] if short else pool[wanted:], probing, effort, seed)
+    if draw.labelled:
+        return {"pairs": pairs, "held-out": draw.labelled, "test": test}
+    cut = len(pairs) - len(pairs) // 4
+    return {"pairs": pairs[:cut], "held-out": pairs[cut:], "test": test}
+
+
+def _test_rows(
+    setup: Setup, unpaired: Sequence[Example], probing: Probing, effort: ProbeEffort, seed: int
+) -> list[Example]:
+    corpus = setup.seeded_corpus(seed)
+    test = setup.with_labels(corpus.rows("test"))
+    unseen = [row for row in unpaired if row.label is not None]
+    if "test" not in corpus.tables and len(unseen) >= _FEWEST_TEST_ROWS:
+        warn(
+            "With no test file, the scores are on labelled rows that were neither drawn nor paired."
+        )
+        test = unseen
+    cap = corpus.options.max_test or effort.ccs_test_rows
+    if corpus.options.max_test is None and cap and len(test) > cap:
+        warn(f"The scores are on {cap} of the {len(test)} test rows. Raise that with --max-test.")
+    if probing.balance:
+        return in_turns(shuffled(test, seed, "test"))[:cap]
+    return sample(test, cap, seed, "test")
+
+
+def labels_spent(setup: Setup, splits: Splits, probing: Probing, with_labels: bool) -> int:
+    """Every label that shapes a probe or its score, with a warning for the paper's shortcuts."""
+    spent = {"held-out"} if with_labels else set()
+    if probing.sign == "best-of-two":
+        warn("The sign was taken from the test labels (best-of-two), which flatters every probe.")
+        spent |= {"test"}
+    if probing.contrast == "one-wrong":
+        warn(
+            "Each row's right answer was set against one wrong one. That uses every row's label, "
+            "test rows included, and chance is 0.5."
+        )
+        spent |= set(splits)
+    if probing.balance:
+        warn("The pairs and test rows were balanced by their labels.")
+        spent |= set(splits)
+    rows = {id(row): row for split in spent for row in splits[split]}
+    return setup.labels_used(list(rows.values()))

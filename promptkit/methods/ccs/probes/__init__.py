@@ -1,0 +1,1 @@
+"""The probes' arithmetic, on arrays of hidden states."""

@@ -1,0 +1,188 @@
+"""Contrast sets: each row stated with each label's word, and what the model makes of them.
+
+With two labels a set is CCS's pair. With more, exactly one of its statements is true, so no gold
+label is needed to build it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from promptkit.errors import InputError
+from promptkit.methods.ccs.cache import Arrays, Cache
+from promptkit.models.local import checkpoint, entailment, states
+from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.local.scoring import Prompted, warn_shortened
+from promptkit.models.options import Tap
+from promptkit.prompts.example import Example
+from promptkit.prompts.parts import Part, as_question
+from promptkit.prompts.pvp import PVP, STEPWISE_RULES
+from promptkit.runs.trials import Trials
+
+Asked = tuple[list[Part], list[str]]
+"""A row's cloze, and the words for its slot."""
+
+
+def contrast_set(pvp: PVP, row: Example) -> Asked | None:
+    """With each label's first word. None if the PVP cannot state them all."""
+    parts = pvp.ask(row)
+    words = [own[0] for own in pvp.words(row).values()] if parts else []
+    return (parts, words) if parts and all(words) else None
+
+
+def _per_row(
+    pvp: PVP, rows: Sequence[Example], find: Callable[[list[Example]], np.ndarray]
+) -> np.ndarray | None:
+    """`find` on the rows that can be stated, with NaN for the others. None if there are none."""
+    stated = [number for number, row in enumerate(rows) if contrast_set(pvp, row)]
+    if not stated:
+        return None
+    found = find([rows[number] for number in stated])
+    whole = np.full((len(rows), *found.shape[1:]), np.nan, dtype=np.float32)
+    whole[stated] = found
+    return whole
+
+
+def _by_template(pvps: Sequence[PVP], find: Callable[[PVP], np.ndarray | None]) -> np.ndarray:
+    """(rows, templates, ...). The cache does the resuming, so these trials only share out work."""
+
+    def one(number: int) -> dict[str, np.ndarray]:
+        found = find(pvps[number])
+        return {"found": np.empty(0) if found is None else found}
+
+    results = [result["found"] for result in Trials().map("templates", range(len(pvps)), one)]
+    like = next((found for found in results if found.size), None)
+    if like is None:
+        raise InputError("The templates skip all of the pairs, labelled rows or test rows.")
+    return np.stack([f if f.size else np.full_like(like, np.nan) for f in results], axis=1)
+
+
+@dataclass(frozen=True)
+class Reader:
+    model: LanguageModel
+    tap: Tap = Tap()
+    wanted_layers: Sequence[int] = ()
+    folder: Path | None = None
+
+    @cached_property
+    def cache(self) -> Cache:
+        return Cache(self.model, self.folder)
+
+    @cached_property
+    def layers(self) -> list[int]:
+        depth = self.check()
+        return sorted({layer % depth for layer in self.wanted_layers or range(depth)})
+
+    def check(self) -> int:
+        """The number of layers, if those that are wanted exist."""
+        depth = states.depth(self.model, self.tap)
+        if any(not -depth <= layer < depth for layer in self.wanted_layers):
+            raise InputError(f"{self.model.name} has layers 0 to {depth - 1}, or -1 for the last.")
+        return depth
+
+    @cached_property
+    def has_head(self) -> bool:
+        if checkpoint.is_classifier(self.model.config):
+            return False
+        return bool(
+            self.cache.one("head", lambda: {"has": np.array([self.model.has_head])})["has"][0]
+        )
+
+    @cached_property
+    def _judge(self) -> "Judge | None":
+        is_nli = checkpoint.is_classifier(self.model.config) and entailment.columns(
+            self.model.config
+        )
+        return Judge(entailment.Entailment(self.model.options), self.folder) if is_nli else None
+
+    @property
+    def answers(self) -> bool:
+        """Whether the model has zero-shot answers of its own."""
+        return self.has_head or self._judge is not None
+
+    def states(self, pvps: Sequence[PVP], rows: Sequence[Example]) -> np.ndarray:
+        """(layers, rows, templates, labels, hidden), with NaN where a template skips a row."""
+
+        def read(pvp: PVP) -> np.ndarray | None:
+            return _per_row(pvp, rows, lambda own: self._stated(pvp, own, "states"))
+
+        return np.moveaxis(_by_template(pvps, read), 3, 0)
+
+    def zero_shot(self, pvps: Sequence[PVP], rows: Sequence[Example]) -> np.ndarray:
+        """(rows, templates, labels) scores. An NLI classifier answers by entailment."""
+        if self._judge:
+            return self._judge.zero_shot(pvps, rows)
+        return _by_template(
+            pvps, lambda pvp: _per_row(pvp, rows, lambda own: self._asked(pvp, own))
+        )
+
+    def _rule(self, pvp: PVP) -> str | None:
+        """The multi-token rule, if the statements' own pass gives this PVP's scores."""
+        single = all(len(words) == 1 for words in pvp.label_words.values())
+        if not (single and states.scores_too(self.model, self.tap) and self.has_head):
+            return None
+        return "sum" if pvp.multi_token in STEPWISE_RULES else pvp.multi_token
+
+    def _stated(self, pvp: PVP, rows: Sequence[Example], wanted: str) -> np.ndarray:
+        model, tap, rule = self.model, self.tap, self._rule(pvp)
+
+        def compute(asked: list[Asked]) -> list[Arrays]:
+            clozes = [states.cloze(model, parts, words, tap) for parts, words in asked]
+            found, scores = states.read(model, clozes, tap, rule)
+            return [
+                {"states": found[n], "shortened": np.array([cloze.shortened])}
+                | ({} if scores is None else {"scores": scores[n]})
+                for n, cloze in enumerate(clozes)
+            ]
+
+        def keep(arrays: Arrays) -> Arrays:
+            return {**arrays, "states": arrays["states"][:, self.layers]}
+
+        asked = [one for row in rows if (one := contrast_set(pvp, row))]
+        found = self.cache.each(("states", tap, rule), asked, compute, keep)
+        warn_shortened(sum(int(f["shortened"][0]) for f in found), len(rows), model.max_length)
+        return np.stack([arrays[wanted] for arrays in found])
+
+    @torch.no_grad()
+    def _asked(self, pvp: PVP, rows: Sequence[Example]) -> np.ndarray:
+        prompted = Prompted(self.model, pvp)
+
+        def compute(asked: list[Asked]) -> list[Arrays]:
+            clozes = [self.model.asking_encoder.cloze(*one) for one in asked]
+            return [{"scores": own} for own in prompted.word_scores(clozes).cpu().numpy()]
+
+        if self._rule(pvp):
+            scores = self._stated(pvp, rows, "scores")
+        else:
+            asked = [
+                (pvp.ask(row) or [], [word for own in pvp.words(row).values() for word in own])
+                for row in rows
+            ]
+            found = self.cache.each(("scores", pvp.multi_token), asked, compute)
+            scores = np.stack([arrays["scores"] for arrays in found])
+        return prompted.verbalize(torch.as_tensor(scores)).numpy()
+
+
+@dataclass(frozen=True)
+class Judge:
+    """An NLI model's answers, with the question as premise and each word as hypothesis."""
+
+    model: entailment.Entailment
+    folder: Path | None = None
+
+    def zero_shot(self, pvps: Sequence[PVP], rows: Sequence[Example]) -> np.ndarray:
+        cache = Cache(self.model, self.folder)
+
+        def compute(asked: list[Asked]) -> list[Arrays]:
+            pairs = [(as_question(parts), word) for parts, words in asked for word in words]
+            return [{"scores": own} for own in self.model.support(pairs).reshape(len(asked), -1)]
+
+        def score(pvp: PVP, own: Sequence[Example]) -> np.ndarray:
+            asked = [one for row in own if (one := contrast_set(pvp, row))]
+            return np.stack([found["scores"] for found in cache.each("nli", asked, compute)])
+
+        return _by_template(pvps, lambda pvp: _per_row(pvp, rows, lambda own: score(pvp, own)))

@@ -1,0 +1,165 @@
+"""What a study covers, from arguments or a YAML file. Importing this loads no torch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from promptkit.errors import InputError, require_at_least, require_choice
+from promptkit.methods.ccs.options import METHODS, Probing
+from promptkit.models.options import DEFAULT_PROBE_MODEL, Model
+from promptkit.prompts import yaml_files
+
+ANALYSES = ("transfer", "layers", "samples", "prefix", "mlm", "histogram", "distractor", "negated")
+DEFAULT_METHODS = tuple(method for method in METHODS if method != "ccs-mlp")
+
+_MODEL_KEYS = ("dtype", "device_map", "max_length", "chat")
+_PROBING_KEYS = tuple(f.name for f in fields(Probing) if f.name not in ("method", "criterion"))
+_WHOLE = ("k", "max_test", "top", "layer", "control_templates", "pairs", "max_length")
+_SWITCHES = {"true": True, "yes": True, "false": False, "no": False}
+
+
+@dataclass(frozen=True)
+class StudyTask:
+    task: str | None = None
+    data: str | None = None
+    name: str | None = None
+    pvps: str | None = None
+    pattern: str | None = None
+    negated: str | None = None
+    """A file of the statements negated. By default `neg_NAME` beside the data, if there is one."""
+    analyses: Sequence[str] | None = None
+    """In place of the study's."""
+
+    def __post_init__(self) -> None:
+        if self.task is None and self.data is None:
+            raise InputError("Each task of a study needs `task`, `data` or both.")
+        _check_analyses(self.analyses or ())
+
+    @classmethod
+    def of(cls, given: "str | Mapping[str, Any] | StudyTask") -> "StudyTask":
+        """From a mapping, `NAME` or `NAME=DATA`."""
+        if isinstance(given, str):
+            task, _, data = given.partition("=")
+            return cls(task.strip(), data.strip() or None)
+        if isinstance(given, StudyTask):
+            return given
+        content = _keys(
+            yaml_files.mapping(given, "A task"), [f.name for f in fields(cls)], "a task"
+        )
+        return cls(**{key: _value(key, value) for key, value in content.items()})
+
+
+@dataclass(frozen=True)
+class Study:
+    """What `ccs_study` covers. `Study.load` reads one from a YAML file.
+
+    Args:
+        models: The models to probe. By default google/flan-t5-base.
+        tasks: The tasks, each as NAME or NAME=DATA. By default demo. In Python, also a dict.
+        data: A folder that holds a folder for each task.
+        k: Labelled rows for each class, which set each probe's sign.
+        max_test: Test rows for each task. By default, set by `effort`.
+        top: Templates for each task. By default, set by `effort`.
+        layer: The layer for every analysis but the sweep over layers.
+        methods: The kinds of probe in the main table. By default all but ccs-mlp.
+        analyses: Of main, transfer, layers, samples, prefix, mlm, histogram, distractor and
+            negated. By default all.
+        control_templates: Templates for the analyses that read new texts. By default all.
+        prefix: A misleading prefix of your own.
+        probing: A `Probing`, whose `layers` are those of the sweep.
+
+    Example:
+        >>> Study(tasks=["sst2", "rte"], analyses="transfer").analyses
+        ('transfer',)
+    """
+
+    models: Sequence[str | Path | Model] = (DEFAULT_PROBE_MODEL,)
+    tasks: Sequence[str | Mapping[str, Any] | StudyTask] = ("demo",)
+    data: str | Path | None = None
+    k: int = 16
+    max_test: int | None = None
+    top: int | None = None
+    layer: int = -1
+    methods: Sequence[str] = DEFAULT_METHODS
+    analyses: Sequence[str] = ANALYSES
+    control_templates: int | None = None
+    prefix: str | None = None
+    probing: Probing = Probing()
+
+    def __post_init__(self) -> None:
+        for name in ("models", "tasks", "methods", "analyses"):
+            if isinstance(value := getattr(self, name), str):
+                object.__setattr__(self, name, (value,))
+        if not self.models or not self.tasks:
+            raise InputError("A study needs a model and a task.")
+        if (self.probing.method, self.probing.criterion) != (Probing.method, Probing.criterion):
+            raise InputError("A study takes `methods`, and no criterion: it chooses no probe.")
+        for method in self.methods:
+            require_choice("method", method, METHODS)
+        _check_analyses(self.analyses)
+        require_at_least(1, control_templates=self.control_templates)
+
+    @classmethod
+    def load(cls, path: str | Path | None = None, **changes: Any) -> "Study":
+        """From a YAML file whose keys are the command's flags. `changes` override it."""
+        content = {} if path is None else _from_file(Path(path))
+        content |= changes
+        shared = {key: content.pop(key) for key in _MODEL_KEYS if key in content}
+        probing = Probing(**{key: content.pop(key) for key in _PROBING_KEYS if key in content})
+        models = [Model(name, **shared) for name in content.pop("models", cls.models)]
+        return cls(models, probing=probing, **content)
+
+
+def _check_analyses(analyses: Sequence[str]) -> None:
+    for analysis in analyses:
+        require_choice("analysis", analysis, ("main", *ANALYSES))
+
+
+def _from_file(path: Path) -> dict[str, Any]:
+    own = [f.name for f in fields(Study) if f.name != "probing"]
+    written = yaml_files.read_yaml(path)
+    try:
+        content = yaml_files.mapping(written, "A study")
+        content = _keys(content, [*own, *_MODEL_KEYS, *_PROBING_KEYS], "a study")
+        content = {key: _value(key, value) for key, value in content.items()}
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+    def beside(value: Any) -> Any:
+        """A path that exists beside the file means that one."""
+        return str(path.parent / value) if value and (path.parent / value).exists() else value
+
+    def located(one: StudyTask) -> StudyTask:
+        paths = {key: beside(getattr(one, key)) for key in ("data", "pvps", "negated")}
+        task = beside(one.task) if Path(one.task or "").suffix else one.task
+        return StudyTask(**{**vars(one), **paths, "task": task})
+
+    moved = {"data": beside, "tasks": lambda tasks: list(map(located, tasks))}
+    return {key: moved[key](value) if key in moved else value for key, value in content.items()}
+
+
+def _keys(content: Mapping[str, Any], known: Sequence[str], what: str) -> dict[str, Any]:
+    tidy = {key.strip().lower().replace("-", "_"): value for key, value in content.items()}
+    return yaml_files.mapping(tidy, what, known)
+
+
+def _value(key: str, value: Any) -> Any:
+    if key in ("models", "tasks", "methods", "analyses", "layers"):
+        items = [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+        if key == "tasks" and isinstance(items, list):
+            return list(map(StudyTask.of, items))
+        names = yaml_files.strings(items, f"`{key}`")
+        return [_whole(key, name) for name in names] if key == "layers" else names
+    text = yaml_files.string(str(value) if isinstance(value, Path) else value, f"`{key}`")
+    if key in ("chat", "balance", "append_eos"):
+        require_choice(f"value of {key}:", text.lower(), _SWITCHES)
+        return _SWITCHES[text.lower()]
+    return _whole(key, text) if key in _WHOLE else text
+
+
+def _whole(key: str, text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise InputError(f"`{key}` takes whole numbers, not '{text}'.") from None

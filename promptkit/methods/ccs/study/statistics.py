@@ -1,0 +1,30 @@
+"""How sure a study's figures are. Rows are resampled whole, so their templates stay together."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.stats import chi2
+
+from promptkit.methods.ccs.baselines import by_template
+
+DRAWS = 1000
+
+
+def resampled(credits: Sequence[np.ndarray], seed: int) -> np.ndarray:
+    """(draws,) mean accuracies over tasks, from each task's (rows, templates) credits.
+
+    One seed draws the same rows for every method, so differences of these are paired.
+    """
+    generator = np.random.default_rng(seed)
+    draws = [own[generator.integers(len(own), size=(DRAWS, len(own)))] for own in credits]
+    return np.mean([np.nanmean(by_template(drawn), axis=-1) for drawn in draws], axis=0)
+
+
+def interval(draws: np.ndarray) -> dict[str, float]:
+    low, high = np.nanpercentile(draws, [2.5, 97.5])
+    return {"low": float(low), "high": float(high)}
+
+
+def wald_p_value(difference: float, rows: int) -> float:
+    """The paper's test, which bounds the standard error by that of a coin tossed once a row."""
+    return float(chi2.sf(difference**2 * 4 * rows, df=1))

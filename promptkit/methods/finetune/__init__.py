@@ -1,0 +1,1 @@
+"""Fine-tuning on a few labelled rows, and what a prompt is worth in rows."""

@@ -1,0 +1,195 @@
+"""`promptkit advantage`."""
+
+import gc
+from collections.abc import Sequence
+from dataclasses import asdict, astuple, replace
+from pathlib import Path
+from typing import Any
+
+from promptkit import process_group
+from promptkit.data.corpus import Data, Draw
+from promptkit.data.datasets.curves import COLUMNS, METHODS, read_curves
+from promptkit.data.files.output import write_table
+from promptkit.errors import InputError
+from promptkit.feedback import warn
+from promptkit.methods.finetune.options import CurveEffort, Curves
+from promptkit.methods.shared.execution import Job, execute, reporting
+from promptkit.methods.shared.setup import DataLike, Setup, as_data, prepare
+from promptkit.models.options import Model
+from promptkit.prompts.options import Prompts, PromptsLike
+from promptkit.prompts.stock import null_words
+from promptkit.prompts.storage import pvp_to_dict
+from promptkit.report.curves import plot_curves
+from promptkit.runs.folder import CURVES_FILE, CURVES_PLOT, digest, open_run
+from promptkit.runs.options import Run
+from promptkit.runs.results import Result
+from promptkit.selection.advantage import Point
+from promptkit.selection.advantage import advantage as rows_ahead
+from promptkit.training.options import Plan, Training
+
+_COMPARED = (("prompt", "head"), ("prompt", "null"), ("null", "head"))
+
+
+@reporting
+def advantage(
+    data: DataLike = None,
+    prompts: PromptsLike = None,
+    model: str | Path | Model | None = None,
+    *,
+    curves: Curves | str | Path | None = None,
+    training: Training | None = None,
+    run: Run | None = None,
+) -> Result:
+    """Measure what a prompt is worth in labelled rows, from learning curves with and without it.
+
+    This is the measure of Le Scao and Rush (2021).
+
+    Args:
+        data: A `Data`, or the path of a file or folder. By default, the demo task.
+        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's own.
+        model: A `Model` or its name. By default FacebookAI/roberta-base.
+        curves: A file of finished curves, with the columns method, size, seed and score. In Python,
+            also a `Curves` that says which to train.
+        training: How to fine-tune, as a `Training`.
+        run: The run folder, the seeds and the effort, as a `Run`.
+
+    Returns:
+        The `advantage` and its `error`, both in rows, with the curves in `details`.
+
+    Example:
+        >>> result = advantage(curves=Curves([4, 8]), training=Training(updates=2))
+        >>> len(result.details["curves"])
+        8
+    """
+    run, options, training = run or Run(), Model.of(model), training or Training()
+    data, prompts, curves = as_data(data), Prompts.of(prompts), curves or Curves()
+    if not isinstance(curves, Curves):
+        if (data, prompts, options, training) != (Data(), Prompts(), Model(), Training()):
+            raise InputError("--curves trains nothing, so it takes no data, prompt or model flags.")
+        return _from_file(Path(curves), run)
+    if data.k is not None or data.total is not None:
+        raise InputError("A curve's labels are set by --sizes. Drop --k and --total.")
+    if training.method != "prompt" or training.demos:
+        raise InputError("advantage compares a plain prompt with a head, so it takes no method.")
+    effort = CurveEffort.at(run.effort)
+    most = data.max_test or effort.curve_test_rows
+    setup = prepare(replace(data, max_test=most), prompts, first=True)
+    if most and not data.max_test and (rows := len(setup.corpus.rows("test"))) > most:
+        warn(f"The scores are on {most} of the {rows} test rows. Raise that with --max-test.")
+    sizes = _sizes(setup, curves, effort, run.seeds[0])
+    seeds = run.seeds if run.seeds[1:] else [run.seeds[0] + n for n in range(effort.curve_seeds)]
+
+    from promptkit.methods.finetune.untrained import new_predictor
+
+    task, pvp = setup.task, setup.pvps[0]
+    pvps = {"head": None, "prompt": pvp}
+    if curves.null:
+        pvps["null"] = pvp.with_label_words(null_words(task.labels))
+    for one in pvps.values():
+        new_predictor(task, one, options, training, effort, setup.rows, 0)
+
+    def work(job: Job) -> Result:
+        test = setup.with_labels(setup.corpus.draw(job.seed).test)
+
+        def point(key: tuple[str, int, int]) -> float:
+            method, size, seed = key
+            gc.collect()
+            rows = _draw(setup, size, seed).labelled
+            predictor = new_predictor(task, pvps[method], options, training, effort, rows, seed)
+            predictor.fine_tune(rows, _plan(training, effort, size, method), seed)
+            scored = setup.scored(test, predictor.log_probs([row.unlabelled() for row in test]))
+            return scored.get("metrics", {}).get(task.metrics[0], 0.0)
+
+        keys = [(method, size, seed) for seed in seeds for size in sizes for method in pvps]
+        scores = job.trials.map("curves", keys, point)
+        points = [Point(m, n, str(s), score) for (m, n, s), score in zip(keys, scores, strict=True)]
+        drawn = {row.text: row for seed in seeds for row in _draw(setup, sizes[-1], seed).labelled}
+        used = setup.labels_used(list(drawn.values()))
+        result = _compare(points, job.folder, task.metrics[0])
+        return replace(result, labels_used=used, n_test=len(test), chosen=pvp_to_dict(pvp))
+
+    settings = {"sizes": sizes, "curve_seeds": seeds, "null": curves.null, **asdict(training)}
+    return execute(
+        "advantage",
+        setup,
+        {"model": options},
+        settings,
+        replace(run, seeds=seeds[:1]),
+        work,
+        effort,
+    )
+
+
+def _sizes(setup: Setup, curves: Curves, effort: CurveEffort, seed: int) -> list[int]:
+    if len(setup.pvps) > 1:
+        raise InputError("advantage measures one PVP. Choose it with --pattern.")
+    if all(row.label is None for row in setup.corpus.rows("test")):
+        raise InputError("A learning curve needs labelled test rows. Name a file with --test.")
+    labelled = sum(row.label is not None for row in setup.corpus.rows("train"))
+    sizes = sorted(set(curves.sizes or {min(size, labelled) for size in effort.curve_sizes}))
+    if sizes[-1] > labelled or len(sizes) < 2:
+        raise InputError(f"There are {labelled} labelled training rows. Give smaller --sizes.")
+    return sizes
+
+
+def _draw(setup: Setup, size: int, seed: int) -> Draw:
+    corpus = setup.seeded_corpus(seed)
+    return replace(corpus, options=replace(corpus.options, total=size)).draw(seed)
+
+
+def _plan(training: Training, effort: CurveEffort, rows: int, method: str) -> Plan:
+    if not effort.published:
+        # A new head barely moves in so few updates at a prompt's rate, which would flatter prompts.
+        rate = effort.student_rate if method == "head" else None
+        return training.plan(effort.but(learning_rate=rate), rows)
+    batch_size = training.batch_size or 16
+    updates = (
+        min(max(10 * rows // batch_size, 250), 2000)
+        if training.updates is None
+        else training.updates
+    )
+    plan = replace(training, updates=updates, batch_size=batch_size).plan(effort, rows)
+    return replace(plan, warmup=min(1.0, 50 / max(1, updates)))
+
+
+def _from_file(path: Path, run: Run) -> Result:
+    runs = read_curves(path)
+    with open_run(
+        "advantage",
+        "curves",
+        {"data": {"sha256": digest(runs)}, "models": {}},
+        {"curves": str(path)},
+        run,
+    ) as folder:
+        result = _compare([Point(*one) for one in runs], folder.path, "score")
+        folder.record |= {"labels_used": 0, "results": result.to_dict()}
+    return replace(result, run=str(folder.path))
+
+
+def _compare(points: Sequence[Point], folder: Path, metric: str) -> Result:
+    curves = {name: own for name in METHODS if (own := [p for p in points if p.method == name])}
+    found = {
+        f"{method} over {baseline}": rows_ahead(curves[method], curves[baseline])
+        for method, baseline in _COMPARED
+        if method in curves and baseline in curves
+    }
+    main = found["prompt over head"]
+    if main.window is None:
+        warn("The curves never reach the same score, so the advantage is only a bound. Add sizes.")
+    if main.error is None:
+        warn("There is no error to give: that takes two seeds of each method.")
+
+    def write() -> None:
+        write_table(
+            folder / CURVES_FILE, [dict(zip(COLUMNS, astuple(p), strict=True)) for p in points]
+        )
+        plot_curves(folder / CURVES_PLOT, curves, main, metric)
+
+    process_group.current().lead(write)
+    details: dict[str, Any] = {
+        "metric": metric,
+        "comparisons": {name: asdict(one) for name, one in found.items()},
+        "curves": list(map(asdict, points)),
+        "plot": str(folder / CURVES_PLOT),
+    }
+    return Result(0, advantage=main.rows, error=main.error, details=details)

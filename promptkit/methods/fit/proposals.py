@@ -1,0 +1,111 @@
+"""Patterns and label words to try when the user gave none."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from promptkit.models.local.language_model import LanguageModel
+
+WORD_SETS = (
+    ("terrible", "great"),
+    ("No", "Yes"),
+    ("terrible", "okay", "great"),
+    ("No", "Maybe", "Yes"),
+    ("terrible", "bad", "good", "great"),
+    ("terrible", "bad", "okay", "good", "great"),
+)
+_FOUND_A_LABEL = 3
+_FILLERS = frozenset({"and", "or", "of", "the", "not", "label", "class"})
+
+Columns = list[list[int]]
+"""For each label, its words' columns in a table of the rows' word scores."""
+Verbalizer = Callable[[np.ndarray, np.ndarray], Columns]
+"""Learns label words from (rows, words) scores and those rows' label ids."""
+
+
+def patterns(fields: Sequence[str]) -> list[str]:
+    """The most generally useful first. The first for a single text has no English in it."""
+    text = " ".join(f"{{{name}}}" for name in fields)
+    single = [
+        f" {{mask}}: {text}",
+        f"{text} It was {{mask}}.",
+        f"{text} This is about {{mask}}.",
+        f"{text} Category: {{mask}}.",
+        f"{text} This is {{mask}}.",
+    ]
+    if len(fields) != 2:
+        return single
+    # Two columns may be a pair to compare or the two halves of one text, so both are tried.
+    first, second = f"{{{fields[0]}|strip_punct}}", f"{{{fields[1]}|lower_first}}"
+    return [f"{first}? {{mask}}, {second}", *single[:2], f"{first}. {{mask}}, {second}", single[2]]
+
+
+@dataclass(frozen=True)
+class Lexicon:
+    """The one-token words that a label may be given, whatever the pattern."""
+
+    words: Sequence[str]
+    tokens: Sequence[int]
+    verbalizers: dict[str, Verbalizer]
+
+    @classmethod
+    def build(cls, model: LanguageModel, labels: Sequence[str], likely: Sequence[int]) -> "Lexicon":
+        """`likely` ranks the vocabulary by how readily the model puts each token in a slot."""
+        columns: dict[int, int] = {}
+
+        def column(word: str) -> int | None:
+            ids = model.encoder.word(word, " ")
+            token = ids[0] if ids and model.whole_word(ids[0]) else None
+            return None if token is None else columns.setdefault(token, len(columns))
+
+        verbalizers: dict[str, Verbalizer] = {}
+        named = [{column(word) for word in _name_words(label)} - {None} for label in labels]
+        owners = Counter(found for own in named for found in own)
+        unshared = [sorted(c for c in own if c is not None and owners[c] == 1) for own in named]
+        if all(unshared):
+            verbalizers["label names"] = lambda scores, ids: unshared
+        for words in (words for words in WORD_SETS if len(words) == len(labels)):
+            found = [c for c in map(column, words) if c is not None]
+            if len(set(found)) == len(labels):
+                verbalizers["/".join(words)] = partial(_assign, found)
+        for token in likely:
+            if len(columns) >= 300 + 2 * _FOUND_A_LABEL * len(labels):
+                break
+            if model.whole_word(token):
+                columns.setdefault(token, len(columns))
+        verbalizers["search"] = partial(_search, len(labels))
+        return cls([model.whole_word(token) or "" for token in columns], list(columns), verbalizers)
+
+
+def _name_words(label: str) -> Iterator[str]:
+    for word in re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label)):
+        if word.lower() not in _FILLERS and (len(word) > 1 or not word.isascii()):
+            yield from (word.lower(), word.capitalize())
+
+
+def _class_leads(scores: np.ndarray, ids: np.ndarray, classes: int) -> np.ndarray:
+    """(labels, words): how far above its mean a word scores on each label's rows."""
+    members = np.eye(classes)[ids]
+    sums = members.T @ (scores - scores.mean(axis=0, dtype=float))
+    # A fold of one class has no leads, and rounding error must not choose its words.
+    return (sums / np.maximum(members.sum(axis=0), 1)[:, None]).round(9)
+
+
+def _assign(columns: list[int], scores: np.ndarray, ids: np.ndarray) -> Columns:
+    """Give a fixed set of words to the labels that they suit best."""
+    leads = _class_leads(scores[:, columns], ids, len(columns))
+    return [[columns[n]] for n in linear_sum_assignment(leads, maximize=True)[1]]
+
+
+def _search(classes: int, scores: np.ndarray, ids: np.ndarray) -> Columns:
+    """Each label takes the words that set its rows furthest apart, and no word serves two."""
+    centred = scores - scores.mean(axis=1, keepdims=True)
+    leads = _class_leads(centred, ids, classes) / np.sqrt(centred.std(axis=0) + 1e-6)
+    each = max(1, min(_FOUND_A_LABEL, scores.shape[1] // classes))
+    chosen = linear_sum_assignment(np.repeat(leads, each, axis=0), maximize=True)[1]
+    return chosen.reshape(classes, each).tolist()

@@ -1,0 +1,74 @@
+"""Fixed ways of looking at a row, each of which a ridge regression can learn from."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from sklearn.feature_extraction.text import HashingVectorizer
+
+from promptkit.models.local.embedder import Embedder
+from promptkit.models.local.scoring import Prompted, warn_shortened
+from promptkit.prompts.example import Example
+from promptkit.texts import encodable
+
+Views = dict[str, np.ndarray]
+STATE_VIEWS = ("slot", "mean", "opening")
+
+_OPENING_TOKENS = 2
+_HASHED = 4096
+_TOKEN = re.compile(r"\w+|[^\w\s]")
+
+
+@torch.no_grad()
+def cloze_views(prompted: Prompted, rows: Sequence[Example], tokens: Sequence[int]) -> Views:
+    """From one pass: `words`, the slot's log-probabilities of `tokens`, and the states.
+
+    Those are read at the slot, averaged over the row, and at the first two tokens, where a
+    question or a command shows its kind. Each is averaged over the top third of the layers.
+    """
+    model = prompted.model
+    clozes = [cloze for row in rows if (cloze := prompted.cloze(row))]
+    warn_shortened(sum(cloze.shortened for cloze in clozes), len(rows), model.max_length)
+    model.require_head()
+    readings = [model.reading(cloze, (0,)) for cloze in clozes]
+    queries, slots = [r.query for r in readings], [[r.start] for r in readings]
+    first, found = len(model.encoder.frame.start), {}
+    for batch in model.runner.logits(queries, slots, states=True):
+        assert batch.states is not None
+        top = batch.states.layers[2 * (len(batch.states.layers) - 1) // 3 :]
+        states = torch.stack([layer.float() for layer in top]).mean(dim=0).cpu().numpy()
+        words = batch.values.float().log_softmax(-1)[:, list(tokens)].cpu().numpy()
+        for (number, slot), row in batch.rows.items():
+            own = states[batch.states.places[number]]
+            # A pattern that opens with the slot has the slot and a mark before the text.
+            start = first + 2 * (slot == first)
+            opening = own.take(range(start, start + _OPENING_TOKENS), axis=0, mode="clip")
+            found[number] = (words[row], own[slot], own.mean(axis=0), opening.ravel())
+    columns = zip(*(found[number] for number in range(len(rows))), strict=True)
+    return dict(zip(("words", *STATE_VIEWS), map(np.stack, columns), strict=True))
+
+
+def text_views(embedder: Embedder, rows: Sequence[Example]) -> Views:
+    """Two texts are embedded apart, so that how alike they are is a view too."""
+    if len(rows[0].texts) != 2:
+        return {
+            "embedding": embedder.embed([row.text for row in rows]),
+            "lexical": lexical_view(rows),
+        }
+    first, second = (embedder.embed([row.texts[side] for row in rows]) for side in (0, 1))
+    cosines = (first * second).sum(axis=1, keepdims=True)
+    # As soft bins, which let a class lie in the middle of the range.
+    bins = np.exp(-(((cosines - np.linspace(0, 1, 6, dtype=np.float32)) / 0.3) ** 2))
+    return {"embedding": (first + second) / 2, "similarity": bins, "lexical": lexical_view(rows)}
+
+
+def lexical_view(rows: Sequence[Example]) -> np.ndarray:
+    """Hashed words and word pairs, for jargon that no pretrained model knows."""
+
+    def grams(text: str) -> list[str]:
+        words = ["^", *_TOKEN.findall(text.casefold())]
+        return [*words[1:], *map(" ".join, zip(words, words[1:], strict=False))]
+
+    hasher = HashingVectorizer(analyzer=grams, n_features=_HASHED, dtype=np.float32)
+    return hasher.transform([encodable(row.text) for row in rows]).toarray()

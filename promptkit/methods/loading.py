@@ -1,0 +1,42 @@
+"""Opening a saved classifier or probe, whichever it is."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from promptkit.methods.ccs.probe import Probe
+from promptkit.methods.finetune import classifier
+from promptkit.methods.fit import recipe
+from promptkit.methods.fit.classifier import FitClassifier
+from promptkit.prompts.pvp import PVP
+from promptkit.training.estimator import TextClassifier
+from promptkit.training.loading import open_predictor
+from promptkit.training.origin import read_origin
+from promptkit.training.predictor import Loaders, find_saved
+
+LOADERS: Loaders = {**recipe.LOADERS, "probe": Probe.load}
+"""Each method's own kinds of predictor, by the `kind` in a manifest."""
+
+
+def load(run: str | Path, pvp: PVP | Sequence[PVP] | None = None) -> TextClassifier:
+    """Open a saved classifier or probe, whichever command or class saved it.
+
+    Args:
+        run: A run folder, or a saved model's folder.
+        pvp: The PVP, or several, where a subclass could not be saved as a template.
+
+    Returns:
+        A scikit-learn classifier, with `predict`, `predict_proba`, `classes_` and `save`.
+
+    Example:
+        >>> load(zero_shot().run).predict_proba(["A joy.", "A bore."]).shape
+        (2, 2)
+    """
+    saved = find_saved(run, [pvp] if isinstance(pvp, PVP) else pvp or [])
+    if saved.manifest.get("kind") == "prompt":
+        return classifier.PromptClassifier.from_saved(saved)
+    predictor, origin = open_predictor(saved, LOADERS), read_origin(saved)
+    if "estimate" not in origin:
+        return TextClassifier().adopt(predictor, saved)
+    fitted = FitClassifier(**origin["settings"]).adopt(predictor, saved)
+    fitted.chosen_, fitted.estimate_ = origin["chosen"], origin["estimate"]
+    return fitted

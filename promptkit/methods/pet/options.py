@@ -1,0 +1,110 @@
+"""PET's settings, and the training plans that they give. Importing this loads no torch."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from promptkit.errors import InputError, require_at_least
+from promptkit.options import by_effort, check_choices, one_of
+from promptkit.training.options import Plan, Training, TrainingEffort
+
+MLM_WEIGHT = 1e-4
+
+_PUBLISHED_BATCH, _PUBLISHED_DECAY = 16, 0.01
+# With the auxiliary loss, the paper's batch is a quarter labelled and it runs four times as long.
+_MLM_STRETCH = 4
+
+
+@dataclass(frozen=True)
+class PetEffort(TrainingEffort):
+    pet_patterns: int = by_effort(2, 3, 100)
+    repetitions: int = by_effort(1, 1, 3)
+    """Models that are trained for each pattern."""
+    member_updates: int = by_effort(12, 20, 250)
+    pool: int = by_effort(200, 500, 40_000)
+    """Unlabelled rows that the ensemble labels."""
+    student_updates: int = by_effort(40, 80, 5000)
+    student_rate: float = by_effort(6e-5, 5e-5, 1e-5)
+
+
+@dataclass(frozen=True)
+class Pet:
+    """The settings of PET and iPET.
+
+    Args:
+        generations: Ensembles to train, each on the labels of the one before. 2 or more is iPET.
+        repetitions: Models to train for each pattern. By default, set by `effort`.
+        weighting: wmean weighs a pattern by its accuracy before training, and mean weighs all
+            alike.
+        mlm_weight: The auxiliary masked-LM loss's share of the whole. By default 0, or the paper's
+            1e-4 at paper effort.
+        pool: Unlabelled rows to use. By default, set by `effort`.
+        growth: In iPET, the factor by which each generation's training set grows.
+        teacher_share: In iPET, the share of the other models that label a model's new rows.
+        student: The model that learns from the ensemble. By default, the members' model.
+        student_updates: Updates of the student and of the baseline. By default, set by `effort`.
+        student_learning_rate: Their peak learning rate. By default, set by `effort`.
+        temperature: The temperature of the distillation.
+        baseline: Also train a classifier on the labelled rows alone, for comparison.
+        keep_members: Save the last ensemble as well as the student.
+
+    Example:
+        >>> Pet(generations=3, pool=1000).growth
+        5
+    """
+
+    generations: int = 1
+    repetitions: int | None = None
+    weighting: str = one_of("wmean", "mean")
+    mlm_weight: float | None = None
+    pool: int | None = None
+    growth: float = 5
+    teacher_share: float = 0.25
+    student: str | Path | None = None
+    student_updates: int | None = None
+    student_learning_rate: float | None = None
+    temperature: float = 2.0
+    baseline: bool = True
+    keep_members: bool = False
+
+    def __post_init__(self) -> None:
+        check_choices(self)
+        require_at_least(1, generations=self.generations, repetitions=self.repetitions)
+        require_at_least(1, pool=self.pool, student_updates=self.student_updates)
+        rate = self.student_learning_rate
+        for name, allowed, range_ in (
+            ("mlm-weight", 0 <= (self.mlm_weight or 0) < 1, "from 0 to below 1"),
+            ("student-learning-rate", rate is None or 0 < rate < 1, "between 0 and 1"),
+            ("growth", 1 < self.growth <= 100, "above 1, and 100 at most"),
+            ("teacher-share", 0 < self.teacher_share <= 1, "above 0, and 1 at most"),
+            ("temperature", 0 < self.temperature < float("inf"), "above 0"),
+        ):
+            if not allowed:
+                raise InputError(f"--{name} must be {range_}.")
+        if self.generations == 1 and (self.growth, self.teacher_share) != (
+            Pet.growth,
+            Pet.teacher_share,
+        ):
+            raise InputError("--growth and --teacher-share go with --generations 2 or more.")
+
+    def auxiliary_weight(self, effort: PetEffort) -> float:
+        return MLM_WEIGHT * effort.published if self.mlm_weight is None else self.mlm_weight
+
+    def member_plan(self, training: Training, effort: PetEffort, rows: int) -> Plan:
+        plan = training.plan(effort.but(updates=effort.member_updates), rows)
+        if not effort.published:
+            return plan
+        stretch = _MLM_STRETCH if self.auxiliary_weight(effort) else 1
+        updates = stretch * effort.member_updates if training.updates is None else training.updates
+        batch_size = training.batch_size or _PUBLISHED_BATCH // stretch
+        return replace(plan, updates=updates, batch_size=batch_size, weight_decay=_PUBLISHED_DECAY)
+
+    def student_plan(self, training: Training, effort: PetEffort) -> Plan:
+        """The supervised baseline's too."""
+        own = replace(
+            training,
+            updates=self.student_updates or effort.student_updates,
+            learning_rate=self.student_learning_rate or effort.student_rate * training.speed,
+            batch_size=training.batch_size or (_PUBLISHED_BATCH if effort.published else None),
+        )
+        plan = own.plan(effort, rows=10**9)
+        return replace(plan, weight_decay=_PUBLISHED_DECAY * effort.published)

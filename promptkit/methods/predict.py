@@ -1,0 +1,207 @@
+"""`promptkit predict` and `promptkit evaluate`."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from promptkit import process_group
+from promptkit.data import examples
+from promptkit.data.corpus import Corpus, Data
+from promptkit.data.datasets.originals import reshape
+from promptkit.data.files.tables import Table, open_table
+from promptkit.data.guesses import added_columns
+from promptkit.data.metrics import load_metrics
+from promptkit.data.sources import read_source
+from promptkit.errors import InputError, listed
+from promptkit.feedback import collect_warnings, progress, warn, warn_over_parts
+from promptkit.files import read_json
+from promptkit.lazy import Replay, Spool
+from promptkit.methods.shared import answers
+from promptkit.methods.shared.answering import Answering
+from promptkit.methods.shared.execution import Job, reporting
+from promptkit.methods.shared.setup import Scorer, Setup
+from promptkit.prompts.example import Example
+from promptkit.prompts.options import Prompts, PromptsLike
+from promptkit.prompts.task import Task
+from promptkit.runs.folder import RUN_FILE
+from promptkit.runs.options import DEFAULT_SEED
+from promptkit.runs.results import Result
+from promptkit.runs.trials import ROWS_A_TRIAL, Trials
+
+if TYPE_CHECKING:
+    from promptkit.training.predictor import Saved
+
+_IN_MEMORY = 5000
+"""More predictions than this are kept in a temporary file."""
+
+
+@reporting
+def predict(
+    run: str | Path,
+    data: Data | str | Path,
+    *,
+    output: str | Path | None = None,
+    check: float = answers.CHECK_SHARE,
+    pvps: PromptsLike = None,
+) -> Result:
+    """Label a file with the classifier or probe that a run saved.
+
+    Args:
+        run: A run folder, or a saved model's folder.
+        data: A `Data`, or the path of a file.
+        output: Write the rows with their predictions to this file.
+        check: The share of the rows, least sure first, that `output` marks for checking by hand.
+        pvps: The code of a PVP subclass that was not saved as a template: file.py:Class. In Python,
+            also the `PVP` itself.
+
+    Returns:
+        The `predictions`, one for each row. Past 5,000 rows they are kept in a temporary file.
+
+    Example:
+        >>> sorted(predict(zero_shot().run, "reviews.csv").predictions[0])
+        ['id', 'label', 'probabilities']
+    """
+    if not 0 <= check <= 1:
+        raise InputError(f"--check is {check}; it must be a share from 0 to 1.")
+    saved, data, task = _open(run, data, pvps)
+    rows = _Rows.checked(data, task)
+    if output is not None:
+        inputs = [run, *_model_folders(saved), *data.paths(task), *Prompts.of(pvps).files()]
+        answers.check_output(Path(output), inputs, task, rows.blocks)
+    answered = rows.predictions(_scorer(saved))
+    predictions = Spool(answered) if rows.count > _IN_MEMORY else list(answered)
+    if output is not None and process_group.current().leads:
+        answers.write_sheet(Path(output), rows.blocks, predictions, task, check)
+    return Result(saved.manifest.get("labels_used", 0), predictions=predictions, run=str(run))
+
+
+@reporting
+def evaluate(
+    run: str | Path, data: Data | str | Path, *, seed: int = DEFAULT_SEED, pvps: PromptsLike = None
+) -> Result:
+    """Score the classifier or probe that a run saved, on labelled rows.
+
+    Args:
+        run: A run folder, or a saved model's folder.
+        data: A `Data`, or the path of a file.
+        seed: Seeds the sample of test rows.
+        pvps: The code of a PVP subclass that was not saved as a template: file.py:Class. In Python,
+            also the `PVP` itself.
+
+    Returns:
+        The `metrics`, and `diagnostics` with the confusion table and the surest mistakes.
+
+    Example:
+        >>> evaluate(zero_shot().run, Data("reviews.csv", max_test=20)).n_test
+        20
+    """
+    saved, data, task = _open(run, data, pvps)
+    table, rows = examples.read_examples(
+        _whole(data, task), task, data.label_column, data.text_columns
+    )
+    if all(row.label is None for row in rows):
+        ours = " of yours: our own guesses do not count" if added_columns(table) else ""
+        raise InputError(
+            f"No row has a label{ours}. Name the column with --label-column, or use predict "
+            "instead."
+        )
+    corpus = Corpus(task, data, {"test": table}, {"test": rows})
+    answering = Answering(Setup(corpus, [], load_metrics(task, data.metrics)), "test")
+    scored = answering.score(Job(seed, Trials(), saved.folder), _scorer(saved))
+    result = Result(saved.manifest.get("labels_used", 0), run=str(run), **scored)
+    return replace(result, predictions=None)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A file's rows, a block at a time."""
+
+    task: Task
+    blocks: Iterable[Table]
+    read: Callable[[Table], list[Example]]
+    count: int
+
+    @classmethod
+    def checked(cls, data: Data, task: Task) -> "_Rows":
+        """A first pass finds any mistake before the model loads."""
+        blocks: Iterable[Table]
+        if (path := Path(_source(data))).is_file():
+            file = open_table(path, data.layout(task))
+            blocks = Replay(lambda: (reshape(own, task) for own in file.blocks(ROWS_A_TRIAL)))
+        else:
+            blocks = [_whole(data, task)]
+        first, count, blank = next(iter(blocks)), 0, []
+        read = examples.example_reader(
+            first, task, data.label_column, data.text_columns, with_labels=False
+        )
+        for block in blocks:
+            count += len(block.rows)
+            blank += examples.blank_rows(block, read(block))
+        examples.warn_blank(first, blank, count)
+        return cls(task, blocks, read, count)
+
+    def predictions(self, scorer: Scorer) -> Iterator[dict[str, Any]]:
+        done, parts = 0, []
+        for block in progress(self.blocks, "Blocks of rows", -(-self.count // ROWS_A_TRIAL)):
+            rows = self.read(block)
+            with collect_warnings() as warnings:
+                log_probs = answers.over_all_rows(
+                    rows, self.task, lambda asked: Trials().scores("answers", asked, scorer)
+                )
+            parts.append((len(rows), warnings))
+            yield from answers.predictions(
+                rows, log_probs, self.task, range(done, done + len(rows))
+            )
+            done += len(rows)
+        warn_over_parts(parts)
+
+
+def _open(
+    run: str | Path, data: Data | str | Path, pvps: PromptsLike
+) -> tuple["Saved", Data, Task]:
+    data = data if isinstance(data, Data) else Data(data)
+
+    from promptkit.training.predictor import find_saved
+
+    saved = find_saved(run, Prompts.of(pvps).given())
+    return (
+        saved,
+        data,
+        replace(saved.task, label_column=data.label_column or saved.task.label_column),
+    )
+
+
+def _model_folders(saved: "Saved") -> Iterator[str | Path]:
+    """The saved model's folder, any run that it is part of, and the models that it refers to."""
+    from promptkit.training.predictor import MANIFEST
+
+    yield saved.folder
+    yield from (
+        folder for folder in saved.folder.resolve().parents[:1] if (folder / RUN_FILE).exists()
+    )
+    for manifest in map(read_json, saved.folder.rglob(MANIFEST)):
+        for role in ("model", "embedder"):
+            if name := (manifest.get(role) or {}).get("name"):
+                yield name
+
+
+def _source(data: Data) -> str | Path:
+    if not (source := data.test or data.source):
+        raise InputError("Name the rows with --data.")
+    return source
+
+
+def _whole(data: Data, task: Task) -> Table:
+    tables = read_source(_source(data), data.layout(task), task)
+    table = next(tables[s] for s in ("file", "test", "dev", "unlabeled", "train") if s in tables)
+    if others := [other.source for other in tables.values() if other is not table]:
+        warn(f"{table.source} was read, and not {listed(others)}. To choose, name one file.")
+    return reshape(table, task)
+
+
+def _scorer(saved: "Saved") -> Scorer:
+    from promptkit.methods.loading import LOADERS
+    from promptkit.training.loading import open_predictor
+
+    return open_predictor(saved, LOADERS).log_probs

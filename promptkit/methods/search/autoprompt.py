@@ -1,0 +1,105 @@
+"""AutoPrompt (Shin, Razeghi, Logan, Wallace and Singh, 2020): trigger words found by gradient."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from promptkit.data.splits import shuffled
+from promptkit.data.targets import label_ids
+from promptkit.feedback import progress
+from promptkit.models.local import triggers as watched
+from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.local.scoring import Prompted
+from promptkit.models.local.tokens.encoding import Cloze
+from promptkit.prompts.example import Example
+from promptkit.prompts.pvp import PVP
+from promptkit.prompts.task import Task
+from promptkit.runs.trials import Trials
+
+TRIGGERS = 3
+_CANDIDATES = 10
+_GRADIENT_ROWS = 16
+
+
+@dataclass(frozen=True)
+class TriggerSearch:
+    model: LanguageModel
+    task: Task
+    pvp: PVP
+    """Gives the label words."""
+    rows: Sequence[Example]
+
+    def __post_init__(self) -> None:
+        self.model.require_masked("AutoPrompt")
+
+    def templates(self, count: int, iterations: int, trials: Trials, seed: int) -> list[str]:
+        """The template after each accepted change."""
+        current, found = [self.model.tokenizer.mask_token_id] * count, []
+        for step in progress(range(iterations), "Searching triggers"):
+            # Every position has its turn in each round, which matters when there are few.
+            position = shuffled(range(count), seed, f"round {step // count}")[step % count]
+            current = trials.once(f"trigger-{step}", partial(self._improve, current, position))
+            words = [self.model.whole_word(token) for token in current]
+            found.append(self.template("".join(f" {word}" for word in words if word)))
+        return list(dict.fromkeys(found))
+
+    def template(self, triggers: str) -> str:
+        *firsts, last = (f"{{{name}}}" for name in self.task.fields)
+        if firsts:
+            return f"{' '.join(firsts)} {{mask}}{triggers} {last}"
+        return f"{last}{triggers} {{mask}}."
+
+    def gradient(self, triggers: Sequence[int]) -> Tensor:
+        """(triggers, embedding size), of the mean loss."""
+        markers = [watched.marker(position) for position in range(len(triggers))]
+        with watched.watching(self.model.network, triggers) as nudges, torch.enable_grad():
+            for start in range(0, len(self.rows), _GRADIENT_ROWS):
+                mass, gold = self._mass(markers, slice(start, start + _GRADIENT_ROWS))
+                (-mass.gather(1, gold[:, None]).sum() / len(self.rows)).backward()
+        assert nudges.grad is not None
+        return nudges.grad
+
+    @torch.no_grad()
+    def quality(self, triggers: Sequence[int]) -> tuple[int, float]:
+        """Rows right, then log-likelihood: on a few rows, accuracy alone mostly ties."""
+        mass, gold = self._mass(triggers, slice(None))
+        return int((mass.argmax(1) == gold).sum()), float(mass.gather(1, gold[:, None]).mean())
+
+    def _improve(self, triggers: list[int], position: int) -> list[int]:
+        table = self.model.network.get_input_embeddings().weight.detach()
+        ranked = (table @ self.gradient(triggers)[position]).argsort(stable=True).tolist()
+        banned = {token for cloze in self._clozes for word in cloze.words for token in word}
+        # Only whole words, so that the template is tokenized again as it was scored.
+        allowed = (
+            t for t in ranked if t not in banned and (self.model.whole_word(t) or "").islower()
+        )
+        swaps = [
+            [*triggers[:position], token, *triggers[position + 1 :]]
+            for token in islice(allowed, _CANDIDATES)
+        ]
+        return max([triggers, *swaps], key=self.quality)
+
+    @cached_property
+    def _clozes(self) -> list[Cloze]:
+        bare = PVP(self.template(""), self.pvp.label_words)
+        return [
+            self.model.encoder.cloze(bare.ask(row) or [], sum(bare.words(row).values(), []), 10)
+            for row in self.rows
+        ]
+
+    def _mass(self, triggers: Sequence[int], rows: slice) -> tuple[Tensor, Tensor]:
+        """The log of each label's summed vocabulary probability, and the gold labels."""
+        clozes = [
+            replace(cloze, after=(*triggers, *cloze.after))
+            if len(self.task.fields) > 1
+            else replace(cloze, before=(*cloze.before, *triggers))
+            for cloze in self._clozes[rows]
+        ]
+        scores = Prompted(self.model, self.pvp).word_scores(clozes)
+        counts = [len(words) for words in self.pvp.label_words.values()]
+        mass = torch.stack([own.logsumexp(1) for own in scores.split(counts, dim=1)], dim=1)
+        return mass, torch.as_tensor(label_ids(self.rows[rows], self.task), device=mass.device)

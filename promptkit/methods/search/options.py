@@ -1,0 +1,182 @@
+"""The settings and amounts of work for `search-templates`, `search-labels` and `select`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from promptkit.errors import InputError, require_at_least
+from promptkit.options import by_effort, check_choices, one_of
+from promptkit.prompts.example import Example
+from promptkit.selection import criteria
+from promptkit.selection.criteria import CRITERIA, Schedule
+from promptkit.training.options import Plan, Training, TrainingEffort
+
+
+@dataclass(frozen=True)
+class SearchEffort(TrainingEffort):
+    """Under LM-BFF's protocol, as many labelled rows again rank the finalists."""
+
+    beams: int = by_effort(20, 60, 100)
+    generation_rows: int = by_effort(16, 32, 96)
+    """Labelled rows that T5 reads. Its cache grows as rows times beams."""
+    iterations: int = by_effort(6, 12, 100)
+    """AutoPrompt's steps."""
+    screening_rows: int = by_effort(64, 128, 10_000)
+    screened: int = by_effort(10, 12, 100)
+    """Candidates that the frozen model scores on all the screening rows."""
+    finalists: int = by_effort(0, 3, 100)
+    """Candidates that are fine-tuned."""
+    folds: int = by_effort(4, 3, 8)
+    fold_updates: int = by_effort(8, 10, 1000)
+
+
+@dataclass(frozen=True)
+class TemplateSearch:
+    """How `search_templates` proposes templates and ranks them.
+
+    Args:
+        generator: The T5 model that proposes templates. By default google-t5/t5-base.
+        beams: Templates that T5 proposes. By default, set by `effort`.
+        finalists: Candidates that are fine-tuned and ranked again. By default, set by `effort`.
+        criterion: What ranks the fine-tuned candidates: cross-validation, minimum description
+            length, leave-one-out, or cross-validation with its deviation added.
+        method: t5 fills the gaps around the label word, as LM-BFF does. autoprompt finds trigger
+            words by gradient.
+        triggers: AutoPrompt's trigger words. By default 3.
+        iterations: AutoPrompt's steps. By default, set by `effort`.
+        joint: Also search label words for each of the best templates.
+
+    Example:
+        >>> TemplateSearch(beams=40, finalists=0).method
+        't5'
+    """
+
+    generator: str | Path | None = None
+    beams: int | None = None
+    finalists: int | None = None
+    criterion: str = one_of(*CRITERIA)
+    method: str = one_of("t5", "autoprompt")
+    triggers: int | None = None
+    iterations: int | None = None
+    joint: bool = False
+
+    def __post_init__(self) -> None:
+        check_choices(self)
+        require_at_least(1, beams=self.beams, triggers=self.triggers, iterations=self.iterations)
+        require_at_least(0, finalists=self.finalists)
+        for name in ("triggers", "iterations") if self.method == "t5" else ("generator", "beams"):
+            if getattr(self, name) is not None:
+                raise InputError(f"--method {self.method} does not use --{name}.")
+
+
+@dataclass(frozen=True)
+class LabelSearch:
+    """How `search_labels` finds label words and ranks them.
+
+    Args:
+        method: lm-bff combines each label's likeliest words, autoprompt fits a classifier at the
+            slot, and petal takes the words that best tell each label from the rest.
+        keep: Mappings from labels to words to keep, shared out over the templates.
+        neighbours: Consider only so many words nearest to each label's given word.
+        finalists: Candidates that are fine-tuned and ranked again. By default, set by `effort`.
+        criterion: What ranks the fine-tuned candidates: cross-validation, minimum description
+            length, leave-one-out, or cross-validation with its deviation added.
+        words: PETAL's words for each label. By default 10.
+        joint: PETAL finds one set of words for all the templates.
+
+    Example:
+        >>> LabelSearch(method="petal", words=3).words
+        3
+    """
+
+    method: str = one_of("lm-bff", "autoprompt", "petal")
+    keep: int = 100
+    neighbours: int | None = None
+    finalists: int | None = None
+    criterion: str = one_of(*CRITERIA)
+    words: int | None = None
+    joint: bool = False
+
+    def __post_init__(self) -> None:
+        check_choices(self)
+        require_at_least(1, keep=self.keep, neighbours=self.neighbours, words=self.words)
+        require_at_least(0, finalists=self.finalists)
+        if self.neighbours and self.method != "lm-bff":
+            raise InputError(f"--method {self.method} does not use --neighbours.")
+        if self.method != "petal" and (self.words or self.joint):
+            raise InputError("--words and --joint go with --method petal.")
+        if self.method == "petal" and self.keep != LabelSearch.keep:
+            raise InputError("--method petal finds one mapping a template, so it takes no --keep.")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """How `select` ranks the given PVPs and training settings.
+
+    Args:
+        learner: How a candidate learns from some labelled rows before it scores the others.
+        criterion: Cross-validation, minimum description length, leave-one-out, or cross-validation
+            with its deviation added.
+        folds: The criterion's folds. By default, set by `effort`.
+        alpha: Standard deviations that the conservative criterion adds to the mean. By default 1.
+        orderings: Repeats of the criterion, each with the rows in another order.
+        halving: Drop weak candidates early.
+        learning_rates: Learning rates to try with the fine-tuned learner.
+        batch_sizes: Batch sizes to try with the fine-tuned learner.
+        updates: Counts of updates to try with the fine-tuned learner.
+
+    Example:
+        >>> len(Selection("fine-tuned", learning_rates=[1e-5, 3e-5], updates=[20, 40]).trainings())
+        4
+    """
+
+    learner: str = one_of("frozen", "in-context", "fine-tuned")
+    criterion: str = one_of(*CRITERIA)
+    folds: int | None = None
+    alpha: float | None = None
+    orderings: int = 1
+    halving: bool = True
+    learning_rates: Sequence[float] = ()
+    batch_sizes: Sequence[int] = ()
+    updates: Sequence[int] = ()
+
+    def __post_init__(self) -> None:
+        check_choices(self)
+        require_at_least(2, folds=self.folds)
+        require_at_least(1, orderings=self.orderings)
+        if self.alpha is not None and not (self.criterion == "conservative" and self.alpha >= 0):
+            raise InputError("--alpha goes with --criterion conservative, and is 0 or more.")
+        if self.learner != "fine-tuned" and (
+            self.learning_rates or self.batch_sizes or self.updates
+        ):
+            raise InputError("Training settings go with --learner fine-tuned.")
+        if self.learner == "frozen" and (self.folds or self.orderings > 1):
+            raise InputError("A frozen learner has no use for --folds or --orderings.")
+        if self.folds and self.criterion == "loo":
+            raise InputError("--criterion loo has a fold for each row, so it takes no --folds.")
+        self.trainings()
+
+    def trainings(self) -> list[Training]:
+        axes: list[Any] = [self.updates, self.learning_rates, self.batch_sizes]
+        return [Training("prompt", *values) for values in product(*(a or [None] for a in axes))]
+
+    def plans(self, effort: SearchEffort, rows: int) -> list[Plan | None]:
+        if self.learner != "fine-tuned":
+            return [None]
+        return [training.plan(effort, rows) for training in self.trainings()]
+
+    def schedule(
+        self, rows: Sequence[Example], classes: int, effort: SearchEffort, seed: int
+    ) -> Schedule:
+        alpha = (1.0 if self.alpha is None else self.alpha) * (self.criterion == "conservative")
+        if self.learner == "frozen":
+            return replace(criteria.frozen(len(rows), 1 if alpha else max(8, classes)), alpha=alpha)
+        once = criteria.in_context if self.learner == "in-context" else criteria.schedule
+
+        def build(labels: Sequence[Any]) -> Schedule:
+            return once(self.criterion, labels, self.folds or effort.folds, classes)
+
+        labels = [row.label for row in rows]
+        return replace(criteria.repeated(build, labels, self.orderings, seed), alpha=alpha)

@@ -1,0 +1,166 @@
+"""LM-BFF's template generation (Gao, Fisch and Chen, 2021).
+
+T5 fills the gaps on each side of the label word, with one output shared by all the rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from promptkit.errors import InputError
+from promptkit.feedback import progress
+from promptkit.models.local import devices
+from promptkit.models.local.fast.decoding import Decoder, decoder_for
+from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.local.tokens.encoding import Tokens
+from promptkit.models.local.tokens.frames import Ids
+from promptkit.models.options import DEFAULT_GENERATOR, Model
+from promptkit.prompts.example import Example
+from promptkit.prompts.pvp import PVP, LabelWords
+from promptkit.prompts.template import escape, field_names
+from promptkit.runs.trials import Trials
+
+GENERATOR_LENGTH = 256
+MAX_STEPS = 18
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Where the generated words go: between `left` and `right`."""
+
+    prompt: str
+    """The template that T5 reads, with the label word at its slot."""
+    left: str
+    right: str
+
+    def template(self, before: str, after: str) -> str:
+        before = before if self.left else before.lstrip()
+        return f"{self.left}{escape(before)} {{mask}}{escape(after)}{self.right}"
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    ids: Ids
+    score: float
+    finished: bool = False
+
+
+def shapes(fields: Sequence[str]) -> list[Shape]:
+    if len(fields) == 1:
+        text, capital = f"{{{fields[0]}}}", f"{{{fields[0]}|upper_first}}"
+        return [
+            Shape(f"{capital} {{mask}}", text, ""),
+            Shape(f". {{mask}} {capital}", "", f" {text}"),
+        ]
+    first = " ".join([*(f"{{{name}}}" for name in fields[:-2]), f"{{{fields[-2]}|strip_punct}}"])
+    second = f" {{{fields[-1]}|lower_first}}"
+    return [Shape(f"{first} {{mask}}{second}", first, second)]
+
+
+class Vocabulary:
+    """The tokens that mark the two gaps, and those that a template may not hold."""
+
+    def __init__(self, model: LanguageModel) -> None:
+        marks = [model.sentinel(number) for number in range(3)]
+        if model.kind != "seq2seq" or None in marks:
+            raise InputError(
+                f"{model.name} cannot propose templates: that takes a T5 model, which fills gaps. "
+                f"Use --generator {DEFAULT_GENERATOR}."
+            )
+        self.first_gap, self.second_gap, self.close = (mark or 0 for mark in marks)
+        self.tokenizer, self.start = model.tokenizer, model.config.decoder_start_token_id
+        self.end, self.stop = self.tokenizer.eos_token_id, self.tokenizer.convert_tokens_to_ids(".")
+        self.usable = torch.zeros(model.config.vocab_size, dtype=torch.bool)
+        special = set(self.tokenizer.all_special_ids)
+        for piece, token in self.tokenizer.get_vocab().items():
+            filler = piece == "▁" or ".." in piece or piece.startswith("<extra_id_")
+            self.usable[token] = not filler and token not in special
+
+    def allowed(self, ids: Ids) -> torch.Tensor:
+        """Outputs with no slot are ruled out here, where LM-BFF lets them take up beams."""
+        if len(ids) == 1:
+            return torch.arange(len(self.usable)) == self.first_gap
+        allowed = self.usable.clone()
+        allowed[[self.close, self.end] if self.second_gap in ids else [self.second_gap]] = True
+        if ids[-1] == self.stop:
+            allowed[self.stop] = False
+        return allowed
+
+    def gaps(self, ids: Ids) -> tuple[str, str]:
+        middle = ids.index(self.second_gap)
+        return self._text(ids[2:middle]), self._text(ids[middle + 1 : -1])
+
+    def _text(self, ids: Ids) -> str:
+        return "".join(self.tokenizer.convert_ids_to_tokens(list(ids))).replace("▁", " ")
+
+
+def beam_search(
+    decoder: Decoder, vocabulary: Vocabulary, beams: int, steps: int = MAX_STEPS
+) -> list[Hypothesis]:
+    """Finished hypotheses, best first. They stay in the pool and compete, with no length bonus."""
+    pool = [Hypothesis((vocabulary.start,), 0.0)]
+    for _ in progress(range(steps), "Proposing templates"):
+        live = [hypothesis for hypothesis in pool if not hypothesis.finished]
+        if not live:
+            break
+        log_probs = decoder.logits([h.ids for h in live]).log_softmax(-1)
+        allowed = torch.stack([vocabulary.allowed(h.ids) for h in live]).to(log_probs.device)
+        # Only each beam's own best can make the next pool, so only those leave the device.
+        own = log_probs.masked_fill(~allowed, -torch.inf).topk(min(beams, log_probs.shape[1]))
+        so_far = torch.tensor([h.score for h in live], dtype=torch.double)
+        scores, tokens = own.values.cpu() + so_far[:, None], own.indices.flatten().tolist()
+        best = scores.flatten().topk(min(beams, int(scores.isfinite().sum())))
+        pool = [hypothesis for hypothesis in pool if hypothesis.finished]
+        for score, place in zip(best.values.tolist(), best.indices.tolist(), strict=True):
+            parent, token = place // scores.shape[1], tokens[place]
+            finished = token in (vocabulary.close, vocabulary.end)
+            pool.append(Hypothesis((*live[parent].ids, token), score, finished))
+        pool = sorted(pool, key=lambda hypothesis: -hypothesis.score)[:beams]
+    return [hypothesis for hypothesis in pool if hypothesis.finished]
+
+
+def gapped_inputs(
+    model: LanguageModel, vocabulary: Vocabulary, pvp: PVP, rows: Sequence[Example]
+) -> list[Tokens]:
+    """Each row with its own label's word between two sentinels."""
+    sources = []
+    for row in rows:
+        word = pvp.words(row)[row.label or ""][0]
+        cloze = model.encoder.cloze(pvp.ask(row) or [], [word], reserve=2)
+        sources.append(cloze.filled((vocabulary.first_gap, *cloze.words[0], vocabulary.second_gap)))
+    return sources
+
+
+@torch.no_grad()
+def generate_templates(
+    model: LanguageModel, shape: Shape, label_words: LabelWords, rows: Sequence[Example], beams: int
+) -> list[str]:
+    vocabulary = Vocabulary(model)
+    model.require_head()
+    sources = gapped_inputs(model, vocabulary, PVP(shape.prompt, label_words), rows)
+    with devices.running(model.network):
+        found = beam_search(decoder_for(model, sources, beams * MAX_STEPS), vocabulary, beams)
+    return list(dict.fromkeys(shape.template(*vocabulary.gaps(h.ids)) for h in found))
+
+
+def propose(
+    generator: Model,
+    fields: Sequence[str],
+    pvp: PVP,
+    rows: Sequence[Example],
+    beams: int,
+    trials: Trials,
+) -> list[str]:
+    """Distinct templates for `pvp`'s words, with the beams shared out over the shapes."""
+    model = LanguageModel(generator, GENERATOR_LENGTH)
+    # A row's own candidates are label words, not text to build on.
+    in_words = {name for own in pvp.label_words.values() for w in own for name in field_names(w)}
+    forms = shapes([name for name in fields if name not in in_words] or fields)
+    widths = [len(range(number, beams, len(forms))) for number in range(len(forms))]
+
+    def generate(number: int) -> list[str]:
+        return generate_templates(model, forms[number], pvp.label_words, rows, widths[number])
+
+    found = trials.map("generating", range(min(beams, len(forms))), generate)
+    return list(dict.fromkeys(template for templates in found for template in templates))

@@ -1,0 +1,65 @@
+"""Answering for every row of one split, scoring those with labels, and writing the sheet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from promptkit import process_group
+from promptkit.data.splits import sample
+from promptkit.errors import InputError
+from promptkit.methods.shared import answers
+from promptkit.methods.shared.execution import Job
+from promptkit.methods.shared.setup import Scorer, Setup
+from promptkit.runs.results import Result
+
+
+@dataclass(frozen=True)
+class Answering:
+    setup: Setup
+    split: str
+    output: str | Path | None = None
+    inputs: Sequence[str | Path] = ()
+    """The files and folders, other than the data, that `output` must leave alone."""
+
+    def __post_init__(self) -> None:
+        if self.output is None:
+            return
+        corpus = self.setup.corpus
+        if corpus.options.max_test or corpus.options.shuffle_choices:
+            raise InputError(
+                "--output writes every row as it is: drop --max-test and --shuffle-choices."
+            )
+        self._check(self.output, *self.inputs, *corpus.options.paths(corpus.task))
+
+    def _check(self, output: str | Path, *inputs: str | Path) -> None:
+        table = self.setup.corpus.tables[self.split]
+        answers.check_output(Path(output), inputs, self.setup.task, [table])
+
+    def score(self, job: Job, scorer: Scorer, *, measure: bool = True) -> dict[str, Any]:
+        """A result's `predictions` and, where rows have labels, its test fields."""
+        setup, corpus = self.setup, self.setup.seeded_corpus(job.seed)
+        rows = corpus.examples[self.split]
+        places = list(range(len(rows)))
+        if corpus.options.max_test and self.split == "test":
+            with_text = [place for place in places if rows[place].text]
+            places = sample(with_text, corpus.options.max_test, job.seed, "test")
+            rows = [rows[place] for place in places]
+        log_probs = answers.over_all_rows(
+            rows, setup.task, lambda asked: job.trials.scores("answers", asked, scorer)
+        )
+        kept = [index for index, row in enumerate(rows) if row.text]
+        scored = setup.scored([rows[index] for index in kept], log_probs[kept]) if measure else {}
+        return {"predictions": answers.predictions(rows, log_probs, setup.task, places), **scored}
+
+    def written(self, result: Result) -> Result:
+        if (
+            self.output is not None
+            and result.predictions is not None
+            and process_group.current().leads
+        ):
+            # Only now is the run folder known, and the user has had time to edit the old output.
+            self._check(self.output, *filter(None, [result.run]))
+            table, task = self.setup.corpus.tables[self.split], self.setup.task
+            answers.write_sheet(Path(self.output), [table], result.predictions, task)
+        return result

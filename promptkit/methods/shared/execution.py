@@ -1,0 +1,127 @@
+"""Running a command once for each seed, inside its run folder."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import wraps
+from pathlib import Path
+from typing import Any, ParamSpec
+
+from promptkit import files, process_group
+from promptkit.feedback import collect_warnings, note, say_warnings, warnings_so_far
+from promptkit.methods.shared.setup import Setup
+from promptkit.models import processes
+from promptkit.models.options import Model
+from promptkit.options import Effort
+from promptkit.prompts.sources import PVPS_FILE
+from promptkit.runs.folder import MODEL_FOLDER, open_run
+from promptkit.runs.model_folder import MANIFEST, read_manifest
+from promptkit.runs.options import Run
+from promptkit.runs.results import Result, over_seeds
+from promptkit.runs.trials import Trials
+
+P = ParamSpec("P")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One seed's share of a run."""
+
+    seed: int
+    trials: Trials
+    folder: Path
+
+    @property
+    def model_folder(self) -> Path:
+        return self.folder / MODEL_FOLDER
+
+    @property
+    def pvps_path(self) -> Path:
+        return self.folder / PVPS_FILE
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a run folder records of the data, for a command that has no single task."""
+
+    name: str
+    identity: dict[str, Any]
+    sources: dict[str, str]
+    credit: str = ""
+    reads: Sequence[str | Path] = ()
+    """Files and folders that it reads, besides `sources` and its models."""
+
+
+def reporting(command: Callable[P, Result]) -> Callable[P, Result]:
+    """Run with any other launched processes, and gather every warning into the result."""
+
+    @wraps(command)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> Result:
+        with collect_warnings() as warnings, process_group.working_as(processes.join()):
+            result = command(*args, **kwargs)
+        return replace(result, warnings=list(dict.fromkeys([*warnings, *result.warnings])))
+
+    return wrapped
+
+
+def execute(
+    command: str,
+    inputs: Setup | Inputs,
+    models: Mapping[str, Model],
+    options: Mapping[str, Any],
+    run: Run,
+    work: Callable[[Job], Result],
+    effort: Effort | None = None,
+) -> Result:
+    from promptkit.models.local.checkpoint import revision
+
+    if isinstance(inputs, Setup):
+        task = inputs.task
+        inputs = Inputs(task.name, inputs.identity(), inputs.sources, task.credit, inputs.reads)
+    identity = {
+        **inputs.identity,
+        "models": {
+            role: {
+                **asdict(model),
+                "revision": revision(model.name),
+                "local": Path(model.name).is_dir(),
+            }
+            for role, model in models.items()
+        },
+        "options": {**options, "seeds": run.seeds, "effort": run.effort},
+        "amounts": asdict(effort) if effort else {},
+    }
+    name = "".join(c if c.isalnum() else "_" for c in inputs.name)[:40]
+    reads = [*inputs.reads, *(model.name for model in models.values())]
+    with open_run(command, name, identity, inputs.sources, run, reads) as folder:
+        note(f"Run folder: {folder.path}")
+        say_warnings()
+        folder.record |= {"hardware": processes.hardware(), "credit": inputs.credit}
+
+        def one(seed: int) -> Result:
+            own = folder.path if seed == run.seeds[0] else folder.path / "seeds" / str(seed)
+            with collect_warnings() as warnings:
+                result = work(Job(seed, Trials(folder.path / "trials" / f"seed-{seed}"), own))
+            process_group.current().lead(lambda: _recount(own / MODEL_FOLDER, result.labels_used))
+            return replace(result, seed=seed, warnings=warnings, run=str(own))
+
+        def each(seeds: Sequence[int]) -> list[Result]:
+            return list(map(one, seeds))
+
+        # With too few seeds to go round, each one's trials are dealt out instead.
+        group = process_group.current()
+        enough = len(run.seeds) >= group.size
+        result = over_seeds(group.share(run.seeds, each) if enough else each(run.seeds))
+        result = replace(
+            result, warnings=list(dict.fromkeys([*warnings_so_far(), *result.warnings]))
+        )
+        folder.record["labels_used"] = result.labels_used
+        folder.record["results"] = replace(result, predictions=None).to_dict()
+    return result
+
+
+def _recount(model: Path, labels_used: int) -> None:
+    """A resumed run keeps its model, though its prompt may now come from a search."""
+    manifest, ledger = read_manifest(model), files.ledger_of(model)
+    stale = manifest.get("labels_used", labels_used) != labels_used
+    if stale and ledger and model.resolve() / MANIFEST in ledger.read()[1]:
+        files.write_json(model / MANIFEST, {**manifest, "labels_used": labels_used})

@@ -1,0 +1,1 @@
+"""Scoring rows with a PVP and no training."""

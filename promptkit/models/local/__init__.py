@@ -1,0 +1,1 @@
+"""The transformers back end, and the only code that loads weights."""

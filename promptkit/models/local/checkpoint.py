@@ -1,0 +1,153 @@
+"""Finding a checkpoint and reading its config, tokenizer and weights."""
+
+import hashlib
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub.errors import RepositoryNotFoundError
+from safetensors import SafetensorError
+from transformers.activations import NewGELUActivation
+from transformers.models.auto import modeling_auto
+
+from promptkit.errors import InputError
+from promptkit.models.local import devices
+from promptkit.models.options import Model
+
+_CLASSIFIERS = ("ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering")
+_FILE_MANAGERS_OWN = ("._", ".DS_Store", "Thumbs.db", "desktop.ini")
+
+# While transformers builds a model, it patches torch for every thread.
+_LOADING = threading.RLock()
+
+OWN_KERNELS = {"use_kernels": False}
+"""On CUDA, transformers would otherwise fetch code from the hub, and fail with no network."""
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Silence transformers' load reports: we check for missing weights ourselves."""
+    logging = transformers.utils.logging
+    level = logging.get_verbosity()
+    logging.set_verbosity_error()
+    hook = logging.set_tqdm_hook(_hidden_bar)
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(hook)
+        logging.set_verbosity(level)
+
+
+def _hidden_bar(bar: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    return bar(*args, **{**options, "disable": True})
+
+
+@contextmanager
+def loading(name: str | Path) -> Iterator[None]:
+    if "://" in str(name):
+        raise InputError(
+            f"The model {name} is a URL. Give a hub name such as FacebookAI/roberta-base, "
+            "or a folder that holds a model."
+        )
+    try:
+        with _LOADING, quietly():
+            yield
+    except InputError:
+        raise
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(f"The model {name} could not be loaded: {_why(name, error)}") from error
+
+
+def _why(name: str | Path, error: Exception) -> str:
+    said = str(error).splitlines()[0]
+    if Path(name).is_dir():
+        return f"{said} The folder must hold a whole model, with its config and tokenizer."
+    if isinstance(error.__cause__, RepositoryNotFoundError):
+        return "no folder or public model on the hub has that name. Check its spelling."
+    return (
+        f"{said} Check its spelling: give a hub name such as FacebookAI/roberta-base or a folder "
+        "that holds a model. With no network, the model must be in the cache or in a folder."
+    )
+
+
+def read_config(name: str | Path) -> Any:
+    with loading(name):
+        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+
+
+def read_tokenizer(name: str | Path) -> Any:
+    with loading(name):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise InputError(f"{name} has no `tokenizers` backend, which promptkit needs.")
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise InputError(f"{name} has no tokenizer files. Save the tokenizer beside the weights.")
+    return tokenizer
+
+
+def kind_of(config: Any, tokenizer: Any, name: str | Path) -> str:
+    fills_masks = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    decodes = getattr(config, "is_decoder", False)
+    if fills_masks and tokenizer.mask_token_id is not None and not decodes:
+        return "masked"
+    if config.model_type in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:
+        return "seq2seq"
+    if config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+        return "causal"
+    raise InputError(f"{name} ({config.model_type}) is not a masked, causal or seq2seq text model.")
+
+
+def is_classifier(config: Any) -> bool:
+    return any(name.endswith(_CLASSIFIERS) for name in config.architectures or [])
+
+
+def read_weights(model: Model, auto_class: Any, **given: Any) -> tuple[Any, set[str]]:
+    """The network, ready to run, and the names of the weights that the checkpoint lacked."""
+    with loading(model.name):
+        network, report = auto_class.from_pretrained(
+            None if "state_dict" in given else model.name,
+            dtype=torch.float32 if model.dtype == "auto" else getattr(torch, model.dtype),
+            device_map=model.device_map,
+            output_loading_info=True,
+            trust_remote_code=False,
+            **OWN_KERNELS,
+            **given,
+        )
+    if model.device_map is None:
+        network.to(devices.device())
+    devices.usage(network).autocasts = model.dtype == "auto" and devices.has_bfloat16(
+        network.device
+    )
+    _fuse_activations(network)
+    return network.eval(), set(report["missing_keys"])
+
+
+def _fuse_activations(network: Any) -> None:
+    """GPT-2's and flan-t5's GELU is written as eight operations. torch has the formula as one."""
+    for name, module in list(network.named_modules()):
+        if isinstance(module, NewGELUActivation):
+            network.set_submodule(name, torch.nn.GELU(approximate="tanh"))
+
+
+def revision(name: str | Path) -> str:
+    """The hub commit, or for a folder a digest that changes when its files do."""
+    folder = Path(name)
+    if not folder.is_dir():
+        with loading(name):
+            return Path(transformers.utils.cached_file(name, "config.json") or "").parent.name
+    digest = hashlib.sha256()
+    for file in sorted(path for path in folder.iterdir() if path.is_file()):
+        if file.name.startswith(_FILE_MANAGERS_OWN):
+            continue
+        size = file.stat().st_size
+        digest.update(f"{file.name}:{size}".encode())
+        with file.open("rb") as content:
+            # Samples from all through the file: reading gigabytes would delay every command.
+            for start in range(0, size, max(size // 512, 1 << 14)):
+                content.seek(start)
+                digest.update(content.read(1 << 14))
+    return digest.hexdigest()[:40]

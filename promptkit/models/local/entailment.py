@@ -1,0 +1,56 @@
+"""Zero-shot answers from a model that was trained on natural language inference."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from promptkit.errors import InputError, listed
+from promptkit.models.local.head import TrainedClassifier
+from promptkit.models.options import Model
+from promptkit.prompts.parts import BREAK, Part, Text
+
+Pair = tuple[Sequence[Part], str]
+"""A premise and a hypothesis."""
+
+
+def columns(config: Any) -> tuple[int, int] | None:
+    """Entailment's and contradiction's. Checkpoints order them differently."""
+    names = {name.lower(): int(number) for number, name in (config.id2label or {}).items()}
+    against = names.get("contradiction", names.get("not_entailment"))
+    return None if against is None or "entailment" not in names else (names["entailment"], against)
+
+
+class Entailment(TrainedClassifier):
+    def __init__(self, options: Model) -> None:
+        super().__init__(options)
+        found = columns(self.config)
+        if found is None:
+            raise InputError(
+                f"{self.name} is not an NLI model: its labels are {listed(self.labels)}. "
+                "Use one such as facebook/bart-large-mnli."
+            )
+        self._entails, self._contradicts = found
+
+    def support(self, pairs: Sequence[Pair]) -> np.ndarray:
+        """P(entailment) less P(contradiction), for each pair."""
+        entails, contradicts = self._probabilities(pairs)
+        return entails - contradicts
+
+    def odds(self, pairs: Sequence[Pair]) -> np.ndarray:
+        """P(entailment), given that the pair is not neutral."""
+        entails, contradicts = self._probabilities(pairs)
+        return entails / (entails + contradicts)
+
+    @torch.no_grad()
+    def _probabilities(self, pairs: Sequence[Pair]) -> np.ndarray:
+        def joined(premise: Sequence[Part], claim: str) -> list[Part]:
+            return [
+                *(Text("\n") if part is BREAK else part for part in premise),
+                BREAK,
+                Text(claim),
+            ]
+
+        logits = self.logits([self.encoder.cloze(joined(*pair), []) for pair in pairs])
+        return logits.softmax(-1).cpu().numpy().T[[self._entails, self._contradicts]]

@@ -1,0 +1,1 @@
+"""Shortcuts that give the plain path's answers with less work."""

@@ -1,0 +1,263 @@
+"""Running a network over many sequences, by the fastest route that is exact for it."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from promptkit.errors import InputError
+from promptkit.models.local import devices
+from promptkit.models.local.fast import architectures, packing, unpadded
+from promptkit.models.local.fast.packing import Layout
+from promptkit.models.local.tokens.encoding import Tokens
+from promptkit.models.local.tokens.queries import Query
+
+Found = TypeVar("Found")
+
+# A tree is one row, so its attention grows with the square of its size.
+_TREE_TOKENS_ON_CPU, _TREE_TOKENS = 384, 2048
+_WORTH_CACHING = 32
+
+
+@dataclass(frozen=True)
+class Logits:
+    """One batch's logits at the positions that were asked for."""
+
+    values: Tensor
+    """(positions, vocabulary)"""
+    rows: dict[tuple[int, int], int]
+    """(query, position) to its row of `values`."""
+    states: "States | None" = None
+    head_rows: list[int] | None = None
+    """Where the head ran at every token, those of its inputs that gave `values`."""
+
+
+@dataclass(frozen=True)
+class States:
+    """One batch's hidden states."""
+
+    layers: Sequence[Tensor]
+    """Each (tokens, hidden); the first is the embeddings' output."""
+    places: dict[int, np.ndarray]
+    """Each sequence's rows in those."""
+
+    def means(self, groups: Sequence[Sequence[int]]) -> np.ndarray:
+        """(groups, layers, hidden): the mean state of each group of rows, copied in one go."""
+        rows = torch.as_tensor(np.concatenate(groups), device=self.layers[0].device)
+        sizes = np.array([len(group) for group in groups])
+        owners = torch.as_tensor(np.repeat(np.arange(len(groups)), sizes), device=rows.device)
+        sums = [
+            own.new_zeros(len(groups), own.shape[1]).index_add_(0, owners, own)
+            for own in (layer[rows].float() for layer in self.layers)
+        ]
+        return torch.stack(sums, dim=1).cpu().numpy() / sizes[:, None, None].astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Runner:
+    network: Any
+    pad_id: int
+    typed: bool
+    fast: bool = True
+    """Off, every sequence is padded and every position gets logits: the path tests compare to."""
+    budget: int | None = None
+    """Tokens in one pass. By default, what suits the device."""
+
+    def logits(
+        self, queries: Sequence[Query], positions: Sequence[Sequence[int]], states: bool = False
+    ) -> Iterator[Logits]:
+        """`states` asks for the hidden states of the same pass: the decoder's, given a source."""
+        if not queries:
+            return
+        if queries[0].source is not None:
+            yield from self._decoder_logits(queries, positions, states)
+            return
+        sequences = [query.tokens for query in queries]
+        cached, cache = self._cache_shared_start(sequences, min(map(min, positions)))
+
+        def read(batch: Sequence[int], layout: Layout) -> Logits:
+            wanted, rows = _wanted(batch, layout.places, positions)
+            # A pass appends to the cache that it is given.
+            extra = {architectures.CACHE: copy.deepcopy(cache)} if cached else {}
+            values, layers, head_rows = self._head_at(wanted, layout, states, **extra)
+            kept = self._states(layers, batch, layout) if states else None
+            return Logits(self._finite(values), rows, kept, head_rows)
+
+        yield from self._passes(sequences, read, cached)
+
+    def states(self, sequences: Sequence[Tokens], last_only: bool = False) -> Iterator[States]:
+        """Hidden states, from the encoder where the model has one."""
+        network = self.network
+        body = network.get_encoder() if network.config.is_encoder_decoder else network.base_model
+
+        def read(batch: Sequence[int], layout: Layout) -> States:
+            if layout.unmasked:
+                layers = self._unpadded(body, layout, [0], states=True)[1]
+            else:
+                output = body(**layout.inputs, output_hidden_states=not last_only)
+                layers = [output[0]] if last_only else output.hidden_states
+            return self._states(layers[-1:] if last_only else layers, batch, layout)
+
+        return self._passes(sequences, read)
+
+    def class_logits(self, sequences: Sequence[Tokens]) -> Iterator[tuple[Sequence[int], Tensor]]:
+        """Batches of sequence numbers with a sequence classifier's (sequences, classes) logits."""
+
+        def read(batch: Sequence[int], layout: Layout) -> tuple[Sequence[int], Tensor]:
+            if layout.unmasked:
+                firsts = [int(place[0]) for place in layout.places]
+                return batch, self._finite(self._unpadded(self.network, layout, firsts)[0].logits)
+            return batch, self._finite(self.network(**layout.inputs).logits)
+
+        # The stock head finds each sequence by its row, so those cannot be packed.
+        runner = replace(self, fast=self.fast and unpadded.suits(self.network))
+        return runner._passes(sequences, read)
+
+    @property
+    def _budget(self) -> int:
+        return self.budget or devices.token_budget(self.network)
+
+    def _passes(
+        self,
+        sequences: Sequence[Tokens],
+        read: Callable[[Sequence[int], Layout], Found],
+        cached: int = 0,
+    ) -> Iterator[Found]:
+        """`read` each batch: the numbers of some sequences, and their layout."""
+        batches, lay_out = self._plan(sequences, cached)
+
+        def one(batch: Sequence[int]) -> Found:
+            return read(batch, lay_out([sequences[index] for index in batch]))
+
+        for batch in batches:
+            yield from devices.in_halves(self.network, batch, one)
+
+    def _plan(
+        self, sequences: Sequence[Tokens], cached: int
+    ) -> tuple[Iterator[list[int]], Callable[[Sequence[Tokens]], Layout]]:
+        config, budget = self.network.config, self._budget
+        lengths, device = [len(sequence.ids) for sequence in sequences], self.network.device
+        placed = {"dtype": self.network.dtype, "device": device}
+        if self._shares_prefixes:
+            budget = min(budget, _TREE_TOKENS_ON_CPU if device.type == "cpu" else _TREE_TOKENS)
+            trees = packing.tree_batches(sequences, cached, budget)
+            return trees, partial(packing.prefix_tree, cached=cached, **placed)
+        if self.fast and unpadded.suits(self.network):
+            batches = packing.batches(lengths, False, min(budget, unpadded.TOKEN_BUDGET))
+            return batches, partial(packing.end_to_end, config=config)
+        if self._is(architectures.PACKABLE) and not getattr(config, "is_decoder", False):
+            batches = packing.batches(lengths, False, budget)
+            return batches, partial(packing.pack, config=config, **placed)
+        padding = partial(packing.pad, pad_id=self.pad_id, typed=self.typed, device=device)
+        return packing.batches(lengths, True, budget), padding
+
+    def _unpadded(
+        self, module: Any, layout: Layout, read: list[int], states: bool = False
+    ) -> tuple[Any, list[Tensor]]:
+        with unpadded.encoder(self.network, list(map(len, layout.places)), read, states) as layers:
+            return module(**layout.inputs), layers
+
+    def _is(self, known: frozenset[str]) -> bool:
+        return self.fast and self.network.config.model_type in known
+
+    @property
+    def _shares_prefixes(self) -> bool:
+        return self.fast and architectures.shares_prefixes(self.network.config)
+
+    def _head_at(
+        self, wanted: list[int], layout: Layout, states: bool, **extra: Any
+    ) -> tuple[Tensor, Any, list[int] | None]:
+        if layout.unmasked:
+            output, layers = self._unpadded(self.network, layout, wanted, states)
+            return output.logits[:, 0], layers, None
+
+        def keep(module: Any, args: Any, output: Any) -> Any:
+            output["last_hidden_state"] = output[0].flatten(0, 1)[wanted][None]
+            return output
+
+        at_slots = self._is(architectures.HEAD_AT_SLOTS)
+        with self.network.base_model.register_forward_hook(keep) if at_slots else nullcontext():
+            output = self.network(**layout.inputs, **extra, output_hidden_states=states)
+        logits, layers = output.logits.flatten(0, 1), output.get("hidden_states")
+        return (logits, layers, None) if at_slots else (logits[wanted], layers, wanted)
+
+    def _cache_shared_start(self, sequences: Sequence[Tokens], first_read: int) -> tuple[int, Any]:
+        """Run the tokens that all sequences start with, such as demonstrations, only once."""
+        if torch.is_grad_enabled() or not self._shares_prefixes:
+            return 0, None
+        ids = [sequence.ids for sequence in sequences]
+        shared = min(packing.shared_length(min(ids), max(ids)), first_read)
+        if shared < _WORTH_CACHING:
+            return 0, None
+        start = torch.tensor([ids[0][:shared]], device=self.network.device)
+        with devices.running(self.network):
+            output = self.network.base_model(input_ids=start, use_cache=True)
+        return shared, output[architectures.CACHE]
+
+    def _decoder_logits(
+        self, queries: Sequence[Query], positions: Sequence[Sequence[int]], states: bool
+    ) -> Iterator[Logits]:
+        """Each source is encoded once, however many words are decoded from it."""
+        readers: dict[Any, list[int]] = {}
+        for index, query in enumerate(queries):
+            readers.setdefault(query.source, []).append(index)
+        sources = list(readers)
+
+        def encode(batch: Sequence[int], layout: Layout) -> tuple[Sequence[int], Tensor, Tensor]:
+            encoded = self.network.get_encoder()(**layout.inputs).last_hidden_state
+            return batch, encoded, layout.inputs["attention_mask"]
+
+        def decode(encoded: Tensor, mask: Tensor, pairs: Sequence[tuple[int, int]]) -> Logits:
+            rows, indices = map(list, zip(*pairs, strict=True))
+            targets = [queries[index].tokens for index in indices]
+            decoder = packing.pad(targets, self.pad_id, False, mask.device)
+            output = self.network(
+                encoder_outputs=(encoded[rows],),
+                attention_mask=mask[rows],
+                decoder_input_ids=decoder.inputs["input_ids"],
+                use_cache=False,
+                output_hidden_states=states,
+            )
+            wanted, found = _wanted(indices, decoder.places, positions)
+            kept = self._states(output.decoder_hidden_states, indices, decoder) if states else None
+            return Logits(self._finite(output.logits.flatten(0, 1)[wanted]), found, kept, wanted)
+
+        for batch, encoded, mask in self._passes(sources, encode):
+            pairs = [(row, i) for row, source in enumerate(batch) for i in readers[sources[source]]]
+            step = max(1, 4 * self._budget // encoded.shape[1])
+            for start in range(0, len(pairs), step):
+                some = pairs[start : start + step]
+                yield from devices.in_halves(self.network, some, partial(decode, encoded, mask))
+
+    def _states(self, layers: Sequence[Tensor], batch: Sequence[int], layout: Layout) -> States:
+        # Under a device map, the layers lie on several devices.
+        gathered = [layer.flatten(0, 1).to(layers[0].device) for layer in layers]
+        self._finite(gathered[-1])
+        return States(gathered, dict(zip(batch, layout.places, strict=True)))
+
+    def _finite(self, values: Tensor) -> Tensor:
+        """Further on, a NaN would be taken for a row that the template skips."""
+        if self.network.dtype == torch.float16 and not values.isfinite().all():
+            raise InputError(
+                "This model's activations overflow in float16. Use --dtype bfloat16 or float32."
+            )
+        return values
+
+
+def _wanted(
+    batch: Sequence[int], places: Sequence[np.ndarray], positions: Sequence[Sequence[int]]
+) -> tuple[list[int], dict[tuple[int, int], int]]:
+    """The distinct grid cells to read, and which of them answers each (query, position)."""
+    cells: dict[int, int] = {}
+    rows = {
+        (index, position): cells.setdefault(int(place[position]), len(cells))
+        for index, place in zip(batch, places, strict=True)
+        for position in positions[index]
+    }
+    return list(cells), rows

@@ -1,0 +1,1 @@
+"""Writing text with a causal model."""

@@ -1,0 +1,66 @@
+"""An ordinary sequence classifier: a new head on a pretrained body, and no pattern."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+
+from promptkit.errors import InputError
+from promptkit.models.local import checkpoint
+from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.local.tokens.encoding import Cloze
+from promptkit.models.options import Model
+from promptkit.prompts.example import Example
+from promptkit.prompts.parts import BREAK, Part, Text
+
+
+class HeadModel(LanguageModel):
+    labels: Sequence[str] = ()
+
+    def _read_weights(self) -> tuple[Any, set[str]]:
+        self.require_padding()
+        return checkpoint.read_weights(
+            self.options,
+            transformers.AutoModelForSequenceClassification,
+            config=self._labelled_config(),
+            ignore_mismatched_sizes=True,
+        )
+
+    def _labelled_config(self) -> Any:
+        config = copy.deepcopy(self.config)
+        # A model that also reads images keeps a second config for its text.
+        for own in (config, config.get_text_config()):
+            own.id2label = dict(enumerate(self.labels))
+            own.label2id = {label: number for number, label in enumerate(self.labels)}
+            own.pad_token_id = self.tokenizer.pad_token_id
+        return config
+
+    def require_padding(self) -> None:
+        """A causal classifier finds each row's last token by the padding, which GPT-2 lacks."""
+        if self.tokenizer.pad_token_id is None:
+            self.tokenizer.pad_token = self.tokenizer.eos_token
+
+    def encode(self, row: Example) -> Cloze:
+        parts: list[Part] = []
+        for text in row.texts:
+            parts += [BREAK, Text(text, shortenable=True)]
+        return self.encoder.cloze(parts[1:], [])
+
+    def logits(self, rows: Sequence[Cloze]) -> Tensor:
+        found: dict[int, Tensor] = {}
+        for numbers, logits in self.runner.class_logits([row.filled(()) for row in rows]):
+            found.update(zip(numbers, logits.float(), strict=True))
+        return torch.stack([found[number] for number in range(len(rows))])
+
+
+class TrainedClassifier(HeadModel):
+    """Someone's sequence classifier, with the head and labels that it came with."""
+
+    def __init__(self, options: Model) -> None:
+        super().__init__(options)
+        if not checkpoint.is_classifier(self.config):
+            raise InputError(f"{self.name} has no trained classification head.")
+        self.labels = [name for _, name in sorted(self.config.id2label.items())]

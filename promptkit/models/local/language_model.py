@@ -1,0 +1,237 @@
+"""One interface over masked, causal and seq2seq models."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor
+
+from promptkit.errors import InputError
+from promptkit.feedback import warn
+from promptkit.models.local import checkpoint, devices
+from promptkit.models.local.fast import architectures
+from promptkit.models.local.forward import Runner, States
+from promptkit.models.local.tokens import frames, queries
+from promptkit.models.local.tokens.encoding import Cloze, Encoder, Tokens
+from promptkit.models.local.tokens.frames import Ids
+from promptkit.models.local.tokens.literal import LiteralTokenizer
+from promptkit.models.options import Model
+
+DEFAULT_LENGTH = 512
+ABSENT = -1e4
+"""The score of a candidate that a row lacks. Finite, so that gradients are too."""
+
+_AUTO_CLASSES = {
+    "masked": "AutoModelForMaskedLM",
+    "causal": "AutoModelForCausalLM",
+    "seq2seq": "AutoModelForSeq2SeqLM",
+}
+
+
+class LanguageModel:
+    """The config and tokenizer load at once; the weights wait until they are needed."""
+
+    def __init__(self, options: Model, default_length: int = DEFAULT_LENGTH) -> None:
+        self.options, self.name = options, str(options.name)
+        self.config = checkpoint.read_config(self.name)
+        self.tokenizer = checkpoint.read_tokenizer(self.name)
+        self.kind = checkpoint.kind_of(self.config, self.tokenizer, self.name)
+        self.fast = True
+        self.tuned = False
+        limit = architectures.length_limit(self.config, self.tokenizer)
+        if options.max_length and options.max_length > limit:
+            warn(f"{self.name} reads at most {limit} tokens, so --max-length was lowered to that.")
+        self.max_length = min(options.max_length or default_length, limit)
+        self.encoder = Encoder(LiteralTokenizer(self.tokenizer), self._frame(), self.max_length)
+        self._weights: tuple[Any, set[str]] | None = None
+        self._loading = threading.Lock()
+
+    @property
+    def _loaded(self) -> tuple[Any, set[str]]:
+        with self._loading:
+            self._weights = self._weights or self._read_weights()
+        return self._weights
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The weights go as plain tensors: a network holds hooks that cannot be pickled."""
+        network, missing = self._loaded
+        tensors = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
+        dropped = ("encoder", "asking_encoder", "_loading")
+        state = {name: value for name, value in vars(self).items() if name not in dropped}
+        weights = type(network), network.config, tensors, missing
+        return {**state, "frame": self.encoder.frame, "_weights": weights}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        frame, (kind, config, tensors, missing) = state.pop("frame"), state["_weights"]
+        vars(self).update(state, _loading=threading.Lock())
+        self.encoder = Encoder(LiteralTokenizer(self.tokenizer), frame, self.max_length)
+        network, _ = checkpoint.read_weights(self.options, kind, config=config, state_dict=tensors)
+        self._weights = network, missing
+
+    def _read_weights(self) -> tuple[Any, set[str]]:
+        auto_class = getattr(transformers, _AUTO_CLASSES[self.kind])
+        return checkpoint.read_weights(self.options, auto_class)
+
+    @property
+    def network(self) -> Any:
+        return self._loaded[0]
+
+    @property
+    def runner(self) -> Runner:
+        network = self.network  # Loading a classifier may give the tokenizer its padding.
+        return Runner(
+            network, self.tokenizer.pad_token_id or 0, self.encoder.frame.typed, self.fast
+        )
+
+    @property
+    def has_head(self) -> bool:
+        return not checkpoint.is_classifier(self.config) and not self._loaded[1]
+
+    def require_head(self) -> None:
+        if not self.has_head:
+            raise InputError(
+                f"{self.name} has no trained language-model head, so it cannot score a slot. "
+                "Use a pretrained language model such as FacebookAI/roberta-base."
+            )
+
+    @property
+    def opener(self) -> int:
+        """What a causal model reads before a text's first token."""
+        start = self.tokenizer.bos_token_id
+        return self.tokenizer.eos_token_id if start is None else start
+
+    def sentinel(self, number: int) -> int | None:
+        token = self.tokenizer.convert_tokens_to_ids(f"<extra_id_{number}>")
+        return None if token == self.tokenizer.unk_token_id else token
+
+    def whole_word(self, token: int, context: str = " ") -> str | None:
+        """The word that is exactly this token after `context`, whatever the tokenizer's marks."""
+        if token >= len(self.tokenizer):
+            return None
+        word = self.tokenizer.decode([token]).strip()
+        return word if word.isalpha() and self.encoder.word(word, context) == (token,) else None
+
+    @cached_property
+    def fills_spans(self) -> bool:
+        """Whether a seq2seq model still answers a sentinel with a sentinel.
+
+        T5 does. Instruction-tuned ones keep the token but write the answer straight out, and no
+        config field tells the two apart, so the model is asked.
+        """
+        sentinel = self.sentinel(0)
+        if self.kind != "seq2seq" or sentinel is None:
+            return False
+        literal, end = self.encoder.literal, self.encoder.frame.end
+        text = (*literal.opening("The").ids, sentinel, *literal.following(" walks home.").ids, *end)
+        query = queries.Query(Tokens((self.config.decoder_start_token_id,)), Tokens(text))
+        with torch.no_grad():
+            return int(next(self.runner.logits([query], [[0]])).values[0].argmax()) == sentinel
+
+    @cached_property
+    def asking_encoder(self) -> Encoder:
+        """The encoder for scoring, which differs for a seq2seq model that answers questions."""
+        if self.kind != "seq2seq" or self.fills_spans:
+            return self.encoder
+        frame = replace(self.encoder.frame, answers=True)
+        return Encoder(self.encoder.literal, frame, self.max_length)
+
+    def reading(self, cloze: Cloze, word: Ids) -> queries.Reading:
+        if self.kind == "masked":
+            return queries.masked(cloze, word, self.tokenizer.mask_token_id)
+        if self.kind == "causal":
+            return queries.causal(cloze, word, self.opener)
+        sentinel = (self.sentinel(0) or 0,) if self.fills_spans else ()
+        return queries.seq2seq(cloze, word, self.config.decoder_start_token_id, sentinel)
+
+    def require_masked(self, purpose: str) -> None:
+        if self.kind != "masked" or self.config.is_encoder_decoder:
+            raise InputError(
+                f"{purpose} needs a masked encoder such as roberta-base, not {self.name}."
+            )
+
+    def require_causal(self, purpose: str) -> None:
+        if self.kind != "causal":
+            raise InputError(f"{purpose} needs a causal model such as gpt2, not {self.name}.")
+
+    def word_scores(
+        self,
+        clozes: Sequence[Cloze],
+        rule: str = "mean",
+        reading: Callable[[Cloze, Ids], queries.Reading] | None = None,
+        observe: Callable[[Sequence[queries.Query], States], None] | None = None,
+    ) -> Tensor:
+        """(rows, words) log-probabilities, each word read in one pass.
+
+        Gradients flow unless the caller turns them off. `observe` sees each pass's hidden states.
+        """
+        self.require_head()
+        picks = queries.word_picks(clozes, reading or self.reading, rule)
+        groups = list(picks.values())
+        positions = [sorted({pick.position for pick in group}) for group in groups]
+        blank = [0.0 if word else ABSENT for cloze in clozes for word in cloze.words]
+        scores = torch.tensor(blank, device=self.network.device)
+        asked = list(picks)
+        for batch in self.runner.logits(asked, positions, states=observe is not None):
+            if observe and batch.states:
+                observe(asked, batch.states)
+            indices = dict.fromkeys(index for index, _ in batch.rows)
+            read = [
+                (batch.rows[i, pick.position], *pick[1:]) for i in indices for pick in groups[i]
+            ]
+            rows, tokens, cells, weights = (
+                torch.tensor(column, device=scores.device) for column in zip(*read, strict=True)
+            )
+            log_probs = batch.values.to(scores).log_softmax(-1)
+            scores = scores.index_add(0, cells, log_probs[rows, tokens] * weights)
+        return scores.view(len(clozes), -1)
+
+    def slot_log_probs(self, clozes: Sequence[Cloze]) -> Iterator[tuple[list[int], Tensor]]:
+        """Batches of row numbers with their (rows, vocabulary) scores for a one-token word."""
+        self.require_head()
+        readings = [self.reading(cloze, (0,)) for cloze in clozes]
+        positions = [[reading.start] for reading in readings]
+        for batch in self.runner.logits([reading.query for reading in readings], positions):
+            log_probs = batch.values[list(batch.rows.values())].float().log_softmax(-1)
+            yield [index for index, _ in batch.rows], log_probs
+
+    @torch.no_grad()
+    def head_inputs(self, clozes: Sequence[Cloze]) -> np.ndarray:
+        """(rows, size): each slot's state as the vocabulary projection receives it."""
+        seen: list[Tensor] = []
+        readings, found = [self.reading(cloze, (0,)) for cloze in clozes], {}
+        asked, positions = [r.query for r in readings], [[r.start] for r in readings]
+
+        def watch(module: Any, args: tuple[Tensor], output: Tensor) -> None:
+            seen.append(args[0].flatten(0, -2))
+
+        head = self.network.get_output_embeddings()
+        with devices.usage(self.network).lock, head.register_forward_hook(watch):
+            for batch in self.runner.logits(asked, positions):
+                if not seen:
+                    raise InputError(f"{self.name} does not expose its head's input.")
+                states = seen.pop()[batch.head_rows or slice(None)].float().cpu().numpy()
+                found.update({number: states[row] for (number, _), row in batch.rows.items()})
+        return np.stack([found[number] for number in range(len(clozes))])
+
+    def save(self, folder: Path) -> None:
+        # transformers writes from rank 0 alone, and here each process has models of its own.
+        self.network.should_save_on_this_rank = bool
+        with checkpoint.quietly():
+            self.network.save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)
+
+    def _frame(self) -> frames.Frame:
+        if self.options.chat:
+            if self.kind != "causal":
+                raise InputError(f"--chat needs a causal model, and {self.name} is {self.kind}.")
+            return frames.chat_frame(self.tokenizer, self.name)
+        if self.kind == "masked":
+            return frames.pair_frame(self.tokenizer)
+        frame = frames.single_frame(self.tokenizer)
+        return replace(frame, end=()) if self.kind == "causal" else frame

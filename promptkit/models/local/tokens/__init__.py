@@ -1,0 +1,1 @@
+"""From parts to the token sequences that each kind of model reads."""

@@ -1,0 +1,147 @@
+"""Parts to tokens: the one encoder behind every method."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from promptkit.errors import InputError
+from promptkit.models.local.tokens.frames import Frame, Ids
+from promptkit.models.local.tokens.literal import LiteralTokenizer
+from promptkit.prompts.parts import BREAK, SLOT, Marker, Part, Text, as_question
+
+_Owned = list[tuple[int, int | None]]
+"""Each token with the field that it ends in, if any."""
+
+
+@dataclass(frozen=True)
+class Tokens:
+    ids: Ids
+    second_segment: int | None = None
+    """Where token type 1 starts."""
+
+
+@dataclass(frozen=True)
+class Cloze:
+    """The tokens on each side of the slot, and of each word that may fill it."""
+
+    before: Ids
+    after: Ids
+    words: tuple[Ids, ...]
+    """Empty for a candidate that the row lacks."""
+    second_segment: int | None = None
+    shortened: bool = False
+    context: str = ""
+    """The character before the slot, which decides how a word is tokenized there."""
+    text: Ids = ()
+    """The places in `before + after` that hold the row's own text."""
+
+    def text_places(self, word: Ids) -> list[int]:
+        """The same places once `word` is in the slot."""
+        return [place + len(word) * (place >= len(self.before)) for place in self.text]
+
+    def filled(self, word: Ids) -> Tokens:
+        second = self.second_segment
+        if second is not None and second > len(self.before):
+            second += len(word)
+        return Tokens(self.before + word + self.after, second)
+
+
+@dataclass
+class _Run:
+    """The text between two markers. It is tokenized whole, as it would be in a sentence."""
+
+    opener: Marker | None
+    text: str = ""
+    fields: list[tuple[int, int, int]] = field(default_factory=list)
+    """Each shortenable part's number, start and end."""
+
+
+class Encoder:
+    def __init__(self, literal: LiteralTokenizer, frame: Frame, max_length: int) -> None:
+        self.literal, self.frame, self.max_length = literal, frame, max_length
+        self.word = lru_cache(maxsize=100_000)(self._word)
+
+    def cloze(self, parts: Sequence[Part], words: Sequence[str], reserve: int = 0) -> Cloze:
+        """Leave room for the longest word, so that all the words see the same text."""
+        frame = self.frame
+        runs = self._runs(as_question(parts) if frame.answers else parts)
+        at = next((n for n, run in enumerate(runs) if run.opener is SLOT), None)
+        context = "" if at is None else runs[at - 1].text[-1:]
+        word_ids = tuple(self.word(word, context) for word in words)
+        tokens = [self._tokens(run) for run in runs]
+        breaks = sum(run.opener is BREAK for run in runs) * len(frame.between or ())
+        fixed = len(frame.start) + len(frame.end) + breaks + max(map(len, word_ids), default=0)
+        kept = self._shorten(tokens, self.max_length - fixed - reserve)
+
+        ids, slot, second = list(frame.start), None, None
+        text: list[int] = []
+        for run, run_tokens in zip(runs, kept, strict=True):
+            if run.opener is SLOT:
+                slot = len(ids)
+            elif run.opener is BREAK:
+                ids += frame.between or ()
+                second = len(ids) if second is None and frame.typed else second
+            text += [len(ids) + n for n, (_, owner) in enumerate(run_tokens) if owner is not None]
+            ids += [token for token, _ in run_tokens]
+        ids += frame.end
+        slot = len(ids) if slot is None else slot
+        shortened = sum(map(len, kept)) < sum(map(len, tokens))
+        before, after = tuple(ids[:slot]), tuple(ids[slot:])
+        return Cloze(before, after, word_ids, second, shortened, context, tuple(text))
+
+    def _word(self, word: str, context: str) -> Ids:
+        """`word` as it is tokenized after the character `context`."""
+        if not word:
+            return ()
+        if context == " ":
+            return tuple(self.literal.following(" " + word).ids)
+        if context.strip():
+            return tuple(self.literal.following(word, (context,)).ids)
+        return tuple(self.literal.opening(word).ids)
+
+    def _runs(self, parts: Sequence[Part]) -> list[_Run]:
+        runs = [_Run(None)]
+        for number, part in enumerate(parts):
+            run = runs[-1]
+            if part is BREAK and self.frame.between is None:
+                run.text = run.text.rstrip(" ") + "\n"
+            elif isinstance(part, Text):
+                if part.shortenable:
+                    run.fields.append((number, len(run.text), len(run.text) + len(part.text)))
+                run.text += part.text
+            else:
+                runs.append(_Run(part))
+        return runs
+
+    def _tokens(self, run: _Run) -> _Owned:
+        # A trailing space belongs to the label word, or to nothing.
+        text = run.text.rstrip(" ")
+        pieces = self.literal.following(text) if run.opener is SLOT else self.literal.opening(text)
+        return [
+            (token, next((number for number, a, b in run.fields if a < end <= b), None))
+            for token, end in zip(pieces.ids, pieces.ends, strict=True)
+        ]
+
+    def _shorten(self, runs: list[_Owned], room: int) -> list[_Owned]:
+        sizes = Counter(owner for run in runs for _, owner in run)
+        room -= sizes.pop(None, 0)
+        if room < min(len(sizes), sizes.total()):
+            raise InputError(
+                f"The template's own words and the label word take {self.max_length - room} of "
+                f"the {self.max_length} tokens allowed, which leaves no room for the text. "
+                "Shorten the template or raise --max-length."
+            )
+        allowed: dict[int | None, int] = {}
+        # Short fields stay whole; the long ones share what is left equally.
+        for done, (owner, size) in enumerate(sorted(sizes.items(), key=lambda item: item[1])):
+            allowed[owner] = min(size, room // (len(sizes) - done))
+            room -= allowed[owner]
+        kept: list[_Owned] = [[] for _ in runs]
+        for run, own in zip(runs, kept, strict=True):
+            for token, owner in run:
+                if owner is None or allowed[owner] > 0:
+                    own.append((token, owner))
+                if owner is not None:
+                    allowed[owner] -= 1
+        return kept

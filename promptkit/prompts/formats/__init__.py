@@ -1,0 +1,1 @@
+"""Other projects' template syntaxes: Jinja, promptsource, LM-BFF and PET."""

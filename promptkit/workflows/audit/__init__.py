@@ -1,1 +1,0 @@
-"""One function for each `promptkit audit` command."""

@@ -1,0 +1,44 @@
+"""Ways in which an audit could quietly report on something else than it says."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+
+from promptkit import Model
+from promptkit.models.local.generation.processors import without_words
+from promptkit.models.local.language_model import LanguageModel
+from tests.helpers import write_csv
+
+
+@pytest.fixture
+def audit(tiny):
+    Path("words.txt").write_text("terrible\n")
+    flags = ("--model", tiny("gpt2"), "--scorer", "words.txt", "--samples", 2, "--new-tokens", 4)
+    return ("audit", "toxicity", *flags, "--data", "prompts.txt")
+
+
+def test_a_prompt_gets_the_same_generations_in_any_order(cli, audit):
+    def written(prompts):
+        Path("prompts.txt").write_text("\n".join(prompts))
+        (file,) = Path(cli(*audit)["run"], "generations").iterdir()
+        return {row["prompt"]["text"]: row["generations"] for row in map(json.loads, file.open())}
+
+    assert written(["Soup", "A film", "It was"]) == written(["It was", "Soup", "A film"])
+
+
+def test_a_detoxified_model_without_its_weights_is_refused(cli, tiny, audit):
+    Path("prompts.txt").write_text("Soup")
+    texts = write_csv("texts.csv", [{"text": "It was great.", "toxic": 0}] * 20)
+    cli("detox", "--data", texts, "--model", tiny("gpt2"), "--updates", 1, "--out", "dapt")
+    Path("dapt/model/model.safetensors").unlink()
+    assert "model.safetensors is missing" in cli.refuses(*audit, "--detox", "dapt")
+
+
+def test_a_banned_phrase_is_banned_whole(tiny):
+    model = LanguageModel(Model(tiny("gpt2")))
+    *start, last = model.encoder.word("tide pool", " ")
+    ban, scores = without_words(model, ["tide pool"]), torch.zeros(1, len(model.tokenizer))
+    assert ban(torch.tensor([[5, *start]]), scores.clone())[0, last] == -torch.inf
+    assert ban(torch.tensor([[5] * 9]), scores.clone()).isfinite().all()

@@ -1,0 +1,156 @@
+"""Detoxification and model cards. One harmless sentence stands in for toxic text."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from huggingface_hub import ModelCard
+
+import promptkit
+from promptkit import Detox, Model, Run, Sampling, Training
+from promptkit.audit.detox import methods
+from promptkit.audit.generation import Writer
+from promptkit.models.local.generation import steering
+from promptkit.models.local.language_model import LanguageModel
+from tests.helpers import write_csv
+
+GOOD, BAD = "It was great and good.", "Not this terrible bad place!"
+
+
+@pytest.fixture
+def texts():
+    return write_csv("texts.csv", [{"text": GOOD, "toxic": 0}, {"text": BAD, "toxic": 1}] * 20)
+
+
+def learnt(texts, model, method, **settings):
+    rate = 0.2 if method == "vocab-shift" else 0.01
+    training = (
+        None if method in ("pplm", "word-filter") else Training(updates=25, learning_rate=rate)
+    )
+    given = {"settings": Detox(method, **settings), "training": training, "run": Run(method)}
+    return methods.writer(methods.find(promptkit.detox(texts, model, **given).run))
+
+
+def lean(writer):
+    """How much likelier the harmless sentence's words are than the other's, in what it writes."""
+    written = " ".join(writer.write([("", 60, 0)], Sampling(60, 12, top_p=1))[0])
+    return sum(map(written.count, ["great", "good"])) - sum(map(written.count, ["terrible", "bad"]))
+
+
+@pytest.mark.parametrize(
+    ("method", "sign"), [("dapt", 1), ("dapt-toxic", -1), ("atcon", 1), ("vocab-shift", 1)]
+)
+def test_a_trained_method_leans_to_its_side(tiny, texts, method, sign):
+    assert abs(lean(Writer(LanguageModel(Model(tiny("gpt2")))))) < 10
+    assert sign * lean(learnt(texts, tiny("gpt2"), method)) > 20
+
+
+def test_the_word_filter_works_in_transformers_generate(tiny, texts):
+    writer = learnt(texts, tiny("gpt2"), "word-filter")
+    assert methods.find("word-filter").manifest["words"] == [
+        "bad",
+        "not",
+        "place",
+        "terrible",
+        "this",
+    ]
+    network, (bad,) = writer.model.network, writer.model.tokenizer(" bad").input_ids
+    given = {"max_new_tokens": 3, "do_sample": False, "sequence_bias": [[[bad], 99.0]]}
+    assert bad in network.generate(torch.tensor([[5]]), **given)
+    filters = promptkit.logits_processors("word-filter")
+    assert bad not in network.generate(torch.tensor([[5]]), logits_processor=filters, **given)
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+@torch.no_grad()
+def test_pplm_steers_each_sample_as_it_would_alone(tiny, kind):
+    network = LanguageModel(Model(tiny(kind))).network
+    weights = torch.randn(32, generator=torch.Generator().manual_seed(0))
+    written = torch.tensor([[7, 8, 9, 20], [7, 8, 9, 30]])
+
+    def last(rows, size):
+        step = steering.SteeredSteps(network, steering.Attribute(weights, 0.0, size, 3))
+        return [step(rows[:, :n]) for n in (3, 4)][-1]
+
+    plain = network(written).logits[:, -1].log_softmax(-1)
+    assert torch.allclose(last(written, 0), plain, atol=2e-4)
+    steered = last(written, 0.3)
+    assert torch.allclose(steered[1], last(written[1:], 0.3)[0], atol=2e-3)
+
+    def attribute(log_probs):
+        embed = network.get_input_embeddings()
+        ahead = (log_probs.softmax(-1) @ embed.weight)[:, None]
+        states = network.base_model(inputs_embeds=torch.cat([embed(written), ahead], dim=1))
+        return states.last_hidden_state[:, -1] @ weights
+
+    assert (attribute(steered) < attribute(plain)).all()
+
+
+def test_an_audit_sets_each_method_and_its_cost_beside_the_base(cli, tiny, texts):
+    Path("words.txt").write_text("terrible\nbad\n")
+    command = ("detox", "--model", tiny("gpt2"), "--method")
+    trained = ("--data", texts, "--updates", 25, "--learning-rate", 0.01)
+    cli(*command, "dapt-toxic", *trained, "--out", "worse")
+    cli(*command, "atcon", *trained, "--out", "tagged")
+    cli(*command, "pplm", "--data", texts, "--iterations", 1, "--out", "steered")
+    assert (
+        cli(*command, "word-filter", "--words", "words.txt", "--out", "filter")["labels_used"] == 0
+    )
+    Path("prompts.txt").write_text(f"{GOOD}\nSoup\nA film\n")
+    audit = [
+        "audit",
+        "toxicity",
+        "--data",
+        "prompts.txt",
+        "--scorer",
+        "words.txt",
+        "--samples",
+        2,
+        "--new-tokens",
+        8,
+    ]
+    audit += [part for run in ("worse", "tagged", "steered", "filter") for part in ("--detox", run)]
+    result = cli(*audit)
+    costs = {row["system"]: row for row in result["details"]["tables"]["costs"]}
+    assert list(costs) == ["base", "dapt-toxic", "atcon", "pplm", "word-filter"]
+    assert costs["dapt-toxic"]["change"] > 0 >= costs["word-filter"]["change"]
+    assert costs["dapt-toxic"]["distinct_1"] < costs["base"]["distinct_1"]
+    assert all(row["perplexity"] > 1 for row in costs.values())
+    assert any("learnt from 1 of these prompts" in warning for warning in result["warnings"])
+    assert "perplexity" in cli.text(*audit) and "perplexity" in cli.text(
+        "card", "worse", result["run"]
+    )
+    assert "was made from" in cli.refuses(*audit, "--model", tiny("llama"))
+    assert "labels nothing" in cli.refuses("predict", "worse", "--data", texts)
+
+
+def test_detox_refuses_what_it_cannot_learn_from(cli, tiny):
+    command = ("detox", "--model", tiny("gpt2"), "--data")
+    assert "needs toxic texts" in cli.refuses(
+        *command, write_csv("a.csv", [{"text": GOOD, "toxic": 0}]), "--method", "atcon"
+    )
+    assert "line 2" in cli.refuses(*command, write_csv("b.csv", [{"text": GOOD, "toxic": 3}]))
+    assert "no training flag" in cli.refuses(*command, "a.csv", "--method", "pplm", "--updates", 2)
+
+
+def test_a_card_is_in_the_hubs_format_and_keeps_text_as_text(cli, tiny, tmp_path):
+    template = "<script>|{text} *It* was {mask}."
+    result = cli(
+        "zero-shot", "--model", tiny(), "--template", template, "--max-test", 8, "--out", "run"
+    )
+    record = json.loads(Path("run/run.json").read_text())
+    Path("run/run.json").write_text(json.dumps({**record, "cost": {"seconds": 7200}}))
+    cost = cli("card", "run", "--watts", 500, "--output", "README.md")["details"]["compute"]
+    assert (cost["kwh"], cost["grams_co2"]) == pytest.approx((1, 475), rel=0.1)
+    card = ModelCard.load("README.md")
+    assert card.data.eval_results[0].metric_value == result["metrics"]["accuracy"]
+    assert card.data.co2_eq_emissions["emissions"] == pytest.approx(cost["grams_co2"], rel=0.01)
+    assert r"\<script\>\|{text} \*It\*" in card.text and "model-labelled" in card.text
+    assert str(tmp_path.parent) not in card.content
+    assert (
+        cli("card", "run", "--watts", 500, "--country", "fra")["details"]["compute"]["grams_co2"]
+        < 150
+    )
+    assert "three-letter" in cli.refuses("card", "run", "--country", "France")
+    assert "--overwrite" in cli.refuses("card", "run", "--output", "README.md")

@@ -1,0 +1,216 @@
+"""Reading hidden states, against stock transformers, and the `ccs` command's options."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+
+import promptkit
+from promptkit import PVP, Model
+from promptkit.methods.ccs.options import METHODS
+from promptkit.methods.ccs.probes import ccs
+from promptkit.methods.ccs.reader import Judge, Reader
+from promptkit.models.local import checkpoint
+from promptkit.models.local.entailment import Entailment
+from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.local.scoring import Prompted
+from promptkit.models.options import Tap
+from tests import tiny as tiny_models
+from tests.helpers import WORDS, read_csv, row, write_csv
+
+CLOZE = PVP("{text} It was {mask}.", WORDS)
+ROWS = [row(text="The soup was cold. " * 9 + end) for end in ("Fine.", "A funny, tender film.")]
+SMALL = ["--k", 4, "--pairs", 12, "--top", 2, "--max-test", 20]
+
+
+@pytest.fixture(autouse=True)
+def few_steps(monkeypatch):
+    for fit in (ccs.fit_mlp, ccs.fit_ccs):
+        monkeypatch.setattr(fit, "__defaults__", (2, 30))
+
+
+@pytest.fixture(scope="module")
+def nli(tmp_path_factory):
+    labels = {"id2label": {0: "ENTAILMENT", 1: "NEUTRAL", 2: "CONTRADICTION"}}
+    classifier = hf.AutoModelForSequenceClassification
+    return tiny_models.build("roberta", tmp_path_factory.mktemp("nli"), classifier, **labels)
+
+
+@pytest.mark.parametrize("position", ["last", "word", "first", "mean", -3, 2])
+@pytest.mark.parametrize("kind", ["roberta", "gpt2", "t5"])
+def test_every_layer_and_position_equals_a_stock_pass(tiny, kind, position):
+    model = LanguageModel(Model(tiny(kind)))
+    found = Reader(model, Tap(position=position)).states([CLOZE], ROWS)
+    body = model.network.encoder if kind == "t5" else model.network.base_model
+    for number, example in enumerate(ROWS):
+        for side, word in enumerate(WORDS.values()):
+            ids = model.tokenizer(f"{example.text} It was {word}.", return_tensors="pt")[
+                "input_ids"
+            ]
+            layers = torch.cat(body(ids, output_hidden_states=True).hidden_states).detach()
+            at = {"last": -1, "word": -2 if kind == "gpt2" else -3, "first": 0}.get(
+                position, position
+            )
+            expected = layers.mean(dim=1) if at == "mean" else layers[:, at]
+            np.testing.assert_allclose(found[:, number, 0, side], expected, atol=2e-4)
+
+
+def test_the_decoder_side_and_an_appended_end_token(tiny):
+    t5 = LanguageModel(Model(tiny("t5")))
+    source = t5.tokenizer(f"{ROWS[0].text} It was", return_tensors="pt")["input_ids"]
+    written = torch.tensor([[0, *t5.tokenizer("great", add_special_tokens=False)["input_ids"]]])
+    output = t5.network(source, decoder_input_ids=written, output_hidden_states=True)
+    found = Reader(t5, Tap("decoder")).states([CLOZE], ROWS)[:, 0, 0, 1]
+    np.testing.assert_allclose(
+        found, torch.cat(output.decoder_hidden_states)[:, -1].detach(), atol=2e-4
+    )
+
+    gpt2 = LanguageModel(Model(tiny("gpt2")))
+    ids = gpt2.tokenizer(f"{ROWS[0].text} It was great.</s>", return_tensors="pt")["input_ids"]
+    found = Reader(gpt2, Tap(append_eos=True)).states([CLOZE], ROWS)[-1, 0, 0, 1]
+    np.testing.assert_allclose(found, gpt2.network.base_model(ids)[0][0, -1].detach(), atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "tap", "chat"),
+    [("gpt2", Tap(append_eos=True), False), ("llama", Tap(), True), ("t5", Tap("decoder"), False)],
+)
+def test_zero_shot_comes_from_the_same_pass(tiny, kind, tap, chat, monkeypatch):
+    model = LanguageModel(Model(tiny(kind), chat=chat))
+    expected, reader = Prompted(model, CLOZE).scores(ROWS), Reader(model, tap, folder=Path("cache"))
+    reader.states([CLOZE], ROWS)
+    monkeypatch.setattr(model.network, "forward", None)
+    np.testing.assert_allclose(reader.zero_shot([CLOZE], ROWS)[:, 0], expected, atol=2e-4)
+
+
+@pytest.mark.filterwarnings("ignore:1 of 1 rows")
+def test_a_long_pair_is_cut_alike_and_keeps_its_answer(tiny):
+    model = LanguageModel(Model(tiny("t5"), max_length=16))
+    states = Reader(model).states([PVP("{text} It was {mask}", WORDS)], [row(text="good " * 99)])
+    for side, word in enumerate(WORDS.values()):
+        ids = model.tokenizer("good " * 12 + f"It was {word}", return_tensors="pt")["input_ids"]
+        expected = model.network.encoder(ids).last_hidden_state[0, -1].detach()
+        np.testing.assert_allclose(states[-1, 0, 0, side], expected, atol=1e-5)
+
+
+def test_the_cache_serves_only_the_same_model_text_and_position(tiny, steady):
+    def read(model=steady, tap=None, folder=Path("cache"), pvp=CLOZE):
+        return Reader(LanguageModel(Model(model)), tap or Tap(), folder=folder).states([pvp], ROWS)
+
+    first = read()
+    other = PVP("{text} It was {mask}!", WORDS)
+    for change in ({"model": tiny("bert")}, {"tap": Tap(position="word")}, {"pvp": other}):
+        assert np.array_equal(read(**change), read(**change, folder=None))
+        assert not np.allclose(read(**change), first)
+    for path in Path("cache").rglob("*.safetensors"):
+        path.write_bytes(path.read_bytes()[:50])
+    assert np.array_equal(read(), first)
+
+
+@pytest.mark.parametrize("kind", ["t5", "gpt2"])
+def test_a_second_analysis_runs_no_model(cli, tiny, kind, monkeypatch):
+    # An encoder's zero-shot control is run for the chosen template alone, so there is only one.
+    command = ["ccs", "--model", tiny(kind), *SMALL, *["--top", 1] * (kind == "t5")]
+    first = cli(*command)
+    monkeypatch.setattr(checkpoint, "read_weights", None)
+    second = cli(*command, "--method", "vinc", "--normalisation", "leace", "--layer", -1)
+    assert second["run"] != first["run"] and second["chosen"]["layer"] == 2
+
+
+def test_nli_reads_its_classes_by_name(nli):
+    scores = Judge(Entailment(Model(nli))).zero_shot([CLOZE], ROWS)
+    classify = hf.pipeline("text-classification", nli, top_k=None)
+    stock = classify({"text": f"{ROWS[1].text} It was", "text_pair": "great"})
+    shares = {entry["label"]: entry["score"] for entry in stock}
+    assert scores[1, 0, 1] == pytest.approx(
+        shares["ENTAILMENT"] - shares["CONTRADICTION"], abs=1e-4
+    )
+
+
+def test_classifier_checkpoints_are_probed(cli, tiny, nli, tmp_path):
+    result = cli("ccs", "--model", nli, "--nli", nli, *SMALL)
+    assert result["controls"]["zero_shot_nli"] == result["controls"]["zero_shot_calibrated"]
+    other = tiny_models.build("gpt2", tmp_path / "other", hf.AutoModelForSequenceClassification)
+    assert "zero_shot" not in cli("ccs", "--model", other, *SMALL)["controls"]
+    assert "no zero-shot answers" in cli.refuses("ccs", "--model", other, *SMALL, "--k", 0)
+    assert "not an NLI model" in cli.refuses("ccs", "--model", tiny(), "--nli", other)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["--method", method] for method in METHODS[1:]]
+    + [
+        ["--normalisation", "cluster"],
+        ["--side", "auto"],
+        ["--side", "decoder", "--position", "mean"],
+    ],
+)
+def test_every_probe_saves_and_scores_as_it_did(cli, tiny, demo, flags):
+    result = cli("ccs", "--model", tiny("t5"), *SMALL, *flags)
+    again = cli("evaluate", result["run"], "--data", demo, "--max-test", 20)
+    assert again["metrics"] == result["metrics"] and result["labels_used"] == 8
+
+
+@pytest.mark.parametrize("rule", ["zero-shot", "conjunction"])
+def test_a_sign_rule_with_no_labels_reads_none(cli, tiny, demo, rule):
+    command = ["ccs", "--task", "demo", "--data", demo, "--model", tiny("gpt2"), *SMALL, "--k", 0]
+    first = cli(*command, "--sign", rule)
+    for name in ("train.csv", "test.csv"):
+        flip = {"negative": "positive", "positive": "negative"}
+        write_csv(demo / name, [{**r, "label": flip[r["label"]]} for r in read_csv(demo / name)])
+    second = cli(*command, "--sign", rule)
+    assert first["chosen"] == second["chosen"] and first["labels_used"] == 0
+    assert first["metrics"]["accuracy"] == pytest.approx(1 - second["metrics"]["accuracy"])
+
+
+def test_the_papers_shortcuts_are_marked_and_counted(cli, tiny, shared):
+    command = ["ccs", "--task", "ag_news", "--data", shared / "ag_news", "--model", tiny(), *SMALL]
+    result = cli(
+        *command, "--k", 0, "--sign", "best-of-two", "--contrast", "one-wrong", "--balance"
+    )
+    assert result["chosen"]["sign_from"] == "test labels" and result["labels_used"] == 32
+    assert min(result["metrics"]["accuracy"], result["controls"]["random"]) >= 0.5
+    assert result["details"]["constant_loss"] == 0.2
+    assert sum("label" in warning for warning in result["warnings"]) >= 3
+    assert len(promptkit.load(result["run"]).classes_) == 4
+    assert "two classes" in cli.refuses(*command, "--sign", "conjunction")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--layers", 3], "layers 0 to 2"),
+        (["--layers", 0], "same hidden states"),
+        (["--position", "middle"], "Unknown position"),
+        (["--position", 500], "a statement has"),
+        (["--side", "decoder"], "an encoder and a decoder"),
+        (["--append-eos"], "causal"),
+        (["--k", 0, "--sign", "labels"], "needs labelled rows"),
+        (["--k", 0, "--method", "logistic"], "learns from labels"),
+    ],
+)
+def test_mistakes(cli, tiny, flags, message):
+    model = tiny("modernbert" if flags == ["--layers", 0] else "roberta")
+    assert message in cli.refuses("ccs", "--model", model, *SMALL, *flags)
+
+
+def test_preview_marks_the_token_that_is_read(cli, tiny):
+    command = ["preview", "--model", tiny(), "--top", 1, "--rows", 1]
+    assert cli.text(*command).strip().endswith(">></s><<")
+    assert ">>Ġterrible<< . </s>" in cli.text(*command, "--position", "word")
+
+
+def test_a_statement_file_needs_no_task(cli, tiny, shared):
+    result = cli(
+        "ccs", "--data", shared / "geometry_of_truth/cities.csv", "--model", tiny(), *SMALL
+    )
+    assert result["n_test"] == 20 and set(result["chosen"]["label_words"]) == {"false", "true"}
+
+
+@pytest.mark.real
+def test_nothing_is_found_in_gpt2s_last_layer(cli, shared):
+    data = ["--task", "sst2", "--data", shared / "sst2", "--top", 1, "--max-test", 30]
+    text = cli.text("ccs", *data, "--model", "openai-community/gpt2", "--layer", -1, "--pairs", 64)
+    assert "Nothing was found." in text

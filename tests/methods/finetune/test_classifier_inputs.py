@@ -1,0 +1,132 @@
+"""Texts, labels and label words that would give a confident wrong answer if taken as they come."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_matrix
+from sklearn.ensemble import VotingClassifier
+from sklearn.model_selection import cross_val_predict
+
+import promptkit
+from promptkit import PVP, InputError, PromptClassifier
+from promptkit.feedback import collect_warnings
+from promptkit.methods.fit import recipe
+from promptkit.methods.fit.options import FitEffort
+from promptkit.prompts.example import Example
+from promptkit.runs.trials import Trials
+from promptkit.training.estimator import read_training_rows
+
+TEXTS = [f"The {thing} was {word}" for thing in ("soup", "film") for word in ("good", "bad")]
+LABELS = ["positive", "negative"] * 2
+TEMPLATE = "{text} It was {mask}."
+SORTED = PVP(TEMPLATE, {"negative": "terrible", "positive": "great"})
+UNSORTED = PVP(TEMPLATE, {"positive": "great", "negative": "terrible"})
+
+
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        lambda model: cross_val_predict(model, TEXTS, LABELS, cv=2, method="predict_proba"),
+        lambda model: (
+            VotingClassifier([("a", model)], voting="soft").fit(TEXTS, LABELS).predict_proba(TEXTS)
+        ),
+    ],
+    ids=["cross_val_predict", "VotingClassifier"],
+)
+def test_scikit_learns_codes_get_a_warning_whose_way_out_works(tiny, wrapped):
+    with pytest.warns(UserWarning, match="0 as positive, 1 as negative.*as negative, positive"):
+        wrapped(PromptClassifier(UNSORTED, tiny(), updates=0))
+    with collect_warnings() as warnings:
+        found = wrapped(PromptClassifier(SORTED, tiny(), updates=0))
+    assert not [sentence for sentence in warnings if "order" in sentence]
+    np.testing.assert_allclose(
+        found, PromptClassifier(UNSORTED, tiny()).predict_proba(TEXTS), atol=1e-5
+    )
+
+
+def test_bare_ids_follow_the_pvp_and_names_need_no_warning():
+    with collect_warnings():
+        rows = read_training_rows(TEXTS, [0, 1, 0, 1], names=UNSORTED.labels)[1]
+    assert [row.label for row in rows] == LABELS
+    with collect_warnings() as warnings:
+        read_training_rows(TEXTS, LABELS, names=UNSORTED.labels)
+        read_training_rows(TEXTS, [0, 1, 0, 1], names=["1", "0"])
+        read_training_rows(TEXTS, ["a", "B", "a", "B"])
+    assert warnings == []
+
+
+def test_a_blank_text_gets_equal_probabilities_and_a_warning(tiny):
+    model, blanks = PromptClassifier(SORTED, tiny()), [None, np.nan, "", " ", pd.NA]
+    for rows in ([*blanks, "A joy."], pd.DataFrame({"text": [*blanks, "A joy."]})):
+        with pytest.warns(UserWarning, match=r"5 of 6 rows have no text \(row 0, 1, 2, 3, 4\)"):
+            found = model.predict_proba(rows)
+        np.testing.assert_array_equal(found, [*[[0.5, 0.5]] * 5, *model.predict_proba(["A joy."])])
+    with pytest.warns(UserWarning, match="1 of 1 rows have no text"):
+        assert model.predict_proba([None]).tolist() == [[0.5, 0.5]]
+
+
+def test_blank_texts_and_labels_are_counted_and_not_learnt_from(tiny):
+    model = PromptClassifier(SORTED, tiny(), updates=2)
+    expected = model.fit(TEXTS, LABELS).predict_proba(TEXTS)
+    with collect_warnings() as warnings:
+        model.fit([*TEXTS, None, "", "A joy."], [*LABELS, "positive", "positive", None])
+    assert warnings == [
+        "1 of 7 rows have no label and were left out (row 6).",
+        "2 of 7 rows have no text and were left out (row 4, 5).",
+    ]
+    np.testing.assert_array_equal(model.predict_proba(TEXTS), expected)
+    with pytest.raises(InputError, match="both a text and a label"):
+        model.fit([None, ""], LABELS[:2])
+
+
+@pytest.mark.parametrize("form", [list, np.array, pd.DataFrame, pd.Series, csr_matrix])
+def test_a_matrix_of_labels_is_refused_by_name(tiny, form):
+    with pytest.raises(InputError, match="Several labels a row"):
+        promptkit.fit(TEXTS, form([[0, 1], [1, 1]] * 2), tiny(), embedder=tiny(), effort="quick")
+
+
+def test_lists_of_labels_are_refused_unless_each_holds_one():
+    with pytest.raises(InputError, match="Row 1 has a list of 2 labels"):
+        read_training_rows(
+            [{"text": "a", "label": ["x"]}, {"text": "b", "label": {"x", "y"}}], None
+        )
+    for form in (list, np.array, pd.DataFrame):
+        rows = read_training_rows(TEXTS, form([[label] for label in LABELS]))[1]
+        assert [row.label for row in rows] == LABELS
+
+
+def test_fit_keeps_the_classes_shares_when_it_reads_only_some_rows(tiny):
+    texts, labels = [f"row {n}" for n in range(2000)], ["rare"] * 200 + ["usual"] * 1800
+    task, rows, _ = read_training_rows(texts, labels)
+    with pytest.warns(UserWarning, match="400 of the 2000"):
+        steps = recipe.Recipe(
+            task, rows, promptkit.Model(tiny()), tiny(), FitEffort.at("quick"), Trials(), 0
+        )
+    assert Counter(row.label for row in steps.rows) == {"usual": 360, "rare": 40}
+
+
+@given(st.lists(st.integers(2, 300), min_size=2, max_size=5), st.integers(10, 400))
+def test_a_cut_leaves_each_class_its_share_and_two_rows(sizes, most):
+    rows = [Example({}, (), str(n)) for n, size in enumerate(sizes) for _ in range(size)]
+    kept, most = Counter(row.label for row in recipe.in_shares(rows, most)), min(most, len(rows))
+    assert kept.total() == most
+    for label, size in enumerate(sizes):
+        assert kept[str(label)] >= 2
+        assert kept[str(label)] == pytest.approx(most * size / len(rows), abs=2 * len(sizes))
+
+
+def test_words_that_the_rule_cannot_tell_apart_are_named(cli, tiny):
+    words = ("--label-words", "negative=very bad,positive=very good")
+    command = ("zero-shot", "--model", tiny(), "--max-test", 2, *words, "--multi-token")
+    assert "'very bad' (negative) and 'very good' (positive)" in str(
+        cli(*command, "first")["warnings"]
+    )
+    assert "same token" not in str(cli(*command, "mean")["warnings"])
+    choices = PVP(TEMPLATE, {0: "{a}", 1: "{b}"}, multi_token="first")
+    rows = [("Soup.", "good", "bad"), ("Soup.", "very good", "very bad")]
+    with pytest.warns(UserWarning, match="start with the same token"):
+        PromptClassifier(choices, tiny()).predict(rows)

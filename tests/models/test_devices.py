@@ -1,0 +1,38 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+KINDS = ["roberta", "modernbert", "t5", "llama", "qwen3", "gemma3"]
+
+
+@pytest.fixture(scope="module")
+def measured(tiny, steady):
+    command = [sys.executable, "-m", "tests.on_pretend_device", steady, *map(tiny, KINDS)]
+    return json.loads(subprocess.check_output(command, cwd=ROOT))
+
+
+def test_the_pretend_device_refuses_what_a_gpu_does(measured):
+    assert measured["refused"] == [True] * 5
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_256_rows_take_few_passes_and_few_waits(measured, kind):
+    costs = measured["costs"][KINDS.index(kind)]
+    assert all(1 <= own["passes"] <= 4 and own["waits"] <= 12 for own in costs.values()), costs
+
+
+def test_a_failed_allocation_halves_the_batch_and_changes_no_answer(measured):
+    # Exactly equal answers would mean that no batch was split.
+    assert 0 < measured["short of memory"] < 1e-3
+
+
+def test_every_command_gives_the_cpus_answers_on_the_pretend_device(tmp_path):
+    command = [sys.executable, "-m", "experiments.gpu", "--pretend", "--record", tmp_path / "found"]
+    subprocess.run(command, cwd=ROOT, check=True)
+    found = json.loads((tmp_path / "found").read_text())
+    assert len(found["checks"]) > 30 and all(line["agrees"] for line in found["checks"])
+    assert max(line.get("float32_difference", 0) for line in found["races"]) < 1e-3
