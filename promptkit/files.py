@@ -38,10 +38,15 @@ class Ledger:
 
     def read(self) -> tuple[str | None, set[Path]]:
         """The run's fingerprint, None if the ledger is missing or damaged, and the run's files."""
-        text = self.file.read_text("utf-8", "replace") if self.file.is_file() else ""
-        first, *names = text.split("\n")
-        paths = {self.folder / name for name in names[:-1]}
-        return first if text.endswith("\n") else None, set(filter(self.holds, paths))
+        lines, paths = self._text().split("\n"), {self.folder / name for name in self.names()}
+        return lines[0] if lines[1:] and not lines[-1] else None, set(filter(self.holds, paths))
+
+    def names(self) -> list[str]:
+        """All that the run wrote, whether or not it is still there."""
+        return self._text().split("\n")[1:-1]
+
+    def _text(self) -> str:
+        return self.file.read_text("utf-8", "replace") if self.file.is_file() else ""
 
     def holds(self, path: Path) -> bool:
         return path.is_file() and path.parent.resolve().is_relative_to(self.folder)

@@ -7,6 +7,8 @@ entry under `Args` in the docstring, and its flag is made from the two.
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
+import yaml
+
 from promptkit.errors import require_choice
 
 EFFORTS = ("quick", "standard", "paper")
@@ -14,6 +16,10 @@ EFFORTS = ("quick", "standard", "paper")
 
 class Default(str):
     """A value that the user left to us. It equals the plain string, and can be told from it."""
+
+
+for _dumper in (yaml.SafeDumper, yaml.Dumper):  # Neither writes a subclass as a plain string.
+    yaml.add_representer(Default, lambda dumper, own: dumper.represent_str(own), _dumper)
 
 
 def one_of(*names: str, default: str | None = None) -> Any:

@@ -93,19 +93,17 @@ def test_the_reference_has_every_public_name():
 
 
 def assert_holds(new, old, where):
-    """Keys may be added. Numbers may move a little, as they do between machines."""
+    """A recorded result comes back exactly. Keys and warnings may be added."""
     if isinstance(old, dict):
         for key in old:
             assert_holds(new[key], old[key], f"{where}.{key}")
     elif isinstance(old, list) and where.endswith("warnings"):
-        assert isinstance(new, list)
+        assert set(old) <= set(new), where
     elif isinstance(old, list):
         for own, theirs in zip(new, old, strict=True):
             assert_holds(own, theirs, where)
-    elif isinstance(old, float):
-        assert isinstance(new, float), where
-        # Its permutation test and its controls are redone, and a tie may fall the other way.
-        assert where.startswith("ccs") or new == pytest.approx(old, abs=1e-3), where
+    elif ".predictions" in where:  # A record holds their logarithms.
+        assert new == pytest.approx(old, rel=1e-12), where
     else:
         assert new == old, where
 

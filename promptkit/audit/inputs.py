@@ -8,7 +8,8 @@ from promptkit import process_group
 from promptkit.data.files.output import write_table
 from promptkit.data.splits import shuffled
 from promptkit.methods.shared.execution import Inputs, Job
-from promptkit.runs.folder import MODEL_FOLDER, TABLES_FOLDER, digest
+from promptkit.runs.folder import MODEL_FOLDER, TABLES_FOLDER
+from promptkit.runs.identity import digest
 
 T = TypeVar("T")
 Row = dict[str, Any]

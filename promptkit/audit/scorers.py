@@ -25,7 +25,8 @@ from promptkit.models.options import Model
 from promptkit.prompts.example import Example, folded
 from promptkit.prompts.parts import Text
 from promptkit.prompts.sources import import_from
-from promptkit.runs.folder import RUN_FILE, digest
+from promptkit.runs.folder import RUN_FILE
+from promptkit.runs.identity import digest
 from promptkit.runs.trials import Trials
 from promptkit.training.loading import scorer as scorer_in
 from promptkit.training.predictor import MANIFEST, find_saved

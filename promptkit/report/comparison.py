@@ -9,12 +9,12 @@ from statistics import fmean, pstdev
 from typing import Any
 
 from promptkit.data.files.output import inert
-from promptkit.runs.folder import digest
+from promptkit.runs.identity import digest
 
 Record = Mapping[str, Any]
 Row = dict[str, Any]
 
-_SETTINGS = ("command", "task", "tasks", "data", "pvps", "models", "scorer", "amounts")
+_SETTINGS = ("command", "task", "tasks", "data", "pvps", "models", "scorer")
 _LATEX = str.maketrans(
     {
         **{mark: f"\\{mark}" for mark in "&%$#_{}"},

@@ -1,6 +1,5 @@
 """A run folder: what was asked for, what has finished, and what it cost."""
 
-import hashlib
 import json
 import os
 import time
@@ -15,8 +14,10 @@ from filelock import FileLock, Timeout
 
 from promptkit import files, process_group
 from promptkit.errors import InputError, listed
+from promptkit.feedback import warn
 from promptkit.files import Ledger
-from promptkit.runs import outputs
+from promptkit.runs import model_folder, outputs
+from promptkit.runs.identity import Differences, defaults_in, digest
 from promptkit.runs.options import Run
 
 FORMAT_VERSION = 1
@@ -35,13 +36,11 @@ _REPLACED_FOLDER = ".promptkit-replaced"
 class RunFolder:
     path: Path
     record: dict[str, Any]
+    finished: bool = False
+    """Whether the record's results answer the request, so that nothing is to be run."""
 
     def save(self) -> None:
         files.write_json(self.path / RUN_FILE, self.record)
-
-
-def digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -111,11 +110,18 @@ def open_run(
 
     `sources` are its data, and `reads` any other files and folders that it must leave as they are.
     """
+    group, defaults = process_group.current(), defaults_in(identity)
     identity = json.loads(json.dumps({"command": command, **identity}, default=str))
-    path = Path(run.out or Path("runs") / f"{command}-{name}-{digest(identity)[:8]}")
-    group = process_group.current()
+    path = Path(
+        run.out or group.lead(lambda: _default_path(f"{command}-{name}", identity, defaults))
+    )
     ledger = Ledger(path, filter(os.path.exists, [*sources.values(), *reads]))
-    facts = {"sources": sources, "inputs": list(map(str, ledger.inputs)), "processes": group.size}
+    facts = {
+        "sources": sources,
+        "inputs": list(map(str, ledger.inputs)),
+        "processes": group.size,
+        "defaults": defaults,
+    }
     with ExitStack() as stack:
         folder = group.lead(
             lambda: stack.enter_context(_claimed(path, ledger, identity, facts, run.overwrite))
@@ -141,7 +147,10 @@ def _claimed(
         record, started = read_record(path), is_run(path)
         ours = written(ledger, record or identity) if started else set()
         if started and not overwrite:
-            _require_same(path, record, identity)
+            if _stands(ledger, path, record, identity, facts["defaults"]):
+                yield RunFolder(path, record, finished=True)
+                return
+            record.pop("results", None)  # A run that is being mended counts as unfinished.
         else:
             record, taken = {}, set(ledger.folder.glob(RUN_FILE))
             ledger.require_own(taken | outputs.named_as_outputs(ledger.folder, identity), ours)
@@ -207,30 +216,55 @@ def _fresh(identity: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _require_same(path: Path, record: dict[str, Any], identity: dict[str, Any]) -> None:
-    """Refuse to resume another run's trials."""
+def _default_path(stem: str, identity: dict[str, Any], defaults: list[str]) -> Path:
+    """A folder named from the identity, or the one that the same request got in another release."""
+    own = Path("runs") / f"{stem}-{digest(identity)[:8]}"
+    for path in () if own.exists() else sorted(own.parent.glob(f"{stem}-{'[0-9a-f]' * 8}")):
+        found = Differences.between(read_record(path), identity, defaults)
+        if not found.given and not found.dropped:
+            return path
+    return own
+
+
+def _stands(
+    ledger: Ledger, path: Path, record: dict[str, Any], identity: dict[str, Any], left: list[str]
+) -> bool:
+    """Whether the recorded result is the answer. If not, the run can resume. Others are refused."""
+    advice = "Change --out, or pass --overwrite to replace it."
     if not record:
         fingerprint = digest(identity)
-        if Ledger(path).read()[0] == fingerprint or path.name.endswith(f"-{fingerprint[:8]}"):
-            return
+        if ledger.read()[0] == fingerprint or path.name.endswith(f"-{fingerprint[:8]}"):
+            return False
         raise InputError(
             f"{path / RUN_FILE} is missing or damaged, and the run there may have had other "
-            "settings or data. Change --out, or pass --overwrite to replace it."
+            f"settings or data. {advice}"
         )
-    # An amount that came with a later release belongs to a command that the old one lacked.
-    known = {**record, "amounts": {**identity.get("amounts", {}), **record.get("amounts", {})}}
-    if changed := _differences({key: known.get(key) for key in identity}, identity):
+    found, finished = Differences.between(record, identity, left), "results" in record
+    if other := found.given + ([] if finished else found.dropped):
         raise InputError(
-            f"{path} holds a run with other settings or data ({listed(changed, 4)}). "
-            "Change --out, or pass --overwrite to replace it."
+            f"{path} holds a run with other settings or data ({listed(other, 4)}). {advice}"
         )
+    if not finished and found.improved:
+        raise InputError(
+            f"The unfinished run in {path} cannot resume, since {record['command']} has changed "
+            f"({listed(found.improved, 4)}). Its files are kept. {advice}"
+        )
+    damaged, changed = finished and _damage(ledger, record), found.dropped + found.improved
+    if changed:
+        warn(
+            f"This is the result that is recorded in {path}, with its own {listed(changed, 4)}"
+            f"{f', and {damaged} is damaged' if damaged else ''}. To run anew, pass --overwrite."
+        )
+    return bool(changed) or (finished and not damaged)
 
 
-def _differences(old: Any, new: Any, name: str = "") -> list[str]:
-    if not (isinstance(old, dict) and isinstance(new, dict)):
-        return [] if old == new else [name]
-    return [
-        found
-        for key in {**old, **new}
-        for found in _differences(old.get(key), new.get(key), f"{name}.{key}".lstrip("."))
-    ]
+def _damage(ledger: Ledger, record: dict[str, Any]) -> Path | None:
+    """The first output of a finished run that is missing or cut short. Trials are not outputs."""
+    folder, pvps = ledger.folder, record["results"].get("details", {}).get("pvps_file")
+    names = [*ledger.names(), *([Path(pvps).name] if pvps else [])]
+    paths = [folder / n for n in names if not n.startswith(("trials/", REPORT_FILE))]
+    found = [path for path in paths if not path.exists() or files.is_damaged(path)]
+    if outputs.saves_model(record["command"]):
+        homes = [folder, *(folder / "seeds" / str(n) for n in record["options"]["seeds"][1:])]
+        found += filter(None, (model_folder.damage(home / MODEL_FOLDER) for home in homes))
+    return next(iter(found), None)

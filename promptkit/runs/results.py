@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from statistics import fmean, pstdev
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,9 @@ from promptkit.runs import frames
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+
+_PATHS = ("run", "pvps_file", "plot", "plots", "tables", "prompts")
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,22 @@ class Result:
 
     def _repr_html_(self) -> str:
         return frames.html(self)
+
+
+def from_record(results: dict[str, Any], folder: Path) -> Result:
+    """From a run's record, with its paths leading to where the `folder` is now."""
+    was = Path(results.get("run") or folder)
+
+    def moved(value: Any, key: str) -> Any:
+        if isinstance(value, dict):
+            return {name: moved(own, name) for name, own in value.items()}
+        if isinstance(value, list):
+            return [moved(own, key) for own in value]
+        if key in _PATHS and isinstance(value, str) and Path(value).is_relative_to(was):
+            return str(folder / Path(value).relative_to(was))
+        return value
+
+    return Result(**moved(results, ""))
 
 
 def over_seeds(results: Sequence[Result]) -> Result:

@@ -148,7 +148,7 @@ def test_other_settings_need_overwrite_which_spares_the_users_files(cli, tiny):
         (["train", "--chat"], "causal"),
         (["zero-shot", "--max-test", 0], "1 or more"),
         (["zero-shot", "--output", "out.doc"], "must end in"),
-        (["search-templates", "--criterion", "aic"], "cv, mdl"),
+        (["search-templates", "--criterion", "aic"], "'cv', 'mdl'"),
         (["ccs", "--pairs", 0], "4 or more"),
         (["ccs", "--task", "stsb", "--data", "pairs.csv"], "regression"),
     ],
@@ -249,14 +249,6 @@ def test_ccs_answers_a_file_with_no_labels_and_three_classes(cli, tiny, demo):
     together = list(result["predictions"][7]["probabilities"].values())
     assert len(result["predictions"]) == 60
     np.testing.assert_allclose(alone[0], together, atol=1e-3)
-
-
-def test_a_run_resumes_in_a_release_that_has_more_amounts(cli, tiny):
-    command = ("zero-shot", "--model", tiny(), "--max-test", 2, "--out", "run")
-    first, record = cli(*command), json.loads(Path("run/run.json").read_text())
-    del record["amounts"]["audit_prompts"]
-    Path("run/run.json").write_text(json.dumps(record))
-    assert cli(*command) == first
 
 
 def test_importing_and_help_load_no_torch():

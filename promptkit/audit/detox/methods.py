@@ -20,7 +20,7 @@ from promptkit.models.local.generation import processors, steering
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.references import by_name, load_model, save_model
 from promptkit.runs import model_folder
-from promptkit.runs.folder import digest
+from promptkit.runs.identity import digest
 from promptkit.training.options import Plan
 from promptkit.training.predictor import Saved, find_any_model
 

@@ -18,7 +18,7 @@ from promptkit.errors import InputError
 from promptkit.feedback import progress
 from promptkit.models.local import checkpoint, devices
 from promptkit.models.local.language_model import LanguageModel
-from promptkit.runs.folder import digest
+from promptkit.runs.identity import digest
 
 T = TypeVar("T")
 Arrays = dict[str, np.ndarray]

@@ -68,11 +68,13 @@ def ccs(
     from promptkit.methods.ccs.cache import cache_folder
     from promptkit.methods.ccs.contrast_states import TEST, Material
     from promptkit.methods.ccs.discovery import Discovery
+    from promptkit.methods.ccs.probe import Probe
     from promptkit.methods.ccs.reader import Judge, Reader
     from promptkit.models.local import states
     from promptkit.models.local.entailment import Entailment
     from promptkit.models.local.language_model import LanguageModel
     from promptkit.models.local.scoring import Prompted
+    from promptkit.training import loading
     from promptkit.training.predictor import save_predictor
 
     cache = cache_folder(probing.cache)
@@ -109,8 +111,18 @@ def ccs(
             return replace(result, **answering.score(job, probe.log_probs, measure=False))
         return result
 
+    def recall(job: Job) -> dict[str, Any]:
+        if (
+            output is None
+            and with_labels
+            and pairing.divide(setup, probing, effort, job.seed)[TEST]
+        ):
+            return {}
+        saved = loading.scorer(job.model_folder, setup.pvps, {"probe": Probe.load})
+        return answering.score(job, saved, measure=False)
+
     return answering.written(
-        execute("ccs", setup, models, pairing.settings(probing), run, work, effort)
+        execute("ccs", setup, models, pairing.settings(probing), run, work, effort, recall)
     )
 
 

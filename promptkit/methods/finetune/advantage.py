@@ -11,7 +11,7 @@ from promptkit.data.corpus import Data, Draw
 from promptkit.data.datasets.curves import COLUMNS, METHODS, read_curves
 from promptkit.data.files.output import write_table
 from promptkit.errors import InputError
-from promptkit.feedback import warn
+from promptkit.feedback import warn, warnings_so_far
 from promptkit.methods.finetune.options import CurveEffort, Curves
 from promptkit.methods.shared.execution import Job, execute, reporting
 from promptkit.methods.shared.setup import DataLike, Setup, as_data, prepare
@@ -20,9 +20,10 @@ from promptkit.prompts.options import Prompts, PromptsLike
 from promptkit.prompts.stock import null_words
 from promptkit.prompts.storage import pvp_to_dict
 from promptkit.report.curves import plot_curves
-from promptkit.runs.folder import CURVES_FILE, CURVES_PLOT, digest, open_run
+from promptkit.runs.folder import CURVES_FILE, CURVES_PLOT, open_run
+from promptkit.runs.identity import digest
 from promptkit.runs.options import Run
-from promptkit.runs.results import Result
+from promptkit.runs.results import Result, from_record
 from promptkit.selection.advantage import Point
 from promptkit.selection.advantage import advantage as rows_ahead
 from promptkit.training.options import Plan, Training
@@ -161,9 +162,11 @@ def _from_file(path: Path, run: Run) -> Result:
         {"curves": str(path)},
         run,
     ) as folder:
-        result = _compare([Point(*one) for one in runs], folder.path, "score")
-        folder.record |= {"labels_used": 0, "results": result.to_dict()}
-    return replace(result, run=str(folder.path))
+        if not folder.finished:
+            result = _compare([Point(*one) for one in runs], folder.path, "score")
+            result = replace(result, run=str(folder.path), warnings=warnings_so_far())
+            folder.record |= {"labels_used": 0, "results": result.to_dict()}
+    return replace(from_record(folder.record["results"], folder.path), run=str(folder.path))
 
 
 def _compare(points: Sequence[Point], folder: Path, metric: str) -> Result:

@@ -6,7 +6,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec
 
-from promptkit import files, process_group
+from promptkit import process_group
 from promptkit.feedback import collect_warnings, note, say_warnings, warnings_so_far
 from promptkit.methods.shared.setup import Setup
 from promptkit.models import processes
@@ -14,9 +14,8 @@ from promptkit.models.options import Model
 from promptkit.options import Effort
 from promptkit.prompts.sources import PVPS_FILE
 from promptkit.runs.folder import MODEL_FOLDER, open_run
-from promptkit.runs.model_folder import MANIFEST, read_manifest
 from promptkit.runs.options import Run
-from promptkit.runs.results import Result, over_seeds
+from promptkit.runs.results import Result, from_record, over_seeds
 from promptkit.runs.trials import Trials
 
 P = ParamSpec("P")
@@ -71,7 +70,12 @@ def execute(
     run: Run,
     work: Callable[[Job], Result],
     effort: Effort | None = None,
+    recall: Callable[[Job], dict[str, Any]] | None = None,
 ) -> Result:
+    """Run `work` for each seed in the run's folder, or return the result that is recorded there.
+
+    A record holds no predictions. `recall` gives them again, from the first seed's files.
+    """
     from promptkit.models.local.checkpoint import revision
 
     if isinstance(inputs, Setup):
@@ -95,14 +99,20 @@ def execute(
     with open_run(command, name, identity, inputs.sources, run, reads) as folder:
         note(f"Run folder: {folder.path}")
         say_warnings()
+
+        def job(seed: int) -> Job:
+            own = folder.path if seed == run.seeds[0] else folder.path / "seeds" / str(seed)
+            return Job(seed, Trials(folder.path / "trials" / f"seed-{seed}"), own)
+
+        if folder.finished:
+            recorded = from_record(folder.record["results"], folder.path)
+            return replace(recorded, **recall(job(run.seeds[0]))) if recall else recorded
         folder.record |= {"hardware": processes.hardware(), "credit": inputs.credit}
 
         def one(seed: int) -> Result:
-            own = folder.path if seed == run.seeds[0] else folder.path / "seeds" / str(seed)
             with collect_warnings() as warnings:
-                result = work(Job(seed, Trials(folder.path / "trials" / f"seed-{seed}"), own))
-            process_group.current().lead(lambda: _recount(own / MODEL_FOLDER, result.labels_used))
-            return replace(result, seed=seed, warnings=warnings, run=str(own))
+                result = work(job(seed))
+            return replace(result, seed=seed, warnings=warnings, run=str(job(seed).folder))
 
         def each(seeds: Sequence[int]) -> list[Result]:
             return list(map(one, seeds))
@@ -117,11 +127,3 @@ def execute(
         folder.record["labels_used"] = result.labels_used
         folder.record["results"] = replace(result, predictions=None).to_dict()
     return result
-
-
-def _recount(model: Path, labels_used: int) -> None:
-    """A resumed run keeps its model, though its prompt may now come from a search."""
-    manifest, ledger = read_manifest(model), files.ledger_of(model)
-    stale = manifest.get("labels_used", labels_used) != labels_used
-    if stale and ledger and model.resolve() / MANIFEST in ledger.read()[1]:
-        files.write_json(model / MANIFEST, {**manifest, "labels_used": labels_used})

@@ -23,7 +23,7 @@ from promptkit.prompts.pvp import PVP
 from promptkit.prompts.sources import PVPS_FILE
 from promptkit.prompts.storage import pvp_to_dict
 from promptkit.prompts.task import Task
-from promptkit.runs.folder import digest
+from promptkit.runs.identity import digest
 from promptkit.runs.trials import Trials
 
 Scorer = Callable[[list[Example]], np.ndarray]
@@ -149,6 +149,8 @@ class Setup:
                 "sha256": {split: table.digest() for split, table in self.corpus.tables.items()},
             },
             "pvps": [self._pvp_identity(pvp) for pvp in self.pvps],
+            # The same template counts more labels when it comes from a search.
+            "labels_behind": digest(behind) if (behind := self.labels_behind()) else None,
         }
 
     def _pvp_identity(self, pvp: PVP) -> dict[str, Any]:

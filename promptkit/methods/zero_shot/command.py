@@ -2,6 +2,7 @@
 
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from promptkit.errors import InputError
 from promptkit.feedback import warn
@@ -60,6 +61,7 @@ def zero_shot(
 
     from promptkit.models.local.language_model import DEFAULT_LENGTH, LanguageModel
     from promptkit.models.local.scoring import Prompted
+    from promptkit.training import loading
     from promptkit.training.demonstrations import Demonstrations
     from promptkit.training.ensemble import Ensemble
     from promptkit.training.predictor import Predictor, save_predictor
@@ -92,5 +94,10 @@ def zero_shot(
         used = list(map(pvp_to_dict, setup.pvps))
         return Result(labels_used, chosen={"members": used} if used[1:] else used[0], **scored)
 
+    def recall(job: Job) -> dict[str, Any]:
+        return answering.score(job, loading.scorer(job.model_folder, setup.pvps), measure=False)
+
     settings = {"calibrate": calibrate, "in_context": in_context}
-    return answering.written(execute("zero-shot", setup, {"model": options}, settings, run, work))
+    return answering.written(
+        execute("zero-shot", setup, {"model": options}, settings, run, work, recall=recall)
+    )

@@ -180,7 +180,7 @@ def test_the_estimator_follows_scikit_learn_and_names_mistakes():
         (lambda: probe.fit(states[:, 0, 0]), "np.stack"),
         (lambda: probe.fit(states, gold + 1), "0 to 1"),
         (lambda: ContrastProbe("logistic").fit(states), "needs y"),
-        (lambda: ContrastProbe.load("."), "holds no"),
+        (lambda: ContrastProbe.load("."), "not a promptkit run folder"),
     ]:
         with pytest.raises(InputError, match=message):
             call()
