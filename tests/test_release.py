@@ -102,7 +102,7 @@ def assert_holds(new, old, where):
     elif isinstance(old, list):
         for own, theirs in zip(new, old, strict=True):
             assert_holds(own, theirs, where)
-    elif ".predictions" in where:  # A record holds their logarithms.
+    elif ".probabilities" in where:  # A record holds their logarithms.
         assert new == pytest.approx(old, rel=1e-12), where
     else:
         assert new == old, where

@@ -23,8 +23,8 @@ TEXTS = ["A fine film.", "The soup was cold.", "Not worth the money, and far too
 
 
 def numbers(value: Any) -> Iterator[float]:
-    if isinstance(value, float):
-        yield value
+    if isinstance(value, int | float):
+        yield float(value)
     elif isinstance(value, dict | list):
         for own in value.values() if isinstance(value, dict) else value:
             yield from numbers(own)
