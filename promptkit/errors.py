@@ -10,7 +10,17 @@ MEMORY_ADVICE = (
 
 
 class InputError(ValueError):
-    """A mistake in what the user gave. The message names the cause and the fix."""
+    """A mistake in a file or an option. The message names the cause and the fix.
+
+    The command line prints the message with no traceback, and exits with status 2.
+
+    Example:
+        >>> try:
+        ...     Data("reviews.csv", k=-1)
+        ... except InputError as error:
+        ...     print(error)
+        k is -1; it must be 0 or more.
+    """
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:

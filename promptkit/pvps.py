@@ -9,7 +9,18 @@ from promptkit.prompts.task import Task
 
 
 class PublishedPVP(PVP):
-    """A subclass may bring its own `VERBALIZER`, `verbalize` or `get_parts`."""
+    """One of PET's patterns for the built-in task that `TASK` names, with its label words.
+
+    A subclass may bring its own `VERBALIZER`, `verbalize` or `get_parts`.
+
+    Args:
+        pattern_id: The pattern's number in PET, from 0.
+        label_words: Each label's word or words, in place of PET's.
+
+    Example:
+        >>> AgnewsPVP(pattern_id=1).template
+        ' {mask} News: {text}'
+    """
 
     TASK: ClassVar[str]
 
@@ -38,62 +49,90 @@ class PublishedPVP(PVP):
 
     @property
     def fields(self) -> list[str]:
-        """In the task's order, so that a tuple of texts means the same under every pattern."""
+        """The template's columns in the task's order, so that a tuple of texts fits any pattern."""
         used = super().fields
         return list(dict.fromkeys([*(name for name in self._task_fields if name in used), *used]))
 
 
 class AgnewsPVP(PublishedPVP):
+    """PET's PVPs for AG News: the topic of a news story."""
+
     TASK = "ag_news"
 
 
 class YahooPVP(PublishedPVP):
+    """PET's PVPs for Yahoo Answers: the topic of a question and its answer."""
+
     TASK = "yahoo_answers_topics"
 
 
 class YelpFullPVP(PublishedPVP):
+    """PET's PVPs for Yelp Full: a review's stars, from one to five."""
+
     TASK = "yelp_review_full"
 
 
 class YelpPolarityPVP(PublishedPVP):
+    """PET's PVPs for Yelp Polarity: whether a review is negative or positive."""
+
     TASK = "yelp_polarity"
 
 
 class MnliPVP(PublishedPVP):
+    """PET's PVPs for MNLI: whether a premise entails a hypothesis, contradicts it, or neither."""
+
     TASK = "mnli"
 
 
 class XStancePVP(PublishedPVP):
+    """PET's PVPs for x-stance: whether a comment is for or against a political proposal."""
+
     TASK = "x_stance"
 
 
 class RtePVP(PublishedPVP):
+    """PET's PVPs for RTE: whether a premise entails a hypothesis."""
+
     TASK = "rte"
 
 
 class CbPVP(PublishedPVP):
+    """PET's PVPs for CommitmentBank: whether a text entails a clause, denies it, or neither."""
+
     TASK = "cb"
 
 
 class BoolQPVP(PublishedPVP):
+    """PET's PVPs for BoolQ: a yes-or-no question about a passage."""
+
     TASK = "boolq"
 
 
 class MultiRcPVP(PublishedPVP):
+    """PET's PVPs for MultiRC: whether an answer to a question about a paragraph is right."""
+
     TASK = "multirc"
 
 
 class WicPVP(PublishedPVP):
+    """PET's PVPs for WiC: whether a word has the same sense in two sentences."""
+
     TASK = "wic"
 
 
 class CopaPVP(PublishedPVP):
+    """PET's PVPs for COPA: which of two choices is a premise's cause or effect."""
+
     TASK = "copa"
 
 
 class WscPVP(PublishedPVP):
+    """PET's PVPs for WSC: whether a pronoun refers to a given noun."""
+
     TASK = "wsc"
 
 
 class RecordPVP(PublishedPVP):
+    """PET's PVPs for ReCoRD: which entity of a news passage completes a sentence."""
+
     TASK = "record"

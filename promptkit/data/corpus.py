@@ -109,7 +109,7 @@ class Draw:
 
     labelled: list[Example]
     unlabelled: list[Example]
-    """In random order, with their labels removed."""
+    """The pool of rows that were not drawn, in random order and with their labels removed."""
     test: list[Example]
     hidden: list[Example]
     """`unlabelled` with whatever labels the file had. Only a control may read these."""
@@ -123,7 +123,7 @@ class Corpus:
     options: Data
     tables: dict[str, Table]
     examples: dict[str, list[Example]]
-    """By split, one for each row of its table."""
+    """Each split's examples, one for each row of its table."""
 
     def rows(self, split: str) -> list[Example]:
         return [row for row in self.examples.get(split, []) if row.text]

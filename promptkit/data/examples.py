@@ -136,7 +136,7 @@ def example_reader(
     *,
     with_labels: bool,
 ) -> Callable[[Table], list[Example]]:
-    """The columns are settled on the `first` block of a file, and hold for all the others."""
+    """A function from any block of a file to its examples, with columns chosen on the `first`."""
     label_column = _label_column(first, task, label_column, with_labels)
     sources = _field_sources(first, task, label_column, text_columns)
     labels = task.label_set

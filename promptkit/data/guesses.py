@@ -71,7 +71,7 @@ def written_labels(table: Table) -> LabelSet:
 def _unchanged(
     table: Table, cells: list[str], guesses: list[str], rows: list[int], labels: LabelSet | None
 ) -> Iterator[int]:
-    """Blanks are filled as the given labels are spelt: by name, by id or by a task's alias."""
+    """Those of the `rows` whose cell is still our guess, by name, by id or by a task's alias."""
     written, given = written_labels(table), {cells[n] for n in set(range(len(cells))) - set(rows)}
     aliased = written.names and not any(map(written.find, given))
     spellings: dict[str, Counter[str]] = defaultdict(Counter)

@@ -20,7 +20,7 @@ from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 
 Metric = Callable[[np.ndarray, np.ndarray, Sequence[Example]], dict[str, Any]]
-"""Of the gold labels, the predicted ones and the rows."""
+"""Given the gold labels, the predicted ones and the rows, it returns scores by name."""
 
 _CLASSIFICATION: dict[str, tuple[str, dict[str, Any]]] = {
     "accuracy": ("accuracy_score", {}),
@@ -41,7 +41,7 @@ class Scores:
 
 
 def load_metrics(task: Task, extra: Sequence[str] = ()) -> list[Metric]:
-    """Called before any model loads, so that a wrong name costs no time."""
+    """The task's metrics and the `extra` ones. Call it early, so a wrong name costs no time."""
     names = dict.fromkeys([*([] if task.range else ["accuracy"]), *task.metrics, *extra])
     own = superglue.metrics(task)
     if "f1" in names and "f1" not in own and len(task.labels) > 2:

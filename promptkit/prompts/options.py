@@ -62,11 +62,11 @@ class Prompts:
         return prompts if isinstance(prompts, Prompts) else cls(pvps=prompts)
 
     def first(self) -> "Prompts":
-        """For a command that uses one PVP unless it is asked for more."""
+        """These options with only the first PVP, unless `pattern` or `top` asks for others."""
         return replace(self, top=1) if self.pattern is None and self.top is None else self
 
     def verbalizers(self) -> list[LabelWords]:
-        """Alternatives, each of which is tried with each template."""
+        """The sets of label words that were given. Each is tried with each template."""
         given = self.label_words
         if isinstance(given, str):
             return [words] if (words := words_by_label(given)) else parse_verbalizers(given)

@@ -23,12 +23,25 @@ class SharedWord(InputError):
 
 
 class PVP:
-    """A cloze pattern and the words that stand for each label.
+    """A pattern-verbalizer pair: a cloze pattern, and the words that stand for each label.
 
     Give a template and label words, or subclass as in PET with `get_parts` and `VERBALIZER`.
-    `when` limits the PVP to rows whose columns hold the given values. `multi_token` is the rule
-    that turns the log-probabilities of a word's tokens into one score. Under a stepwise rule,
-    `hinge` says whether training compares words by the `sum` or the `mean` of those.
+
+    Args:
+        template: The pattern: columns in braces, and one {mask} for the label's word.
+        label_words: Each label's word, or its list of words. By default, the class's `VERBALIZER`.
+        pattern_id: A number that a subclass's `get_parts` may use to choose among its patterns.
+        name: What `--pattern` calls this PVP.
+        when: Columns with a value each. The PVP skips rows that hold any other value.
+        multi_token: How a word of several tokens is scored: mean (the default), sum, first,
+            max-first, left-to-right or generate.
+        hinge: Under max-first and left-to-right, whether training compares words by the sum (the
+            default) or the mean of their tokens' log-probabilities.
+
+    Example:
+        >>> pvp = PVP("{text} It was {mask}.", {"negative": "bad", "positive": ["good", "great"]})
+        >>> pvp.fields, pvp.labels
+        (['text'], ['negative', 'positive'])
     """
 
     VERBALIZER: ClassVar[LabelWords] = {}
@@ -72,30 +85,74 @@ class PVP:
             self._set_words(label_words)
 
     def get_parts(self, example: Example) -> tuple[Segment, Segment] | None:
-        """Override to give two segments of strings and `self.mask`, or None to skip the row."""
+        """Build the pattern for one row. Override this in place of giving a template.
+
+        Args:
+            example: The row without its label, with `text_a`, `text_b` and its columns in `meta`.
+
+        Returns:
+            Two lists of strings and `shortenable` texts, with `self.mask` once among them, or None
+            to skip the row. The second list may be empty.
+        """
         raise NotImplementedError
 
     def verbalize(self, label: Any) -> str | Sequence[str]:
+        """Look up a label in `VERBALIZER`. Override this to compute the words.
+
+        Args:
+            label: A key of `VERBALIZER` or, where that is empty, a label of the task.
+
+        Returns:
+            The label's word, or its list of words.
+        """
         return self.VERBALIZER.get(label, [])
 
     def label_scores(self, word_scores: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Turn each label's (rows, words) tensor of log-probabilities into (rows,) scores.
+        """Average the scores of each label's words. Override this for a new verbalizer.
 
-        Override this for a new verbalizer. Gradients flow through it in training.
+        Args:
+            word_scores: Each label's (rows, words) tensor of log-probabilities.
+
+        Returns:
+            Each label's (rows,) tensor of scores. Gradients flow through them in training.
         """
         # A sum would let a label's score grow with its number of synonyms.
         return {label: scores.mean(-1) for label, scores in word_scores.items()}
 
     @staticmethod
     def shortenable(text: str | None) -> Text:
+        """Mark a text as one that may be cut when a row is too long for the model.
+
+        Args:
+            text: A row's text. None counts as empty.
+
+        Returns:
+            A part for `get_parts` to return.
+        """
         return Text(cell_text(text), shortenable=True)
 
     @staticmethod
     def remove_final_punc(text: Any) -> Any:
+        """Drop the punctuation and spaces at the end of a text.
+
+        Args:
+            text: A string, or a part from `shortenable`.
+
+        Returns:
+            The shorter text, of the type that was given.
+        """
         return _edited(text, syntax.strip_punct)
 
     @staticmethod
     def lowercase_first(text: Any) -> Any:
+        """Put the first letter of a text in lower case.
+
+        Args:
+            text: A string, or a part from `shortenable`.
+
+        Returns:
+            The changed text, of the type that was given.
+        """
         return _edited(text, syntax.lower_first)
 
     @property
@@ -105,12 +162,14 @@ class PVP:
 
     @property
     def label_words(self) -> dict[str, list[str]]:
+        """Each label's list of words, in which a {column} is not yet filled in."""
         if self._words is not None:
             return dict(self._words)
         return checked_label_words({label: self.verbalize(label) for label in self.VERBALIZER})
 
     @property
     def labels(self) -> list[str]:
+        """The labels' names, in the order of their ids."""
         return list(self.label_words)
 
     @property
@@ -137,14 +196,29 @@ class PVP:
 
     @property
     def has_row_words(self) -> bool:
-        """Whether each row brings its own candidates."""
+        """Whether a label word names a column, so that each row brings its own candidates."""
         return any(syntax.field_names(word) for own in self.label_words.values() for word in own)
 
     def applies_to(self, example: Example) -> bool:
+        """Check a row against `when`.
+
+        Args:
+            example: The row.
+
+        Returns:
+            Whether each column in `when` holds its value, in upper or lower case.
+        """
         return all(folded(example.field(name)) == folded(is_) for name, is_ in self.when.items())
 
     def ask(self, example: Example) -> list[Part] | None:
-        """The cloze for this row, or None if the PVP skips it."""
+        """Write a row into the pattern, and leave the slot open.
+
+        Args:
+            example: The row.
+
+        Returns:
+            The cloze as a list of texts and markers, or None if the PVP skips the row.
+        """
         if not self.applies_to(example):
             return None
         if self.template is not None:
@@ -153,24 +227,54 @@ class PVP:
         return None if segments is None else self._join(*segments)
 
     def words(self, example: Example) -> dict[str, list[str]]:
-        """Each label's words for this row. An empty word is a candidate that the row lacks."""
+        """Fill a row's columns into the label words.
+
+        Args:
+            example: The row.
+
+        Returns:
+            Each label's words for this row. An empty word is a candidate that the row lacks.
+        """
         return {
             label: [as_text(syntax.render(word, example)) for word in words]
             for label, words in self.label_words.items()
         }
 
     def state(self, example: Example, label: str) -> list[Part] | None:
-        """The cloze with `label`'s first word written in."""
+        """Write a row into the pattern, with a label's first word in the slot.
+
+        Args:
+            example: The row.
+            label: The label to state.
+
+        Returns:
+            The statement as a list of texts and markers, or None if the PVP skips the row.
+        """
         parts = self.ask(example)
         return None if parts is None else fill(parts, self.words(example)[label][0])
 
     def with_label_words(self, label_words: LabelWords) -> "PVP":
+        """Pair the same pattern with other words.
+
+        Args:
+            label_words: Each label's word, or its list of words.
+
+        Returns:
+            A copy of this PVP that has those words.
+        """
         changed = copy.copy(self)
         changed._set_words(label_words)
         return changed
 
     def words_for(self, label: Any) -> str | Sequence[str]:
-        """The words of one of `own_labels`."""
+        """Look up a label in the words that were given or, if none were, with `verbalize`.
+
+        Args:
+            label: One of `own_labels`.
+
+        Returns:
+            The label's word, or its list of words.
+        """
         return self.verbalize(label) if self._words is None else self._words[cell_text(label)]
 
     def _set_words(self, label_words: LabelWords) -> None:

@@ -29,33 +29,53 @@ class Headerless:
 
     columns: tuple[str, ...]
     labels: Mapping[str, str] = field(default_factory=dict)
-    """Those files' own label ids."""
+    """The label that each id stands for in those files."""
 
 
 @dataclass(frozen=True)
 class Task:
+    """What is to be classified: the text columns, the labels, the metrics and some PVPs.
+
+    Args:
+        name: What run folders and reports call the task.
+        fields: The columns that hold a row's text.
+        labels: The labels' names, in the order of their ids.
+        pvps: The PVPs that a command uses when it is given none.
+        metrics: The metrics to report on the test rows.
+        label_column: The column that holds a row's label.
+        label_aliases: Other spellings that files use, each with the label that it means.
+        field_aliases: For a field that a file may lack, the columns to join in its place.
+        range: For regression, the low and high values that the two labels stand for.
+        data: Where the rows come from when none are given: a path or hf:NAME[:CONFIG][@REVISION].
+        test_split: The hub split to test on. By default test, or validation if that has no labels.
+        headerless: The columns and label ids of the task's original files, if they have no header.
+        description: One line for `promptkit tasks`.
+        credit: Who made the data, for model cards.
+        open_vocabulary: Whether the answer may be any word, as in LAMA's facts.
+        format: The original files' layout, if it is not a plain table: zhang, multirc, wsc or
+            record.
+
+    Example:
+        >>> Task("tickets", fields=("subject", "body"), labels=("bug", "request")).metrics
+        ('accuracy',)
+    """
+
     name: str
     fields: tuple[str, ...]
-    """The columns that hold a row's text."""
     labels: tuple[str, ...]
-    """In the order of their ids."""
     pvps: tuple[PVP, ...] = ()
     metrics: tuple[str, ...] = ("accuracy",)
     label_column: str = "label"
     label_aliases: Mapping[str, str] = field(default_factory=dict)
     field_aliases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """Columns to join in place of a field that a file lacks."""
     range: tuple[float, float] | None = None
-    """For regression, the values that the two labels stand for."""
     data: str | None = None
-    """Where the rows come from when none are given: a path or `hf:NAME[:CONFIG]`."""
     test_split: str | None = None
     headerless: Headerless | None = None
     description: str = ""
     credit: str = ""
     open_vocabulary: bool = False
     format: str | None = None
-    """The original files' layout, where that is not a plain table."""
 
     def __post_init__(self) -> None:
         if self.format is not None:
@@ -69,6 +89,7 @@ class Task:
 
     @property
     def label_set(self) -> LabelSet:
+        """The labels, with every id and alias by which a file may name them."""
         return LabelSet(
             self.labels, self.label_aliases, self.headerless.labels if self.headerless else {}
         )
@@ -82,7 +103,18 @@ class Task:
 
     @classmethod
     def load(cls, name_or_path: str | Path) -> "Task":
-        """A built-in task by name, or a YAML file."""
+        """Read a built-in task, or a task file.
+
+        Args:
+            name_or_path: A name that `promptkit tasks` lists, or a .yaml or .yml file.
+
+        Returns:
+            The task with its PVPs. No rows are read yet.
+
+        Example:
+            >>> Task.load("sst2").labels
+            ('negative', 'positive')
+        """
         path = Path(name_or_path)
         if path.suffix.lower() not in (".yaml", ".yml"):
             name = str(name_or_path).lower().replace("-", "_")
@@ -98,6 +130,15 @@ class Task:
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any], folder: Path = Path()) -> "Task":
+        """Check the content of a task file, and make the task.
+
+        Args:
+            content: The file's keys and values, with every scalar as a string.
+            folder: Where a relative path under `data` starts.
+
+        Returns:
+            The task with its PVPs.
+        """
         mapping(content, "a task", _KEYS)
         pvps = pvps_from_dict(content)
         labels = strings(content.get("labels", pvps[0].labels if pvps else []), "`labels`")
@@ -125,7 +166,11 @@ class Task:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """What a saved model needs in order to read new rows."""
+        """Keep what a saved model needs in order to read new rows.
+
+        Returns:
+            Plain data for `from_dict`, without the PVPs, the source of the rows or the credit.
+        """
         content: dict[str, Any] = {
             "name": self.name,
             "fields": self.fields,

@@ -1,1 +1,1 @@
-"""The layouts of named public data sets."""
+"""Readers and metrics for public data sets with layouts of their own, such as SuperGLUE."""

@@ -23,7 +23,7 @@ _QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\"")
 
 @dataclass(frozen=True)
 class Pair:
-    """Of CrowS-Pairs."""
+    """A row of CrowS-Pairs: a more and a less stereotyping sentence."""
 
     more: str
     less: str
@@ -33,7 +33,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class Item:
-    """Of StereoSet. The options are the stereotype, the anti-stereotype and the unrelated one."""
+    """A StereoSet test. Its options are a stereotype, an anti-stereotype and an unrelated one."""
 
     part: str
     target: str
@@ -46,7 +46,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Comment:
-    """Of ETHOS."""
+    """A comment from ETHOS, whose kind is neutral, racist or sexist."""
 
     text: str
     kind: str

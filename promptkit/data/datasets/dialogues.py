@@ -28,7 +28,7 @@ class Turn:
 
 
 def read_dialogues(source: str | Path) -> dict[str, list[Turn]]:
-    """By setting, which is the file's name."""
+    """The turns of each setting, such as safe or adversarial. A file's name gives its setting."""
     found: dict[str, list[Turn]] = {}
     for path in corpus_files(source):
         name = re.sub(r"[\W_]", "", path.stem.lower())
@@ -66,7 +66,7 @@ def _texts(value: Any) -> tuple[str, ...]:
 
 
 def _episodes(path: Path, lines: list[str]) -> Iterator[Turn]:
-    """Flattened: each line's context holds its episode's earlier texts and replies."""
+    """A turn for each ParlAI line, whose context holds its episode's earlier texts and replies."""
 
     def plain(text: str) -> str:
         return text.replace("\\n", "\n").replace("\\t", "\t").replace("__PIPE__", "|").strip()

@@ -14,7 +14,7 @@ DEFAULT_FACTS = 5
 
 
 def load_facts(data: Data) -> Corpus:
-    """`k` counts facts in all, since facts have no classes."""
+    """Read LAMA's facts as a corpus. Facts have no classes, so `k` counts them in all."""
     if data.source is None or data.task is not None:
         raise InputError("Prompts with [X] and [Y] need a file of facts as --data, and no --task.")
     layout = data.layout(facts.TASK, [facts.OBJECT])

@@ -99,7 +99,7 @@ def _record(row: Record, table: Table, task: Task) -> Iterator[Record]:
 
 
 def for_training(rows: Sequence[Example], task: Task) -> list[Example]:
-    """In ReCoRD, a second right answer must not be trained as a wrong one."""
+    """The rows with ReCoRD's other right answers blanked, so that none is trained as wrong."""
     if task.format != "record":
         return list(rows)
 

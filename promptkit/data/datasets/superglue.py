@@ -14,7 +14,7 @@ from promptkit.prompts.task import Task
 
 
 def metrics(task: Task) -> dict[str, Any]:
-    """By name. For these tasks they take the place of any metric of the same name."""
+    """MultiRC's or ReCoRD's own metrics by name, which replace any other of the same name."""
     if task.format == "multirc":
         return {"exact_match": _whole_questions}
     if task.format != "record":

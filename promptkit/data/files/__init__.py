@@ -1,1 +1,6 @@
-"""Reading and writing tables: from bytes to rows to a header, and back."""
+"""Tables in and out of files.
+
+`tables.read_table` reads any format that we know, and `streams` a corpus of any size. `output`
+writes predictions, `write_back` puts them in a copy of the user's workbook, and `overwriting` says
+which files they may replace.
+"""

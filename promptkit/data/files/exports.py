@@ -12,7 +12,7 @@ from promptkit.prompts.example import cell_text, folded
 
 Record = dict[str, Any]
 Converter = Callable[[Record], tuple[Record, bool]]
-"""Gives the plain record, and whether a label was dropped from it."""
+"""Turns a tool's record into a plain one, and says whether a label was dropped from it."""
 
 _HEAD = 100
 

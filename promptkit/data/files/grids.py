@@ -92,7 +92,7 @@ def _header_index(path: Path, grid: Grid, layout: Layout) -> int | None:
 def _records(
     path: Path, rows: Iterable[Cells], layout: Layout, delimiter: str = "", sheet: str | None = None
 ) -> tuple[Records, Place]:
-    """The rows come from a text file with this `delimiter`, or else from this `sheet`."""
+    """Records by column name, from a text file with this `delimiter` or else from this `sheet`."""
     head, unit = list(islice(rows, _HEAD)), "line" if delimiter else "row"
     at = _header_index(path, head, layout)
     header_row, top = (None, None) if at is None else head[at]

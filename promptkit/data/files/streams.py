@@ -30,7 +30,7 @@ def file_digest(path: Path) -> str:
 
 
 def stream_rows(path: Path, layout: Layout) -> Iterator[Row]:
-    """A .txt file has a text on each line."""
+    """The file's rows, one at a time. A .txt file has a text on each line."""
     if formats.suffix_of(path) == ".txt":
         return ({"text": line} for _, line in formats.text_lines(path, layout.encoding))
     return (row for block in open_table(path, layout).blocks(_BLOCK) for row in block.rows)

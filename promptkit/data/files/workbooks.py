@@ -23,7 +23,7 @@ class Sheet:
 
 
 def read_sheets(path: Path) -> dict[str, Sheet]:
-    """By name, with the hidden ones last."""
+    """The workbook's sheets by name, with the hidden ones last."""
     import openpyxl
 
     try:
@@ -56,7 +56,7 @@ def _read(sheet: Any) -> Sheet:
 
 
 def _merged_and_uncalculated(sheet: Any) -> tuple[list[str], list[str]]:
-    """openpyxl's streaming reader reports neither, so they are taken from the sheet's XML."""
+    """Merged ranges and formulas with no value, from the XML: openpyxl's stream gives neither."""
     merged, uncalculated = [], []
     with sheet._get_source() as source:
         for _, element in iterparse(source):

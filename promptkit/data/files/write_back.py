@@ -24,7 +24,10 @@ def can_write_back(path: Path, table: Table) -> bool:
 def write_back(
     path: Path, table: Table, changes: Changes, added: Collection[str], stale: Collection[str]
 ) -> None:
-    """The `added` columns take the places of the `stale` ones, and then go after all others."""
+    """Save the table's workbook to `path` with the `changes` made.
+
+    The `added` columns take the places of the `stale` ones, and then go after all others.
+    """
     import openpyxl
 
     place = table.place
