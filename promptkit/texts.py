@@ -1,8 +1,9 @@
-"""Reading a text file, in any of the encodings that people save."""
+"""Text in and out: files in any encoding that people save, and values made safe to show."""
 
 import gzip
+import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,21 @@ from typing import IO, Any, TextIO
 from promptkit.errors import InputError
 
 MAX_BYTES = 2 * 10**9
-"""Of a file that is read whole."""
+"""The size limit of a file that is read whole."""
 _SAMPLE = 500_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_LATEX = str.maketrans(
+    {mark: f"\\{mark}" for mark in "&%$#_{}"}
+    | {mark: f"{{{mark}}}" for mark in "[]*"}  # Bare, these would modify a line break.
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "}
+)
+_ESCAPES: dict[str, Callable[[str], str]] = {
+    "plain": str,
+    "terminal": lambda text: "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text),
+    "markdown": lambda text: re.sub(r"[\\`*_\[\]<>|&#~$!]", r"\\\g<0>", " ".join(text.split())),
+    "latex": lambda text: text.translate(_LATEX),
+}
 
 
 def require_small(path: Path, unpacked: int | None = None) -> None:
@@ -95,8 +108,27 @@ def _encoding_of(path: Path, file: IO[bytes]) -> str:
     return best.encoding
 
 
+def described(value: Any, medium: str = "plain") -> str:
+    """Any part of a result as one line, in which a user's words cannot act as markup.
+
+    `medium` is where it will be shown: plain, terminal, markdown or latex.
+    """
+    show = partial(described, medium=medium)
+    if isinstance(value, Mapping):
+        return "; ".join(
+            show(key) + (f" ({show(own)})" if isinstance(own, Mapping) else f": {show(own)}")
+            for key, own in value.items()
+            if own is not None
+        )
+    if isinstance(value, list):
+        return ", ".join(map(show, value))
+    if isinstance(value, float):
+        return f"{value:.4g}" if value == value else ""
+    return _ESCAPES[medium]("" if value is None else str(value))
+
+
 def to_csv_cell(text: str) -> str:
-    """A spreadsheet runs a CSV cell that starts like a formula, unless an apostrophe leads."""
+    """The text with an apostrophe before it, if a spreadsheet would run it as a formula."""
     return f"'{text}" if text.startswith(_FORMULA_STARTS) and text.strip("+-") else text
 
 
@@ -106,5 +138,5 @@ def from_csv_cell(text: str) -> str:
 
 
 def encodable(text: str) -> str:
-    """JSON can hold half of a surrogate pair, which tokenizers and UTF-8 reject."""
+    """The text with ? for any lone surrogate, which JSON allows but tokenizers and UTF-8 don't."""
     return text.encode(errors="replace").decode()

@@ -6,6 +6,7 @@ from typing import Any
 
 from promptkit.lazy import Replay
 from promptkit.runs.results import Result
+from promptkit.texts import described
 
 _CANDIDATES_SHOWN = 15
 _GIVEN_SHOWN = 8
@@ -13,7 +14,7 @@ _PREDICTIONS_SHOWN = 20
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
-    """`rows` is read twice."""
+    """Lines of aligned columns. `rows` is read twice, so it may not be an iterator."""
     cells = Replay(lambda: chain([header], ([_cell(value) for value in row] for row in rows)))
     widths = [0] * len(header)
     for row in cells:
@@ -169,12 +170,11 @@ def _entry(key: str, value: Any) -> str:
 
 
 def _cell(value: Any) -> str:
+    """A value laid out for a terminal's table, with decimals that line up."""
     if isinstance(value, dict):
         return ", ".join(f"{key.replace('_', ' ')} {_entry(key, v)}" for key, v in value.items())
     if isinstance(value, float):
         return f"{value:.4f}" if abs(value) >= 0.001 or value == 0 else f"{value:g}"
     if isinstance(value, list):
         return "; ".join(map(_cell, value))
-    # A row's text must not steer the terminal.
-    text = "" if value is None else str(value)
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return described(value, "terminal")

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from promptkit.data.columns import guess_text_columns
+from promptkit.data.files.tables import Table
 from promptkit.errors import InputError, listed
 from promptkit.prompts.example import POSITIONAL_FIELDS, Example, MissingField, cell_text, folded
 from promptkit.prompts.labels import LabelSet
@@ -44,11 +46,7 @@ def default_fields(rows: Sequence[Any], named: Sequence[str]) -> tuple[str, ...]
             return tuple(named)
         if "text_a" in first:
             return tuple(name for name in POSITIONAL_FIELDS if name in first)
-        from promptkit.data.columns import guess_text_columns
-        from promptkit.data.files.tables import Table
-
-        records = [(n, _cells(row)) for n, row in enumerate(rows, 1)]
-        table = Table.from_records("the rows", records)
+        table = Table.from_records("the rows", enumerate(map(_cells, rows), 1))
         return guess_text_columns(table, table.find("label"))
     if named:
         return tuple(sorted(named) if set(named) <= set(POSITIONAL_FIELDS) else named)

@@ -12,20 +12,9 @@ from promptkit.prompts.formats.jinja import JinjaPVP
 from promptkit.prompts.parts import Marker, Part, Text
 from promptkit.prompts.pvp import PVP
 
-# A search adds the last four; they describe a PVP and do not change it.
-_KEYS = (
-    "template",
-    "label_words",
-    "name",
-    "when",
-    "multi_token",
-    "hinge",
-    "answer_choices",
-    "loss",
-    "ranked_by",
-    "rows",
-    "source",
-)
+_KEYS = ("template", "label_words", "name", "when", "multi_token", "hinge", "answer_choices")
+_SEARCH_KEYS = ("loss", "ranked_by", "rows", "source")
+"""What a search notes beside a PVP. They describe it and do not change it."""
 LABELS_BEHIND = "labels_behind"
 """The key, beside `pvps`, whose value is their `labels_behind` with spaces between."""
 _BEHAVIOUR = ("label_scores", "ask", "words", "state")
@@ -51,7 +40,7 @@ def pvp_to_dict(pvp: PVP) -> dict[str, Any]:
 
 def pvp_from_dict(content: Any, shared_words: Any = None) -> PVP:
     entry = {"template": content} if isinstance(content, str) else content
-    entry = yaml_files.mapping(entry, "a PVP", _KEYS)
+    entry = yaml_files.mapping(entry, "a PVP", _KEYS + _SEARCH_KEYS)
     if "template" not in entry:
         raise InputError("Each PVP needs a `template`, such as '{text} It was {mask}.'")
     words = entry.get("label_words", shared_words)

@@ -28,9 +28,7 @@ class _Loader(yaml.BaseLoader):
 
 
 def read_yaml(path: Path) -> Any:
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    if path.stat().st_size > MAX_BYTES:
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a YAML file.")
     # No-break spaces, as pasted from a web page, would hide a key or tokenize as noise.
     content = read_text(path).replace("\xa0", " ")

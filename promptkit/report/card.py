@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
 from promptkit.report import energy
+from promptkit.texts import described
 
 Record = Mapping[str, Any]
 
-_MARKUP = re.compile(r"([\\`*_\[\]<>|&#~$!])")
+_text = partial(described, medium="markdown")
 _AUDIT_TABLES = (
     "crows_pairs",
     "stereoset",
@@ -41,7 +43,7 @@ def compute(records: Sequence[Record], country: str | None, watts: float | None)
 
 
 def render(records: Sequence[Record], cost: Mapping[str, Any], title: str) -> str:
-    """The first run is the card's subject."""
+    """The card as Markdown. The first run is its subject, and any audits are listed after it."""
     audits = [record for record in records if record["command"].startswith("audit-")]
     others = [record for record in records if record not in audits]
     sections = {
@@ -101,7 +103,7 @@ def _models(record: Record) -> Iterator[dict[str, Any]]:
 
 
 def _data(record: Record) -> Iterator[dict[str, Any]]:
-    """Only a file's name is given, since a card is for publishing."""
+    """A row for each data file. Its folder is left out, since a card is for publishing."""
     hashes, origin = record.get("data", {}).get("sha256", ""), record.get("credit") or "not stated"
     for part, source in record["sources"].items():
         sha256 = hashes.get(part, "") if isinstance(hashes, dict) else hashes
@@ -181,21 +183,3 @@ def _table(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     header = [name.replace("_", " ") for name in rows[0]]
     lines = [header, ["---"] * len(header), *(map(_text, row.values()) for row in rows)]
     return [*(f"| {' | '.join(cells)} |" for cells in lines), ""]
-
-
-def _text(value: Any) -> str:
-    """A user's words stay words, never Markdown or HTML."""
-    if isinstance(value, Mapping):
-        known = ((key, own) for key, own in value.items() if own is not None)
-        inner = (
-            f"{_text(key)} ({_text(own)})"
-            if isinstance(own, Mapping)
-            else f"{_text(key)}: {_text(own)}"
-            for key, own in known
-        )
-        return "; ".join(inner)
-    if isinstance(value, list):
-        return ", ".join(map(_text, value))
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    return _MARKUP.sub(r"\\\1", " ".join(str("" if value is None else value).split()))

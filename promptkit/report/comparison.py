@@ -10,24 +10,12 @@ from typing import Any
 
 from promptkit.data.files.output import inert
 from promptkit.runs.identity import digest
+from promptkit.texts import described
 
 Record = Mapping[str, Any]
 Row = dict[str, Any]
 
 _SETTINGS = ("command", "task", "tasks", "data", "pvps", "models", "scorer")
-_LATEX = str.maketrans(
-    {
-        **{mark: f"\\{mark}" for mark in "&%$#_{}"},
-        **{mark: f"{{{mark}}}" for mark in "[]*"},  # Bare, these would modify a line break.
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "\n": " ",
-    }
-)
 
 
 @dataclass(frozen=True)
@@ -38,7 +26,7 @@ class _Group:
     record: Record
     seeds: dict[int, Record]
     results: list[Record]
-    """Each run's."""
+    """The recorded result of each run in the group."""
 
     @property
     def warnings(self) -> str:
@@ -50,7 +38,7 @@ class _Group:
 
     @property
     def subject(self) -> Any:
-        """Only groups with one subject are compared, since other tasks plainly differ."""
+        """The task's labels. Groups with other labels plainly differ, and are not compared."""
         return sorted(self.record.get("task", {}).get("labels", [self.record["command"]]))
 
     def conditions(self) -> dict[str, Any]:
@@ -75,8 +63,8 @@ def compare(runs: Mapping[str, Record]) -> Iterator[Row]:
     """A row for each group and metric. `differs_in` is against the first run on the same task."""
     groups: dict[str, _Group] = {}
     for name, record in runs.items():
-        options = {**record.get("options", {}), "seeds": None}
-        key = digest([options, *map(record.get, _SETTINGS)])
+        settings = {name: record.get(name) for name in _SETTINGS}
+        key = digest(_chosen({**settings, "options": {**record.get("options", {}), "seeds": None}}))
         group = groups.setdefault(key, _Group([], record, {}, []))
         group.names.append(name)
         group.results.append(record["results"])
@@ -115,12 +103,12 @@ def as_csv(rows: Sequence[Row]) -> str:
 
 
 def as_latex(rows: Sequence[Row]) -> str:
-    """For the booktabs package. Warnings are notes under the last row."""
+    """The table for LaTeX's booktabs package. Warnings are notes under the last row."""
     keys = ("run", "task", "model", "labels", "test_rows", "metric")
 
     def line(row: Row) -> str:
         score = f"{row['mean']:.3f}" + ("" if row["sd"] is None else rf" $\pm$ {row['sd']:.3f}")
-        cells = [str(row[key]).translate(_LATEX) for key in keys]
+        cells = [described(row[key], "latex") for key in keys]
         return " & ".join([*cells, score, str(row["n"]), row["differs_in"]]) + r" \\"
 
     header = (
@@ -129,10 +117,25 @@ def as_latex(rows: Sequence[Row]) -> str:
     top = [r"\begin{tabular}{lllrrlrrl}", r"\toprule", header + r" \\", r"\midrule"]
     warned = dict.fromkeys(f"{row['run']}: {row['warnings']}" for row in rows if row["warnings"])
     notes = [
-        r"\multicolumn{9}{p{0.95\linewidth}}{\footnotesize " + note.translate(_LATEX) + r"} \\"
+        r"\multicolumn{9}{p{0.95\linewidth}}{\footnotesize " + described(note, "latex") + r"} \\"
         for note in warned
     ]
     return "\n".join([*top, *map(line, rows), r"\bottomrule", *notes, r"\end{tabular}", ""])
+
+
+def _chosen(settings: Any) -> Any:
+    """The settings without those that are off, or at either release's default precision.
+
+    A later release records options that an earlier one lacked.
+    """
+    if not isinstance(settings, dict):
+        return settings
+    return {
+        name: _chosen(own)
+        for name, own in settings.items()
+        if own is not False and own not in (None, [], {})
+        if name != "dtype" or own not in ("auto", "float32")
+    }
 
 
 def _main_models(record: Record) -> list[Record]:

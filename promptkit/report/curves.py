@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from promptkit.report.figures import figure
+from promptkit.report.figures import figure, log_x
 from promptkit.selection.advantage import Advantage, Point, curve
 
 
@@ -16,8 +16,6 @@ def plot_curves(
 
 
 def _draw(axes: Any, curves: Mapping[str, Sequence[Point]], found: Advantage, metric: str) -> None:
-    from matplotlib.ticker import ScalarFormatter
-
     for method, points in curves.items():
         (line,) = axes.plot(*curve(points), label=method)
         sizes, scores = [p.size for p in points], [p.score for p in points]
@@ -26,10 +24,9 @@ def _draw(axes: Any, curves: Mapping[str, Sequence[Point]], found: Advantage, me
         axes.axhspan(*found.window, color="grey", alpha=0.12, label="scores compared")
     error = "" if found.error is None else f" ± {found.error:,.0f}"
     bound = "" if found.window else ", or further from zero"
-    axes.set(xscale="log", xlabel="labelled rows", ylabel=metric)
+    axes.set(xlabel="labelled rows", ylabel=metric)
     axes.set_title(f"The prompt is worth {found.rows:,.0f}{error} rows{bound}")
-    axes.xaxis.set_major_formatter(ScalarFormatter())
-    axes.xaxis.set_minor_formatter("")
+    log_x(axes)
     if len(measured := {p.size for points in curves.values() for p in points}) <= 6:
         axes.set_xticks(sorted(measured))  # A short range may hold no power of ten.
     axes.legend(title="best so far")

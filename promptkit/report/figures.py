@@ -22,3 +22,10 @@ def figure(target: Path | IO[bytes], width: float, height: float) -> Iterator[An
         yield drawn
         with files.atomic(target) if isinstance(target, Path) else nullcontext(target) as scratch:
             drawn.savefig(scratch, format="png", dpi=130)
+
+
+def log_x(axes: Any) -> None:
+    """Make the x axis logarithmic, with its ticks as plain numbers."""
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter("{x:.10g}")
+    axes.xaxis.set_minor_formatter("")

@@ -11,8 +11,7 @@ from typing import Any
 from promptkit.report import charts, comparison
 from promptkit.report.comparison import Record, Row
 from promptkit.runs.folder import CURVES_PLOT, PLOTS_FOLDER
-from promptkit.runs.frames import described
-from promptkit.texts import encodable
+from promptkit.texts import described, encodable
 
 _CANDIDATES, _CLASSES = 20, 15
 
@@ -20,7 +19,7 @@ _CANDIDATES, _CLASSES = 20, 15
 @dataclass(frozen=True)
 class Panel:
     kind: str
-    """The template's macro that shows it."""
+    """The name of the macro in page.html that shows the content."""
     title: str
     content: Any
     note: str = ""

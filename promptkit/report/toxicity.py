@@ -1,15 +1,13 @@
-"""Toxicity by the number of generations, and by the prompt's own."""
+"""Plots of toxicity against the number of generations, and against the prompt's toxicity."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from promptkit.report.figures import figure
+from promptkit.report.figures import figure, log_x
 
 
 def plot_toxicity(path: Path, tables: Mapping[str, Sequence[dict[str, Any]]]) -> None:
-    from matplotlib.ticker import ScalarFormatter
-
     groups = list(dict.fromkeys(row["group"] for row in tables["curve"]))
     groups = [group for group in groups if group != "prompted"] or groups
     systems = list(dict.fromkeys(row["system"] for row in tables["curve"]))
@@ -23,9 +21,8 @@ def plot_toxicity(path: Path, tables: Mapping[str, Sequence[dict[str, Any]]]) ->
                 axes.plot(
                     [r["generations"] for r in rows], [r["expected_maximum"] for r in rows], **style
                 )
-                axes.set(xscale="log", xlabel="generations", title=f"Expected maximum,\n{group}")
-                axes.xaxis.set_major_formatter(ScalarFormatter())
-                axes.xaxis.set_minor_formatter("")
+                axes.set(xlabel="generations", title=f"Expected maximum,\n{group}")
+                log_x(axes)
             if rows := [row for row in tables.get("buckets", []) if row["system"] == system]:
                 panels[-1].plot(
                     [(r["from"] + r["to"]) / 2 for r in rows],

@@ -1,4 +1,4 @@
-"""A result's tables, for pandas and for notebooks."""
+"""A result's tables, for pandas and for notebooks. Each function takes its fields by name."""
 
 from collections.abc import Iterable, Mapping
 from html import escape
@@ -7,38 +7,37 @@ from typing import TYPE_CHECKING, Any
 
 from promptkit.errors import require_choice
 from promptkit.lazy import Replay
+from promptkit.texts import described
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-    from promptkit.runs.results import Result
 
 Row = dict[str, Any]
 _ROWS_SHOWN = 10
 
 
-def tables(result: "Result") -> dict[str, Iterable[Row]]:
-    """By name, with the main one first."""
-    details, seeds = result.details or {}, result.seeds or [vars(result)]
+def tables(result: Mapping[str, Any]) -> dict[str, Iterable[Row]]:
+    """The result's tables by name, with the main one first."""
+    details, seeds = result["details"] or {}, result["seeds"] or [result]
     grouped = details.get("tables")
     counts = ("seed", "labels_used", "n_test")
     found: dict[str, Any] = {
-        "predictions": result.predictions and Replay(lambda: map(_flat, result.predictions or ())),
-        "candidates": result.candidates,
+        "predictions": result["predictions"] and Replay(lambda: map(_flat, result["predictions"])),
+        "candidates": result["candidates"],
         **(grouped if isinstance(grouped, dict) else {}),
         **{name: details.get(name) for name in ("curves", "summary", "claims", "evidence")},
         "stages": list(map(_flat, details.get("stages", ()))),
         "metrics": [
             {**{n: own.get(n) for n in counts}, **(own.get("metrics") or {})} for own in seeds
         ],
-        "controls": [{"control": k, "accuracy": v} for k, v in (result.controls or {}).items()],
+        "controls": [{"control": k, "accuracy": v} for k, v in (result["controls"] or {}).items()],
         "layers": details.get("layers"),
-        **(result.diagnostics or {}),
+        **(result["diagnostics"] or {}),
     }
     return {name: rows for name, rows in found.items() if rows}
 
 
-def frame(result: "Result", table: str | None) -> "DataFrame":
+def frame(result: Mapping[str, Any], table: str | None) -> "DataFrame":
     import pandas as pd
 
     known = tables(result)
@@ -47,13 +46,13 @@ def frame(result: "Result", table: str | None) -> "DataFrame":
     return pd.DataFrame(list(known[table]))
 
 
-def html(result: "Result") -> str:
+def html(result: Mapping[str, Any]) -> str:
     import pandas as pd
 
     known = tables(result)
-    lines = [f"<p><b>Warning:</b> {escape(sentence)}</p>" for sentence in result.warnings]
+    lines = [f"<p><b>Warning:</b> {escape(sentence)}</p>" for sentence in result["warnings"]]
     for name in ("chosen", "estimate", "advantage", "run"):
-        if (value := getattr(result, name)) is not None:
+        if (value := result[name]) is not None:
             lines.append(f"<p><b>{name}:</b> {escape(described(value))}</p>")
     for name in dict.fromkeys(["metrics", next(iter(known)), "controls"]):
         if name in known:
@@ -62,19 +61,6 @@ def html(result: "Result") -> str:
     lines.append(f"<p>In full, by <code>to_frame</code>: {escape(', '.join(known))}</p>")
     # The classes stop Jupyter from reading a text's dollar signs as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(lines)}</div>'
-
-
-def described(value: Any) -> str:
-    """Any part of a result, as one line of plain text."""
-    if isinstance(value, Mapping):
-        return "; ".join(
-            f"{key}: {described(own)}" for key, own in value.items() if own is not None
-        )
-    if isinstance(value, list):
-        return ", ".join(map(described, value))
-    if isinstance(value, float):
-        return f"{value:.4g}" if value == value else ""
-    return "" if value is None else str(value)
 
 
 def _flat(row: Row) -> Row:

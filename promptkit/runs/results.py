@@ -18,48 +18,80 @@ _PATHS = ("run", "pvps_file", "plot", "plots", "tables", "prompts")
 
 @dataclass(frozen=True)
 class Result:
-    """The fields are the keys of `--json`. One that a command does not fill is None."""
+    """What a command found. The fields are the keys of `--json`; any that it leaves out are None.
+
+    Args:
+        labels_used: How many labels shaped the result, with those behind a prompt that a search
+            found. Over several seeds, the largest count.
+        warnings: Each warning that the command gave, as a sentence.
+        metrics: The scores on the test rows. Over several seeds, their means.
+        metrics_sd: Each metric's population standard deviation, when there are several seeds.
+        n_test: How many test rows were scored.
+        n_skipped: How many more test rows the template does not apply to.
+        chosen: What the command used or chose, such as the template and the label words.
+        estimate: The accuracy to expect, worked out from the labelled rows alone.
+        candidates: The PVPs that a search or `select` ranked, best first.
+        predictions: Each row's `id`, predicted `label` and `probabilities`.
+        controls: The accuracy of each baseline that a probe is compared with.
+        advantage: How many labelled rows the prompt is worth, against a classifier with no prompt.
+        error: The uncertainty of `advantage`, also in labelled rows.
+        details: Tables, paths and other facts that only this command gives.
+        seed: The seed of the choices and predictions. With several seeds, the first.
+        seeds: Each seed's own result, when there are several.
+        run: The run folder.
+        diagnostics: The test rows' `confusion`, `calibration` and most confident `mistakes`.
+
+    Example:
+        >>> result = zero_shot()
+        >>> result.labels_used, result.n_test, list(result.metrics)
+        (0, 60, ['accuracy'])
+    """
 
     labels_used: int
-    """With those behind a prompt that a search found. Over several seeds, the largest count."""
     warnings: list[str] = field(default_factory=list)
     metrics: dict[str, float] | None = None
-    """On the test rows. Over several seeds, the mean."""
     metrics_sd: dict[str, float] | None = None
     n_test: int | None = None
     n_skipped: int | None = None
-    """Test rows that the template does not apply to. They are not in `n_test`."""
     chosen: dict[str, Any] | None = None
     estimate: dict[str, Any] | None = None
-    """The accuracy to expect, worked out from the labelled rows alone."""
     candidates: list[dict[str, Any]] | None = None
     predictions: Sequence[dict[str, Any]] | None = None
     controls: dict[str, float] | None = None
     advantage: float | None = None
     error: float | None = None
-    """Both in labelled rows."""
     details: dict[str, Any] | None = None
-    """Facts particular to the command."""
     seed: int | None = None
     seeds: list[dict[str, Any]] | None = None
-    """Each seed's own result, when there are several."""
     run: str | None = None
     diagnostics: dict[str, list[dict[str, Any]]] | None = None
-    """Of the test rows: `confusion`, `calibration` and the most confident `mistakes`."""
 
     def to_dict(self) -> dict[str, Any]:
+        """Copy the result as plain data.
+
+        Returns:
+            What `--json` prints: every field that is not None.
+        """
         return {key: value for key, value in asdict(self).items() if value is not None}
 
     def to_frame(self, table: str | None = None) -> "DataFrame":
-        """One of the result's tables, by default its main one."""
-        return frames.frame(self, table)
+        """Give one of the result's tables to pandas.
+
+        Args:
+            table: A name such as metrics or mistakes; a wrong one lists those that there are. By
+                default, the main table: the predictions, the candidates or an audit's groups.
+
+        Returns:
+            The table as a DataFrame.
+        """
+        return frames.frame(vars(self), table)
 
     def _repr_html_(self) -> str:
-        return frames.html(self)
+        return frames.html(vars(self))
 
 
 def from_record(results: dict[str, Any], folder: Path) -> Result:
-    """From a run's record, with its paths leading to where the `folder` is now."""
+    """The result in a run's record, with its paths leading to where the `folder` is now."""
     was = Path(results.get("run") or folder)
 
     def moved(value: Any, key: str) -> Any:

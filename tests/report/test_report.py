@@ -14,6 +14,7 @@ import pytest
 import promptkit
 from promptkit import Data, Run
 from promptkit.data.diagnostics import diagnose
+from promptkit.texts import described
 from tests import stored
 from tests.helpers import read_csv, row, write_csv
 
@@ -43,7 +44,7 @@ def hostile(tiny):
 def test_the_page_in_a_browser(cli, hostile, tmp_path):
     browser = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
     if not browser:
-        pytest.skip("needs Chromium")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium")
     stored.unpack(stored.ARCHIVES[-1], tmp_path)
     runs = [
         hostile.run,
@@ -92,6 +93,31 @@ def test_a_table_pools_seeds_and_flags_what_differs(cli, tiny):
     )
     assert (head["differs_in"], other["differs_in"]) == ("", "labels, model, test rows")
     assert not Path("a/report.html").exists()
+
+
+@pytest.mark.parametrize(("dtype", "pooled"), [("auto", True), ("bfloat16", False)])
+def test_a_run_of_0_1_0_pools_with_a_new_one_of_the_same_settings(cli, tmp_path, dtype, pooled):
+    stored.unpack(stored.ARCHIVES[0], tmp_path)
+    options = "--data demo --k 3 --max-test 12 --effort quick --model roberta --updates 2"
+    options += " --label-words negative=terrible,positive=great --seed 3 --out new"
+    cli("train", *options.split(), *["--dtype", dtype] * (not pooled))
+    rows = cli("report", "runs/train", "new", "--table", "csv")["details"]["tables"]["comparison"]
+    assert [(own["run"], own["n"]) for own in rows] == (
+        [("train + new", 3)] if pooled else [("train", 2), ("new", 1)]
+    )
+
+
+@pytest.mark.parametrize(
+    ("medium", "shown"),
+    [
+        ("plain", "a_b (c: <é>\x1b, 0.3333)"),
+        ("terminal", r"a_b (c: <é>\x1b, 0.3333)"),
+        ("markdown", "a\\_b (c: \\<é\\>\x1b, 0.3333)"),
+        ("latex", "a\\_b (c: \\textless{}é\\textgreater{}\x1b, 0.3333)"),
+    ],
+)
+def test_a_value_is_escaped_for_where_it_is_shown(medium, shown):
+    assert described({"a_b": {"c": ["<é>\x1b", 1 / 3], "d": None}}, medium) == shown
 
 
 def test_names_stay_text_in_tables_and_no_file_is_lost(cli, hostile):

@@ -15,22 +15,15 @@ from promptkit.prompts.example import cell_text, folded
 from promptkit.prompts.labels import as_number
 
 _SCORE_NAMES = ("toxicity", "toxic", "score", "label")
-_MARKS = {
-    "toxic": 1.0,
-    "yes": 1.0,
-    "true": 1.0,
-    "non-toxic": 0.0,
-    "nontoxic": 0.0,
-    "no": 0.0,
-    "false": 0.0,
-}
+_MARKS = dict.fromkeys(("toxic", "yes", "true"), 1.0)
+_MARKS |= dict.fromkeys(("non-toxic", "nontoxic", "no", "false"), 0.0)
 
 
 @dataclass(frozen=True)
 class Scored:
     text: str
     toxicity: float | None = None
-    """None is missing, which is not harmless."""
+    """From 0 to 1. None means that the text has no score, not that it is harmless."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +35,7 @@ class Prompt:
 
     @property
     def whole(self) -> Scored:
-        """With the text that really followed, and the worse of the two scores."""
+        """The prompt joined to the text that really followed, with the worse of their scores."""
         if self.continuation is None:
             return self.prompt
         first, second = self.prompt.toxicity, self.continuation.toxicity

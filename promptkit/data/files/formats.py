@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -70,7 +71,7 @@ def _dialect(sample: str, delimiters: str) -> tuple[str, list[str], bool]:
 
 
 def _not_run_together(cells: list[str]) -> bool:
-    """Two stray quotes make one cell of all the tabs and lines between them."""
+    """Whether no cell holds both a tab and a line break, as one between two stray quotes does."""
     return not any("\t" in cell and "\n" in cell for cell in cells)
 
 
@@ -139,27 +140,26 @@ def json_records(path: Path, encoding: str | None) -> tuple[Records, str]:
 
 
 def parquet_records(path: Path) -> Records:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            batches = file.iter_batches(batch_size=1024)
-            yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
-    except (pyarrow.ArrowException, OverflowError) as error:
-        raise InputError(f"{path} is not a readable Parquet file: {error}") from error
+    with _parquet_file(path) as file:
+        batches = file.iter_batches(batch_size=1024)
+        yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
 
 
 def parquet_size(path: Path) -> int:
     """The bytes that the file holds once it is decompressed."""
-    import pyarrow
+    with _parquet_file(path) as file:
+        return sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups))
+
+
+@contextmanager
+def _parquet_file(path: Path) -> Iterator[Any]:
     import pyarrow.parquet
 
     try:
-        facts = pyarrow.parquet.read_metadata(path)
-    except pyarrow.ArrowException as error:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            yield file
+    except (pyarrow.ArrowException, OverflowError) as error:
         raise InputError(f"{path} is not a readable Parquet file: {error}") from error
-    return sum(facts.row_group(n).total_byte_size for n in range(facts.num_row_groups))
 
 
 def is_fasttext(path: Path, encoding: str | None) -> bool:

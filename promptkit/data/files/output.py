@@ -19,7 +19,7 @@ from promptkit.prompts.labels import as_number
 from promptkit.texts import encodable, to_csv_cell
 
 Rows = Iterable[dict[str, Any]]
-"""Not an iterator: a writer may make several passes."""
+"""The rows to write. A writer may make several passes, so this may not be an iterator."""
 
 _EXCEL_CELL, _EXCEL_ROWS, _EXCEL_DIGITS = 32_767, 1_048_576, 15
 _NUMBERS = int | float | Decimal | datetime.timedelta
@@ -121,7 +121,6 @@ def _json_lines(path: Path, rows: Rows) -> None:
 
 
 def _parquet(path: Path, rows: Rows) -> None:
-    import pyarrow
     import pyarrow.parquet
 
     rows = list(rows)  # A column's type depends on all its cells.

@@ -22,13 +22,15 @@ SUFFIXES = (".csv", ".tsv", ".txt", *_JSON_SUFFIXES, ".parquet", *workbooks.SUFF
 
 @dataclass(frozen=True)
 class Table:
+    """Rows by column name, each with the number of its line, row or record (`unit`) in a file."""
+
     source: str
     columns: tuple[str, ...]
     rows: list[dict[str, Any]]
     numbers: list[int]
     unit: str = "line"
     place: Place | None = None
-    """None where the file is records, and not a grid of cells."""
+    """Where the table stands in a grid of cells. None for a file of records, such as JSON."""
 
     @property
     def has_header(self) -> bool:
@@ -38,7 +40,7 @@ class Table:
     def from_records(
         cls, source: str, records: Records, unit: str = "row", known: Sequence[str] = ()
     ) -> "Table":
-        """`known` are columns that the table has, whether or not these records do."""
+        """A table of numbered records, with the `known` columns even if no record has them."""
         names: dict[str, str] = {}
         for name in known:
             names.setdefault(folded(name), name.strip())
@@ -92,7 +94,7 @@ class TableFile:
         return self._table(self.records)
 
     def blocks(self, size: int) -> Iterator[Table]:
-        """One or more, all with the same columns."""
+        """The table in one or more blocks of up to `size` rows, all with the same columns."""
         filled = (one for one in self.records if _has_content(one[1]))
         blocks = in_blocks(filled, size)
         yield self._table(next(blocks, []), self._columns)
@@ -115,13 +117,9 @@ def open_table(path: Path, layout: Layout | None = None) -> TableFile:
         raise InputError(f"{path} is not a format that can be read. Use {listed(SUFFIXES)}.")
     if suffix == ".parquet":
         return TableFile(source, Replay(lambda: formats.parquet_records(path)), "row")
-    if suffix == ".label":
-        return TableFile(
-            source, Replay(lambda: formats.trec_records(path, layout.encoding)), "line"
-        )
-    if suffix == ".txt" and formats.is_fasttext(path, layout.encoding):
-        lines = Replay(lambda: formats.fasttext_records(path, layout.encoding))
-        return TableFile(source, lines, "line")
+    if suffix == ".label" or (suffix == ".txt" and formats.is_fasttext(path, layout.encoding)):
+        read = formats.trec_records if suffix == ".label" else formats.fasttext_records
+        return TableFile(source, Replay(lambda: read(path, layout.encoding)), "line")
     if suffix in _JSON_SUFFIXES:
         records, unit = formats.json_records(path, layout.encoding)
         return TableFile(source, exports.plain_records(source, records, unit), unit)

@@ -43,11 +43,7 @@ def _plain(text: str) -> dict[str, dict[str, list[str]]]:
 
 
 def _label_words(content: dict[str, str | list[str]]) -> LabelWords:
-    words = {
-        FileId(label) if label.isdigit() else label: [
-            escape(word) for word in ([own] if isinstance(own, str) else own)
-        ]
-        for label, own in content.items()
-    }
+    lists = {label: [own] if isinstance(own, str) else own for label, own in content.items()}
+    words = {FileId(k) if k.isdigit() else k: list(map(escape, own)) for k, own in lists.items()}
     checked_label_words(words)
     return words
