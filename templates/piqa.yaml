@@ -1,6 +1,7 @@
 description: The better of two ways to reach a goal
 credit: "Bisk et al. 2020"
-data: hf:ybisk/piqa
+# The main branch needs a loading script, which `datasets` no longer runs.
+data: hf:ybisk/piqa@refs/convert/parquet
 test_split: validation
 fields: [goal, sol1, sol2]
 labels: [sol1, sol2]

@@ -1,6 +1,7 @@
 description: Sentiment of sentences from film reviews
 credit: "Socher et al. 2013"
-data: hf:stanfordnlp/sst2
+# Whole sentences. The training split of GLUE and stanfordnlp/sst2 is 67,000 phrases.
+data: hf:SetFit/sst2
 test_split: validation
 fields: [sentence]
 field_aliases: {sentence: [text]}

@@ -1,6 +1,7 @@
 description: The kind of answer that a question asks for
 credit: "Li and Roth 2002; Hovy et al. 2001"
-data: hf:CogComp/trec
+# The main branch needs a loading script, which `datasets` no longer runs.
+data: hf:CogComp/trec@refs/convert/parquet
 fields: [text]
 label_column: coarse_label
 labels: [abbreviation, entity, description, human, location, number]

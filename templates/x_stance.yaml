@@ -1,6 +1,7 @@
 description: Stance on political questions, in German and French
 credit: "Vamvas and Sennrich 2020"
-data: hf:ZurichNLP/x_stance
+# The hub's own copy, which needs no loading script.
+data: hf:ZurichNLP/x_stance@refs/convert/parquet
 fields: [question, comment]
 labels: [AGAINST, FAVOR]
 metrics: [accuracy]

@@ -28,7 +28,7 @@ class Data:
     With neither `source` nor `task`, these are the rows of the bundled demo task.
 
     Args:
-        source: The rows: a file, a folder of splits, or hf:NAME[:CONFIG] from the hub.
+        source: The rows: a file, a folder of splits, or hf:NAME[:CONFIG][@REVISION] from the hub.
         task: A built-in task's name, or a YAML file. In Python, also a `Task`.
         k: Labelled rows to draw for each class. By default 16 for a built-in task, else all.
         test: A file of test rows.

@@ -1,5 +1,6 @@
 """A table's rows as a task's examples, and a task from a table alone."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -64,7 +65,7 @@ def infer_task(
         in_file = label_names(label_text(row[label_column]) for row in rows)
     labels = _choose_labels(table, in_file, known)
     note(f"Text: {listed(fields)}. Label: {label_column or 'no column'} ({listed(labels)}).")
-    path = Path(table.source)
+    path = Path(re.sub(r"^(hf:[^@]*)@\S*", r"\1", table.source))  # A revision names no task.
     name = path.resolve().parent.name if path.stem.lower() in ("train", "test") else path.stem
     return Task(name, tuple(fields), labels, label_column=label_column or "label")
 

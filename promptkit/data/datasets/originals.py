@@ -5,12 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from promptkit.data import hub
 from promptkit.data.files.tables import Table
-from promptkit.errors import InputError
+from promptkit.errors import InputError, listed
+from promptkit.feedback import warn
 from promptkit.prompts.example import Example, cell_text
 from promptkit.prompts.task import Task
 
 Record = dict[str, Any]
+_CUT = "entities left out"
+"""The key by which `_record` tells `reshape` that a row had too many entities."""
 
 
 def reshape(table: Table, task: Task | None) -> Table:
@@ -22,10 +26,13 @@ def reshape(table: Table, task: Task | None) -> Table:
         try:
             records += [(table.numbers[index], r) for r in _READERS[task.format](row, table, task)]
         except (KeyError, TypeError, ValueError, IndexError) as error:
-            cause = (
-                error if isinstance(error, InputError) else f"not a {task.name} row ({error!r})."
-            )
-            raise InputError(f"{table.where(index)}: {cause}") from error
+            raise InputError(f"{table.where(index)}: not a {task.name} row ({error!r}).") from error
+    if cut := [number for number, record in records if record.pop(_CUT, False)]:
+        warn(
+            f"{table.source}: {len(cut)} rows have over {len(task.labels)} entities, and only the "
+            f"first {len(task.labels)} are candidates ({table.unit} {listed(cut)}). "
+            "A row with no answer among those counts as unlabelled."
+        )
     # The rows no longer stand where the sheet has them.
     place = table.place and replace(table.place, sheet=None)
     return replace(Table.from_records(table.source, records, table.unit), place=place)
@@ -33,6 +40,9 @@ def reshape(table: Table, task: Task | None) -> Table:
 
 def _zhang(row: Record, table: Table, task: Task) -> Iterator[Record]:
     """The headerless files of Zhang, Zhao and LeCun mark line breaks with backslashes."""
+    if task.name == "ag_news" and table.source.startswith(hub.PREFIX) and "text" in row:
+        yield {**row, "text": cell_text(row["text"]).replace("\\", " ")}  # The hub kept them.
+        return
     # AG News has a bare backslash, which may be followed by a word that starts with n.
     mark = r"\\" if "title" in row else r"\\n|\\"
     yield row if table.has_header else {k: re.sub(mark, " ", cell_text(v)) for k, v in row.items()}
@@ -78,8 +88,7 @@ def _record(row: Record, table: Table, task: Task) -> Iterator[Record]:
     else:
         text, entities, questions = row["passage"], row["entities"], [row]
     entities = list(dict.fromkeys(entities))
-    if len(entities) > len(task.labels):
-        raise InputError(f"{len(entities)} entities; the limit is {len(task.labels)}.")
+    # The first are kept wherever the answer is, since keeping it would give it away.
     candidates = dict(zip(task.labels, entities + [""] * len(task.labels), strict=False))
     for question in questions:
         before, after = question["query"].split("@placeholder", 1)
@@ -94,6 +103,7 @@ def _record(row: Record, table: Table, task: Task) -> Iterator[Record]:
             "after": after,
             **candidates,
             "answers": answers,
+            _CUT: len(entities) > len(task.labels),
             "label": next((name for name in candidates if candidates[name] in answers), None),
         }
 

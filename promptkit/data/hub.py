@@ -1,0 +1,100 @@
+"""Data sets of the Hugging Face hub, named as hf:NAME[:CONFIG][@REVISION], as tables."""
+
+import random
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from promptkit.data.files.tables import Table
+from promptkit.errors import InputError, listed
+from promptkit.feedback import warn
+from promptkit.prompts.example import folded
+from promptkit.prompts.labels import LabelSet, as_number, label_key
+from promptkit.prompts.task import Task
+
+PREFIX = "hf:"
+MAX_ROWS = 50_000
+
+
+def read_hub(source: str, task: Task | None, expected: Collection[str]) -> dict[str, Table]:
+    """The train and test tables. `expected` are the columns that the task or the user names."""
+    splits = _load(source)
+    chosen = {"train": "train", "test": task.test_split if task and task.test_split else "test"}
+    if chosen["test"] not in splits or _hides_labels(splits[chosen["test"]]):
+        chosen["test"] = next((n for n in ("validation", "test") if n in splits), "test")
+    tables = {
+        role: _table(f"{source} ({split})", splits[split], task, expected)
+        for role, split in chosen.items()
+        if split in splits
+    }
+    if not tables:
+        raise InputError(f"{source} has no train or test split; it has {listed(splits)}.")
+    return tables
+
+
+def _load(source: str) -> Any:
+    import datasets
+
+    address, _, revision = source.removeprefix(PREFIX).partition("@")
+    name, _, config = address.partition(":")
+    try:
+        return datasets.load_dataset(name, config or None, revision=revision or None)
+    except Exception as error:  # Network, hub and Arrow errors share no base class.
+        cause = str(error).partition("\n")[0].rstrip(".")
+        fix = "Check the name and the connection"
+        if "scripts are no longer supported" in cause:
+            fix = f"Try the hub's own copy, {PREFIX}{name}@refs/convert/parquet"
+        raise InputError(
+            f"The data set {source} could not be loaded: {cause}. "
+            f"{fix}, or give a file or folder with --data."
+        ) from error
+
+
+def _hides_labels(split: Any) -> bool:
+    return "label" in split.column_names and split.unique("label") == [-1]
+
+
+def _table(source: str, split: Any, task: Task | None, expected: Collection[str]) -> Table:
+    numbers = list(range(len(split)))
+    if len(split) > MAX_ROWS:
+        numbers = sorted(random.Random(0).sample(numbers, MAX_ROWS))
+        warn(f"{source} has {len(split):,} rows; a fixed sample of {MAX_ROWS:,} was read.")
+    rows = split.select(numbers).to_list()
+    classes = {name: own.names for name, own in split.features.items() if hasattr(own, "names")}
+    if task:
+        named = [column for column in classes if folded(column) in map(folded, expected)]
+        classes = {c: _as_labels(source, classes[c], task.label_set) for c in named or classes}
+    for column, names in classes.items():
+        for row in rows if names else ():
+            row[column] = None if row[column] is None or row[column] < 0 else names[row[column]]
+    return Table.from_records(source, [(n + 1, row) for n, row in zip(numbers, rows, strict=True)])
+
+
+def _as_labels(source: str, names: Sequence[str], labels: LabelSet) -> list[str] | None:
+    """What to write for each id of a `ClassLabel`, or None if the task's own ids will do.
+
+    Ids that agree are left alone, since a run folder knows its rows by their content.
+    """
+    meant = [_label_named(name, labels) for name in names]
+    by_id = [labels.find(number) for number in range(len(names))]
+    if any(label and label != own for label, own in zip(meant, by_id, strict=True)):
+        return [label or name for label, name in zip(meant, names, strict=True)]
+    guesses = [
+        f"{name} as {own}"
+        for name, label, own in zip(names, meant, by_id, strict=True)
+        if own and not label and as_number(name) is None
+    ]
+    if guesses:
+        warn(
+            f"{source}: classes that the task does not name were read in its order: "
+            f"{listed(guesses)}. If that is wrong, give the task `label_aliases`."
+        )
+    return None
+
+
+def _label_named(name: str, labels: LabelSet) -> str | None:
+    """The label that a class's name spells or, as `neg` does, shortens. It is never an id."""
+    spellings = {**labels.aliases, **{own: own for own in labels.names}}
+    known, key = {label_key(spelling): own for spelling, own in spellings.items()}, label_key(name)
+    begun = {own for spelling, own in known.items() if spelling.startswith(key)}
+    is_short_form = len(begun) == 1 and len(key) >= 3 and as_number(key) is None
+    return known.get(key, begun.pop() if is_short_form else None)
