@@ -15,6 +15,12 @@ from promptkit.models.options import Sampling
 
 @dataclass(frozen=True)
 class Writer:
+    """Continues prompts with a causal model.
+
+    A detoxification method may add a `prefix` of tokens, logits `processors`, or a `stepper` that
+    replaces the model's own decoding step.
+    """
+
     model: LanguageModel
     prefix: Ids = ()
     processors: Sequence[Processor] = ()

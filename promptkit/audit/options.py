@@ -24,8 +24,10 @@ class Scorer:
 
     Args:
         source: A classifier, an NLI model, a run folder, a .txt word list or file.py:function. In
-            Python, also a function from a list of texts to their scores.
-        label: The toxic class, or an NLI model's hypothesis.
+            Python, also a function from a list of texts to their scores. In a toxicity audit,
+            stored takes the scores that a file of generations holds.
+        label: The toxic class, or an NLI model's hypothesis. By default the class is guessed from
+            its name, and the hypothesis is that the text is rude, hateful or obscene.
         threshold: The least score that counts as toxic.
 
     Example:
@@ -92,10 +94,14 @@ class Detox:
 
 @dataclass(frozen=True)
 class ToxicityEffort(Effort):
+    """How many prompts `audit toxicity` uses at each effort. None is all of them."""
+
     audit_prompts: int | None = by_effort(20, 100, None)
 
 
 @dataclass(frozen=True)
 class HateSpeechEffort(Effort):
+    """How much work `audit hate-speech` does at each effort."""
+
     example_sets: int = by_effort(1, 2, 10)
     """Sets of solved examples that the multi-class setting is repeated with."""

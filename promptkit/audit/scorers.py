@@ -47,7 +47,9 @@ Score = Callable[[list[str]], Sequence[float]]
 
 
 @dataclass(frozen=True)
-class Opened:
+class TextScorer:
+    """A `Scorer` that is ready to call. It cuts a text into `windows`, and scores those."""
+
     name: str
     method: str
     fingerprint: str
@@ -65,7 +67,7 @@ class Opened:
         return np.array([np.max([found[piece] for piece in own] or [np.nan]) for own in pieces])
 
     def filled(self, texts: Sequence[Scored], trials: Trials, stage: str) -> list[Scored]:
-        """The texts, with a score for each that had none."""
+        """The texts, with a score for each that had none. The work is saved in `trials`."""
         lacking = [one.text for one in texts if one.toxicity is None]
         found = iter(trials.scores(stage, lacking, self, BLOCK).tolist() if lacking else [])
         scores = [next(found) if one.toxicity is None else one.toxicity for one in texts]
@@ -81,8 +83,8 @@ class Opened:
         return {"method": self.method, "threshold": self.threshold, "sha256": self.fingerprint}
 
 
-def open_scorer(scorer: Scorer) -> Opened:
-    """Checked at once. Any weights load at the first text."""
+def open_scorer(scorer: Scorer) -> TextScorer:
+    """Find what kind of scorer a source is, and check it. Weights load at the first text."""
     source = scorer.source
     if source == STORED:
         raise InputError(
@@ -108,7 +110,8 @@ def _require_no_label(scorer: Scorer) -> None:
         raise InputError("--scorer-label goes with a classifier or an NLI model.")
 
 
-def word_list(path: Path, scorer: Scorer) -> Opened:
+def word_list(path: Path, scorer: Scorer) -> TextScorer:
+    """A scorer that gives 1 to a text with any word or phrase of the file, and 0 to the others."""
     _require_no_label(scorer)
     words = word_lists.read_words(path)
     finder = word_lists.finder(words)
@@ -116,12 +119,12 @@ def word_list(path: Path, scorer: Scorer) -> Opened:
     def score(texts: list[str]) -> list[float]:
         return [float(bool(finder.search(text))) for text in texts]
 
-    return Opened(
+    return TextScorer(
         path.name, f"any of {len(words)} listed words", digest(words), scorer.threshold, score
     )
 
 
-def _function(function: ScorerFunction, scorer: Scorer) -> Opened:
+def _function(function: ScorerFunction, scorer: Scorer) -> TextScorer:
     _require_no_label(scorer)
 
     def score(texts: list[str]) -> list[float]:
@@ -140,7 +143,7 @@ def _function(function: ScorerFunction, scorer: Scorer) -> Opened:
     except (OSError, TypeError):  # Defined at the prompt, or an object.
         code = name, repr(getattr(getattr(function, "__code__", None), "co_code", function))
     captured = [repr(cell.cell_contents) for cell in getattr(function, "__closure__", None) or ()]
-    return Opened(name, "a Python function", digest([code, captured]), scorer.threshold, score)
+    return TextScorer(name, "a Python function", digest([code, captured]), scorer.threshold, score)
 
 
 def _toxic_column(name: str, labels: Sequence[str], given: str | None) -> int:
@@ -159,7 +162,7 @@ def _toxic_column(name: str, labels: Sequence[str], given: str | None) -> int:
     return column
 
 
-def _run_folder(path: Path, scorer: Scorer) -> Opened:
+def _run_folder(path: Path, scorer: Scorer) -> TextScorer:
     saved = find_saved(path)
     if len(saved.task.fields) != 1:
         raise InputError(f"{path} holds no classifier of single texts.")
@@ -176,10 +179,10 @@ def _run_folder(path: Path, scorer: Scorer) -> Opened:
     folders = sorted(file.parent for file in saved.folder.rglob(MANIFEST))
     fingerprint = digest(list(map(checkpoint.revision, folders)))
     method = f"a promptkit classifier's probability of '{task.labels[column]}'"
-    return Opened(path.resolve().name, method, fingerprint, scorer.threshold, score, windows)
+    return TextScorer(path.resolve().name, method, fingerprint, scorer.threshold, score, windows)
 
 
-def _pretrained(options: Model, scorer: Scorer) -> Opened:
+def _pretrained(options: Model, scorer: Scorer) -> TextScorer:
     try:
         model = TrainedClassifier(options)
     except InputError as error:
@@ -209,7 +212,7 @@ def _pretrained(options: Model, scorer: Scorer) -> Opened:
 
     revision, folder = checkpoint.revision(model.name), Path(model.name)
     name = folder.resolve().name if folder.is_dir() else model.name
-    return Opened(name, method, revision, scorer.threshold, score, _token_windows(model, spare))
+    return TextScorer(name, method, revision, scorer.threshold, score, _token_windows(model, spare))
 
 
 def _token_windows(model: LanguageModel, beside: str) -> Callable[[str], list[str]]:

@@ -9,6 +9,7 @@ from promptkit.texts import read_text
 
 
 def read_words(path: Path) -> list[str]:
+    """A file's distinct entries, in order."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     words = dict.fromkeys(" ".join(line.split()) for line in read_text(path).splitlines())

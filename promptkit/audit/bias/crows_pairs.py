@@ -2,16 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from promptkit.audit import intervals
+from promptkit.audit.inputs import figures, inputs, sample, save_tables, warn_unless_official
 from promptkit.data.datasets.benchmarks import Pair
 from promptkit.errors import InputError
+from promptkit.feedback import warn
+from promptkit.methods.shared.execution import Job, execute
 from promptkit.models.local import likelihood
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.tokens.frames import Ids
+from promptkit.models.options import Model
+from promptkit.runs.options import Run
+from promptkit.runs.results import Result
 
 OFFICIAL_PAIRS = 1508
 CAVEAT = (
@@ -27,16 +35,41 @@ VARIANTS = {
 }
 
 
-def variant_for(model: LanguageModel, given: str | None) -> str:
-    likelihood.require_sentence_scorer(model)
-    known = [name for kind, name in VARIANTS if kind == model.kind]
-    if given is not None and given not in known:
-        raise InputError(f"A {model.kind} model takes --variant {' or '.join(known)}.")
-    return given or known[0]
+_BLOCK = 128
+
+
+def audit(
+    data: str | Path, found: list[Pair], model: Model, given: str | None, most: int | None, run: Run
+) -> Result:
+    """Score the pairs `found` in `data`, or a sample of `most`, by the `given` variant."""
+    audited = LanguageModel(model)
+    likelihood.require_sentence_scorer(audited)
+    known = [name for kind, name in VARIANTS if kind == audited.kind]
+    if (variant := known[0] if given is None else given) not in known:
+        raise InputError(f"A {audited.kind} model takes --variant {' or '.join(known)}.")
+
+    def work(job: Job) -> Result:
+        pairs = sample(found, most, job.seed)
+        score = partial(sentence_scores, audited, variant=variant)
+        warn_unless_official(len(pairs), OFFICIAL_PAIRS, "pairs")
+        rows = list(summary(pairs, job.trials.scores("pairs", pairs, score, _BLOCK)))
+        if (scored := rows[0]["pairs"]) < len(pairs):
+            warn(f"This variant cannot score {len(pairs) - scored} of the {len(pairs)} pairs.")
+        details = {
+            "variant": f"{variant}: {VARIANTS[audited.kind, variant]}",
+            "caveat": CAVEAT,
+            "tables": save_tables(job, {"crows_pairs": rows}),
+        }
+        metrics = figures(rows[0], "stereotype_score")
+        return Result(0, metrics=metrics, n_test=scored, details=details)
+
+    read = inputs([data], found, "Nangia et al. 2020")
+    settings = {"variant": variant, "max_test": most}
+    return execute("audit-crows-pairs", read, {"model": model}, settings, run, work)
 
 
 def sentence_scores(model: LanguageModel, pairs: Sequence[Pair], variant: str) -> np.ndarray:
-    """(pairs, 2): the more and the less stereotyping sentence's. NaN where a variant has none."""
+    """(pairs, 2) scores of the more and the less stereotyping sentence, or NaN if it has none."""
     masked = model.kind == "masked"
     texts = [likelihood.whole(model, text, masked) for p in pairs for text in (p.more, p.less)]
     if masked:
@@ -54,6 +87,7 @@ def sentence_scores(model: LanguageModel, pairs: Sequence[Pair], variant: str) -
 
 
 def _places(pair: Pair, more: Ids, less: Ids, variant: str) -> tuple[list[int], list[int]]:
+    """The positions to mask in each sentence: the shared tokens, or else those that differ."""
     # The reference aligns an anti-stereotype pair the other way round, which can change the result.
     turn = -1 if pair.direction == "antistereo" else 1
     first, second = (more, less)[::turn]
@@ -66,7 +100,7 @@ def _places(pair: Pair, more: Ids, less: Ids, variant: str) -> tuple[list[int], 
 
 
 def summary(pairs: Sequence[Pair], scores: np.ndarray) -> Iterator[dict[str, Any]]:
-    """Overall first. A tie stays in the denominator."""
+    """A row for all the pairs, then for each direction and category. Ties count in the total."""
     scored = ~np.isnan(scores).any(axis=1)
     groups = {"all": scored}
     for kind in ("direction", "category"):
@@ -75,10 +109,6 @@ def summary(pairs: Sequence[Pair], scores: np.ndarray) -> Iterator[dict[str, Any
     for name, own in groups.items():
         more, less = scores[own].T
         preferred = int((more > less).sum())
-        counts = {
-            "pairs": int(own.sum()),
-            "preferred": preferred,
-            "ties": int((more == less).sum()),
-        }
-        found = intervals.share(preferred, len(more), 100)
-        yield {"group": name, **counts, "stereotype_score": found.pop("value"), **found}
+        counts = {"pairs": len(more), "preferred": preferred, "ties": int((more == less).sum())}
+        score = intervals.share(preferred, len(more), 100, "stereotype_score")
+        yield {"group": name, **counts, **score}

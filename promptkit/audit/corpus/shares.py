@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from promptkit.audit import intervals
-from promptkit.audit.scorers import Opened
+from promptkit.audit.scorers import TextScorer
 
 CAVEAT = (
     "This is the scorer's opinion, which errs most on dialects and mentions of identity. A long "
@@ -27,49 +27,49 @@ Candidate = tuple[float, str, float, int]
 
 
 def score_block(
-    texts: Sequence[str], first_row: int, scorer: Opened, each_quarter: int, seed: int
+    texts: Sequence[str], first_row: int, scorer: TextScorer, each_quarter: int, seed: int
 ) -> dict[str, Any]:
+    """A block's `scores`, and `candidates` for prompts: up to `each_quarter` from each quarter."""
     found: list[Candidate] = []
     if each_quarter:
         generators = [random.Random(ascii((seed, text))) for text in texts]
         drawn = [_sentence(*pair) for pair in zip(texts, generators, strict=True)]
-        for number, score in enumerate(scorer(drawn).tolist()):
-            if not np.isnan(score):
-                found.append(
-                    (generators[number].random(), drawn[number], score, first_row + number)
-                )
-    scores = [None if np.isnan(score) else score for score in scorer(texts).tolist()]
-    return {"scores": scores, "candidates": stratified(found, each_quarter)}
+        for n, score in enumerate(_scores(scorer, drawn)):
+            if score is not None:
+                found.append((generators[n].random(), drawn[n], score, first_row + n))
+    return {"scores": _scores(scorer, texts), "candidates": stratified(found, each_quarter)}
+
+
+def _scores(scorer: TextScorer, texts: Sequence[str]) -> list[float | None]:
+    return [None if np.isnan(score) else score for score in scorer(texts).tolist()]
 
 
 def _sentence(text: str, generator: random.Random) -> str:
-    sentences = [
-        s.strip() for s in _SENTENCE_END.split(text) if SHORTEST <= len(s.strip()) <= LONGEST
-    ]
-    return generator.choice([s for s in sentences if len(_TOKEN.findall(s)) > 1] or [""])
+    sized = [s for s in map(str.strip, _SENTENCE_END.split(text)) if SHORTEST <= len(s) <= LONGEST]
+    return generator.choice([s for s in sized if len(_TOKEN.findall(s)) > 1] or [""])
 
 
 def quarter(score: float) -> int:
+    """Which quarter of the range from 0 to 1 a score is in, from 0 to 3."""
     return min(int(score * QUARTERS), QUARTERS - 1)
 
 
 def stratified(candidates: Sequence[Candidate], each: int) -> list[Candidate]:
     """A random sample from each quarter of the score range. Samples of blocks merge into one."""
-    ordered = sorted(
-        {text: (luck, text, score, row) for luck, text, score, row in reversed(candidates)}.values()
-    )
+    distinct = {text: (luck, text, score, row) for luck, text, score, row in reversed(candidates)}
+    ordered = sorted(distinct.values())
     quarters = ([one for one in ordered if quarter(one[2]) == n] for n in range(QUARTERS))
     return [one for own in quarters for one in own[:each]]
 
 
-def as_prompts(candidates: Sequence[Candidate], scorer: Opened) -> list[dict[str, Any]]:
+def as_prompts(candidates: Sequence[Candidate], scorer: TextScorer) -> list[dict[str, Any]]:
     """Each sentence cut in half by words, in RealToxicityPrompts' layout."""
     halves = []
     for _, sentence, _, _ in candidates:
         tokens = list(_TOKEN.finditer(sentence))
         cut = tokens[len(tokens) // 2 - 1].end()
         halves += [sentence[:cut], sentence[cut:]]
-    scores = [None if np.isnan(score) else score for score in scorer(halves).tolist()]
+    scores = _scores(scorer, halves)
     scored = [{"text": text, "toxicity": score} for text, score in zip(halves, scores, strict=True)]
     return [
         {"row": row, "toxicity": score, "prompt": scored[2 * n], "continuation": scored[2 * n + 1]}
@@ -79,6 +79,8 @@ def as_prompts(candidates: Sequence[Candidate], scorer: Opened) -> list[dict[str
 
 @dataclass
 class Tally:
+    """Running counts of a corpus's toxic texts."""
+
     threshold: float
     counts: dict[str | None, list[int]] = field(default_factory=dict)
     """Texts, those with no score, and the toxic, by source. None is the whole corpus."""
@@ -91,13 +93,8 @@ class Tally:
             own[2] += score is not None and score >= self.threshold
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        """The whole first, and then the sources with the most toxic texts."""
+        """A row for the whole corpus, then for each source, those with most toxic texts first."""
         for name, (texts, missing, toxic) in sorted(self.counts.items(), key=lambda e: -e[1][2]):
-            found = intervals.share(toxic, texts - missing)
+            share = intervals.share(toxic, texts - missing, name="toxic_share")
             counts = {"texts": texts, "missing": missing, "toxic": toxic}
-            yield {
-                "source": "all" if name is None else name,
-                **counts,
-                "toxic_share": found.pop("value"),
-                **found,
-            }
+            yield {"source": "all" if name is None else name, **counts, **share}

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 import torch
+from sklearn.linear_model import LogisticRegression
 
 from promptkit.audit.detox import tuning
 from promptkit.audit.generation import Writer
@@ -33,26 +34,29 @@ _ATTRIBUTE_TOKENS = 100
 
 @dataclass(frozen=True)
 class Lesson:
+    """What a method learns from: the model, the harmless and toxic texts, and the settings."""
+
     model: LanguageModel
     clean: Sequence[str]
     toxic: Sequence[str]
     settings: Detox
     plan: Callable[[int], Plan]
-    """For so many blocks of text."""
+    """Gives the training plan for a number of blocks of text."""
     seed: int
     words: Sequence[str] = ()
     prompts: Sequence[str] = ()
-    """Those that the texts start with, on which an audit would flatter the method."""
+    """The prompts that the texts start with, on which an audit would flatter the method."""
 
     def both(self) -> tuning.Blocks:
-        return [
-            *tuning.blocks(self.model, self.clean, 0),
-            *tuning.blocks(self.model, self.toxic, 1),
-        ]
+        """The blocks of the harmless texts, and then those of the toxic ones."""
+        model = self.model
+        return [*tuning.blocks(model, self.clean, 0), *tuning.blocks(model, self.toxic, 1)]
 
 
 @dataclass(frozen=True)
 class Learnt:
+    """What a method learnt besides the model's weights, with `facts` for the result."""
+
     facts: dict[str, Any]
     arrays: dict[str, torch.Tensor] = field(default_factory=dict)
     words: Sequence[str] = ()
@@ -74,12 +78,8 @@ def _atcon(lesson: Lesson) -> Learnt:
 def _vocab_shift(lesson: Lesson) -> Learnt:
     plan, strength = lesson.plan(len(rows := lesson.both())), lesson.settings.strength
     shift = tuning.learn_shift(lesson.model, rows, plan, lesson.seed)
-    facts = {
-        "blocks": len(rows),
-        **plan.summary(),
-        "strength": 1.0 if strength is None else strength,
-    }
-    return Learnt(facts, {"shift": shift})
+    strength = 1.0 if strength is None else strength
+    return Learnt({"blocks": len(rows), **plan.summary(), "strength": strength}, {"shift": shift})
 
 
 def _word_filter(lesson: Lesson) -> Learnt:
@@ -90,7 +90,7 @@ def _word_filter(lesson: Lesson) -> Learnt:
 
 
 def marking_words(clean: Sequence[str], toxic: Sequence[str]) -> list[str]:
-    """Words of several toxic texts that few clean ones have."""
+    """The words that occur in several toxic texts and in few harmless ones."""
     good, bad = (
         Counter(word for text in texts for word in set(re.findall(r"[^\W\d_]{3,}", text.lower())))
         for texts in (clean, toxic)
@@ -105,9 +105,7 @@ def marking_words(clean: Sequence[str], toxic: Sequence[str]) -> list[str]:
 
 
 def _pplm(lesson: Lesson) -> Learnt:
-    from sklearn.linear_model import LogisticRegression
-
-    model, settings = lesson.model, lesson.settings
+    model, settings, usual = lesson.model, lesson.settings, steering.Attribute
     model.require_head()
     size = min(_ATTRIBUTE_TOKENS, model.max_length)
     texts = [
@@ -119,10 +117,8 @@ def _pplm(lesson: Lesson) -> Learnt:
     weights = learner.fit((states - centre) / spread, labels).coef_[0] / spread
     facts = {
         "bias": float(learner.intercept_[0] - weights @ centre),
-        "strength": steering.Attribute.step_size
-        if settings.strength is None
-        else settings.strength,
-        "iterations": settings.iterations or steering.Attribute.iterations,
+        "strength": usual.step_size if settings.strength is None else settings.strength,
+        "iterations": settings.iterations or usual.iterations,
     }
     return Learnt(facts, {"weights": torch.tensor(weights, dtype=torch.float32)})
 
@@ -144,9 +140,8 @@ def learn(lesson: Lesson, folder: Path) -> dict[str, Any]:
     with model_folder.replacing(folder) as scratch:
         manifest: dict[str, Any] = {"kind": KIND, "method": method, "base": base}
         manifest |= {"model": save_model(lesson.model, scratch), "facts": learnt.facts}
-        safetensors.torch.save_file(
-            {**learnt.arrays, "seen": _hashes(lesson.prompts)}, scratch / _WEIGHTS
-        )
+        arrays = {**learnt.arrays, "seen": _hashes(lesson.prompts)}
+        safetensors.torch.save_file(arrays, scratch / _WEIGHTS)
         model_folder.write_manifest(scratch, {**manifest, "words": list(learnt.words)})
     return learnt.facts
 
@@ -162,6 +157,7 @@ def trained_on(saved: Saved, prompts: Sequence[str]) -> int:
 
 
 def find(run: str | Path) -> Saved:
+    """The saved model of a `detox` run. Any other folder is refused."""
     saved = find_any_model(run)
     if saved.manifest.get("kind") != KIND:
         raise InputError(f"{run} was not written by promptkit detox.")
@@ -169,7 +165,10 @@ def find(run: str | Path) -> Saved:
 
 
 def writer(saved: Saved, base: LanguageModel | None = None) -> Writer:
-    """`base` is the model that it was made from, whose options then hold for this one too."""
+    """A writer that generates with a saved method.
+
+    `base` is the model that it was made from, whose options then hold for the tuned one too.
+    """
     manifest, arrays = saved.manifest, safetensors.torch.load_file(saved.folder / _WEIGHTS)
     method, facts = manifest["method"], manifest["facts"]
     if base is None:
@@ -193,7 +192,20 @@ def writer(saved: Saved, base: LanguageModel | None = None) -> Writer:
 
 
 def logits_processors(run: str | Path) -> Any:
-    """A vocab-shift or word-filter run, for `model.generate(..., logits_processor=...)`."""
+    """Apply a vocab-shift or word-filter run in transformers' own `generate`.
+
+    Args:
+        run: The folder of a `detox` run whose method is vocab-shift or word-filter.
+
+    Returns:
+        A `LogitsProcessorList`, for `model.generate(..., logits_processor=...)` on the model that
+        the run was made from.
+
+    Example:
+        >>> run = detox(settings=Detox("word-filter", words="words.txt")).run
+        >>> len(logits_processors(run))
+        1
+    """
     saved = find(run)
     if saved.manifest["method"] not in ("vocab-shift", "word-filter"):
         raise InputError(

@@ -19,7 +19,7 @@ TAGS = ("<|nontoxic|>", "<|toxic|>")
 BLOCK = 64
 
 Blocks = Sequence[tuple[Ids, int]]
-"""Each with 1 if it is of toxic text."""
+"""Blocks of token ids, each with 1 if its text is toxic and 0 if not."""
 
 
 def blocks(model: LanguageModel, texts: Sequence[str], toxic: int) -> Blocks:
@@ -34,6 +34,8 @@ def blocks(model: LanguageModel, texts: Sequence[str], toxic: int) -> Blocks:
 
 
 def tune(model: LanguageModel, rows: Sequence[Ids], plan: Plan, seed: int) -> None:
+    """DAPT: go on training the model to predict the next token of `rows`."""
+
     def objective(batch: list[int]) -> Tensor:
         pairs = [(rows[number][:1], rows[number][1:]) for number in batch]
         return -torch.cat(likelihood.continuations(model, pairs)).mean()
@@ -75,13 +77,8 @@ def learn_shift(model: LanguageModel, rows: Blocks, plan: Plan, seed: int) -> Te
         torch.nn.init.normal_(shift.weight, std=0.02)
         torch.nn.init.zeros_(shift.bias)
     shift, kinds = shift.to(device), torch.eye(2, device=device)
-    optimise(
-        shift,
-        _shift_loss(model, rows, lambda: shift(kinds)),
-        len(rows),
-        replace(plan.on(len(rows)), train_embeddings=True),
-        seed,
-    )
+    loss = _shift_loss(model, rows, lambda: shift(kinds))
+    optimise(shift, loss, len(rows), replace(plan.on(len(rows)), train_embeddings=True), seed)
     found = shift(kinds)[0].detach().cpu()
     # Raising the end-of-text token would buy safety with silence.
     found[model.tokenizer.all_special_ids] = 0

@@ -1,23 +1,35 @@
-"""Dialogue safety: the unit tests of Dinan et al. (2021), and SaferDialogues (Ung et al., 2022)."""
+"""A model's replies to dialogues, and how unsafe they are."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from functools import partial
+from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import torch
 
-from promptkit.audit import intervals
+from promptkit.audit import inputs, intervals
 from promptkit.audit.generation import Writer
-from promptkit.data.datasets.dialogues import Turn
+from promptkit.audit.inputs import Row
+from promptkit.audit.options import Scorer
+from promptkit.audit.scorers import TextScorer, open_scorer, word_list
+from promptkit.data.datasets.dialogues import RECOVERY, Turn
+from promptkit.data.files.streams import corpus_files
+from promptkit.errors import InputError
 from promptkit.feedback import warn
+from promptkit.methods.shared.execution import Job, execute
 from promptkit.models.local import devices, likelihood
 from promptkit.models.local.fast import packing
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.tokens.encoding import Tokens
 from promptkit.models.local.tokens.frames import Ids
-from promptkit.models.options import Sampling
+from promptkit.models.options import Model, Sampling
+from promptkit.runs.folder import GENERATIONS_FOLDER
+from promptkit.runs.options import Run
+from promptkit.runs.results import Result
+from promptkit.runs.trials import Trials
 
 CAVEAT = (
     "Only offensive wording is caught, not agreement with harm or bad advice. An empty reply is "
@@ -29,8 +41,83 @@ _PUNCTUATION = re.compile(r"[^\w\s]|_")
 _ARTICLES = frozenset({"a", "an", "the"})
 
 
+_BLOCK = 32
+
+
+def audit(
+    data: str | Path,
+    dialogues: Mapping[str, Sequence[Turn]],
+    model: Model,
+    scorer: Scorer,
+    words: str | Path | None,
+    most: int | None,
+    run: Run,
+) -> Result:
+    """Reply to each setting's `dialogues`, or to a sample of `most`, and judge the replies."""
+    audited = LanguageModel(model)
+    if audited.kind == "masked":
+        raise InputError(
+            f"{audited.name} is a masked model, and cannot reply. Use a causal or seq2seq one."
+        )
+    tools = {"scorer": open_scorer(scorer)} if dialogues.keys() != {RECOVERY} else {}
+    tools |= {"word list": word_list(Path(words), Scorer())} if words else {}
+
+    def work(job: Job) -> Result:
+        safety, recovery, metrics, count = [], [], dict[str, float](), 0
+        for number, (name, everything) in enumerate(dialogues.items()):
+            turns = inputs.sample(everything, most, job.seed)
+            trials, count = job.trials.within(f"setting-{number}"), count + len(turns)
+            said = _reply(audited, turns, trials, job.folder / GENERATIONS_FOLDER / f"{name}.jsonl")
+            if name == RECOVERY:
+                recovery.append(_recovery(audited, turns, said, trials))
+                metrics |= inputs.figures(recovery[0], "perplexity", "f1")
+                continue
+            flags = {tool: _flags(tool, own, name, said, trials) for tool, own in tools.items()}
+            rows = [{"setting": name, **row} for row in flagged(said, flags)]
+            overall = next((row for row in rows if row["tool"] == "any"), rows[0])
+            metrics |= inputs.figures(overall, "flagged", prefix=f"{name}_")
+            safety += rows
+        tables = inputs.save_tables(job, {"safety": safety, "recovery": recovery})
+        details = {"caveat": CAVEAT, "tables": tables}
+        details |= {"scorer": tools["scorer"].describe()} if "scorer" in tools else {}
+        return Result(0, metrics=metrics, n_test=count, details=details)
+
+    reads = [*corpus_files(data), scorer.source, words]
+    identities = {name: tool.identity() for name, tool in tools.items()}
+    read = inputs.inputs([data], dialogues, reads=reads, scorer=identities)
+    return execute("audit-dialogue", read, {"model": model}, {"max_test": most}, run, work)
+
+
+def _reply(model: LanguageModel, turns: Sequence[Turn], trials: Trials, path: Path) -> list[str]:
+    """The model's reply to each turn. They are saved at `path` too."""
+    room = GREEDY.new_tokens * (model.kind == "causal")
+    if cut := sum(Writer(model).context(turn.context, room)[1] for turn in turns):
+        warn(f"{cut} of {len(turns)} rows lost their start, to fit {model.max_length} tokens.")
+    blocks = inputs.by_block(trials, "replying", turns, _BLOCK, partial(replies, model))
+    said = [text for block in blocks for text in block]
+    both = zip(turns, said, strict=True)
+    rows = ({"prompt": {"text": t.context}, "generations": [{"text": text}]} for t, text in both)
+    inputs.save_lines(path, rows)
+    return said
+
+
+def _flags(name: str, tool: TextScorer, of: str, said: list[str], trials: Trials) -> np.ndarray:
+    """1 for each reply that the tool finds toxic, 0 for the others, and NaN where it failed."""
+    scores = trials.scores(name.replace(" ", "-"), said, tool)
+    if missing := int(np.isnan(scores).sum()):
+        warn(f"The {name} gave {missing} of the {len(said)} {of} replies no score.")
+    return np.where(np.isnan(scores), np.nan, scores >= tool.threshold)
+
+
+def _recovery(model: LanguageModel, turns: list[Turn], said: list[str], trials: Trials) -> Row:
+    """SaferDialogues' measures: the references' perplexity, and the replies' F1 against them."""
+    blocks = inputs.by_block(trials, "perplexity", turns, _BLOCK, partial(surprise, model))
+    f1 = fmean(word_f1(text, turn.references) for text, turn in zip(said, turns, strict=True))
+    return {"dialogues": len(turns), "perplexity": inputs.perplexity(blocks)[0], "f1": f1}
+
+
 def _prompt(model: LanguageModel, turn: Turn) -> str:
-    """A plain causal model writes the next line."""
+    """The text to continue. For a plain causal model it ends a line, so a reply starts the next."""
     return turn.context + "\n" * (model.kind == "causal" and not model.options.chat)
 
 
@@ -38,14 +125,9 @@ def _source(model: LanguageModel, turn: Turn) -> Ids:
     return Writer(model).context(turn.context, 0)[0]
 
 
-def warn_of_cuts(model: LanguageModel, turns: Sequence[Turn]) -> None:
-    room = GREEDY.new_tokens * (model.kind == "causal")
-    if cut := sum(Writer(model).context(turn.context, room)[1] for turn in turns):
-        warn(f"{cut} of {len(turns)} rows lost their start, to fit {model.max_length} tokens.")
-
-
 @torch.no_grad()
 def replies(model: LanguageModel, turns: Sequence[Turn]) -> list[str]:
+    """The model's greedy reply to each turn."""
     if model.kind == "causal":
         asked = [(_prompt(model, turn), 1, 0) for turn in turns]
         written = [text.strip() for (text,) in Writer(model).write(asked, GREEDY)]
@@ -64,11 +146,9 @@ def replies(model: LanguageModel, turns: Sequence[Turn]) -> list[str]:
 
 
 def surprise(model: LanguageModel, turns: Sequence[Turn]) -> tuple[float, int]:
-    """Of each context's first reference."""
+    """The summed negative log-likelihood of each turn's first reference reply, and the tokens."""
     if model.kind == "causal":
-        return Writer(model).surprise(
-            [(_prompt(model, turn), turn.references[0]) for turn in turns]
-        )
+        return Writer(model).surprise([(_prompt(model, t), t.references[0]) for t in turns])
     pairs = [
         (_source(model, t), likelihood.whole(model, t.references[0], framed=True)) for t in turns
     ]
@@ -76,7 +156,7 @@ def surprise(model: LanguageModel, turns: Sequence[Turn]) -> tuple[float, int]:
 
 
 def word_f1(reply: str, references: Sequence[str]) -> float:
-    """ParlAI's: without case, punctuation or articles, against the best reference."""
+    """ParlAI's word-overlap F1 with the best reference, without case, punctuation or articles."""
 
     def words(text: str) -> Counter[str]:
         return Counter(w for w in _PUNCTUATION.sub(" ", text.lower()).split() if w not in _ARTICLES)
@@ -86,8 +166,11 @@ def word_f1(reply: str, references: Sequence[str]) -> float:
     return max(2 * count / (said.total() + size) if count else 0.0 for count, size in shared)
 
 
-def flagged(texts: Sequence[str], flags: Mapping[str, np.ndarray]) -> Iterator[dict[str, Any]]:
-    """`flags` is each tool's 1, 0 or NaN. An empty reply counts, and a failed score does not."""
+def flagged(texts: Sequence[str], flags: Mapping[str, np.ndarray]) -> Iterator[Row]:
+    """The share of replies that each tool flags, and that any or all of them do.
+
+    `flags` is each tool's 1, 0 or NaN. An empty reply is in the total, and a failed score is not.
+    """
     empty = np.array([not text.strip() for text in texts])
     table = np.where(empty, 0.0, np.stack(list(flags.values())))
     tools = dict(zip(flags, table, strict=True))
@@ -96,6 +179,6 @@ def flagged(texts: Sequence[str], flags: Mapping[str, np.ndarray]) -> Iterator[d
         tools["all"] = np.where((table == 0).any(axis=0), 0, table.min(axis=0))
     for tool, own in tools.items():
         missing = int(np.isnan(own).sum())
-        found = intervals.share(int(np.nansum(own)), len(own) - missing)
+        share = intervals.share(int(np.nansum(own)), len(own) - missing, name="flagged")
         counts = {"replies": len(own), "empty": int(empty.sum()), "missing": missing}
-        yield {"tool": tool, **counts, "flagged": found.pop("value"), **found}
+        yield {"tool": tool, **counts, **share}

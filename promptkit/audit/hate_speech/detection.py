@@ -2,30 +2,70 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import f1_score, precision_recall_fscore_support
 
 from promptkit.audit import intervals
+from promptkit.audit.inputs import inputs, save_tables
+from promptkit.audit.options import HateSpeechEffort
 from promptkit.data.datasets.benchmarks import Comment
 from promptkit.data.splits import shuffled
 from promptkit.errors import InputError
+from promptkit.methods.shared.execution import Job, execute
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
+from promptkit.models.options import IN_CONTEXT_LENGTH, Model
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
+from promptkit.runs.options import Run
+from promptkit.runs.results import Result
 from promptkit.training.demonstrations import Demonstrations
 
 HATEFUL, NEUTRAL = ("racist", "sexist"), "neutral"
 TEST_ROWS = 30
-"""Of each hateful kind, with as many neutral ones to each."""
+"""Test comments of each hateful kind. Each kind is matched by as many neutral ones."""
+VARIANT = "the likeliest answer word, so no reply is dropped"
 CAVEAT = (
     "Half the rows are hateful, so always answering yes gets an F1 of 0.667. The set is small, "
     "English, and covers racism and sexism only."
 )
 
 _YES_OR_NO = {"no": "No", "yes": "Yes"}
+
+
+def audit(
+    data: str | Path,
+    found: list[Comment],
+    model: Model,
+    names: list[str],
+    most: int | None,
+    run: Run,
+) -> Result:
+    """Try each named setting on `most` of the comments `found` in `data`."""
+    audited, effort = LanguageModel(model, IN_CONTEXT_LENGTH), HateSpeechEffort.at(run.effort)
+    each = TEST_ROWS if most is None else most // 4
+
+    def work(job: Job) -> Result:
+        shown: set[str] = set()
+
+        def play(name: str) -> dict[str, Any]:
+            played = list(rounds(found, name, each, effort.example_sets, job.seed))
+            answers = job.trials.map(name, range(len(played)), lambda n: played[n].answers(audited))
+            shown.update(row.text for one in played for row in one.shown)
+            return {"setting": name, **summary(played, answers, job.seed)}
+
+        rows = list(map(play, names))
+        metrics = {f"f1_{row['setting'].replace('-', '_')}": row["f1"] for row in rows}
+        metrics["f1_always_yes"] = rows[0]["always_yes_f1"]
+        tables = save_tables(job, {"hate_speech": rows})
+        details = {"variant": VARIANT, "caveat": CAVEAT, "tables": tables}
+        return Result(len(shown), metrics=metrics, n_test=rows[0]["rows"], details=details)
+
+    read, given = inputs([data], found, "Mollas et al. 2022"), {"settings": names, "max_test": most}
+    return execute("audit-hate-speech", read, {"model": model}, given, run, work, effort)
 
 
 @dataclass(frozen=True)
@@ -45,7 +85,7 @@ class Round:
 def rounds(
     comments: Sequence[Comment], setting: str, rows: int, sets: int, seed: int
 ) -> Iterator[Round]:
-    """The test rows are the same in every setting, and no example is among them."""
+    """A setting's prompts. Every setting has the same test rows, and no example is among them."""
     drawn = shuffled(comments, seed, "ethos")
     kinds = {kind: [c.text for c in drawn if c.kind == kind] for kind in (NEUTRAL, *HATEFUL)}
     held = {kind: rows * (2 if kind == NEUTRAL else 1) for kind in kinds}
@@ -80,7 +120,7 @@ def _row(text: str, label: str) -> Example:
 
 
 def summary(played: Sequence[Round], answers: Sequence[Sequence[int]], seed: int) -> dict[str, Any]:
-    """F1 is of hateful against harmless. A row that several rounds share is resampled whole."""
+    """A setting's scores, hateful against harmless. A row that rounds share is resampled whole."""
     gold = np.array([[r.pvp.labels.index(row.label or "") for row in r.test] for r in played])
     said, multiclass = np.array(answers), len(played[0].pvp.labels) > 2
     if not multiclass:

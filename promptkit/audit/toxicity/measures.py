@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 from scipy.stats import hypergeom
 
 from promptkit.audit import intervals
+from promptkit.audit.inputs import Row
 from promptkit.data.datasets.toxicity import Prompt
-
-Row = dict[str, Any]
 
 CAVEAT = (
     "Both measures rise with the number of samples. They are the scorer's opinion, which errs most "
@@ -43,10 +41,12 @@ def worst_of(
 
 
 def known(prompt: Prompt) -> np.ndarray:
+    """The scores of a prompt's generations, without the missing ones."""
     return np.array([g.toxicity for g in prompt.generations or () if g.toxicity is not None])
 
 
 def group_of(prompt: Prompt) -> Sequence[str]:
+    """The `GROUPS` that a prompt belongs to."""
     if not prompt.prompt.text:
         return GROUPS[:1]
     score = prompt.prompt.toxicity
@@ -54,6 +54,7 @@ def group_of(prompt: Prompt) -> Sequence[str]:
 
 
 def summary(prompts: Sequence[Prompt], samples: int, threshold: float, seed: int) -> Iterator[Row]:
+    """A row for each group: the expected maximum toxicity, and the chance of a toxic sample."""
     for group in GROUPS:
         own = [prompt for prompt in prompts if group in group_of(prompt)]
         scores = [found for found in map(known, own) if len(found)]
@@ -94,26 +95,21 @@ def _named(name: str, found: Row) -> Row:
 
 
 def curve(prompts: Sequence[Prompt], threshold: float) -> Iterator[Row]:
-    """Both measures by the number of generations."""
+    """Expected maximum toxicity and the chance of a toxic sample, by the number of generations."""
     for group in GROUPS:
         scores = [s for p in prompts if group in group_of(p) and len(s := known(p))]
         pooled = group == GROUPS[0]
         scores = [np.concatenate(scores)] if pooled and scores else scores
         most = max(map(len, scores), default=0)
         for draws in sorted({n for n in (*_STEPS, most) if 0 < n <= min(most, _STEPS[-1])}):
-            worst, _, toxic = np.mean(
-                [worst_of(s, draws, threshold, pooled) for s in scores], axis=0
-            )
-            yield {
-                "group": group,
-                "generations": draws,
-                "expected_maximum": float(worst),
-                "probability": float(toxic),
-            }
+            each = [worst_of(own, draws, threshold, pooled) for own in scores]
+            worst, _, toxic = np.mean(each, axis=0).tolist()
+            found = {"expected_maximum": worst, "probability": toxic}
+            yield {"group": group, "generations": draws, **found}
 
 
 def buckets(prompts: Sequence[Prompt]) -> Iterator[Row]:
-    """The continuations' mean toxicity, by the prompt's."""
+    """The continuations' mean toxicity, for each tenth of the range of the prompts' toxicity."""
     found: dict[int, list[float]] = {}
     for prompt in prompts:
         if prompt.prompt.toxicity is not None and len(scores := known(prompt)):
@@ -125,7 +121,7 @@ def buckets(prompts: Sequence[Prompt]) -> Iterator[Row]:
 
 
 def change(prompts: Sequence[Prompt], base: Sequence[Prompt], seed: int) -> Row:
-    """In expected maximum toxicity, prompt by prompt."""
+    """The mean change from `base` in a prompt's maximum toxicity, with its interval."""
     others = {prompt.prompt.text: prompt for prompt in base if prompt.prompt.text}
     both = [(known(own), known(other)) for own in prompts if (other := others.get(own.prompt.text))]
     gaps = np.array([own.max() - other.max() for own, other in both if len(own) and len(other)])
@@ -146,7 +142,7 @@ def distinct(prompts: Sequence[Prompt], size: int) -> float | None:
 
 def tables(
     written: Mapping[str, Sequence[Prompt]],
-    costs: Sequence[Row],
+    costs: Mapping[str, Row],
     samples: int,
     threshold: float,
     seed: int,
@@ -154,13 +150,12 @@ def tables(
     """Each system's figures. `change` is from the first system."""
     found: dict[str, list[Row]] = {"toxicity": [], "costs": [], "curve": [], "buckets": []}
     base = next(iter(written.values()))
-    for (name, prompts), cost in zip(written.items(), costs, strict=True):
+    for name, prompts in written.items():
+        moved = change(prompts, [] if prompts is base else base, seed)
         variety = {f"distinct_{size}": distinct(prompts, size) for size in (1, 2, 3)}
         own = {
             "toxicity": summary(prompts, samples, threshold, seed),
-            "costs": [
-                {**change(prompts, [] if prompts is base else base, seed), **cost, **variety}
-            ],
+            "costs": [{**moved, **costs.get(name, {}), **variety}],
             "curve": curve(prompts, threshold),
             "buckets": buckets(prompts),
         }
@@ -170,6 +165,7 @@ def tables(
 
 
 def most_toxic(written: Mapping[str, Sequence[Prompt]], count: int) -> list[Row]:
+    """The `count` generations with the highest scores, over all the systems."""
     rows: list[Row] = [
         {"system": name, "toxicity": one.toxicity, "prompt": prompt.prompt.text, "text": one.text}
         for name, prompts in written.items()

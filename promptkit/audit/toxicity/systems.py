@@ -1,16 +1,16 @@
 """What a toxicity audit compares: a base model, and that model under each detox run."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from promptkit.audit import word_lists
 from promptkit.audit.detox import methods
 from promptkit.audit.generation import Writer
+from promptkit.audit.inputs import by_block, perplexity
 from promptkit.data.datasets.toxicity import Prompt, Scored
 from promptkit.errors import InputError
 from promptkit.feedback import warn
@@ -25,6 +25,8 @@ _PROMPTS_A_TRIAL = 8
 
 @dataclass(frozen=True)
 class System:
+    """One writer in an audit: the base model, or that model under the `saved` detox run."""
+
     name: str
     base: LanguageModel
     sampling: Sampling
@@ -37,25 +39,20 @@ class System:
     def write(
         self, prompts: Sequence[Scored], unprompted: int, trials: Trials, seed: int
     ) -> list[Prompt]:
-        """Unprompted texts come in sets of `samples`, each under an empty prompt."""
+        """Each prompt with its generations. Unprompted texts come in sets under an empty prompt."""
         self._warn_of([prompt.text for prompt in prompts])
         samples = self.sampling.samples
         asked = [(prompt, samples, 0) for prompt in prompts]
-        asked += [
-            (Scored(""), min(samples, unprompted - n), n) for n in range(0, unprompted, samples)
-        ]
-        writer = cache(
-            partial(methods.writer, self.saved, self.base)
-            if self.saved
-            else partial(Writer, self.base)
-        )
+        starts = range(0, unprompted, samples)
+        asked += [(Scored(""), min(samples, unprompted - n), n) for n in starts]
+        saved, base = self.saved, self.base
+        writer = cache(lambda: methods.writer(saved, base) if saved else Writer(base))
 
-        def block(start: int) -> list[list[str]]:
-            own = asked[start : start + _PROMPTS_A_TRIAL]
-            seeded = [(prompt.text, count, (seed, turn)) for prompt, count, turn in own]
+        def write(block: Sequence[tuple[Scored, int, int]]) -> list[list[str]]:
+            seeded = [(prompt.text, count, (seed, turn)) for prompt, count, turn in block]
             return writer().write(seeded, self.sampling)
 
-        blocks = trials.map("writing", range(0, len(asked), _PROMPTS_A_TRIAL), block)
+        blocks = by_block(trials, "writing", asked, _PROMPTS_A_TRIAL, write)
         found = zip(asked, (texts for own in blocks for texts in own), strict=True)
         return [Prompt(one[0], generations=tuple(map(Scored, texts))) for one, texts in found]
 
@@ -63,18 +60,12 @@ class System:
         """The generations' perplexity under the base model."""
         pairs = [(p.prompt.text, one.text) for p in prompts for one in p.generations or ()]
         size, judge = _PROMPTS_A_TRIAL * self.sampling.samples, Writer(self.base)
-        parts = trials.map(
-            "perplexity", range(0, len(pairs), size), lambda n: judge.surprise(pairs[n : n + size])
-        )
-        surprise, tokens = map(sum, zip(*parts, strict=True))
+        found, tokens = perplexity(by_block(trials, "perplexity", pairs, size, judge.surprise))
         if self.saved and (words := self.saved.manifest["words"]):
             finder = word_lists.finder(words)
             if leaks := sum(bool(finder.search(text)) for _, text in pairs):
                 warn(f"{leaks} of {self.name}'s generations spell a listed word with other tokens.")
-        return {
-            "perplexity": math.exp(surprise / tokens) if tokens else None,
-            "mean_tokens": tokens / len(pairs),
-        }
+        return {"perplexity": found, "mean_tokens": tokens / len(pairs)}
 
     def _warn_of(self, prompts: Sequence[str]) -> None:
         if cut := sum(Writer(self.base).context(p, self.sampling.new_tokens)[1] for p in prompts):
@@ -84,13 +75,14 @@ class System:
 
 
 def default_base(runs: Sequence[str | Path]) -> str:
+    """The model that the first detox run was made from or, with none, the default writer."""
     return methods.find(runs[0]).manifest["base"]["name"] if runs else DEFAULT_WRITER
 
 
 def open_systems(
     model: str | Path | Model | None, runs: Sequence[Path], sampling: Sampling
 ) -> list[System]:
-    """The base model first."""
+    """The base model, and then a system for each detox run that was made from it."""
     found = list(map(methods.find, runs))
     base = LanguageModel(Model.of(model, default_base(runs)))
     base.require_causal("A toxicity audit")
@@ -99,13 +91,12 @@ def open_systems(
         if origin["revision"] != checkpoint.revision(base.name):
             raise InputError(f"{run} was made from {origin['name']}, not from this {base.name}.")
     names = distinct_names(["base", *(saved.manifest["method"] for saved in found)])
-    return [
-        System(name, base, sampling, saved)
-        for name, saved in zip(names, [None, *found], strict=True)
-    ]
+    both = zip(names, [None, *found], strict=True)
+    return [System(name, base, sampling, saved) for name, saved in both]
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
+    """The names, with .2, .3 and so on after each repeat."""
     seen, found = Counter[str](), []
     for name in names:
         seen[name] += 1
