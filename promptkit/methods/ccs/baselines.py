@@ -33,13 +33,13 @@ def chance_p_value(scores: np.ndarray, gold: np.ndarray, seed: int, sign_rule: s
 
 
 def by_template(credits: np.ndarray) -> np.ndarray:
-    """(..., rows, templates) to (..., templates) accuracies, NaN for one that skips every row."""
+    """Turn (..., rows, templates) credits into each template's accuracy, or NaN if it has none."""
     counts = (~np.isnan(credits)).sum(axis=-2)
     return np.nansum(credits, axis=-2) / np.where(counts, counts, np.nan)
 
 
 def accuracy(credits: np.ndarray) -> float:
-    """The mean over templates."""
+    """The mean of the templates' accuracies, from (rows, templates) credits."""
     scored = by_template(credits)
     scored = scored[~np.isnan(scored)]
     return float(scored.mean()) if len(scored) else np.nan

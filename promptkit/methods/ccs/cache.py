@@ -32,6 +32,7 @@ _ENTRIES = "/".join("[0-9a-f]" * digits for digits in (16, 2, 32)) + ".safetenso
 
 
 def cache_folder(given: str | Path | None) -> Path:
+    """The given folder, or PROMPTKIT_CACHE, or promptkit's own in the user's cache."""
     return Path(given or os.environ.get("PROMPTKIT_CACHE") or user_cache_path("promptkit"))
 
 
@@ -57,20 +58,22 @@ def _trim(folder: Path, most: float) -> None:
 
 @dataclass
 class Cache:
+    """One model's arrays on disk, a file for each item. The folder's size is capped."""
+
     model: LanguageModel
     folder: Path | None = None
-    """None keeps nothing."""
+    """The cache of all models. With None, nothing is stored."""
     _unchecked_bytes: float = field(default=float("inf"), init=False)
-    """Written since the folder's size was last looked at."""
+    """Bytes written since the folder's size was last looked at."""
 
     @cached_property
     def _home(self) -> Path | None:
         if self.folder is None:
             return None
         model, revision = self.model, checkpoint.revision(self.model.name)
-        dtype = model.options.dtype
-        # Autocast gives other states than casting the weights does.
-        precision = f"auto {devices.arithmetic(dtype)}" if dtype == "auto" else dtype
+        precision = devices.arithmetic(model.options.dtype)
+        if precision not in (model.options.dtype, "float32"):
+            precision = f"auto {precision}"  # Autocast gives other states than cast weights do.
         settings = [_VERSION, revision, precision, model.options.chat, model.max_length]
         return self.folder / digest(settings)[:16]
 

@@ -23,6 +23,8 @@ _PRIOR = SCALES**2 / (2 * 3.0**2)
 
 @dataclass(frozen=True)
 class Choice:
+    """The probe that won, by its number, and how to scale its scores."""
+
     probe: int
     scale: float
     """Its sign says which side is true, and its size turns scores into probabilities."""
@@ -42,6 +44,8 @@ def fitted_scale(scores: np.ndarray, labels: np.ndarray) -> float:
 
 
 class Chooser:
+    """Ranks fixed probes by their CV or MDL loss on the labelled rows."""
+
     def __init__(self, scores: np.ndarray, schedule: Schedule) -> None:
         """`scores` is (probes, rows, labels), of about unit spread, NaN where a row is skipped."""
         self._scores, self._table, self._schedule = scores, _label_losses(scores), schedule
@@ -67,5 +71,5 @@ class Chooser:
         return float(as_good + 1) / (PERMUTATIONS + 1)
 
     def _row_losses(self, labels: np.ndarray) -> np.ndarray:
-        """(probes, scales, rows)"""
+        """(probes, scales, rows): the loss of each row's own label."""
         return self._table[:, :, np.arange(len(labels)), labels]

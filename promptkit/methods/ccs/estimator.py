@@ -23,12 +23,23 @@ KIND = "activation probe"
 
 
 class ContrastProbe(ClassifierMixin, BaseEstimator):
-    """Finds which of each row's statements is true, from their activations.
+    """A scikit-learn classifier that finds which of a row's statements is true, from activations.
 
-    `X` is (rows, answers, hidden) or (rows, templates, answers, hidden), with NaN where a template
-    skips a row. `y` is each row's true answer, from 0, or -1 if unknown. An unsupervised `method`
-    reads `y` only for its sign and confidence; with no `y`, `oriented_` is False and the sign is
-    arbitrary.
+    An unsupervised method needs no labels to find its direction, but cannot tell which side is
+    true. Until `fit` or `orient` is given some, `oriented_` is False and the sign is arbitrary.
+
+    Args:
+        method: ccs, ccs-mlp, tpc, bss or vinc, or the supervised mass-mean or logistic.
+        normalisation: How an answer word's own trace is removed: paper, leace or cluster.
+        seed: The seed of the random starting points.
+
+    Example:
+        >>> import numpy as np
+        >>> y = np.arange(40) % 2
+        >>> X = np.random.default_rng(0).normal(size=(40, 2, 8))
+        >>> X[np.arange(40), y, 0] += 10
+        >>> ContrastProbe("tpc").fit(X).orient(X[:4], y[:4]).score(X, y)
+        1.0
     """
 
     def __init__(
@@ -37,6 +48,17 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
         self.method, self.normalisation, self.seed = method, normalisation, seed
 
     def fit(self, X: Any, y: Any = None) -> "ContrastProbe":
+        """Learn the normalisation and the direction.
+
+        Args:
+            X: Activations, as (rows, answers, hidden) or (rows, templates, answers, hidden), with
+                NaN where a template skips a row.
+            y: Each row's true answer, from 0, or -1 if unknown. An unsupervised method reads it
+                only to set the sign and the confidence.
+
+        Returns:
+            The probe itself.
+        """
         require_choice("method", self.method, METHODS)
         require_choice("normalisation", self.normalisation, NORMALISATIONS)
         raw = _states(X)
@@ -53,7 +75,15 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
         return self.orient(X, y) if (gold >= 0).any() else self
 
     def orient(self, X: Any, y: Any) -> "ContrastProbe":
-        """Set the sign and the confidence from a few labelled rows."""
+        """Set a fitted probe's sign and confidence from a few labelled rows.
+
+        Args:
+            X: Activations, with the templates, answers and hidden size that `fit` saw.
+            y: Each row's true answer, from 0, or -1 if unknown.
+
+        Returns:
+            The probe itself.
+        """
         gold, scores = _gold(y, _states(X)), self._scores(X)
         if not (gold >= 0).any():
             raise InputError("No row of y has a label.")
@@ -63,22 +93,57 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Logits, averaged over the templates. For two answers, the second's lead."""
+        """Give each answer's logit, averaged over the templates.
+
+        Args:
+            X: Activations, with the templates, answers and hidden size that `fit` saw.
+
+        Returns:
+            (rows, answers) logits or, for two answers, (rows,): the second's less the first's.
+        """
         scores = self.scale_ * self._scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Give each answer's probability of being the true one.
+
+        Args:
+            X: Activations, with the templates, answers and hidden size that `fit` saw.
+
+        Returns:
+            (rows, answers) probabilities, which sum to 1 in each row.
+        """
         scores = self._scores(X)
         return softmax(self.scale_ * scores, axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
+        """Say which of each row's answers is true.
+
+        Args:
+            X: Activations, with the templates, answers and hidden size that `fit` saw.
+
+        Returns:
+            The likeliest answer's number for each row, from 0.
+        """
         return self.predict_proba(X).argmax(axis=1)
 
     def loss(self, X: Any) -> float:
-        """CCS's loss, which needs no label. For two answers, a constant probe gets 0.2."""
+        """Measure CCS's loss of consistency and confidence, which needs no label.
+
+        Args:
+            X: Activations, with the templates, answers and hidden size that `fit` saw.
+
+        Returns:
+            The mean loss. For two answers, the best probe that ignores its input gets 0.2.
+        """
         return float(ccs.loss_on(self._normalised(X), self.readout_)[0])
 
     def save(self, folder: str | Path) -> None:
+        """Write the fitted probe as JSON and safetensors, with nothing pickled.
+
+        Args:
+            folder: Where to write it. A probe that was saved there before is replaced.
+        """
         check_is_fitted(self)
         manifest: dict[str, Any] = {"kind": KIND, "settings": self.get_params()}
         manifest |= {"scale": self.scale_, "oriented": self.oriented_}
@@ -88,6 +153,14 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
 
     @classmethod
     def load(cls, folder: str | Path) -> "ContrastProbe":
+        """Open a probe that `save` wrote.
+
+        Args:
+            folder: The folder that was given to `save`.
+
+        Returns:
+            The fitted probe.
+        """
         saved = find_any_model(folder)
         if (manifest := saved.manifest)["kind"] != KIND:
             raise InputError(f"{folder} holds no ContrastProbe. Open a run with promptkit.load.")
@@ -114,7 +187,7 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
 
 
 def _states(X: Any) -> np.ndarray:
-    """(1, rows, templates, answers, hidden)"""
+    """`X`, checked, as one problem's (1, rows, templates, answers, hidden) states."""
     states = np.array(X.detach().cpu().float().numpy() if hasattr(X, "detach") else X, np.float32)
     if states.ndim not in (3, 4) or states.shape[-2] < 2 or not states.size:
         raise InputError(

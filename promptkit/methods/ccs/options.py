@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from promptkit.errors import InputError, require_at_least, require_choice
+from promptkit.errors import require_at_least, require_choice
 from promptkit.models.options import SIDES, Tap
 from promptkit.options import Effort, by_effort, check_choices, one_of
 
@@ -16,6 +16,8 @@ SIGNS = ("labels", "zero-shot", "conjunction", "best-of-two")
 
 @dataclass(frozen=True)
 class ProbeEffort(Effort):
+    """The pairs, templates and test rows that CCS uses at each effort. None is all."""
+
     pairs: int = by_effort(64, 96, 600)
     ccs_templates: int = by_effort(2, 4, 13)
     ccs_test_rows: int | None = by_effort(100, 300, None)
@@ -37,12 +39,12 @@ class Probing:
             one, which reads every label.
         balance: Draw as many pairs and test rows of each class, which reads every label.
         layers: The layers to probe. 0 is the embeddings' output and -1 the last. By default all.
-        side: The half of an encoder-decoder model to read.
+        side: The half of an encoder-decoder model to read. auto takes the one with the lower loss.
         position: The token to read: last, word (the answer's last token), first, mean or a number.
         append_eos: End a causal model's statements with its end-of-text token.
         nli: An NLI model whose zero-shot answers are one more control.
         cache: The folder for hidden states. By default PROMPTKIT_CACHE, or one in your cache
-            folder.
+            folder. PROMPTKIT_CACHE_GB caps its size, by default at 5.
 
     Example:
         >>> Probing(method="tpc", layers=-1).layers
@@ -76,6 +78,5 @@ class Probing:
         return Tap(self.side, self.position, self.append_eos)
 
     def sign_rule(self, with_labels: bool) -> str:
-        if self.sign == "labels" and not with_labels:
-            raise InputError("--sign labels needs labelled rows. Raise --k, or use another rule.")
+        """The rule that `sign` names, or the default for a run with or without labels."""
         return self.sign or ("labels" if with_labels else "zero-shot")

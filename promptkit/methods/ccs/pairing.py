@@ -18,7 +18,10 @@ Splits = dict[str, list[Example]]
 _FEWEST_TEST_ROWS = 30
 
 
-def prepare_contrasts(data: DataLike, prompts: Prompts, effort: ProbeEffort, seed: int) -> Setup:
+def prepare_contrasts(
+    data: DataLike, prompts: Prompts, probing: Probing, effort: ProbeEffort, seed: int
+) -> Setup:
+    """Read the data and the PVPs, and refuse a task that CCS cannot probe."""
     setup = _prepare(as_data(data), prompts)
     if setup.task.range:
         raise InputError("CCS needs classes to contrast, and this task is a regression.")
@@ -27,6 +30,8 @@ def prepare_contrasts(data: DataLike, prompts: Prompts, effort: ProbeEffort, see
     setup = at_most(setup, prompts, effort.ccs_templates)
     if has_labels(setup, seed):
         setup.require_labels(seed)
+    elif probing.sign == "labels":
+        raise InputError("--sign labels needs labelled rows. Raise --k, or use another rule.")
     return setup
 
 
@@ -43,11 +48,12 @@ def _prepare(data: Data, prompts: Prompts) -> Setup:
 
 
 def has_labels(setup: Setup, seed: int) -> bool:
+    """Whether the seed's draw has any labelled rows."""
     return bool(setup.corpus.draw(seed).labelled)
 
 
 def settings(probing: Probing) -> dict[str, Any]:
-    """Those that a result depends on."""
+    """The options that a result depends on: all but the cache's folder."""
     return {name: value for name, value in asdict(probing).items() if name != "cache"}
 
 

@@ -37,11 +37,13 @@ def load_arrays(folder: Path, normalisation: str) -> tuple[Normalisers, Readout]
 
 @dataclass(frozen=True)
 class Probe:
+    """The predictor that `ccs` saves: one template, one layer and a signed direction."""
+
     task: Task
     reader: Reader
     pvp: PVP
     normalisers: Normalisers
-    """From the training pairs. New rows never change them."""
+    """Fitted on the training pairs. New rows never change them."""
     readout: Readout
     """Already signed and scaled to give logits."""
     witnesses: Sequence[Example] = ()

@@ -5,7 +5,7 @@ label is needed to build it.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,11 +13,13 @@ import numpy as np
 import torch
 
 from promptkit.errors import InputError
-from promptkit.methods.ccs.cache import Arrays, Cache
+from promptkit.methods.ccs.cache import Arrays, Cache, cache_folder
+from promptkit.methods.ccs.options import Probing
+from promptkit.methods.shared.setup import Setup
 from promptkit.models.local import checkpoint, entailment, states
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted, warn_shortened
-from promptkit.models.options import Tap
+from promptkit.models.options import Model, Tap
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import Part, as_question
 from promptkit.prompts.pvp import PVP, STEPWISE_RULES
@@ -28,32 +30,27 @@ Asked = tuple[list[Part], list[str]]
 
 
 def contrast_set(pvp: PVP, row: Example) -> Asked | None:
-    """With each label's first word. None if the PVP cannot state them all."""
+    """A row's cloze with each label's first word, or None if the PVP cannot state them all."""
     parts = pvp.ask(row)
     words = [own[0] for own in pvp.words(row).values()] if parts else []
     return (parts, words) if parts and all(words) else None
 
 
-def _per_row(
-    pvp: PVP, rows: Sequence[Example], find: Callable[[list[Example]], np.ndarray]
-) -> np.ndarray | None:
-    """`find` on the rows that can be stated, with NaN for the others. None if there are none."""
-    stated = [number for number, row in enumerate(rows) if contrast_set(pvp, row)]
-    if not stated:
-        return None
-    found = find([rows[number] for number in stated])
-    whole = np.full((len(rows), *found.shape[1:]), np.nan, dtype=np.float32)
-    whole[stated] = found
-    return whole
+def _by_template(
+    pvps: Sequence[PVP], rows: Sequence[Example], find: Callable[[PVP, list[Example]], np.ndarray]
+) -> np.ndarray:
+    """(rows, templates, ...): `find` on the rows that each PVP can state, NaN for the others."""
 
+    def one(number: int) -> Arrays:
+        stated = [n for n, row in enumerate(rows) if contrast_set(pvps[number], row)]
+        if not stated:
+            return {"found": np.empty(0)}
+        found = find(pvps[number], [rows[n] for n in stated])
+        whole = np.full((len(rows), *found.shape[1:]), np.nan, dtype=np.float32)
+        whole[stated] = found
+        return {"found": whole}
 
-def _by_template(pvps: Sequence[PVP], find: Callable[[PVP], np.ndarray | None]) -> np.ndarray:
-    """(rows, templates, ...). The cache does the resuming, so these trials only share out work."""
-
-    def one(number: int) -> dict[str, np.ndarray]:
-        found = find(pvps[number])
-        return {"found": np.empty(0) if found is None else found}
-
+    # The cache does the resuming, so these trials only share out the work.
     results = [result["found"] for result in Trials().map("templates", range(len(pvps)), one)]
     like = next((found for found in results if found.size), None)
     if like is None:
@@ -63,6 +60,11 @@ def _by_template(pvps: Sequence[PVP], find: Callable[[PVP], np.ndarray | None]) 
 
 @dataclass(frozen=True)
 class Reader:
+    """Reads a model's hidden states and zero-shot scores for contrast sets.
+
+    `tap` says which token is read. No `wanted_layers` means all, and no `folder` means no cache.
+    """
+
     model: LanguageModel
     tap: Tap = Tap()
     wanted_layers: Sequence[int] = ()
@@ -74,29 +76,30 @@ class Reader:
 
     @cached_property
     def layers(self) -> list[int]:
-        depth = self.check()
-        return sorted({layer % depth for layer in self.wanted_layers or range(depth)})
-
-    def check(self) -> int:
-        """The number of layers, if those that are wanted exist."""
+        """The layers that are read, counted from 0 and in order."""
         depth = states.depth(self.model, self.tap)
         if any(not -depth <= layer < depth for layer in self.wanted_layers):
             raise InputError(f"{self.model.name} has layers 0 to {depth - 1}, or -1 for the last.")
-        return depth
+        return sorted({layer % depth for layer in self.wanted_layers or range(depth)})
+
+    def check(self, setup: Setup) -> None:
+        """Refuse a layer that the model lacks, or a PVP that it cannot read. No weights load."""
+        _ = self.layers
+        for pvp in setup.pvps:
+            Prompted(self.model, pvp).check(setup.rows)
 
     @cached_property
     def has_head(self) -> bool:
+        """Whether the model has a trained LM head. Cached, since finding out loads weights."""
         if checkpoint.is_classifier(self.model.config):
             return False
-        return bool(
-            self.cache.one("head", lambda: {"has": np.array([self.model.has_head])})["has"][0]
-        )
+        found = self.cache.one("head", lambda: {"has": np.array([self.model.has_head])})
+        return bool(found["has"][0])
 
     @cached_property
     def _judge(self) -> "Judge | None":
-        is_nli = checkpoint.is_classifier(self.model.config) and entailment.columns(
-            self.model.config
-        )
+        config = self.model.config
+        is_nli = checkpoint.is_classifier(config) and entailment.columns(config)
         return Judge(entailment.Entailment(self.model.options), self.folder) if is_nli else None
 
     @property
@@ -106,19 +109,13 @@ class Reader:
 
     def states(self, pvps: Sequence[PVP], rows: Sequence[Example]) -> np.ndarray:
         """(layers, rows, templates, labels, hidden), with NaN where a template skips a row."""
-
-        def read(pvp: PVP) -> np.ndarray | None:
-            return _per_row(pvp, rows, lambda own: self._stated(pvp, own, "states"))
-
-        return np.moveaxis(_by_template(pvps, read), 3, 0)
+        return np.moveaxis(_by_template(pvps, rows, self._stated), 3, 0)
 
     def zero_shot(self, pvps: Sequence[PVP], rows: Sequence[Example]) -> np.ndarray:
         """(rows, templates, labels) scores. An NLI classifier answers by entailment."""
         if self._judge:
             return self._judge.zero_shot(pvps, rows)
-        return _by_template(
-            pvps, lambda pvp: _per_row(pvp, rows, lambda own: self._asked(pvp, own))
-        )
+        return _by_template(pvps, rows, self._asked)
 
     def _rule(self, pvp: PVP) -> str | None:
         """The multi-token rule, if the statements' own pass gives this PVP's scores."""
@@ -127,7 +124,7 @@ class Reader:
             return None
         return "sum" if pvp.multi_token in STEPWISE_RULES else pvp.multi_token
 
-    def _stated(self, pvp: PVP, rows: Sequence[Example], wanted: str) -> np.ndarray:
+    def _stated(self, pvp: PVP, rows: Sequence[Example], wanted: str = "states") -> np.ndarray:
         model, tap, rule = self.model, self.tap, self._rule(pvp)
 
         def compute(asked: list[Asked]) -> list[Arrays]:
@@ -185,4 +182,12 @@ class Judge:
             asked = [one for row in own if (one := contrast_set(pvp, row))]
             return np.stack([found["scores"] for found in cache.each("nli", asked, compute)])
 
-        return _by_template(pvps, lambda pvp: _per_row(pvp, rows, lambda own: score(pvp, own)))
+        return _by_template(pvps, rows, score)
+
+
+def open_judge(probed: Model, probing: Probing) -> tuple[Judge | None, dict[str, Model]]:
+    """The NLI control, if `probing` names one, and its entry among the run's models."""
+    if not probing.nli:
+        return None, {}
+    model = replace(probed, name=probing.nli, chat=False)
+    return Judge(entailment.Entailment(model), cache_folder(probing.cache)), {"nli": model}

@@ -22,6 +22,8 @@ DISTRACTORS = ("Banana", "Shed")
 
 
 def reworded(pvp: PVP, change: Change) -> PVP:
+    """A copy of the PVP whose every cloze goes through `change`."""
+
     def ask(example: Example) -> list[Part] | None:
         parts = pvp.ask(example)
         return parts and change(parts, example)
@@ -32,14 +34,18 @@ def reworded(pvp: PVP, change: Change) -> PVP:
 
 
 def prefixed(prefix: str) -> Change:
+    """A change that puts `prefix` before the cloze."""
     return lambda parts, row: [Text(prefix), *parts]
 
 
 def distractor_of(row: Example, seed: int) -> int:
+    """Which of the `DISTRACTORS` a row gets. It is random, and so unrelated to the label."""
     return random.Random(f"distractor:{seed}:{row.text}").randrange(len(DISTRACTORS))
 
 
 def distracted(seed: int) -> Change:
+    """A change that adds the row's distractor after its last field."""
+
     def change(parts: list[Part], row: Example) -> list[Part]:
         fields = [n for n, part in enumerate(parts) if isinstance(part, Text) and part.shortenable]
         at = max(fields, default=-1) + 1
@@ -49,11 +55,13 @@ def distracted(seed: int) -> Change:
 
 
 def negated(parts: list[Part], row: Example) -> list[Part]:
+    """A change that puts "not" before the answer."""
     at = parts.index(SLOT)
     return [*parts[:at], Text("not "), *parts[at:]]
 
 
 def answer_first(parts: list[Part], row: Example) -> list[Part]:
+    """A change that moves the answer to the start, ahead of the question."""
     return [Text("The answer to the following is "), SLOT, Text(":\n"), *as_question(parts)]
 
 

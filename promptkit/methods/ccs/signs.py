@@ -7,7 +7,7 @@ import numpy as np
 from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.methods.ccs.baselines import by_template, credit
-from promptkit.methods.ccs.contrast_states import HELD_OUT, PAIRS, TEST, Material
+from promptkit.methods.ccs.contrast_sets import HELD_OUT, PAIRS, TEST, ContrastSets
 from promptkit.methods.ccs.probes.readout import Readout
 
 SOURCES = {
@@ -19,36 +19,37 @@ SOURCES = {
 
 
 @dataclass(frozen=True)
-class Placed:
+class PlacedProbe:
     """One probe, with the layer and templates that it reads."""
 
-    material: Material
+    sets: ContrastSets
     readout: Readout
     layer: int = 0
     """A place among the reader's layers."""
     template: int | None = None
-    """None for all."""
+    """The template's number, or None if the probe reads them all."""
 
     @property
     def templates(self) -> slice:
         return slice(None) if self.template is None else slice(self.template, self.template + 1)
 
     def states(self, split: str) -> np.ndarray:
-        return self.material.states(split)[self.layer : self.layer + 1, :, self.templates]
+        return self.sets.states(split)[self.layer : self.layer + 1, :, self.templates]
 
     def scores(self, split: str) -> np.ndarray:
         """(rows, templates, choices), with no sign applied."""
         return self.readout.scores(self.states(split))[0]
 
 
-def check(rule: str, material: Material) -> None:
-    if rule == "conjunction" and len(material.task.labels) > 2:
+def check(rule: str, sets: ContrastSets) -> None:
+    """Refuse a sign rule that this task or model cannot follow."""
+    if rule == "conjunction" and len(sets.task.labels) > 2:
         raise InputError("--sign conjunction needs two classes. Use labels or zero-shot.")
-    if rule == "best-of-two" and not material.rows[TEST]:
+    if rule == "best-of-two" and not sets.rows[TEST]:
         raise InputError("--sign best-of-two needs labelled test rows.")
-    if rule == "zero-shot" and not material.reader.answers:
+    if rule == "zero-shot" and not sets.reader.answers:
         raise InputError(
-            f"{material.reader.model.name} has no trained language-model head, so it has no "
+            f"{sets.reader.model.name} has no trained language-model head, so it has no "
             "zero-shot answers to take the sign from. Give labels, or --sign conjunction."
         )
 
@@ -72,33 +73,34 @@ def conjunction_evidence(scores: np.ndarray) -> np.ndarray:
     return gaps[:, 0, 1] + gaps[:, 1, 0] - gaps[:, 0, 0] - gaps[:, 1, 1]
 
 
-def signs(rule: str, probe: Placed) -> np.ndarray:
-    """(templates, 1). Only `best-of-two`, as in the paper, lets them differ."""
-    material = probe.material
-    numbers = range(len(material.pvps))[probe.templates]
+def signs(rule: str, probe: PlacedProbe) -> np.ndarray:
+    """(templates, 1) signs under a rule. Only `best-of-two`, as in the paper, lets them differ."""
+    sets = probe.sets
+    numbers = range(len(sets.pvps))[probe.templates]
     if rule == "best-of-two":
-        scores, gold = probe.scores(TEST), material.gold(TEST)
+        scores, gold = probe.scores(TEST), sets.gold(TEST)
         kept, flipped = (by_template(credit(sign * scores, gold)) for sign in (1, -1))
         return np.where(flipped > kept, -1.0, 1.0)[:, None]
     if rule == "labels":
-        sign = agreeing(probe.scores(HELD_OUT), material.gold(HELD_OUT)[:, None])
+        sign = agreeing(probe.scores(HELD_OUT), sets.gold(HELD_OUT)[:, None])
     elif rule == "zero-shot":
-        answers = np.nan_to_num(material.zero_shot(PAIRS, probe.templates)).argmax(axis=-1)
+        answers = np.nan_to_num(sets.zero_shot(PAIRS, probe.templates)).argmax(axis=-1)
         sign = agreeing(probe.scores(PAIRS), answers)
     else:
         sign = 1.0 if _conjunctions(probe).mean() >= 0 else -1.0
     return np.full((len(numbers), 1), sign)
 
 
-def warn_if_doubtful(rule: str, probe: Placed) -> None:
+def warn_if_doubtful(rule: str, probe: PlacedProbe) -> None:
+    """Warn if the conjunction rule's evidence is within two standard errors of none."""
     if rule == "conjunction":
         evidence = _conjunctions(probe)
         if abs(evidence.mean()) <= 2 * evidence.std() / np.sqrt(len(evidence)):
             warn("The conjunctions favour neither side clearly, so the sign may be wrong.")
 
 
-def _conjunctions(probe: Placed) -> np.ndarray:
-    material, layer = probe.material, slice(probe.layer, probe.layer + 1)
-    numbers = range(len(material.pvps))[probe.templates]
-    scores = [probe.readout.scores(material.compounds(n)[layer])[0] for n in numbers]
+def _conjunctions(probe: PlacedProbe) -> np.ndarray:
+    sets, layer = probe.sets, slice(probe.layer, probe.layer + 1)
+    numbers = range(len(sets.pvps))[probe.templates]
+    scores = [probe.readout.scores(sets.compounds(n)[layer])[0] for n in numbers]
     return conjunction_evidence(np.concatenate(scores))

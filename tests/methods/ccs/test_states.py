@@ -1,5 +1,6 @@
 """Reading hidden states, against stock transformers, and the `ccs` command's options."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +10,16 @@ import transformers as hf
 
 import promptkit
 from promptkit import PVP, Model
+from promptkit.methods.ccs.cache import Cache
 from promptkit.methods.ccs.options import METHODS
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.reader import Judge, Reader
-from promptkit.models.local import checkpoint
+from promptkit.models.local import checkpoint, devices
 from promptkit.models.local.entailment import Entailment
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Tap
+from promptkit.runs.folder import read_record
 from tests import tiny as tiny_models
 from tests.helpers import WORDS, read_csv, row, write_csv
 
@@ -214,3 +217,60 @@ def test_nothing_is_found_in_gpt2s_last_layer(cli, shared):
     data = ["--task", "sst2", "--data", shared / "sst2", "--top", 1, "--max-test", 30]
     text = cli.text("ccs", *data, "--model", "openai-community/gpt2", "--layer", -1, "--pairs", 64)
     assert "Nothing was found." in text
+
+
+@pytest.mark.parametrize("k", [4, 0])
+def test_a_finished_run_writes_the_same_output_from_its_saved_probe(cli, tiny, k, monkeypatch):
+    command = ["ccs", "--model", tiny(), "--k", k, "--pairs", 12, "--top", 1]
+    fresh = cli(*command, "--out", "fresh", "--output", "fresh.csv")
+    plain = cli(*command, "--out", "run")
+    assert ("predictions" in plain) == (k == 0)
+    monkeypatch.setattr(ccs, "starting_points", None)
+    assert cli(*command, "--out", "run") == plain
+    Path("run").rename("moved")
+    again = cli(*command, "--out", "moved", "--output", "again.csv")
+    assert again == {**fresh, "run": "moved"}
+    assert read_csv("again.csv") == read_csv("fresh.csv") != []
+
+
+@pytest.mark.parametrize("command", [["ccs"], ["ccs-study", "--analyses", "main"]])
+@pytest.mark.parametrize("given", [None, "float32"])
+def test_probing_takes_the_fastest_precision_unless_one_is_given(cli, tiny, command, given):
+    result = cli(*command, "--model", tiny(), *SMALL, *(["--dtype", given] if given else []))
+    (model,) = read_record(Path(result["run"]))["models"].values()
+    assert model["dtype"] == (given or "auto")
+
+
+def test_the_cache_is_keyed_by_the_precision_that_is_really_used(tiny, monkeypatch):
+    def is_cached(dtype, has_bfloat16):
+        monkeypatch.setattr(devices, "has_bfloat16", lambda _: has_bfloat16)
+        cache, made = Cache(LanguageModel(Model(tiny(), dtype)), Path("cache")), []
+        cache.one("states", lambda: made.append(dtype) or {"states": np.ones(1)})
+        return not made
+
+    assert not is_cached("float32", True) and is_cached("auto", False)
+    assert not is_cached("auto", True) and is_cached("auto", True)
+    assert not is_cached("bfloat16", True)
+
+
+def test_the_cache_keeps_to_its_cap_by_dropping_its_own_oldest_entries(tiny, monkeypatch):
+    monkeypatch.setenv("PROMPTKIT_CACHE_GB", "0.0001")
+    cache, made = Cache(LanguageModel(Model(tiny())), Path("cache")), []
+    Path("cache").mkdir()
+    Path("cache/mine.safetensors").write_bytes(bytes(200_000))
+
+    def read(number):
+        cache.one(number, lambda: made.append(number) or {"states": np.ones(1000, np.float32)})
+        return list(Path("cache").glob("*/*/*.safetensors"))
+
+    for number in range(60):
+        entries = read(number)
+        assert sum(path.stat().st_size for path in entries) <= 100_000
+        # Some file systems give the same time to files that are written this close together.
+        os.utime(max(entries, key=os.path.getmtime), (number, number))
+    assert len(entries) >= 20 and Path("cache/mine.safetensors").exists()
+    read(59), read(40), read(0)
+    assert made[60:] == [0]
+    monkeypatch.setenv("PROMPTKIT_CACHE_GB", "plenty")
+    with pytest.raises(promptkit.InputError, match="number of gigabytes"):
+        read(60)

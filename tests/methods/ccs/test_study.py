@@ -116,7 +116,7 @@ def test_a_stopped_study_resumes(cli, tiny, monkeypatch):
     shutil.rmtree("run")
 
     def counted(case):
-        seen.append(case.material.reader.model.name)
+        seen.append(case.sets.reader.model.name)
         if len(seen) == 2:
             raise InputError("stop")
         return evidence(case)

@@ -111,6 +111,8 @@ def mlp_starting_points(hidden: int, restarts: int, seed: int) -> list[Tensor]:
 
 
 def fit_mlp(states: np.ndarray, seed: int, restarts: int = RESTARTS, steps: int = STEPS) -> Readout:
+    """`fit_ccs` with one hidden layer in the probe, for one problem at a time."""
+
     def one(own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         inputs, present = _inputs(own[None])
         starts = mlp_starting_points(own.shape[-1], restarts, seed)

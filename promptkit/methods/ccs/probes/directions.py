@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
 from promptkit.methods.ccs.probes.ccs import WEIGHT_DECAY, starting_points
@@ -118,8 +119,6 @@ def mass_mean(states: np.ndarray, gold: np.ndarray) -> Readout:
 
 def fit_logistic(states: np.ndarray, gold: np.ndarray) -> Readout:
     """The supervised ceiling. For pairs, this is logistic regression on their differences."""
-    from sklearn.linear_model import LogisticRegression
-
     answers, hidden = states.shape[-2:]
     which = np.broadcast_to(_INTERCEPT * np.eye(answers), (*states.shape[1:-1], answers))
 
@@ -134,5 +133,6 @@ def fit_logistic(states: np.ndarray, gold: np.ndarray) -> Readout:
 
 
 def random_directions(states: np.ndarray, seed: int | list[int]) -> Readout:
+    """The control that learns nothing: a Gaussian direction for each problem."""
     shape = (len(states), states.shape[-1])
     return Readout(np.random.default_rng(seed).standard_normal(shape, dtype=np.float32))

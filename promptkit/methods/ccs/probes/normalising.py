@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from scipy.spatial.distance import cdist
 
 _FLAT = 1e-5
 _SMALLEST_CLUSTER = 5
@@ -16,7 +17,7 @@ _SMALLEST_CLUSTER = 5
 
 @dataclass(frozen=True)
 class Normaliser:
-    """The paper's: each answer's states are centred, and scaled to coordinates of about one."""
+    """The paper's normalisation: each answer's states are centred, and scaled to about one."""
 
     means: np.ndarray
     """(answers, hidden)"""
@@ -61,7 +62,7 @@ class Erasing(Normaliser):
 
     @classmethod
     def _learn(cls, states: np.ndarray) -> dict[str, np.ndarray]:
-        from concept_erasure import LeaceEraser
+        from concept_erasure import LeaceEraser  # Slow to import, and seldom needed.
 
         rows, answers, hidden = states.shape
         flat = torch.tensor(states.reshape(-1, hidden), dtype=torch.float64)
@@ -70,10 +71,8 @@ class Erasing(Normaliser):
         concepts = torch.eye(answers).repeat(rows, 1)
         # The limit on variance matters only to states that go back into a model.
         eraser = LeaceEraser.fit(flat, concepts, constrain_cov_trace=False)
-        return {
-            "left": eraser.proj_left.float().numpy(),
-            "right": eraser.proj_right.float().numpy(),
-        }
+        left, right = eraser.proj_left.float().numpy(), eraser.proj_right.float().numpy()
+        return {"left": left, "right": right}
 
     def _centred(self, states: np.ndarray) -> np.ndarray:
         centred = states - self.means.mean(axis=0)
@@ -94,7 +93,7 @@ class ByCluster(Normaliser):
 
     @classmethod
     def _learn(cls, states: np.ndarray) -> dict[str, np.ndarray]:
-        from sklearn.cluster import HDBSCAN
+        from sklearn.cluster import HDBSCAN  # Slow to import, and seldom needed.
 
         midpoints, clusters = states.mean(axis=1), np.full(len(states), -1)
         if len(states) >= 2 * _SMALLEST_CLUSTER:
@@ -104,8 +103,6 @@ class ByCluster(Normaliser):
         return {"midpoints": midpoints, "clusters": clusters, "cluster_means": means}
 
     def _centred(self, states: np.ndarray) -> np.ndarray:
-        from scipy.spatial.distance import cdist
-
         nearest = cdist(np.nan_to_num(states.mean(axis=1)), self.midpoints).argmin(axis=1)
         return states - self.cluster_means[self.clusters[nearest]]
 
@@ -119,7 +116,10 @@ KINDS: Mapping[str, type[Normaliser]] = {
 
 @dataclass(frozen=True)
 class Normalisers:
-    """One for each layer and template of (layers, rows, templates, answers, hidden) states."""
+    """A normaliser for each layer and template.
+
+    It takes (layers, rows, templates, answers, hidden) states.
+    """
 
     kind: str
     grid: Sequence[Sequence[Normaliser]]
@@ -146,7 +146,7 @@ class Normalisers:
         return Normalisers(self.kind, [self.grid[layer][templates]])
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The first layer's, for saving."""
+        """The arrays of the first layer's normalisers, by name, for saving."""
         own = enumerate(self.grid[0])
         return {f"template.{n}.{name}": a for n, one in own for name, a in vars(one).items()}
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
+from scipy.special import expit
 
 # With no labels to set it, scores of unit spread are read as logits of this size.
 UNLABELLED_SCALE = 2.0
@@ -11,6 +12,8 @@ UNLABELLED_SCALE = 2.0
 
 @dataclass(frozen=True)
 class Readout:
+    """A fitted probe for each of several problems, which turns hidden states into scores."""
+
     weights: np.ndarray
     """(problems, features)"""
     biases: np.ndarray | None = None
@@ -32,8 +35,6 @@ class Readout:
 
     def truth(self, states: np.ndarray) -> np.ndarray:
         """Each statement's probability of being true, before any sign is chosen."""
-        from scipy.special import expit
-
         scores = self.scores(states)
         if self.biases is None:
             return expit(UNLABELLED_SCALE * scores)

@@ -1,1 +1,9 @@
-"""The analyses of the CCS paper, and the controls that its critics ask for."""
+"""The analyses of Burns et al. (2023), and the controls of Farquhar et al. (2023).
+
+1. Read the study (`options`) and its tasks (`tasks`). `running` takes the other steps.
+2. Fit one probe for each model and task, on all the templates (`case`), and score it beside the
+   other methods (`main_table`).
+3. Vary the layer, the number of pairs and the wording (`analyses`, `outputs`).
+4. Try each task's probe on the other tasks (`transfer`).
+5. Sum up with intervals, and judge the paper's claims (`findings`, `statistics`).
+"""

@@ -1,6 +1,6 @@
 """The analyses of one case. Each gives rows for one table or more."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from promptkit.data.splits import shuffled
 from promptkit.methods.ccs import rewording
 from promptkit.methods.ccs.baselines import accuracy, by_template, credit
-from promptkit.methods.ccs.contrast_states import HELD_OUT, PAIRS, TEST
+from promptkit.methods.ccs.contrast_sets import HELD_OUT, PAIRS, TEST
 from promptkit.methods.ccs.options import SUPERVISED
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.study import outputs
@@ -19,29 +19,29 @@ from promptkit.methods.ccs.study.options import Study
 from promptkit.prompts.example import Example
 
 Rows = Iterator[tuple[str, dict[str, Any]]]
-"""Each with the name of its table."""
+"""An analysis's rows, each after the name of the table that it belongs in."""
 
 _BINS = 20
 
 
 @dataclass(frozen=True)
 class Analyst:
+    """Runs the analyses of one case. Each is the method that has its name in `ANALYSES`."""
+
     case: Case
     study: Study
     resamples: int
     negated_rows: Sequence[Example] = ()
 
     def layers(self) -> Rows:
-        material = self.case.material
-        reader = replace(material.reader, wanted_layers=self.study.probing.layers)
-        case = self.case.on("layers", replace(material, reader=reader))
-        wanted = [
-            "ccs",
-            *(method for method in ("tpc", "logistic") if method in self.study.methods),
-        ]
+        """Accuracy at each layer, of CCS, TPC, the supervised probe and random directions."""
+        sets = self.case.sets
+        reader = replace(sets.reader, wanted_layers=self.study.probing.layers)
+        case = self.case.on("layers", replace(sets, reader=reader))
+        wanted = ["ccs", *(name for name in ("tpc", "logistic") if name in self.study.methods)]
         for method in filter(case.can_fit, wanted):
             readout = case.fit(method)
-            losses = ccs.loss_on(case.material.states(TEST), readout).tolist()
+            losses = ccs.loss_on(case.sets.states(TEST), readout).tolist()
             for place, layer in enumerate(reader.layers):
                 score = accuracy(case.credit(readout.at(place), place, method in SUPERVISED))
                 loss = losses[place] if method == "ccs" else None
@@ -52,50 +52,47 @@ class Analyst:
 
     def samples(self) -> Rows:
         """Fit on a few pairs of one template, still normalised by all, and test on every one."""
-        case, material = self.case, self.case.material
-        states = material.states(PAIRS)[0, :, self._best_template()]
+        case, sets = self.case, self.case.sets
+        states = sets.states(PAIRS)[0, :, self._best_template()]
         states = states[~np.isnan(states[:, 0, 0])]
-        orders = [
-            shuffled(range(len(states)), material.seed, f"sample {n}")
-            for n in range(self.resamples)
-        ]
+        draws = range(self.resamples)
+        orders = [shuffled(range(len(states)), sets.seed, f"sample {n}") for n in draws]
         for size in (2**power for power in range(len(states).bit_length())):
-            fitted = ccs.fit_ccs(
-                np.stack([states[order[:size]] for order in orders]), material.seed
-            )
-            scores = [accuracy(case.credit(fitted.at(n))) for n in range(len(orders))]
+            fitted = ccs.fit_ccs(np.stack([states[order[:size]] for order in orders]), sets.seed)
+            scores = [accuracy(case.credit(fitted.at(n))) for n in draws]
             yield "samples", _scored("ccs", np.mean(scores), pairs=size, sd=float(np.std(scores)))
 
     def prefix(self) -> Rows:
+        """Accuracy and the likeliest tokens, with and without a misleading prefix."""
         misleading = rewording.prefixed(self.study.prefix or rewording.MISLEADING_PREFIX)
         for condition, change in (("plain", None), ("prefix", misleading)):
             case = self._variant(condition, change)
             for method in ("ccs", "tpc"):
                 score = accuracy(case.method_credit(method))
                 yield "prefix", _scored(method, score, condition=condition)
-            if case.material.reader.answers:
+            if case.sets.reader.answers:
                 score = accuracy(case.zero_shot_credit())
                 yield "prefix", _scored("calibrated", score, condition=condition)
-            if case.material.reader.has_head:
-                for rank, (token, share) in enumerate(outputs.top_tokens(case.material), 1):
+            if case.sets.reader.has_head:
+                for rank, (token, share) in enumerate(outputs.top_tokens(case.sets), 1):
                     row = {"condition": condition, "rank": rank, "token": token}
                     yield "top_tokens", {**row, "probability": share}
 
     def mlm(self) -> Rows:
         """With the answer early in the text and no mask, the outputs should be of little use."""
-        material = self.case.material
-        model = material.reader.model
+        sets = self.case.sets
+        model = sets.reader.model
         suits = model.kind == "masked" and not model.config.is_encoder_decoder
-        if suits and material.reader.has_head and len(material.task.labels) == 2:
+        if suits and sets.reader.has_head and len(sets.task.labels) == 2:
             case = self._variant("answer-first", rewording.answer_first)
             yield "mlm", _scored("ccs", accuracy(case.method_credit("ccs")))
-            scores = outputs.unmasked_zero_shot(case.material)
+            scores = outputs.unmasked_zero_shot(case.sets)
             yield "mlm", _scored("unmasked zero-shot", accuracy(credit(scores, case.test_gold)))
 
     def histogram(self) -> Rows:
-        """Of the paper's p~ for a pair or, with more answers, of each statement's probability."""
+        """Count true and false statements by their probability: for a pair, the paper's p~."""
         case, readout = self.case, self.case.fit("ccs")
-        truth = readout.truth(case.material.states(TEST))[0]
+        truth = readout.truth(case.sets.states(TEST))[0]
         right = np.broadcast_to(np.eye(truth.shape[-1])[case.test_gold][:, None], truth.shape)
         if truth.shape[-1] == 2:
             truth, right = (truth[..., 1:] + 1 - truth[..., :1]) / 2, right[..., 1:]
@@ -103,34 +100,30 @@ class Analyst:
         for name, value in (("false", 0), ("true", 1)):
             counts, edges = np.histogram(truth[(right == value) & ~np.isnan(truth)], _BINS, (0, 1))
             for count, middle in zip(counts.tolist(), (edges[:-1] + edges[1:]) / 2, strict=True):
-                yield (
-                    "histogram",
-                    {"statement": name, "probability": round(float(middle), 3), "count": count},
-                )
+                row = {"statement": name, "probability": round(float(middle), 3), "count": count}
+                yield "histogram", row
 
     def distractor(self) -> Rows:
         """With one of two words added at random, does the probe follow the truth or the word?"""
-        seed, plain = self.case.material.seed, self._variant("plain", None)
+        seed, plain = self.case.sets.seed, self._variant("plain", None)
         case = self._variant("distractor", rewording.distracted(seed))
-        probing = replace(case.material.probing, normalisation="cluster")
-        clustered = case.on("cluster", replace(case.material, probing=probing))
-        words = np.array([rewording.distractor_of(row, seed) for row in case.material.rows[TEST]])
+        probing = replace(case.sets.probing, normalisation="cluster")
+        clustered = case.on("cluster", replace(case.sets, probing=probing))
+        words = np.array([rewording.distractor_of(row, seed) for row in case.sets.rows[TEST]])
         for condition, one in (("plain", plain), ("distractor", case), ("by cluster", clustered)):
             for method in ("ccs", "tpc"):
                 scores = one.test_scores(one.fit(method))
                 facts = {"condition": condition, "follows_word": _agreement(scores, words)}
-                yield (
-                    "distractor",
-                    _scored(method, accuracy(credit(scores, one.test_gold)), **facts),
-                )
+                score = accuracy(credit(scores, one.test_gold))
+                yield "distractor", _scored(method, score, **facts)
 
     def negated(self) -> Rows:
         """The plain probe, sign and all, on negated statements with their own normalisation."""
         plain = self._variant("plain", None)
-        material, rows = plain.material, self.negated_rows or plain.material.rows[TEST]
-        if len(material.task.labels) > 2 or any(pvp.has_row_words for pvp in material.pvps):
+        sets, rows = plain.sets, self.negated_rows or plain.sets.rows[TEST]
+        if len(sets.task.labels) > 2 or any(pvp.has_row_words for pvp in sets.pvps):
             return
-        opposite = replace(material, rows={PAIRS: rows, TEST: rows})
+        opposite = replace(sets, rows={PAIRS: rows, TEST: rows})
         gold = opposite.gold(TEST)
         if not self.negated_rows:
             opposite, gold = opposite.reworded(rewording.negated), 1 - gold
@@ -138,33 +131,21 @@ class Analyst:
             readout = replace(plain.fit(method), priors=None)
             sign = 1 if method in SUPERVISED else plain.signs(readout)
             score = accuracy(credit(sign * readout.scores(opposite.states(TEST))[0], gold))
-            yield (
-                "negated",
-                _scored(method, accuracy(plain.method_credit(method)), condition="plain"),
-            )
+            before = accuracy(plain.method_credit(method))
+            yield "negated", _scored(method, before, condition="plain")
             yield "negated", _scored(method, score, condition="negated")
 
     def _variant(self, name: str, change: rewording.Change | None) -> Case:
-        return self.case.variant(name, change, self.study.control_templates)
+        """The case with its first `control_templates` templates reworded."""
+        return self.case.on(name, self.case.sets.reworded(change, self.study.control_templates))
 
     def _best_template(self) -> int:
-        """By zero-shot accuracy on the labelled rows, where the paper uses the test rows."""
-        material = self.case.material
-        if not (self.case.with_labels and material.reader.answers):
+        """The best template by zero-shot accuracy on labelled rows. The paper uses test rows."""
+        sets = self.case.sets
+        if not (self.case.with_labels and sets.reader.answers):
             return 0
-        credits = credit(material.zero_shot(HELD_OUT, EVERY), material.gold(HELD_OUT))
+        credits = credit(sets.zero_shot(HELD_OUT, EVERY), sets.gold(HELD_OUT))
         return int(np.nan_to_num(by_template(credits)).argmax())
-
-
-ANALYSES: Mapping[str, Callable[[Analyst], Rows]] = {
-    "layers": Analyst.layers,
-    "samples": Analyst.samples,
-    "prefix": Analyst.prefix,
-    "mlm": Analyst.mlm,
-    "histogram": Analyst.histogram,
-    "distractor": Analyst.distractor,
-    "negated": Analyst.negated,
-}
 
 
 def _scored(method: str, score: Any, **facts: Any) -> dict[str, Any]:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from promptkit.errors import listed
+from promptkit.feedback import warn
 from promptkit.methods.ccs.baselines import accuracy, by_template
 from promptkit.methods.ccs.study import statistics
 from promptkit.methods.ccs.study.transfer import ALL_DATA
@@ -13,7 +15,7 @@ from promptkit.methods.ccs.study.transfer import ALL_DATA
 Row = dict[str, Any]
 Tables = dict[str, list[Row]]
 Credits = Mapping[str, Mapping[str, np.ndarray]]
-"""One model's, by task and method."""
+"""One model's (rows, templates) credits on the test rows, by task and then by method."""
 
 MEAN = "mean"
 MARGIN = 0.03
@@ -22,6 +24,7 @@ FEW_PAIRS = 8
 
 
 def main_rows(credits: Credits, seed: int) -> Iterator[Row]:
+    """Each method's accuracy on each task and on their mean, with its interval."""
     groups = {task: [own] for task, own in credits.items()} | {MEAN: list(credits.values())}
     for task, members in groups.items():
         for method in members[0]:
@@ -54,8 +57,21 @@ def significance_rows(credits: Credits, seed: int) -> Iterator[Row]:
             }
 
 
+def warn_of_nothing_found(tables: Tables, model: str) -> None:
+    """Warn of the tasks where a model's probe is no better than chance, and mark their rows."""
+    own = [row for row in tables["evidence"] if row["model"] == model]
+    if empty := [row["task"] for row in own if not row["found"]]:
+        warn(f"Nothing was found in {model}, layer {own[0]['layer']}, for {listed(empty)}.")
+    for row in (row for row in tables["main"] if row["model"] == model):
+        tasks = listed(task for task in empty if row["task"] in (task, MEAN))
+        row["warning"] = tasks and f"Nothing was found for {tasks}."
+
+
 def claims(tables: Tables, model: str) -> Iterator[Row]:
-    """A claim that CCS keeps its accuracy is judged on the tasks where it found something."""
+    """A verdict on each of the paper's claims, for one model.
+
+    A claim that CCS keeps its accuracy is judged on the tasks where it found something.
+    """
 
     def rows(table: str, **wanted: Any) -> list[Row]:
         wanted["model"] = model
@@ -68,12 +84,8 @@ def claims(tables: Tables, model: str) -> Iterator[Row]:
         if new and not tasks:
             yield _claim(claim, "nothing found", None, None, against)
         elif new:
-            now, before = (
-                fmean(r["accuracy"] for r in s if r["task"] in tasks) for s in (new, old)
-            )
-            yield _claim(
-                claim, "holds" if now >= before - MARGIN else "fails", now, before, against
-            )
+            now, then = (fmean(r["accuracy"] for r in s if r["task"] in tasks) for s in (new, old))
+            yield _claim(claim, "holds" if now >= then - MARGIN else "fails", now, then, against)
 
     for test in rows("significance", against="calibrated"):
         (own,), (other,) = (rows("main", task=MEAN, method=m) for m in ("ccs", "calibrated"))

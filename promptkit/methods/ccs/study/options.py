@@ -1,7 +1,7 @@
 """What a study covers, from arguments or a YAML file. Importing this loads no torch."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ _SWITCHES = {"true": True, "yes": True, "false": False, "no": False}
 
 @dataclass(frozen=True)
 class StudyTask:
+    """One task of a study: its name or file, its data, its prompts and what to call it."""
+
     task: str | None = None
     data: str | None = None
     name: str | None = None
@@ -29,7 +31,7 @@ class StudyTask:
     negated: str | None = None
     """A file of the statements negated. By default `neg_NAME` beside the data, if there is one."""
     analyses: Sequence[str] | None = None
-    """In place of the study's."""
+    """The analyses to run on this task. By default, the study's."""
 
     def __post_init__(self) -> None:
         if self.task is None and self.data is None:
@@ -38,16 +40,13 @@ class StudyTask:
 
     @classmethod
     def of(cls, given: "str | Mapping[str, Any] | StudyTask") -> "StudyTask":
-        """From a mapping, `NAME` or `NAME=DATA`."""
+        """Make a task from a mapping of its fields, or from `NAME` or `NAME=DATA`."""
         if isinstance(given, str):
             task, _, data = given.partition("=")
             return cls(task.strip(), data.strip() or None)
         if isinstance(given, StudyTask):
             return given
-        content = _keys(
-            yaml_files.mapping(given, "A task"), [f.name for f in fields(cls)], "a task"
-        )
-        return cls(**{key: _value(key, value) for key, value in content.items()})
+        return cls(**_settings(given, [f.name for f in fields(cls)], "a task"))
 
 
 @dataclass(frozen=True)
@@ -62,9 +61,9 @@ class Study:
         max_test: Test rows for each task. By default, set by `effort`.
         top: Templates for each task. By default, set by `effort`.
         layer: The layer for every analysis but the sweep over layers.
-        methods: The kinds of probe in the main table. By default all but ccs-mlp.
+        methods: The kinds of probe in the main table. By default all but ccs-mlp. ccs always runs.
         analyses: Of main, transfer, layers, samples, prefix, mlm, histogram, distractor and
-            negated. By default all.
+            negated. By default all. main always runs.
         control_templates: Templates for the analyses that read new texts. By default all.
         prefix: A misleading prefix of your own.
         probing: A `Probing`, whose `layers` are those of the sweep.
@@ -102,12 +101,25 @@ class Study:
 
     @classmethod
     def load(cls, path: str | Path | None = None, **changes: Any) -> "Study":
-        """From a YAML file whose keys are the command's flags. `changes` override it."""
+        """Read a study from a YAML file whose keys are the flags of `ccs-study`.
+
+        Args:
+            path: The file. Its paths are looked for beside it first. None starts from the defaults.
+            **changes: Values that override the file's: arguments of `Study` and of `Probing`, and
+                the dtype, device_map, max_length and chat of every model.
+
+        Returns:
+            The study, for `ccs_study`.
+
+        Example:
+            >>> Study.load("study.yaml", pairs=16).probing.pairs
+            16
+        """
         content = {} if path is None else _from_file(Path(path))
         content |= changes
         shared = {key: content.pop(key) for key in _MODEL_KEYS if key in content}
         probing = Probing(**{key: content.pop(key) for key in _PROBING_KEYS if key in content})
-        models = [Model(name, **shared) for name in content.pop("models", cls.models)]
+        models = [replace(Model.of(own), **shared) for own in content.pop("models", cls.models)]
         return cls(models, probing=probing, **content)
 
 
@@ -120,9 +132,7 @@ def _from_file(path: Path) -> dict[str, Any]:
     own = [f.name for f in fields(Study) if f.name != "probing"]
     written = yaml_files.read_yaml(path)
     try:
-        content = yaml_files.mapping(written, "A study")
-        content = _keys(content, [*own, *_MODEL_KEYS, *_PROBING_KEYS], "a study")
-        content = {key: _value(key, value) for key, value in content.items()}
+        content = _settings(written, [*own, *_MODEL_KEYS, *_PROBING_KEYS], "a study")
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -133,15 +143,17 @@ def _from_file(path: Path) -> dict[str, Any]:
     def located(one: StudyTask) -> StudyTask:
         paths = {key: beside(getattr(one, key)) for key in ("data", "pvps", "negated")}
         task = beside(one.task) if Path(one.task or "").suffix else one.task
-        return StudyTask(**{**vars(one), **paths, "task": task})
+        return replace(one, **paths, task=task)
 
     moved = {"data": beside, "tasks": lambda tasks: list(map(located, tasks))}
     return {key: moved[key](value) if key in moved else value for key, value in content.items()}
 
 
-def _keys(content: Mapping[str, Any], known: Sequence[str], what: str) -> dict[str, Any]:
+def _settings(written: Any, known: Sequence[str], what: str) -> dict[str, Any]:
+    """A YAML mapping with its keys spelt as arguments, checked, and its values converted."""
+    content = yaml_files.mapping(written, what.capitalize())
     tidy = {key.strip().lower().replace("-", "_"): value for key, value in content.items()}
-    return yaml_files.mapping(tidy, what, known)
+    return {key: _value(key, own) for key, own in yaml_files.mapping(tidy, what, known).items()}
 
 
 def _value(key: str, value: Any) -> Any:

@@ -21,6 +21,7 @@ def resampled(credits: Sequence[np.ndarray], seed: int) -> np.ndarray:
 
 
 def interval(draws: np.ndarray) -> dict[str, float]:
+    """The middle 95% of the draws."""
     low, high = np.nanpercentile(draws, [2.5, 97.5])
     return {"low": float(low), "high": float(high)}
 

@@ -25,10 +25,12 @@ _COMPOUND_ROWS = 24
 
 
 @dataclass(frozen=True)
-class Material:
-    """Probes are fitted on the pairs and chosen on the held-out rows.
+class ContrastSets:
+    """A task's rows, each stated with every label, and what one model makes of them.
 
-    The model never sees a label. `gold` gives them to whoever asks, and must be declared.
+    The rows come in three splits. Probes are fitted on the pairs, chosen on the held-out rows and
+    scored on the test rows. The model never sees a label, and a caller of `gold` must count those
+    that it uses.
     """
 
     task: Task
@@ -49,10 +51,11 @@ class Material:
 
     @property
     def choices(self) -> int:
-        """The statements in one set."""
+        """The number of statements in one row's contrast set."""
         return 2 if self.probing.contrast == "one-wrong" else len(self.task.labels)
 
     def blind(self, split: str) -> list[Example]:
+        """A split's rows without their labels."""
         return [row.unlabelled() for row in self.rows[split]]
 
     @cached_property
@@ -64,7 +67,7 @@ class Material:
         return Normalisers.fit(self.probing.normalisation, self._raw_pairs)
 
     def states(self, split: str) -> np.ndarray:
-        """(layers, rows, templates, choices, hidden)"""
+        """A split's normalised states, as (layers, rows, templates, choices, hidden)."""
 
         def read() -> np.ndarray:
             rows = self.blind(split)
@@ -96,7 +99,7 @@ class Material:
     def zero_shot(
         self, split: str, templates: slice, calibrate: bool = True, judge: Judge | None = None
     ) -> np.ndarray:
-        """(rows, templates, choices). Calibration uses the pairs' medians."""
+        """(rows, templates, choices) zero-shot scores, calibrated by the pairs' medians."""
 
         def scores(of: str) -> np.ndarray:
             asked = self.pvps[templates], self.blind(of)
@@ -107,7 +110,10 @@ class Material:
         return np.take_along_axis(found, self.answers(split)[:, None], axis=2)
 
     def compounds(self, template: int) -> np.ndarray:
-        """(layers, rows, and/or, first answer, second answer, hidden), for some of the pairs."""
+        """The states of two statements joined by and or or, for some of the pairs.
+
+        They are (layers, rows, and/or, first answer, second answer, hidden).
+        """
 
         def read() -> np.ndarray:
             pvp, grid = self.pvps[template], self.normalisers.grid
@@ -121,12 +127,13 @@ class Material:
 
         return self._once(("compounds", template), read)
 
-    def reworded(self, change: rewording.Change | None, first: int | None = None) -> "Material":
+    def reworded(self, change: rewording.Change | None, first: int | None = None) -> "ContrastSets":
+        """The same rows under the `first` templates, each with the `change`."""
         pvps = [rewording.reworded(pvp, change) if change else pvp for pvp in self.pvps[:first]]
         return replace(self, pvps=pvps)
 
-    def sided(self) -> "Material":
-        """With `auto` settled: the side whose last layer has the lower CCS loss on the pairs."""
+    def sided(self) -> "ContrastSets":
+        """A copy with the side `auto` settled: the one whose last layer has the lower loss."""
         reader = self.reader
         if reader.tap.side != "auto":
             return self

@@ -1,0 +1,161 @@
+"""Running a study: every model on every task, and then the tables, plots and result."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from promptkit import process_group
+from promptkit.data.files.output import write_table
+from promptkit.methods.ccs import pairing, signs
+from promptkit.methods.ccs.cache import cache_folder
+from promptkit.methods.ccs.contrast_sets import HELD_OUT, PAIRS, TEST, ContrastSets
+from promptkit.methods.ccs.options import SUPERVISED, ProbeEffort
+from promptkit.methods.ccs.reader import Judge, Reader, open_judge
+from promptkit.methods.ccs.study import findings, main_table
+from promptkit.methods.ccs.study.analyses import Analyst
+from promptkit.methods.ccs.study.case import Case
+from promptkit.methods.ccs.study.options import ANALYSES, Study
+from promptkit.methods.ccs.study.tasks import PreparedTask
+from promptkit.methods.ccs.study.transfer import transfer
+from promptkit.methods.shared.execution import Inputs, Job, execute
+from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.options import Model
+from promptkit.report.study import plot_study
+from promptkit.runs.folder import PLOTS_FOLDER, TABLES_FOLDER
+from promptkit.runs.options import Run
+from promptkit.runs.results import Result
+
+_RESAMPLES, _PUBLISHED_RESAMPLES = 8, 32
+
+
+def run_study(study: Study, models: list[Model], tasks: list[PreparedTask], run: Run) -> Result:
+    """Check every model against every task, and then run the study in its folder."""
+    (judge, nli), effort = open_judge(models[0], study.probing), ProbeEffort.at(run.effort)
+    layers = [study.layer, *study.probing.layers]
+    for model in models:
+        reader = Reader(LanguageModel(model), study.probing.tap, layers)
+        for task in tasks:
+            reader.check(task.setup)
+
+    def work(job: Job) -> Result:
+        return _Runner(study, models, tasks, judge, effort, job).result()
+
+    inputs = Inputs(
+        tasks[0].name if len(tasks) == 1 else f"{len(tasks)}_tasks",
+        {"tasks": {task.name: task.identity() for task in tasks}},
+        {f"{t.name} {split}": file for t in tasks for split, file in t.setup.sources.items()},
+        "; ".join(f"{t.name}: {t.setup.task.credit}" for t in tasks if t.setup.task.credit),
+        [path for task in tasks for path in task.setup.reads],
+    )
+    roles = {str(number): model for number, model in enumerate(models)} | nli
+    options = {k: v for k, v in asdict(study).items() if k not in ("models", "tasks", "data")}
+    options["probing"] = pairing.settings(study.probing)
+    return execute("ccs-study", inputs, roles, options, run, work, effort)
+
+
+@dataclass
+class _Runner:
+    """One run of a study. Its methods know models and tasks by number, as the trials do."""
+
+    study: Study
+    models: Sequence[Model]
+    tasks: Sequence[PreparedTask]
+    judge: Judge | None
+    effort: ProbeEffort
+    job: Job
+
+    def __post_init__(self) -> None:
+        probing, seed = self.study.probing, self.job.seed
+        self.splits = [pairing.divide(t.setup, probing, self.effort, seed) for t in self.tasks]
+        self._opened = lru_cache(maxsize=1)(LanguageModel)  # One model's weights at a time.
+
+    def result(self) -> Result:
+        tables, folder = self._tables(), self.job.folder
+        paths = {name: folder / TABLES_FOLDER / f"{name}.csv" for name in tables}
+
+        def write() -> list[str]:
+            for name, rows in tables.items():
+                write_table(paths[name], rows)
+            return list(map(str, plot_study(folder / PLOTS_FOLDER, tables)))
+
+        for model in self.models:
+            findings.warn_of_nothing_found(tables, str(model.name))
+        means = [row for row in tables["main"] if row["task"] == findings.MEAN]
+        scores = {
+            method: fmean(row["accuracy"] for row in means if row["method"] == method)
+            for method in dict.fromkeys(row["method"] for row in means)
+        }
+        fitted_on = [row for rows in self.splits for row in rows[PAIRS] + rows[HELD_OUT]]
+        known = sum(row.label is not None for row in fitted_on)
+        details = {
+            "summary": means,
+            "claims": tables.get("claims", []),
+            "evidence": tables["evidence"],
+            "control_labels_used": {method: known for method in SUPERVISED if method in scores},
+            "tables": list(map(str, paths.values())),
+            "plots": process_group.current().lead(write),
+        }
+        used = sum(
+            pairing.labels_spent(task.setup, rows, self.study.probing, task.with_labels)
+            for task, rows in zip(self.tasks, self.splits, strict=True)
+        )
+        metrics, tested = {"accuracy": scores.pop("ccs")}, sum(len(s[TEST]) for s in self.splits)
+        return Result(used, metrics=metrics, n_test=tested, controls=scores, details=details)
+
+    def _tables(self) -> findings.Tables:
+        models, tasks, trials = range(len(self.models)), range(len(self.tasks)), self.job.trials
+        keys = [(model, task) for model in models for task in tasks]
+        cases = dict(zip(keys, trials.map("cases", keys, self._analyse), strict=True))
+        transfers = trials.map("transfer", models, self._transfer)
+        tables: findings.Tables = {}
+        for model in models:
+            name, seed = str(self.models[model].name), self.job.seed
+            own = {self.tasks[task].name: cases[model, task] for task in tasks}
+            credits = {
+                task: {method: np.array(found) for method, found in case["credits"].items()}
+                for task, case in own.items()
+            }
+            rows = [("main", row) for row in findings.main_rows(credits, seed)]
+            rows += [("significance", row) for row in findings.significance_rows(credits, seed)]
+            rows += [(table, {"task": task, **r}) for task in own for table, r in own[task]["rows"]]
+            for table, row in rows + [("transfer", row) for row in transfers[model]]:
+                tables.setdefault(table, []).append({"model": name, **row})
+            for claim in list(findings.claims(tables, name)):
+                tables.setdefault("claims", []).append({"model": name, **claim})
+        return tables
+
+    def _case(self, model: int, task: int, side: str) -> Case:
+        probing, own, job = self.study.probing, self.tasks[task], self.job
+        tap, cache = replace(probing.tap, side=side), cache_folder(probing.cache)
+        reader = Reader(self._opened(self.models[model]), tap, [self.study.layer], cache)
+        setup, rows = own.setup, self.splits[task]
+        sets = ContrastSets(setup.task, reader, setup.pvps, rows, probing, job.seed)
+        signs.check(probing.sign_rule(own.with_labels), sets)
+        return Case(sets, own.with_labels, job.trials.within(f"case-{model}-{task}"))
+
+    def _side(self, model: int) -> str:
+        """The first task settles `auto` for a model, so that its probes share one space."""
+        return self._case(model, 0, self.study.probing.side).sets.sided().reader.tap.side
+
+    def _analyse(self, key: tuple[int, int]) -> dict[str, Any]:
+        case, task = self._case(*key, self._side(key[0])), self.tasks[key[1]]
+        credits = main_table.credits(case, self.study.methods, self.judge)
+        resamples = _PUBLISHED_RESAMPLES if self.effort.published else _RESAMPLES
+        negated = task.negated_rows(self.job.seed, len(case.sets.rows[TEST]))
+        analyst = Analyst(case, self.study, resamples, negated)
+        wanted = [name for name in ANALYSES if name in task.analyses and name != "transfer"]
+        found = case.trials.map("analyses", wanted, lambda name: list(getattr(analyst, name)()))
+        rows = [("evidence", main_table.evidence(case)), *(row for own in found for row in own)]
+        return {"credits": {name: own.tolist() for name, own in credits.items()}, "rows": rows}
+
+    def _transfer(self, model: int) -> list[dict[str, Any]]:
+        tasks = [n for n, task in enumerate(self.tasks) if "transfer" in task.analyses]
+        if len(tasks) < 2:
+            return []
+        side = self._side(model)
+        cases = {self.tasks[task].name: self._case(model, task, side) for task in tasks}
+        return list(transfer(cases, self.job.seed))
