@@ -9,19 +9,19 @@ from pathlib import Path
 
 import numpy as np
 
+from promptkit.data.corpus import Draw
 from promptkit.data.targets import label_ids
 from promptkit.feedback import warn
 from promptkit.methods.pet import labelling
 from promptkit.methods.pet.options import Pet, PetEffort
+from promptkit.methods.shared.execution import Job
+from promptkit.methods.shared.setup import Setup
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Model
 from promptkit.prompts.example import Example
-from promptkit.prompts.pvp import PVP
-from promptkit.prompts.task import Task
-from promptkit.runs.trials import Trials
 from promptkit.training.ensemble import combine, member_folder
-from promptkit.training.objectives import AuxiliaryMLM
+from promptkit.training.objectives import AuxiliaryMLM, prompt_loss
 from promptkit.training.options import Training
 from promptkit.training.predictor import save_predictor
 from promptkit.training.prompting import PromptPredictor
@@ -29,70 +29,79 @@ from promptkit.training.prompting import PromptPredictor
 
 @dataclass(frozen=True)
 class Member:
+    """What is kept of one model of an ensemble: its scores, and not its weights."""
+
     pattern: int
     seed: int
     weight: float
-    rows: int
-    """That it was trained on, pseudo-labelled ones included."""
-    updates: int
     pool: np.ndarray
+    """Its (rows, labels) log-probabilities on the unlabelled rows."""
     test: np.ndarray
-    """Its log-probabilities on those rows. The weights themselves are not kept."""
+    """Its (rows, labels) log-probabilities on the test rows."""
+    rows: int
+    """How many rows it was trained on, pseudo-labelled ones included."""
+    updates: int
 
 
 @dataclass(frozen=True)
 class Generations:
-    task: Task
-    pvps: Sequence[PVP]
+    """Trains PET's one ensemble, or iPET's several. A member is dropped once it has scored."""
+
+    setup: Setup
+    draw: Draw
+    job: Job
     model: Model
-    labelled: Sequence[Example]
-    pool: Sequence[Example]
-    test: Sequence[Example]
-    """Without their labels."""
     settings: Pet
     training: Training
     effort: PetEffort
-    trials: Trials
-    seed: int
-    home: Path | None = None
-    """Where to save the last generation's members, if anywhere."""
 
-    def run(self) -> list[list[Member]]:
-        generations: list[list[Member]] = []
+    @cached_property
+    def pool(self) -> list[Example]:
+        """The unlabelled rows that the teachers annotate."""
+        return self.draw.unlabelled[: self.settings.pool or self.effort.pool]
+
+    @property
+    def blind_test(self) -> list[Example]:
+        """The test rows without their labels, which no model may see."""
+        return [row.unlabelled() for row in self.draw.test]
+
+    def ensembles(self, home: Path | None) -> list[list[Member]]:
+        """Each generation's members. Those of the last are saved in `home`, if it is given."""
+        found: list[list[Member]] = []
         for number in range(self.settings.generations):
-            generations.append(self._generation(number, generations[-1] if generations else []))
-        return generations
+            kept_in = home if number == self.settings.generations - 1 else None
+            found.append(self._generation(number, found[-1] if found else [], kept_in))
+        return found
 
     @cached_property
     def weights(self) -> list[float]:
-        """Each pattern's."""
-        if self.settings.weighting == "mean" or not self.labelled:
-            return [1.0] * len(self.pvps)
+        """Each pattern's weight in the ensemble: its accuracy before training, or else 1."""
+        if self.settings.weighting == "mean" or not self.draw.labelled:
+            return [1.0] * len(self.setup.pvps)
 
         def accuracy(pattern: int) -> float:
-            scores = self._new(pattern).log_probs(self.labelled)
-            right = scores.argmax(axis=1) == label_ids(self.labelled, self.task)
+            scores = self._new(pattern).log_probs(self.draw.labelled)
+            right = scores.argmax(axis=1) == label_ids(self.draw.labelled, self.setup.task)
             return float(np.mean(right & ~np.isnan(scores[:, 0])))
 
-        found = self.trials.map("weighing", range(len(self.pvps)), accuracy)
+        found = self.job.trials.map("weighing", range(len(self.setup.pvps)), accuracy)
         if not any(found):
             warn("No pattern gets a labelled row right untrained, so all weigh the same.")
         return found if any(found) else [1.0] * len(found)
 
-    def _generation(self, number: int, earlier: Sequence[Member]) -> list[Member]:
-        untrained = not self.labelled and not number
+    def _generation(self, number: int, earlier: list[Member], home: Path | None) -> list[Member]:
+        labelled, trials = self.draw.labelled, self.job.trials
+        untrained = not labelled and not number
         repetitions = 1 if untrained else self.settings.repetitions or self.effort.repetitions
-        patterns = [pattern for pattern in range(len(self.pvps)) for _ in range(repetitions)]
-        seeds = [
-            random.Random(f"{self.seed}:{number}:{n}").getrandbits(31) for n in range(len(patterns))
-        ]
+        patterns = sorted([*range(len(self.setup.pvps))] * repetitions)
+        members = range(len(patterns))
+        seeds = [random.Random(f"{self.job.seed}:{number}:{n}").getrandbits(31) for n in members]
         stage, weights = f"generation-{number}", self.weights
-        home = self.home if number == self.settings.generations - 1 else None
 
         def train(member: int) -> dict[str, np.ndarray]:
             # Untrained repetitions would be alike, so each pattern then has one member.
             before = member if len(earlier) == len(patterns) else patterns[member]
-            rows = [*self.labelled, *self._pseudo_labelled(number, before, earlier, seeds[member])]
+            rows = [*labelled, *self._pseudo_labelled(number, before, earlier, seeds[member])]
             predictor, updates = self._new(patterns[member]), 0
             if rows:
                 plan = self.settings.member_plan(self.training, self.effort, len(rows))
@@ -102,48 +111,38 @@ class Generations:
                 save_predictor(predictor, member_folder(home, member))
             return {
                 "pool": predictor.log_probs(self.pool),
-                "test": predictor.log_probs(self.test),
+                "test": predictor.log_probs(self.blind_test),
                 "counts": np.array([len(rows), updates]),
             }
 
-        for member in range(len(patterns)):
+        for member in members:
             if home:
-                self.trials.redo_if_damaged(member_folder(home, member), stage, member)
-        results = self.trials.map(stage, range(len(patterns)), train)
+                trials.redo_if_damaged(member_folder(home, member), stage, member)
+        results = zip(patterns, seeds, trials.map(stage, members, train), strict=True)
         return [
-            Member(
-                pattern,
-                seed,
-                weights[pattern],
-                int(r["counts"][0]),
-                int(r["counts"][1]),
-                r["pool"],
-                r["test"],
-            )
-            for pattern, seed, r in zip(patterns, seeds, results, strict=True)
+            Member(pattern, seed, weights[pattern], r["pool"], r["test"], *r["counts"].tolist())
+            for pattern, seed, r in results
         ]
 
     def _new(self, pattern: int) -> PromptPredictor:
         gc.collect()  # The last member may live on in a reference cycle.
-        prompted = Prompted(LanguageModel(self.model), self.pvps[pattern])
-        predictor = PromptPredictor(self.task, prompted, [*self.labelled, *self.pool[:100]])
+        prompted = Prompted(LanguageModel(self.model), self.setup.pvps[pattern])
         weight = self.settings.auxiliary_weight(self.effort)
-        return (
-            replace(predictor, loss=AuxiliaryMLM(self.pool, weight))
-            if weight and self.pool
-            else predictor
-        )
+        loss = AuxiliaryMLM(self.pool, weight) if weight and self.pool else prompt_loss
+        witnesses = [*self.draw.labelled, *self.pool[:100]]
+        return PromptPredictor(self.setup.task, prompted, witnesses, loss=loss)
 
     def _pseudo_labelled(
         self, generation: int, member: int, earlier: Sequence[Member], seed: int
     ) -> list[Example]:
+        """Rows of the pool with the labels that some of the `earlier` generation give them."""
         if not earlier:
             return []
-        generator, labels = random.Random(seed), self.task.labels
+        generator, labels = random.Random(seed), self.setup.task.labels
         chosen = labelling.teachers(member, len(earlier), self.settings.teacher_share, generator)
         scores = combine([earlier[n].pool for n in chosen], [earlier[n].weight for n in chosen])
-        counts = [sum(row.label == label for row in self.labelled) for label in labels]
+        counts = [sum(row.label == label for row in self.draw.labelled) for label in labels]
         wanted = labelling.quotas(counts, generation, self.settings.growth)
-        first_of_zero_shot = not self.labelled and generation == 1
+        first_of_zero_shot = not self.draw.labelled and generation == 1
         drawn = labelling.draw(scores, wanted, labels, generator, first_of_zero_shot)
         return [replace(self.pool[row], label=labels[label]) for row, label in drawn]

@@ -13,7 +13,7 @@ MOST_LIKELY = 100
 
 
 def teachers(member: int, members: int, share: float, generator: random.Random) -> list[int]:
-    """Some of the other members, and never none."""
+    """The members that label new rows for `member`: a share of the others, and one at least."""
     others = [number for number in range(members) if number != member]
     return sorted(generator.sample(others, max(1, round(share * len(others)))))
 

@@ -17,6 +17,7 @@ _MLM_STRETCH = 4
 @dataclass(frozen=True)
 class PetEffort(TrainingEffort):
     pet_patterns: int = by_effort(2, 3, 100)
+    """The most PVPs that are used, unless the user chose them."""
     repetitions: int = by_effort(1, 1, 3)
     """Models that are trained for each pattern."""
     member_updates: int = by_effort(12, 20, 250)
@@ -80,16 +81,16 @@ class Pet:
         ):
             if not allowed:
                 raise InputError(f"--{name} must be {range_}.")
-        if self.generations == 1 and (self.growth, self.teacher_share) != (
-            Pet.growth,
-            Pet.teacher_share,
-        ):
+        iterative = (self.growth, self.teacher_share) != (Pet.growth, Pet.teacher_share)
+        if iterative and self.generations == 1:
             raise InputError("--growth and --teacher-share go with --generations 2 or more.")
 
     def auxiliary_weight(self, effort: PetEffort) -> float:
+        """The masked-LM loss's share of a member's whole loss."""
         return MLM_WEIGHT * effort.published if self.mlm_weight is None else self.mlm_weight
 
     def member_plan(self, training: Training, effort: PetEffort, rows: int) -> Plan:
+        """The schedule of an ensemble's member that trains on so many rows."""
         plan = training.plan(effort.but(updates=effort.member_updates), rows)
         if not effort.published:
             return plan
@@ -99,7 +100,7 @@ class Pet:
         return replace(plan, updates=updates, batch_size=batch_size, weight_decay=_PUBLISHED_DECAY)
 
     def student_plan(self, training: Training, effort: PetEffort) -> Plan:
-        """The supervised baseline's too."""
+        """The schedule of the student, which the supervised baseline follows too."""
         own = replace(
             training,
             updates=self.student_updates or effort.student_updates,
