@@ -21,7 +21,7 @@ from promptkit.training.predictor import Predictor, Saved, save_predictor
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
-    """Rows are strings, tuples of strings, dicts, a DataFrame or a `datasets.Dataset`."""
+    """A scikit-learn classifier of texts, which `load` returns and the estimators build on."""
 
     predictor_: Predictor
     labels_: list[Any]
@@ -31,10 +31,19 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        """Sorted, as scikit-learn expects: the order of `predict_proba`'s columns."""
+        """The labels, sorted as scikit-learn expects: the order of `predict_proba`'s columns."""
         return np.sort(np.array(self._labels()))
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Give each row's probability of each class.
+
+        Args:
+            X: Strings, tuples for pairs of texts, dicts, a DataFrame or a `datasets.Dataset`.
+
+        Returns:
+            A (rows, classes) array, with its columns in the order of `classes_`. A row that is
+            blank, or that the template skips, gets equal probabilities and a warning.
+        """
         rows = inputs.as_rows(X)
         order = np.argsort(np.array(self._labels()))
         if not rows:
@@ -55,7 +64,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return np.nan_to_num(np.exp(log_probs), nan=1 / len(order))[:, order]
 
     def predict(self, X: Any) -> np.ndarray:
-        """Labels, or numbers from a model that was trained on a regression task."""
+        """Give each row's likeliest label.
+
+        Args:
+            X: Strings, tuples for pairs of texts, dicts, a DataFrame or a `datasets.Dataset`.
+
+        Returns:
+            One of `classes_` for each row, or a number if the task was a regression.
+        """
         probabilities = self.predict_proba(X)
         if hasattr(self, "predictor_") and (ends := self.predictor_.task.range):
             in_task_order = probabilities[:, np.searchsorted(self.classes_, self.labels_)]
@@ -63,13 +79,26 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[probabilities.argmax(axis=1)]
 
     def save(self, folder: str | Path) -> None:
-        """Write a folder that holds every weight, and so opens on any machine with no network."""
+        """Write a folder that holds every weight, which `load` opens anywhere with no network.
+
+        Args:
+            folder: A new or empty folder, or one whose saved model is to be replaced.
+        """
         predictor, used = self._predictor([]), getattr(self, "labels_used_", 0)
         entries = {"classes": self._labels(), "labels_used": used, "origin": self._origin()}
         with copying_weights():
             save_predictor(predictor, Path(folder), **entries)
 
     def adopt(self, predictor: Predictor, saved: Saved) -> Self:
+        """Take an opened model as this classifier's fitted state, as `load` does.
+
+        Args:
+            predictor: The opened model.
+            saved: Its folder and manifest, which give the labels' spelling and `labels_used_`.
+
+        Returns:
+            This classifier.
+        """
         self.predictor_ = predictor
         self.labels_ = saved.manifest.get("classes", list(predictor.task.labels))
         self.labels_used_ = saved.manifest.get("labels_used", 0)

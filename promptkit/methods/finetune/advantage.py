@@ -4,7 +4,6 @@ import gc
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, replace
 from pathlib import Path
-from typing import Any
 
 from promptkit import process_group
 from promptkit.data.corpus import Data, Draw
@@ -47,7 +46,7 @@ def advantage(
 
     Args:
         data: A `Data`, or the path of a file or folder. By default, the demo task.
-        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's own.
+        prompts: A `Prompts` or a `PVP`. Only one PVP is measured: by default, the task's first.
         model: A `Model` or its name. By default FacebookAI/roberta-base.
         curves: A file of finished curves, with the columns method, size, seed and score. In Python,
             also a `Curves` that says which to train.
@@ -72,7 +71,7 @@ def advantage(
         raise InputError("A curve's labels are set by --sizes. Drop --k and --total.")
     if training.method != "prompt" or training.demos:
         raise InputError("advantage compares a plain prompt with a head, so it takes no method.")
-    effort = CurveEffort.at(run.effort)
+    effort, options = CurveEffort.at(run.effort), options.fastest()
     most = data.max_test or effort.curve_test_rows
     setup = prepare(replace(data, max_test=most), prompts, first=True)
     if most and not data.max_test and (rows := len(setup.corpus.rows("test"))) > most:
@@ -80,14 +79,14 @@ def advantage(
     sizes = _sizes(setup, curves, effort, run.seeds[0])
     seeds = run.seeds if run.seeds[1:] else [run.seeds[0] + n for n in range(effort.curve_seeds)]
 
-    from promptkit.methods.finetune.untrained import new_predictor
+    from promptkit.methods.finetune.tuning import Tuner
 
     task, pvp = setup.task, setup.pvps[0]
     pvps = {"head": None, "prompt": pvp}
     if curves.null:
         pvps["null"] = pvp.with_label_words(null_words(task.labels))
-    for one in pvps.values():
-        new_predictor(task, one, options, training, effort, setup.rows, 0)
+    tuner = Tuner(task, options, training, effort)
+    tuner.check(list(pvps.values()), setup.rows)
 
     def work(job: Job) -> Result:
         test = setup.with_labels(setup.corpus.draw(job.seed).test)
@@ -96,7 +95,7 @@ def advantage(
             method, size, seed = key
             gc.collect()
             rows = _draw(setup, size, seed).labelled
-            predictor = new_predictor(task, pvps[method], options, training, effort, rows, seed)
+            predictor = tuner.untrained(pvps[method], rows, seed)
             predictor.fine_tune(rows, _plan(training, effort, size, method), seed)
             scored = setup.scored(test, predictor.log_probs([row.unlabelled() for row in test]))
             return scored.get("metrics", {}).get(task.metrics[0], 0.0)
@@ -110,15 +109,8 @@ def advantage(
         return replace(result, labels_used=used, n_test=len(test), chosen=pvp_to_dict(pvp))
 
     settings = {"sizes": sizes, "curve_seeds": seeds, "null": curves.null, **asdict(training)}
-    return execute(
-        "advantage",
-        setup,
-        {"model": options},
-        settings,
-        replace(run, seeds=seeds[:1]),
-        work,
-        effort,
-    )
+    once = replace(run, seeds=seeds[:1])  # The seeds are points of the curves, not separate runs.
+    return execute("advantage", setup, {"model": options}, settings, once, work, effort)
 
 
 def _sizes(setup: Setup, curves: Curves, effort: CurveEffort, seed: int) -> list[int]:
@@ -144,24 +136,16 @@ def _plan(training: Training, effort: CurveEffort, rows: int, method: str) -> Pl
         rate = effort.student_rate if method == "head" else None
         return training.plan(effort.but(learning_rate=rate), rows)
     batch_size = training.batch_size or 16
-    updates = (
-        min(max(10 * rows // batch_size, 250), 2000)
-        if training.updates is None
-        else training.updates
-    )
+    ten_passes = min(max(10 * rows // batch_size, 250), 2000)
+    updates = ten_passes if training.updates is None else training.updates
     plan = replace(training, updates=updates, batch_size=batch_size).plan(effort, rows)
     return replace(plan, warmup=min(1.0, 50 / max(1, updates)))
 
 
 def _from_file(path: Path, run: Run) -> Result:
     runs = read_curves(path)
-    with open_run(
-        "advantage",
-        "curves",
-        {"data": {"sha256": digest(runs)}, "models": {}},
-        {"curves": str(path)},
-        run,
-    ) as folder:
+    identity = {"data": {"sha256": digest(runs)}, "models": {}}
+    with open_run("advantage", "curves", identity, {"curves": str(path)}, run) as folder:
         if not folder.finished:
             result = _compare([Point(*one) for one in runs], folder.path, "score")
             result = replace(result, run=str(folder.path), warnings=warnings_so_far())
@@ -170,6 +154,7 @@ def _from_file(path: Path, run: Run) -> Result:
 
 
 def _compare(points: Sequence[Point], folder: Path, metric: str) -> Result:
+    """The advantage of each curve over another. Writes the curves' table and plot in `folder`."""
     curves = {name: own for name in METHODS if (own := [p for p in points if p.method == name])}
     found = {
         f"{method} over {baseline}": rows_ahead(curves[method], curves[baseline])
@@ -183,13 +168,12 @@ def _compare(points: Sequence[Point], folder: Path, metric: str) -> Result:
         warn("There is no error to give: that takes two seeds of each method.")
 
     def write() -> None:
-        write_table(
-            folder / CURVES_FILE, [dict(zip(COLUMNS, astuple(p), strict=True)) for p in points]
-        )
+        rows = [dict(zip(COLUMNS, astuple(point), strict=True)) for point in points]
+        write_table(folder / CURVES_FILE, rows)
         plot_curves(folder / CURVES_PLOT, curves, main, metric)
 
     process_group.current().lead(write)
-    details: dict[str, Any] = {
+    details = {
         "metric": metric,
         "comparisons": {name: asdict(one) for name, one in found.items()},
         "curves": list(map(asdict, points)),

@@ -11,7 +11,8 @@ from promptkit.data import inputs
 from promptkit.errors import InputError, require_choice
 from promptkit.feedback import warn
 from promptkit.methods.finetune.options import TuningEffort
-from promptkit.methods.finetune.untrained import new_predictor
+from promptkit.methods.finetune.tuning import COLLAPSE_ADVICE, Tuner
+from promptkit.methods.shared import collapse
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import DEFAULT_MODEL, Model
@@ -21,26 +22,41 @@ from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import as_template
 from promptkit.prompts.task import Task
 from promptkit.runs.options import DEFAULT_SEED, Run
+from promptkit.runs.trials import Trials
 from promptkit.training.estimator import TextClassifier, read_training_rows
 from promptkit.training.options import Training
 from promptkit.training.origin import read_origin, settings_entry
-from promptkit.training.predictor import (
-    MANIFEST,
-    Loaders,
-    Predictor,
-    Saved,
-    find_saved,
-    load_predictor,
-)
+from promptkit.training.predictor import MANIFEST, Predictor, Saved, find_saved, load_predictor
 from promptkit.training.prompting import PromptPredictor
-
-LOADERS: Loaders = {"prompt": PromptPredictor.load}
 
 _choosing_model = threading.Lock()
 
 
 class PromptClassifier(TextClassifier):
-    """A PVP on a language model. Settings left as None come from `effort`."""
+    """A scikit-learn classifier that asks a language model a PVP. It is zero-shot until fitted.
+
+    Args:
+        pvp: The template and the label words, as a `PVP`.
+        model: A `Model` or its name.
+        effort: Sets the schedule where it is not given: quick, standard or paper.
+        updates: Optimiser steps. By default, set by `effort` and the number of rows.
+        learning_rate: The peak learning rate. By default, set by `effort`.
+        batch_size: Rows in one update. By default 8.
+        demos: Once fitted, write one similar labelled row of each class beside every row.
+        embedder: The sentence-transformers model that finds those rows. By default
+            all-MiniLM-L6-v2.
+        seed: Seeds all randomness.
+        method: prompt tunes on the label words' cross-entropy, and adapet on ADAPET's losses.
+        lora: Train adapters of this rank, and merge them in afterwards.
+
+    Example:
+        >>> pvp = PVP("{text} It was {mask}.", {"bad": "terrible", "good": "great"})
+        >>> classifier = PromptClassifier(pvp, updates=2)
+        >>> classifier.predict_proba(["A joy."]).shape
+        (1, 2)
+        >>> classifier.fit(["A joy.", "A bore."], ["good", "bad"]).labels_used_
+        2
+    """
 
     def __init__(
         self,
@@ -70,7 +86,16 @@ class PromptClassifier(TextClassifier):
         self.lora = lora
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Fine-tune from the pretrained weights. Rows with a blank text or label are left out."""
+        """Fine-tune on labelled rows, always starting from the weights that `model` names.
+
+        Args:
+            X: Strings, tuples for pairs of texts, dicts, a DataFrame or a `datasets.Dataset`.
+            y: A label for each row, or the name of their column. Rows with a blank text or label
+                are left out.
+
+        Returns:
+            This classifier, fitted.
+        """
         effort = TuningEffort.at(Run(seeds=[self.seed], effort=self.effort).effort)
         require_choice("method", self.method, ("prompt", "adapet"))
         training = Training(
@@ -88,23 +113,40 @@ class PromptClassifier(TextClassifier):
         rows = [row for row in rows if row.label is not None]
         pvp, model = task.label_set.bind(pvp), Model.of(self.model)
         _warn_if_tuned(model)
-        predictor = new_predictor(task, pvp, model, training, effort, rows, self.seed)
+        predictor = Tuner(task, model, training, effort).untrained(pvp, rows, self.seed)
         plan = training.plan(effort, len(rows))
         if (seen := plan.rows_seen(len(rows))) < len(rows):
             warn(f"{plan.updates} updates read {seen} of the {len(rows)} labelled rows.")
         predictor.fine_tune(rows, plan, self.seed)
+        collapse.check(task, Trials(), rows, predictor.log_probs, COLLAPSE_ADVICE)
         self.predictor_, self.labels_ = predictor, labels
         self.labels_used_ = len(rows) if self.demos else seen
         return self
 
     @classmethod
     def load(cls, folder: str | Path, pvp: PVP | None = None) -> Self:
-        """Open a saved classifier or a run folder. `pvp` is for a subclass that has no template."""
+        """Open a saved classifier that has one PVP. `promptkit.load` opens every kind.
+
+        Args:
+            folder: A folder that `save` wrote, or a run folder.
+            pvp: The PVP, where it is of a subclass that could not be saved as a template.
+
+        Returns:
+            The classifier, with the settings that it was made with.
+        """
         return cls.from_saved(find_saved(folder, [pvp] if pvp else []))
 
     @classmethod
     def from_saved(cls, saved: Saved) -> Self:
-        predictor = load_predictor(saved, LOADERS)
+        """The second half of `load`, for a folder that has been found and checked already.
+
+        Args:
+            saved: The model's folder and manifest.
+
+        Returns:
+            The classifier, with the settings that it was made with.
+        """
+        predictor = load_predictor(saved, {"prompt": PromptPredictor.load})
         assert isinstance(predictor, PromptPredictor)
         prompted, settings = predictor.prompted, read_origin(saved)["settings"]
         if not prompted.model.tuned or "model" not in settings:

@@ -1,4 +1,4 @@
-"""The amounts of work for `train` and `advantage`, and the latter's settings."""
+"""The amounts of work for `train` and `advantage`, and the settings of the learning curves."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
