@@ -13,7 +13,7 @@ from promptkit.training.loading import open_predictor
 from promptkit.training.origin import read_origin
 from promptkit.training.predictor import Loaders, find_saved
 
-LOADERS: Loaders = {**recipe.LOADERS, "probe": Probe.load}
+LOADERS: Loaders = {**recipe.loaders(), "probe": Probe.load}
 """Each method's own kinds of predictor, by the `kind` in a manifest."""
 
 

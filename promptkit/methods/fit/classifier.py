@@ -6,7 +6,8 @@ from typing import Any, Self
 from promptkit.data.splits import shuffled
 from promptkit.methods.fit import recipe
 from promptkit.methods.fit.options import FitEffort
-from promptkit.models.local.language_model import LanguageModel
+from promptkit.methods.fit.readings import Readings
+from promptkit.methods.shared import collapse
 from promptkit.models.options import Model
 from promptkit.runs.options import DEFAULT_SEED, Run
 from promptkit.runs.trials import Trials
@@ -33,18 +34,26 @@ class FitClassifier(TextClassifier):
         self.model, self.embedder, self.effort, self.seed = model, embedder, effort, seed
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Start from the pretrained weights. Rows with a blank text or label are left out."""
+        """Choose a prompt and train the learners, always from the pretrained weights.
+
+        Args:
+            X: Strings, tuples for pairs of texts, dicts, a DataFrame or a `datasets.Dataset`.
+            y: A label for each row, or the name of their column. Rows with a blank text or label
+                are left out.
+
+        Returns:
+            This classifier, with `chosen_` and `estimate_` set.
+        """
         run = Run(seeds=[self.seed], effort=self.effort)
         amounts, options = FitEffort.at(run.effort), Model.of(self.model)
         task, rows, spelling = read_training_rows(X, y)
         rows = [row for row in shuffled(rows, self.seed, "k-shot") if row.label is not None]
-        language_model = LanguageModel(options)
-        recipe.check(task, rows, language_model)
-        embedder = self.embedder or recipe.default_embedder(language_model)
-        fitted = recipe.Recipe(task, rows, options, embedder, amounts, Trials(), self.seed).run()
-        self.predictor_, self.labels_ = fitted.predictor, spelling
-        self.chosen_, self.estimate_ = fitted.chosen, fitted.estimate
-        self.labels_used_ = fitted.labels_used
+        embedder = recipe.check(task, rows, options, self.embedder)
+        readings = Readings(task, rows, options, embedder, amounts, Trials(), self.seed)
+        predictor, facts = recipe.learn(readings)
+        collapse.check(task, Trials(), rows, predictor.log_probs, recipe.COLLAPSE_ADVICE)
+        self.predictor_, self.labels_, self.labels_used_ = predictor, spelling, facts["labels_used"]
+        self.chosen_, self.estimate_ = facts["chosen"], facts["estimate"]
         return self
 
     def _origin(self) -> dict[str, Any]:

@@ -1,11 +1,11 @@
 """`promptkit fit`, and the same for rows that are already in Python."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from promptkit.methods.fit.options import FitEffort
-from promptkit.methods.shared import collapse
-from promptkit.methods.shared.execution import Job, execute, reporting
+from promptkit.methods.shared.execution import execute, reporting
 from promptkit.methods.shared.setup import DataLike, read_inputs
 from promptkit.models.options import Model
 from promptkit.prompts.options import Prompts
@@ -36,7 +36,8 @@ def fit(
         seed: Seeds all randomness.
 
     Returns:
-        A fitted scikit-learn classifier, with what it has `chosen_` and its accuracy's `estimate_`.
+        A fitted scikit-learn classifier, whose `chosen_` holds the template, the label words and
+        the learners' shares, and whose `estimate_` holds the accuracy to expect.
 
     Example:
         >>> texts = ["A joy.", "Superb.", "A bore.", "Dreadful."]
@@ -77,29 +78,7 @@ def fit_data(
     setup.require_labels(run.seeds[0])
 
     from promptkit.methods.fit import recipe
-    from promptkit.models.local.language_model import LanguageModel
-    from promptkit.training.loading import scorer
-    from promptkit.training.predictor import save_predictor
 
-    task, language_model = setup.task, LanguageModel(options)
-    recipe.check(task, setup.corpus.draw(run.seeds[0]).labelled, language_model)
-    name = embedder or recipe.default_embedder(language_model)
-
-    def work(job: Job) -> Result:
-        draw = setup.draw(job.seed)
-
-        def build() -> dict[str, Any]:
-            steps = recipe.Recipe(task, draw.labelled, options, name, effort, job.trials, job.seed)
-            fitted = steps.run()
-            save_predictor(fitted.predictor, job.model_folder, labels_used=fitted.labels_used)
-            return {key: getattr(fitted, key) for key in ("labels_used", "chosen", "estimate")}
-
-        job.trials.redo_if_damaged(job.model_folder, "fitting")
-        fitted, saved = (
-            job.trials.once("fitting", build),
-            scorer(job.model_folder, more=recipe.LOADERS),
-        )
-        collapse.check(task, job.trials, draw.labelled, saved, "Label more rows of the others.")
-        return Result(**fitted, **setup.tested(job.trials, draw.test, saved))
-
+    name = recipe.check(setup.task, setup.corpus.draw(run.seeds[0]).labelled, options, embedder)
+    work = partial(recipe.fit_and_test, setup, options, name, effort)
     return execute("fit", setup, {"model": options, "embedder": Model(name)}, {}, run, work, effort)

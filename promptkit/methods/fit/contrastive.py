@@ -15,7 +15,10 @@ import safetensors.numpy
 import torch
 from torch import Tensor
 
-from promptkit.data.targets import label_ids, targets
+from promptkit.data.targets import targets
+from promptkit.methods.fit.frozen import Choice
+from promptkit.methods.fit.learner import Learner
+from promptkit.methods.fit.readings import LENGTH, Readings
 from promptkit.methods.fit.ridge import Ridge, fit_ridge
 from promptkit.models import references
 from promptkit.models.local.embedder import Embedder
@@ -23,7 +26,6 @@ from promptkit.models.local.scoring import normalised
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 from promptkit.training.loop import optimise
-from promptkit.training.options import Plan
 from promptkit.training.predictor import Saved
 
 _BODY, _HEAD = "embedder.safetensors", "ridge.safetensors"
@@ -40,29 +42,11 @@ def pair_loss(embeddings: Tensor, labels: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class TunedEmbedder:
+    """A predictor: ridge regression on the embeddings of a tuned embedder."""
+
     task: Task
     embedder: Embedder
     ridge: Ridge
-
-    @classmethod
-    def train(
-        cls, task: Task, embedder: Embedder, rows: Sequence[Example], plan: Plan, seed: int
-    ) -> "TunedEmbedder":
-        """Each of a batch's rows brings a partner, so that many classes still give like pairs."""
-        labels, generator = label_ids(rows, task), random.Random(seed)
-        texts = [row.text for row in rows]
-
-        def partner(row: int) -> int:
-            kin = [n for n in np.flatnonzero(labels == labels[row]).tolist() if n != row]
-            return generator.choice(kin or [row])
-
-        def objective(batch: list[int]) -> Tensor:
-            both = [*batch, *map(partner, batch)]
-            embeddings = embedder.differentiable([texts[n] for n in both])
-            return pair_loss(embeddings, torch.as_tensor(labels[both], device=embeddings.device))
-
-        optimise(embedder.body, objective, len(rows), plan.on(len(rows)), seed)
-        return cls(task, embedder, fit_ridge(embedder.embed(texts), targets(rows, task))[0])
 
     def log_probs(self, rows: Sequence[Example]) -> np.ndarray:
         return normalised(self.ridge.scores(self.embedder.embed([row.text for row in rows])))
@@ -81,3 +65,28 @@ class TunedEmbedder:
         if reference["name"]:
             embedder.load_weights(saved.folder / _BODY)
         return cls(saved.task, embedder, Ridge(**safetensors.numpy.load_file(saved.folder / _HEAD)))
+
+
+class EmbedderLearner(Learner):
+    name = "tuned embedder"
+    loaders = {"embedder": TunedEmbedder.load}
+
+    def train(self, readings: Readings, choice: Choice, among: Sequence[int]) -> TunedEmbedder:
+        """Each of a batch's rows brings a partner, so that many classes still give like pairs."""
+        rows, labels = [readings.rows[n] for n in among], readings.labels[list(among)]
+        texts, generator = [row.text for row in rows], random.Random(readings.seed)
+        embedder = Embedder(readings.embedder.name, LENGTH)
+
+        def partner(row: int) -> int:
+            kin = [n for n in np.flatnonzero(labels == labels[row]).tolist() if n != row]
+            return generator.choice(kin or [row])
+
+        def objective(batch: list[int]) -> Tensor:
+            both = [*batch, *map(partner, batch)]
+            embeddings = embedder.differentiable([texts[n] for n in both])
+            return pair_loss(embeddings, torch.as_tensor(labels[both], device=embeddings.device))
+
+        plan = readings.plan(len(rows), passes=3, learning_rate=1.5e-4)
+        optimise(embedder.body, objective, len(rows), plan.on(len(rows)), readings.seed)
+        ridge, _ = fit_ridge(embedder.embed(texts), targets(rows, readings.task))
+        return TunedEmbedder(readings.task, embedder, ridge)

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from promptkit.data.splits import spread
-from promptkit.methods.fit.blend import Heads, Projection
 from promptkit.methods.fit.proposals import Columns, Verbalizer
 from promptkit.methods.fit.ridge import Ridge, fit_ridge
 from promptkit.methods.fit.views import STATE_VIEWS, Views
 from promptkit.selection.criteria import Block, k_fold
-from promptkit.selection.stacking import stack, temper
+from promptkit.selection.stacking import blend, stack, temper
 
 FOLDS = 8
 _TIE = 1e-5
@@ -23,19 +22,57 @@ _HEAD_SHRINKAGE = 10.0
 
 
 def folds(labels: np.ndarray, most: int = FOLDS) -> tuple[Block, ...]:
+    """Up to `most` cross-validation folds, with the classes spread over them."""
     return k_fold(spread(labels.tolist()), min(most, len(labels)))
 
 
 @dataclass(frozen=True)
+class Projection:
+    """Label scores that need no fitting: label words at the slot, or names among embeddings."""
+
+    matrix: np.ndarray
+    """(features, labels)"""
+    means: np.ndarray
+    """(labels,): each label's mean score over the training rows, which is taken off."""
+
+    @classmethod
+    def centred(cls, matrix: np.ndarray, features: np.ndarray) -> "Projection":
+        return cls(matrix, features.mean(axis=0) @ matrix)
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        return features @ self.matrix - self.means
+
+
+@dataclass(frozen=True)
+class Heads:
+    """A weighted sum of linear heads, and of the log of each label's share of the rows."""
+
+    heads: Mapping[str, Ridge | Projection]
+    """Each is named for the view that it reads, with anything after a colon to tell it apart."""
+    log_shares: np.ndarray
+    weights: Mapping[str, float]
+
+    def log_probs(self, views: Views) -> np.ndarray:
+        scores = {name: head.scores(views[name.split(":")[0]]) for name, head in self.heads.items()}
+        shares = np.tile(self.log_shares, (len(views["words"]), 1))
+        return blend({**scores, "shares": shares}, self.weights)
+
+
+@dataclass(frozen=True)
 class Choice:
+    """The pattern, the label words and the frozen heads that some rows led to."""
+
     pattern: int
     verbalizer: str
+    """Where the label words came from: `label names`, `search`, or a stock set."""
     columns: Columns
     heads: Heads
 
 
 @dataclass(frozen=True)
 class Tables:
+    """The frozen features and the labels of all the rows, to choose from any of them."""
+
     views: Mapping[int, Views]
     """Every labelled row's views, under each pattern."""
     labels: np.ndarray
@@ -79,10 +116,8 @@ class Tables:
         least = min(loss for loss, _ in tried)
         return next(prompt for loss, prompt in tried if loss <= least + _TIE)
 
-    def held_out(self, choice: Choice, rows: Sequence[int]) -> np.ndarray:
-        return choice.heads.log_probs(self.of(choice.pattern, rows))
-
     def of(self, pattern: int, rows: Sequence[int]) -> Views:
+        """These rows' views under one pattern."""
         return {name: view[list(rows)] for name, view in self.views[pattern].items()}
 
     def _out_of_fold(
@@ -91,12 +126,12 @@ class Tables:
         scores, centred = np.zeros((len(labels), self.classes)), words - words.mean(axis=0)
         for block in folds(labels):
             train, test = list(block.train), list(block.test)
-            scores[test] = centred[test] @ self._matrix(
-                verbalizer(words[train], labels[train]), words
-            )
+            columns = verbalizer(words[train], labels[train])
+            scores[test] = centred[test] @ self._matrix(columns, words)
         return scores
 
     def _matrix(self, columns: Columns, words: np.ndarray) -> np.ndarray:
+        """(words, labels): it averages the scores of each label's words."""
         matrix = np.zeros((words.shape[1], self.classes))
         for label, own in enumerate(columns):
             matrix[own, label] = 1 / len(own)

@@ -7,7 +7,9 @@ from promptkit.options import Effort, by_effort
 
 @dataclass(frozen=True)
 class FitEffort(Effort):
+    version: int = 2
     patterns: int = by_effort(3, 5, 5)
+    """Stock patterns that are tried."""
     screening_rows: int = by_effort(64, 128, 10_000)
     """Labelled rows on which the pattern is chosen."""
     fit_rows: int = by_effort(400, 1600, 6400)

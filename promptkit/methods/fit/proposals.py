@@ -29,7 +29,7 @@ Verbalizer = Callable[[np.ndarray, np.ndarray], Columns]
 
 
 def patterns(fields: Sequence[str]) -> list[str]:
-    """The most generally useful first. The first for a single text has no English in it."""
+    """Stock patterns, the most useful first. The first for a single text has no English in it."""
     text = " ".join(f"{{{name}}}" for name in fields)
     single = [
         f" {{mask}}: {text}",
@@ -55,7 +55,10 @@ class Lexicon:
 
     @classmethod
     def build(cls, model: LanguageModel, labels: Sequence[str], likely: Sequence[int]) -> "Lexicon":
-        """`likely` ranks the vocabulary by how readily the model puts each token in a slot."""
+        """Gather words from the labels' names, the stock sets and the `likely` tokens.
+
+        `likely` ranks the vocabulary by how readily the model puts each token in a slot.
+        """
         columns: dict[int, int] = {}
 
         def column(word: str) -> int | None:

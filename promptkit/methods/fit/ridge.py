@@ -18,6 +18,7 @@ class Ridge:
     bias: np.ndarray
 
     def unit(self, features: np.ndarray) -> np.ndarray:
+        """The features as the regression sees them: centred, scaled, and each row of length one."""
         return _unit(features, self.centre, self.scale)
 
     def scores(self, features: np.ndarray) -> np.ndarray:

@@ -50,17 +50,15 @@ def cloze_views(prompted: Prompted, rows: Sequence[Example], tokens: Sequence[in
 
 
 def text_views(embedder: Embedder, rows: Sequence[Example]) -> Views:
-    """Two texts are embedded apart, so that how alike they are is a view too."""
+    """The views that need no pattern. A pair is embedded apart, so its likeness is one too."""
+    lexical = lexical_view(rows)
     if len(rows[0].texts) != 2:
-        return {
-            "embedding": embedder.embed([row.text for row in rows]),
-            "lexical": lexical_view(rows),
-        }
+        return {"embedding": embedder.embed([row.text for row in rows]), "lexical": lexical}
     first, second = (embedder.embed([row.texts[side] for row in rows]) for side in (0, 1))
     cosines = (first * second).sum(axis=1, keepdims=True)
     # As soft bins, which let a class lie in the middle of the range.
     bins = np.exp(-(((cosines - np.linspace(0, 1, 6, dtype=np.float32)) / 0.3) ** 2))
-    return {"embedding": (first + second) / 2, "similarity": bins, "lexical": lexical_view(rows)}
+    return {"embedding": (first + second) / 2, "similarity": bins, "lexical": lexical}
 
 
 def lexical_view(rows: Sequence[Example]) -> np.ndarray:

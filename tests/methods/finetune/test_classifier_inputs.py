@@ -14,8 +14,8 @@ from sklearn.model_selection import cross_val_predict
 import promptkit
 from promptkit import PVP, InputError, PromptClassifier
 from promptkit.feedback import collect_warnings
-from promptkit.methods.fit import recipe
 from promptkit.methods.fit.options import FitEffort
+from promptkit.methods.fit.readings import Readings, in_shares
 from promptkit.prompts.example import Example
 from promptkit.runs.trials import Trials
 from promptkit.training.estimator import read_training_rows
@@ -103,7 +103,7 @@ def test_fit_keeps_the_classes_shares_when_it_reads_only_some_rows(tiny):
     texts, labels = [f"row {n}" for n in range(2000)], ["rare"] * 200 + ["usual"] * 1800
     task, rows, _ = read_training_rows(texts, labels)
     with pytest.warns(UserWarning, match="400 of the 2000"):
-        steps = recipe.Recipe(
+        steps = Readings(
             task, rows, promptkit.Model(tiny()), tiny(), FitEffort.at("quick"), Trials(), 0
         )
     assert Counter(row.label for row in steps.rows) == {"usual": 360, "rare": 40}
@@ -112,7 +112,7 @@ def test_fit_keeps_the_classes_shares_when_it_reads_only_some_rows(tiny):
 @given(st.lists(st.integers(2, 300), min_size=2, max_size=5), st.integers(10, 400))
 def test_a_cut_leaves_each_class_its_share_and_two_rows(sizes, most):
     rows = [Example({}, (), str(n)) for n, size in enumerate(sizes) for _ in range(size)]
-    kept, most = Counter(row.label for row in recipe.in_shares(rows, most)), min(most, len(rows))
+    kept, most = Counter(row.label for row in in_shares(rows, most)), min(most, len(rows))
     assert kept.total() == most
     for label, size in enumerate(sizes):
         assert kept[str(label)] >= 2

@@ -1,18 +1,26 @@
+import inspect
+import runpy
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 import promptkit
-from promptkit import InputError
-from promptkit.methods.fit import proposals
+from promptkit import InputError, Task
+from promptkit.feedback import collect_warnings
+from promptkit.methods.fit import contrastive, proposals, recipe, views
 from promptkit.methods.fit.contrastive import pair_loss
 from promptkit.methods.fit.frozen import Tables
+from promptkit.methods.fit.learner import Learner
 from promptkit.methods.fit.ridge import PENALTY, fit_ridge
 from promptkit.models.local.embedder import Embedder
+from promptkit.options import Default
 from promptkit.selection.estimate import estimate
 from promptkit.selection.stacking import stack
+from promptkit.training.estimator import read_training_rows
 from tests.helpers import read_csv, write_csv
 
 
@@ -62,18 +70,33 @@ def quick(tiny, texts, labels, **options):
     )
 
 
-def test_the_estimate_is_not_inflated_by_the_search(tiny, demo):
-    texts = [row["text"] for row in read_csv(demo / "train.csv")]
-    generator = np.random.default_rng(0)
-    found = [
-        quick(tiny, texts[at : at + 24], generator.permutation(24) % 2).estimate_["accuracy"]
-        for at in range(0, 120, 24)
-    ]
-    assert np.mean(found) < 0.58
+def test_the_estimate_is_not_inflated_by_the_search(tiny, demo, monkeypatch):
+    texts, choose = [row["text"] for row in read_csv(demo / "train.csv")], Tables.choose
+
+    def on_random_labels():
+        generator = np.random.default_rng(0)
+        found = (
+            quick(tiny, texts[at : at + 24], generator.permutation(24) % 2).estimate_["accuracy"]
+            for at in range(0, 120, 24)
+        )
+        return np.mean(list(found))
+
+    assert on_random_labels() < 0.58
+    # The control: the same rows do show it when the choosing sees the held-out ones.
+    monkeypatch.setattr(Tables, "choose", lambda tables, rows: choose(tables, range(24)))
+    assert on_random_labels() > 0.75
+
+
+@pytest.fixture
+def without_the_lexical_view(monkeypatch):
+    """Counting words would solve these tasks alone, whatever the models did."""
+    monkeypatch.setattr(views, "lexical_view", lambda rows: np.zeros((len(rows), 1), np.float32))
 
 
 @pytest.mark.parametrize("effort", ["quick", "standard"])
-def test_pairs_with_uneven_meaningless_labels_are_learnt_and_saved(tiny, demo, effort):
+def test_pairs_with_uneven_meaningless_labels_are_learnt_and_saved(
+    tiny, demo, effort, without_the_lexical_view
+):
     texts = [row["text"] for row in read_csv(demo / "train.csv")]
     labels = [0, 0, 0, 7, 7, 3] * 6
     cues = {0: "hotel room bed", 7: "film story cast", 3: "soup bread coffee"}
@@ -84,16 +107,102 @@ def test_pairs_with_uneven_meaningless_labels_are_learnt_and_saved(tiny, demo, e
     np.testing.assert_allclose(
         promptkit.load("m").predict_proba(rows), model.predict_proba(rows), atol=1e-5
     )
+    members = {type(own()).__name__: own() for own in model.predictor_.members}
+    assert len(members) == len(model.chosen_["learners"]) == {"quick": 1, "standard": 3}[effort]
+    if effort == "standard":
+        frozen, words = members["FrozenBlend"], list(cues.values())
+        tuned = members["TunedEmbedder"].embedder.embed(words)
+        assert np.abs(tuned - frozen.embedder.embed(words)).max() > 1e-3
+        asked = read_training_rows(rows, labels)[1]
+        tuned = members["PromptPredictor"].log_probs(asked)
+        assert np.abs(tuned - frozen.prompted.log_probs(asked)).max() > 1e-3
 
 
-def test_a_hundred_classes(cli, tiny):
-    rows = [
-        {"text": f"item{n} kind{n} {word}", "label": f"c{n}"} for n in range(100) for word in "xyz"
-    ]
-    models = ["--model", tiny(), "--embedder", tiny("roberta"), "--effort", "quick"]
-    result = cli("fit", "--data", write_csv("rows.csv", rows), *models)
+def test_a_hundred_classes(cli, tiny, without_the_lexical_view):
+    def table(name, classes, words):
+        rows = [
+            {"text": f"item{n} kind{n} item{n} kind{n} {word}", "label": f"c{n}"}
+            for n in range(classes)
+            for word in words
+        ]
+        return write_csv(name, rows)
+
+    command = ["fit", "--model", tiny(), "--embedder", tiny("roberta"), "--effort", "quick"]
+    result = cli(*command, "--data", table("a.csv", 100, "xyz"), "--test", table("b.csv", 100, "w"))
     assert result["labels_used"] == 300 and len(result["estimate"]["recall"]) == 100
-    assert result["estimate"]["accuracy"] > 0.8
+    assert result["estimate"]["accuracy"] > 0.5 and result["metrics"]["accuracy"] > 0.5
+    words = [np.ravel(own).tolist() for own in result["chosen"]["label_words"].values()]
+    assert all(words) and len(set().union(*words)) == sum(map(len, words))
+    assert "101 classes" in cli.refuses(*command, "--data", table("c.csv", 101, "xy"))
+
+
+@dataclass(frozen=True)
+class Parity:
+    """A toy predictor: it answers by whether a text's length is odd."""
+
+    task: Task
+    odd: int
+
+    def log_probs(self, rows):
+        return np.log(np.eye(2)[[(len(row.text) + 1 + self.odd) % 2 for row in rows]] * 0.8 + 0.1)
+
+    def save(self, folder):
+        return {"kind": "parity", "odd": self.odd}
+
+
+class ParityLearner(Learner):
+    name = "length parity"
+    loaders = {"parity": lambda saved: Parity(saved.task, saved.manifest["odd"])}
+
+    def train(self, readings, choice, among):
+        odd = next(n for n in among if len(readings.rows[n].text) % 2)
+        return Parity(readings.task, int(readings.labels[odd]))
+
+
+def test_a_new_learner_is_one_table_entry(cli, tiny, demo, monkeypatch):
+    texts = [row["text"] for row in read_csv(demo / "train.csv")][:48]
+    rows = [{"text": text, "label": ["even", "odd"][len(text) % 2]} for text in texts]
+    data = ["--data", write_csv("a.csv", rows[:24]), "--test", write_csv("b.csv", rows[24:])]
+    command = ["fit", "--model", tiny(), "--embedder", tiny("bert"), *data]
+    assert cli(*command, "--effort", "quick")["metrics"]["accuracy"] < 0.8
+    monkeypatch.setattr(recipe, "LEARNERS", [recipe.LEARNERS[0], ParityLearner()])
+    result = cli(*command, "--out", "run")
+    assert result["chosen"]["learners"]["length parity"] > 0.8
+    assert result["metrics"]["accuracy"] == 1 and result["estimate"]["accuracy"] > 0.9
+    assert sorted(path.stem for path in Path("run").glob("trials/*/weighing/0-*.json")) == [
+        "0-frozen-blend",
+        "0-length-parity",
+    ]
+    # `load` reads the table when its module is imported.
+    load = runpy.run_path(inspect.getfile(promptkit.load))["load"]
+    assert load("run").predict(texts).tolist() == [row["label"] for row in rows]
+
+
+@pytest.mark.parametrize(("given", "precision"), [({}, "auto"), ({"dtype": "float32"}, "float32")])
+def test_the_embedder_trains_in_float32_if_the_user_asks(tiny, monkeypatch, given, precision):
+    plans = []
+    monkeypatch.setattr(contrastive, "optimise", lambda *arguments: plans.append(arguments[3]))
+    model = promptkit.Model(tiny(), **given)
+    promptkit.fit(list("abcd"), list("xxyy"), model, embedder=tiny("bert"))
+    assert {plan.precision for plan in plans} == {precision}
+
+
+def test_the_default_embedder_is_told_from_the_users_own(tiny):
+    task, rows, _ = read_training_rows(list("abcd"), list("xxyy"))
+    for kind, name in (("roberta", "all-mpnet"), ("xlm-roberta", "multilingual")):
+        default = recipe.check(task, rows, promptkit.Model(tiny(kind)), None)
+        assert name in default and isinstance(promptkit.Model(default).name, Default)
+    assert type(recipe.check(task, rows, promptkit.Model(tiny()), str(default))) is str
+
+
+def test_python_warns_of_a_collapsed_model_as_the_commands_do(tiny):
+    pvp = promptkit.PVP("{text} It was {mask}.", {"x": "terrible", "y": "great"})
+    prompted = promptkit.PromptClassifier(pvp, tiny(), updates=30, learning_rate=0.003)
+    for fit in (partial(quick, tiny), prompted.fit):
+        for texts, collapses in ((["Same."] * 8, True), (["Soup.", "A film!"] * 4, False)):
+            with collect_warnings() as warnings:
+                fit(texts, ["x", "y"] * 4)
+            assert any("predicts only 1 of 2 classes" in own for own in warnings) == collapses
 
 
 def test_a_class_with_one_row_is_named(tiny):

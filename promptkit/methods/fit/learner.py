@@ -1,0 +1,29 @@
+"""The interface of `fit`'s learners. A new one is a module and an entry in `recipe.LEARNERS`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from promptkit.methods.fit.frozen import Choice
+from promptkit.methods.fit.readings import Readings
+from promptkit.selection.criteria import Block
+from promptkit.training.predictor import Loaders, Predictor
+
+
+class Learner(ABC):
+    """One way to turn labelled rows into a classifier."""
+
+    name: str
+    """What it is called in `chosen["learners"]` and in its trials' file names."""
+    loaders: Loaders = {}
+    """What opens its saved predictor, by the manifest's `kind`, if that kind is its own."""
+
+    @abstractmethod
+    def train(self, readings: Readings, choice: Choice, among: Sequence[int]) -> Predictor:
+        """Learn from the rows numbered `among` and no others. `choice` was made from the same."""
+
+    def held_out(self, readings: Readings, choice: Choice, block: Block) -> np.ndarray:
+        """(rows, labels) scores of a fold's test rows, learnt from its training rows."""
+        test = [readings.rows[n] for n in block.test]
+        return self.train(readings, choice, block.train).log_probs(test)
