@@ -1,4 +1,6 @@
+import json
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -18,17 +20,31 @@ def test_the_published_settings_are_flags_that_exist(table, shared):
         assert command.make_context("promptkit", words).params
 
 
-@pytest.mark.parametrize(
-    ("table", "row", "flags"),
-    [
-        ("lm-bff", "prompt", "--updates 1 --max-test 8"),
-        ("pet", "pet-10", "--updates 1 --student-updates 1 --pool 8 --max-test 8"),
-    ],
-)
-def test_a_small_cell_gives_its_figures(tiny, shared, table, row, flags):
+def filled(table, row, *flags):
+    """A cell's figures, and the record of the run behind them."""
     cell = next(cell for cell in reproduce.TABLES[table](False) if cell.row == row)
-    found = reproduce.fill(cell, 1, ("--model", tiny(), *flags.split()))["figures"]
-    assert list(found) == list(cell.figures) and all(0 <= own <= 100 for own in found.values())
+    figures = reproduce.fill(cell, 1, (*flags, "--max-test", "40", "--out", "run"))["figures"]
+    record = json.loads(Path("run/run.json").read_text())
+    assert record["options"]["seeds"] == [1]
+    return figures, record
+
+
+def percent(scored):
+    return pytest.approx(100 * scored["metrics"]["accuracy"])
+
+
+def test_lm_bffs_prompt_cell_is_the_accuracy_of_a_prompt_on_16_rows_a_class(tiny, shared):
+    figures, record = filled("lm-bff", "prompt", "--model", tiny(), "--updates", "4")
+    assert (record["options"]["method"], record["labels_used"]) == ("prompt", 32)
+    assert figures == {"accuracy": percent(record["results"])} != {"accuracy": 0}
+
+
+def test_pets_cell_tells_the_student_from_the_supervised_baseline(tiny, shared):
+    flags = ["--updates", "1", "--student-updates", "8", "--student-learning-rate", "0.01"]
+    figures, record = filled("pet", "pet-10", "--model", tiny(), "--pool", "8", *flags)
+    stages = {own["stage"]: own for own in record["results"]["details"]["stages"]}
+    assert figures == {name: percent(stages[name]) for name in ("supervised", "student")}
+    assert figures["supervised"] != figures["student"] and record["labels_used"] == 10
 
 
 def test_the_majority_row_is_the_published_one(shared):
