@@ -1,6 +1,5 @@
 """Warnings and progress bars: how library code speaks without printing."""
 
-import re
 import sys
 import warnings
 from collections import Counter
@@ -11,7 +10,6 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_TALLY = re.compile(r"(\d+) of (\d+) (rows .*)")
 
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 # Under a command, the warnings that it has printed.
@@ -20,6 +18,20 @@ _said: ContextVar[list[str] | None] = ContextVar("said", default=None)
 
 class PromptkitWarning(UserWarning):
     """Something that a result's reader should know."""
+
+
+class Tally(str):
+    """The warning "3 of 40 rows ...", which can be added up over the parts of a file."""
+
+    numbers: tuple[int, int, str]
+
+    def __new__(cls, count: int, total: int, what: str) -> "Tally":
+        tally = super().__new__(cls, f"{count} of {total} rows {what}")
+        tally.numbers = count, total, what
+        return tally
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tally, self.numbers
 
 
 def warn(sentence: str) -> None:
@@ -47,12 +59,12 @@ def warn_over_parts(parts: Iterable[tuple[int, list[str]]]) -> None:
     for rows, sentences in parts:
         total += rows
         for sentence in sentences:
-            if tally := _TALLY.fullmatch(sentence):
-                counts[tally[3]] += int(tally[1])
+            if isinstance(sentence, Tally):
+                counts[sentence.numbers[2]] += sentence.numbers[0]
             else:
                 warn(sentence)
     for what, count in counts.items():
-        warn(f"{min(count, total)} of {total} {what}")
+        warn(Tally(min(count, total), total, what))
 
 
 def warnings_so_far() -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any, Self
 import yaml
 
 from promptkit.errors import require_choice
+from promptkit.feedback import Tally
 
 EFFORTS = ("quick", "standard", "paper")
 
@@ -18,8 +19,10 @@ class Default(str):
     """A value that the user left to us. It equals the plain string, and can be told from it."""
 
 
-for _dumper in (yaml.SafeDumper, yaml.Dumper):  # Neither writes a subclass as a plain string.
-    yaml.add_representer(Default, lambda dumper, own: dumper.represent_str(own), _dumper)
+# Left alone, PyYAML refuses or tags a subclass of str, such as those in a user's `Result`.
+for _dumper in (yaml.SafeDumper, yaml.Dumper):
+    _dumper.add_representer(Default, yaml.representer.SafeRepresenter.represent_str)
+    _dumper.add_representer(Tally, yaml.representer.SafeRepresenter.represent_str)
 
 
 def one_of(*names: str, default: str | None = None) -> Any:

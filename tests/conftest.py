@@ -10,9 +10,13 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from promptkit.cli.main import main
+from promptkit.models import options
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+# Results are compared in float32, even where the CPU has bfloat16. Subprocesses inherit this.
+os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
 
 SHARED = Path(os.environ.get("PROMPTKIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -50,6 +54,22 @@ def steady(tmp_path_factory):
 
     dropouts = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
     return models.build("roberta", tmp_path_factory.mktemp("steady"), **dropouts)
+
+
+@pytest.fixture
+def stand_ins(tiny):
+    """Tiny models under the default ones' names: a folder is read in preference to the hub."""
+    from promptkit.methods.fit.recipe import EMBEDDER
+
+    for name, kind in {
+        options.DEFAULT_MODEL: "roberta",
+        options.DEFAULT_GENERATOR: "gap-filler",
+        options.DEFAULT_PROBE_MODEL: "t5",
+        options.DEFAULT_WRITER: "gpt2",
+        EMBEDDER: "bert",
+    }.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).symlink_to(tiny(kind))
 
 
 @pytest.fixture

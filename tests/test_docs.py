@@ -8,8 +8,6 @@ import pandas as pd
 import pytest
 
 from promptkit.cli.main import main
-from promptkit.methods.fit import recipe
-from promptkit.models import options
 from tests.helpers import read_csv
 
 ROOT = Path(__file__).parents[1]
@@ -26,19 +24,6 @@ def commands(block):
         shlex.split(line.removeprefix("scripts/env "), comments=True) for line in block.splitlines()
     ]
     return [words[1:] for words in lines if words[:1] == ["promptkit"]]
-
-
-@pytest.fixture
-def stand_ins(tiny):
-    """A folder of a model's name is read in preference to the hub."""
-    for name, kind in {
-        options.DEFAULT_MODEL: "roberta",
-        options.DEFAULT_GENERATOR: "gap-filler",
-        options.DEFAULT_PROBE_MODEL: "t5",
-        recipe.EMBEDDER: "bert",
-    }.items():
-        Path(name).parent.mkdir(exist_ok=True)
-        Path(name).symlink_to(tiny(kind))
 
 
 @pytest.mark.parametrize("name", RUN_WHOLE)

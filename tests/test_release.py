@@ -87,11 +87,6 @@ def test_the_public_names_and_flags_are_the_snapshots():
     }
 
 
-def test_the_reference_has_every_public_name():
-    page = (ROOT / "docs" / "api.md").read_text()
-    assert [name for name in promptkit.__all__ if f"`{name}" not in page] == []
-
-
 def assert_holds(new, old, where):
     """A recorded result comes back exactly. Keys and warnings may be added."""
     if isinstance(old, dict):

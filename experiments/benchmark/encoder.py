@@ -12,7 +12,8 @@ from experiments.benchmark.subjects import ROBERTA, SEED, gap, loaded, sst2
 from experiments.benchmark.timing import OURS, best_batch_size, line, race
 from promptkit.data.splits import shuffled
 from promptkit.data.targets import label_ids
-from promptkit.models.local.scoring import Prompted, normalised
+from promptkit.models.asking import normalised
+from promptkit.models.local.scoring import Prompted
 from promptkit.training.loop import restoring, trainable
 from promptkit.training.options import Plan
 from promptkit.training.prompting import PromptPredictor

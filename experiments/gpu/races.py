@@ -18,9 +18,10 @@ from promptkit.data.corpus import load_corpus
 from promptkit.lazy import in_blocks
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.search import t5
+from promptkit.models.asking import normalised
 from promptkit.models.local import devices
 from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.scoring import Prompted, normalised
+from promptkit.models.local.scoring import Prompted
 from promptkit.training.loop import trainable
 from promptkit.training.options import Plan
 from promptkit.training.prompting import PromptPredictor

@@ -1,5 +1,6 @@
 """What surrounds every command: clean stdout, and one message for a mistake."""
 
+import io
 import json
 import re
 import sys
@@ -28,6 +29,8 @@ def respond(
     flags: dict[str, Any], call: Callable[[], Result], show: Callable[[Result], Iterable[str]]
 ) -> None:
     keep_freed_memory()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A cp1252 console cannot show every text.
+        sys.stdout.reconfigure(errors="backslashreplace")
     voice: Any = command_output() if is_first() else nullcontext()
     try:
         # Other libraries print, and stdout is for the result alone.

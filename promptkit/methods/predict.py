@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from promptkit import process_group
 from promptkit.data import examples
@@ -28,9 +28,7 @@ from promptkit.runs.folder import RUN_FILE
 from promptkit.runs.options import DEFAULT_SEED
 from promptkit.runs.results import Result
 from promptkit.runs.trials import ROWS_A_TRIAL, Trials
-
-if TYPE_CHECKING:
-    from promptkit.training.predictor import Saved
+from promptkit.training.predictor import MANIFEST, Saved, find_saved
 
 _IN_MEMORY = 5000
 """More predictions than this are kept in a temporary file."""
@@ -157,12 +155,8 @@ class _Rows:
         warn_over_parts(parts)
 
 
-def _open(
-    run: str | Path, data: Data | str | Path, pvps: PromptsLike
-) -> tuple["Saved", Data, Task]:
+def _open(run: str | Path, data: Data | str | Path, pvps: PromptsLike) -> tuple[Saved, Data, Task]:
     data = data if isinstance(data, Data) else Data(data)
-
-    from promptkit.training.predictor import find_saved
 
     saved = find_saved(run, Prompts.of(pvps).given())
     return (
@@ -172,9 +166,8 @@ def _open(
     )
 
 
-def _model_folders(saved: "Saved") -> Iterator[str | Path]:
+def _model_folders(saved: Saved) -> Iterator[str | Path]:
     """The saved model's folder, any run that it is part of, and the models that it refers to."""
-    from promptkit.training.predictor import MANIFEST
 
     yield saved.folder
     yield from (
@@ -200,8 +193,7 @@ def _whole(data: Data, task: Task) -> Table:
     return reshape(table, task)
 
 
-def _scorer(saved: "Saved") -> Scorer:
-    from promptkit.methods.loading import LOADERS
-    from promptkit.training.loading import open_predictor
+def _scorer(saved: Saved) -> Scorer:
+    from promptkit.methods.loading import LOADERS, open_predictor
 
     return open_predictor(saved, LOADERS).log_probs

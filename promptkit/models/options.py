@@ -11,7 +11,7 @@ DEFAULT_GENERATOR = Default("google-t5/t5-base")
 DEFAULT_PROBE_MODEL = "google/flan-t5-base"
 DEFAULT_WRITER = "openai-community/gpt2"
 DEFAULT_RETRIEVER = Default("sentence-transformers/all-MiniLM-L6-v2")
-IN_CONTEXT_LENGTH = 2048
+DEFAULT_LENGTH, IN_CONTEXT_LENGTH = 512, 2048
 
 
 @dataclass(frozen=True)

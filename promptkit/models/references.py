@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from promptkit.feedback import warn
+from promptkit.models.backends import backend_of
 from promptkit.models.local import checkpoint, embedder_copy
 from promptkit.models.local.embedder import Embedder
 from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.options import Model
+from promptkit.models.local.tokens import frames
+from promptkit.models.options import DEFAULT_LENGTH, Model
+from promptkit.options import Default
 
 _EMBEDDER_FOLDER = "embedder"
 
@@ -42,15 +45,21 @@ def by_name(name: str) -> dict[str, str]:
 def locate(reference: dict[str, Any], folder: Path) -> str:
     if reference["name"] is None:
         return str((folder / reference.get("path", "")).resolve())
-    if checkpoint.revision(reference["name"]) != reference["revision"]:
+    if backend_of(Model(reference["name"])).revision(reference["name"]) != reference["revision"]:
         warn(f"{reference['name']} has changed since this was saved, so predictions may differ.")
     return reference["name"]
 
 
-def save_model(model: LanguageModel, folder: Path, copy: bool = False) -> dict[str, Any]:
+def save_model(model: Any, folder: Path, copy: bool = False) -> dict[str, Any]:
     """Weights that were never changed are copied only on request."""
     options = {**asdict(model.options), "max_length": model.max_length}
     del options["device_map"]  # Placement belongs to the machine.
+    if isinstance(model.options.dtype, Default):
+        options["dtype"] = "float32"  # Whatever a run worked in, its model answers in float32.
+    if not isinstance(model, LanguageModel):
+        return {**options, "revision": model.revision(model.name)}
+    if model.options.chat:
+        options["chat_frame"] = [model.encoder.frame.start, model.encoder.frame.end]
     if copy or model.tuned:
         model.save(folder)
         return {**options, "name": None}
@@ -72,8 +81,14 @@ def saved_options(reference: dict[str, Any], folder: Path) -> Model:
 
 
 def load_model(reference: dict[str, Any], folder: Path) -> LanguageModel:
-    model = LanguageModel(saved_options(reference, folder))
+    options = saved_options(reference, folder)
+    model = backend_of(options)(options, DEFAULT_LENGTH)
     model.tuned = is_tuned(reference)
+    if "chat_frame" in reference:
+        start, end = map(tuple, reference["chat_frame"])
+        model.use_frame(frames.Frame(start, end=end, answers=True))
+    elif options.chat:  # Version 0.1.0 gave the chat template no settings.
+        model.use_frame(frames.chat_frame(model.tokenizer, model.name, steady=False))
     return model
 
 
@@ -93,7 +108,7 @@ def open_model(
 
 def read_now(model: LanguageModel | Embedder) -> None:
     """Read the weights, which would otherwise wait for the first prediction."""
-    _ = model.network
+    getattr(model, "network", None)
 
 
 def save_embedder(embedder: Embedder, folder: Path) -> dict[str, Any]:

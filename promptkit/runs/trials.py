@@ -15,7 +15,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from promptkit import files, process_group
-from promptkit.feedback import collect_warnings, progress, warn, warn_over_parts
+from promptkit.feedback import Tally, collect_warnings, progress, warn, warn_over_parts
 from promptkit.runs import model_folder
 
 Key = TypeVar("Key")
@@ -57,7 +57,7 @@ class Trials:
         records = [fresh.get(number) or _read(path) for number, path in enumerate(paths)]
         for record in records:
             for sentence in record["warnings"]:
-                warn(sentence)
+                warn(sentence if isinstance(sentence, str) else Tally(*sentence))
         return [record["result"] for record in records]
 
     def once(self, stage: str, work: Callable[[], Any]) -> Any:
@@ -114,7 +114,8 @@ def _write(result: Any, warnings: list[str], path: Path | None) -> Record:
     arrays = isinstance(result, dict) and any(isinstance(v, np.ndarray) for v in result.values())
     # Through JSON even when fresh, so that a resumed run sees exactly what this one does.
     plain = None if arrays else json.loads(json.dumps(result))
-    record = {"result": plain, "arrays": arrays, "warnings": warnings}
+    said = [own.numbers if isinstance(own, Tally) else own for own in warnings]
+    record = {"result": plain, "arrays": arrays, "warnings": said}
     if path:
         if arrays:
             with files.atomic(path.with_suffix(".safetensors")) as scratch:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from promptkit.errors import InputError
-from promptkit.models.local.scoring import Context, Prompted
+from promptkit.models.asking import Asking, Context
 from promptkit.prompts.example import Example
 
 CONTENT_FREE = ("N/A", "", "[MASK]")
@@ -14,7 +14,7 @@ CONTENT_FREE = ("N/A", "", "[MASK]")
 
 @torch.no_grad()
 def content_free_log_probs(
-    prompted: Prompted, like: Example, context: Context | None = None
+    prompted: Asking, like: Example, context: Context | None = None
 ) -> np.ndarray:
     """(labels,): what the prompt favours when the row says nothing. `like` lends other columns."""
     words = prompted.pvp.label_words.values()

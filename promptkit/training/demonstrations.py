@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from promptkit.models import references
+from promptkit.models.asking import Asking, Context
 from promptkit.models.local.embedder import Embedder
-from promptkit.models.local.scoring import Context, Prompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import BREAK, Part, Text
 
@@ -19,7 +19,7 @@ _NEAREST_SHARE = 0.5
 
 
 def with_demonstrations(
-    prompted: Prompted, shown: Sequence[Example], asked: list[Part], *, asked_first: bool = False
+    prompted: Asking, shown: Sequence[Example], asked: list[Part], *, asked_first: bool = False
 ) -> list[Part]:
     masked = prompted.model.kind == "masked"
     gap: Part = BREAK if masked else Text("\n\n")
@@ -38,7 +38,7 @@ class Demonstrations:
     draws: int = 1
     seed: int = 0
 
-    def sampler(self, prompted: Prompted, rows: Sequence[Example]) -> "Sampler":
+    def sampler(self, prompted: Asking, rows: Sequence[Example]) -> "Sampler":
         candidates = {}
         if self.embedder is not None:
             similar = self.embedder.embed([row.text for row in rows]) @ self._embeddings.T
@@ -80,7 +80,7 @@ class Demonstrations:
 @dataclass(frozen=True)
 class Sampler:
     source: Demonstrations
-    prompted: Prompted
+    prompted: Asking
     candidates: dict[str, list[list[Example]]]
 
     def shown(self, row: Example, draw: object) -> list[Example]:

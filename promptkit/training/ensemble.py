@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from promptkit.models.local.scoring import normalised
+from promptkit.models.asking import normalised
 from promptkit.models.references import is_tuned
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task

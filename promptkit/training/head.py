@@ -12,8 +12,8 @@ import torch
 from promptkit import process_group
 from promptkit.data.targets import targets
 from promptkit.feedback import progress
+from promptkit.models.asking import CHUNK, normalised, warn_shortened
 from promptkit.models.local.head import HeadModel
-from promptkit.models.local.scoring import CHUNK, normalised, warn_shortened
 from promptkit.models.options import Model
 from promptkit.models.references import save_model, saved_options
 from promptkit.prompts.example import Example

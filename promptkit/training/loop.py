@@ -151,12 +151,13 @@ def _adamw(weights: list[Tensor], plan: Plan) -> torch.optim.AdamW:
 def _precision(
     accelerator: Accelerator, plan: Plan, network: Any, was_bfloat16: bool
 ) -> AbstractContextManager[Any]:
-    if plan.precision == "auto" and accelerator.mixed_precision != "no":
+    device, launched = accelerator.device, accelerator.mixed_precision
+    if plan.precision == "auto" and launched != "no":
+        devices.note_precision("training", torch.float16 if launched == "fp16" else torch.bfloat16)
         return accelerator.autocast()
-    device = accelerator.device
-    on_gpu = device.type != "cpu" and devices.has_bfloat16(device)
-    suits = on_gpu or was_bfloat16 or devices.usage(network).autocasts
+    suits = was_bfloat16 or (devices.has_bfloat16(device) and not devices.usage(network).exact)
     wanted = plan.precision == "bfloat16" or (plan.precision == "auto" and suits)
+    devices.note_precision("training", torch.bfloat16 if wanted else torch.float32)
     return torch.autocast(device.type, torch.bfloat16) if wanted else nullcontext()
 
 

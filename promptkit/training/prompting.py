@@ -14,8 +14,10 @@ from torch import Tensor
 from promptkit.data.targets import targets
 from promptkit.errors import InputError
 from promptkit.feedback import warn
+from promptkit.models.asking import Asking, normalised, warn_shortened
+from promptkit.models.backends import ask
 from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.scoring import Prompted, normalised, warn_shortened
+from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Model
 from promptkit.models.references import open_model, save_model
 from promptkit.prompts.example import Example
@@ -31,7 +33,7 @@ from promptkit.training.predictor import Saved, pvp_entry
 @dataclass(frozen=True)
 class PromptPredictor:
     task: Task
-    prompted: Prompted
+    prompted: Asking
     witnesses: Sequence[Example] = ()
     """Rows on which a subclass must agree with the template that it is saved as."""
     demos: Demonstrations | None = None
@@ -63,6 +65,7 @@ class PromptPredictor:
         stop: Callable[[int], bool] | None = None,
     ) -> None:
         prompted, model = self.prompted, self.prompted.model
+        assert isinstance(prompted, Prompted)  # A method that tunes has asked for `Tunable`.
         if label := prompted.pvp.generated_label:
             # A row of the other label does not say what should have been written.
             rows = [row for row in rows if row.label == label]
@@ -84,9 +87,7 @@ class PromptPredictor:
                 clozes = [prompted.cloze(asked[n][0], context) or asked[n][1] for n in batch]
             return self.loss(Batch(prompted, clozes, wanted[batch], generator))
 
-        model.require_head()
-        optimise(model.network, objective, len(asked), plan.on(len(asked)), seed, stop)
-        model.tuned = True
+        optimise(model.network_to_tune(), objective, len(asked), plan.on(len(asked)), seed, stop)
 
     def save(self, folder: Path) -> dict[str, Any]:
         return {
@@ -102,7 +103,7 @@ class PromptPredictor:
         cls, saved: Saved, shared: dict[Model, LanguageModel] | None = None
     ) -> "PromptPredictor":
         pvp, task, manifest = saved.pvp(), saved.task, saved.manifest
-        prompted = Prompted(open_model(manifest["model"], saved.folder, shared), pvp)
+        prompted = ask(open_model(manifest["model"], saved.folder, shared), pvp)
         shown = manifest["demonstrations"]
         demos = shown and Demonstrations.load(shown, task.fields, saved.folder)
         return cls(task, prompted, demos=demos, offsets=manifest["offsets"])

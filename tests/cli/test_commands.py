@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import promptkit
+from promptkit.cli.main import main
 from promptkit.models.local import checkpoint
 from promptkit.prompts.sources import read_pvps
 from promptkit.prompts.task import builtin_names
@@ -267,3 +269,10 @@ def test_the_published_zero_shot_figure(cli, shared):
     result = cli("zero-shot", "--task", "sst2", "--data", shared / "sst2", *template, *WORDS)
     assert result["n_test"] == 872
     assert result["metrics"]["accuracy"] * 872 == pytest.approx(678, abs=2)
+
+
+def test_a_console_that_cannot_show_a_text_gets_its_escape(tiny):
+    write_csv("rows.csv", [{"text": "好", "label": label} for label in ("good", "bad")])
+    arguments = ["preview", "--data", "rows.csv", "--model", str(tiny())]
+    result = CliRunner(charset="cp1252").invoke(main, arguments, catch_exceptions=False)
+    assert "\\u597d" in result.stdout

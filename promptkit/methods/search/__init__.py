@@ -1,1 +1,8 @@
-"""Searches that propose and rank PVPs."""
+"""Searches that propose PVPs and rank them from the few labels.
+
+1. Propose templates: `t5` (LM-BFF; Gao, Fisch and Chen, 2021) or `autoprompt` (Shin et al., 2020).
+2. Or propose label words: `label_words` (the same two papers) or `petal` (Schick et al., 2020).
+3. Rank the candidates by CV or MDL (Perez, Kiela and Cho, 2021): `ranking`, over `learners`.
+
+`command` checks the inputs. `templates`, `labels` and `select` then run one command each.
+"""

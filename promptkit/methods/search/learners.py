@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.asking import Asking
+from promptkit.models.backends import ask
 from promptkit.models.local.open_vocabulary import OpenPrompted
-from promptkit.models.local.scoring import Prompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import Part
 from promptkit.prompts.pvp import PVP
@@ -28,12 +29,12 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Frozen:
-    model: LanguageModel
+    model: Any
     task: Task
     seed: int
 
-    def prompted(self, candidate: Candidate) -> Prompted:
-        return (OpenPrompted if self.task.open_vocabulary else Prompted)(self.model, candidate.pvp)
+    def prompted(self, candidate: Candidate) -> Asking:
+        return (OpenPrompted if self.task.open_vocabulary else ask)(self.model, candidate.pvp)
 
     def log_probs(self, candidate: Candidate, train: Rows, test: Rows) -> np.ndarray:
         return self.prompted(candidate).log_probs(test)

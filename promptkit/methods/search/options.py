@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from promptkit.errors import InputError, require_at_least
+from promptkit.methods.shared.setup import Setup
 from promptkit.options import by_effort, check_choices, one_of
 from promptkit.prompts.example import Example
+from promptkit.prompts.pvp import PVP
 from promptkit.selection import criteria
 from promptkit.selection.criteria import CRITERIA, Schedule
 from promptkit.training.options import Plan, Training, TrainingEffort
@@ -180,3 +182,16 @@ class Selection:
 
         labels = [row.label for row in rows]
         return replace(criteria.repeated(build, labels, self.orderings, seed), alpha=alpha)
+
+
+@dataclass(frozen=True)
+class SearchInputs:
+    """A search's checked data and prompts."""
+
+    setup: Setup
+    contestants: Sequence[PVP]
+    """The PVPs that compete with what is found. Empty if the labels have no words at all."""
+    has_words: bool
+    """Whether the user or the task gave words, as opposed to their coming from labels' names."""
+    dev: bool
+    """Whether as many labelled rows again are drawn, as LM-BFF's dev set."""

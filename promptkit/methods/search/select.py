@@ -1,64 +1,34 @@
-"""`promptkit select`."""
+"""Ranking given PVPs and training settings, and what the test rows say in hindsight."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from promptkit.data.corpus import Data
-from promptkit.data.datasets.facts import load_facts
-from promptkit.data.metrics import load_metrics
 from promptkit.data.splits import sample
 from promptkit.feedback import progress, warn
+from promptkit.methods.search import learners
 from promptkit.methods.search.options import SearchEffort, Selection
+from promptkit.methods.search.ranking import FROZEN_CAVEAT, Ranker
 from promptkit.methods.search.searching import listing
-from promptkit.methods.shared.execution import Job, execute, reporting
-from promptkit.methods.shared.setup import DataLike, Setup, as_data, prepare, with_prompts
-from promptkit.models.options import IN_CONTEXT_LENGTH, Model
-from promptkit.prompts import facts
-from promptkit.prompts.options import Prompts, PromptsLike
+from promptkit.methods.shared.execution import Job, execute
+from promptkit.methods.shared.setup import Setup
+from promptkit.models.backends import open_model
+from promptkit.models.capabilities import ScoresSlots, Tunable
+from promptkit.models.options import DEFAULT_LENGTH, IN_CONTEXT_LENGTH, Model
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 
 
-@reporting
-def select(
-    data: DataLike = None,
-    prompts: PromptsLike = None,
-    model: str | Path | Model | None = None,
-    *,
-    selection: Selection | None = None,
-    run: Run | None = None,
-) -> Result:
-    """Rank given PVPs and training settings from the few labels.
+def rank(setup: Setup, options: Model, selection: Selection, run: Run) -> Result:
 
-    Args:
-        data: A `Data`, or the path of a file or folder. By default, the demo task.
-        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's own.
-        model: A `Model` or its name. By default FacebookAI/roberta-base.
-        selection: The learner and the criterion, as a `Selection`.
-        run: The run folder, the seeds and the effort, as a `Run`.
-
-    Returns:
-        The `candidates`, best first. With test rows, `details["hindsight"]` says how each one did.
-
-    Example:
-        >>> ranked = select(Data(task="demo", k=4))
-        >>> ranked.labels_used, ranked.chosen == ranked.candidates[0]
-        (8, True)
-    """
-    run, options, selection = run or Run(), Model.of(model), selection or Selection()
-    setup, effort = _prepare(as_data(data), Prompts.of(prompts)), SearchEffort.at(run.effort)
-    setup.require_labels(run.seeds[0])
-
-    from promptkit.methods.search import learners
-    from promptkit.methods.search.ranking import FROZEN_CAVEAT, Ranker
-    from promptkit.models.local.language_model import DEFAULT_LENGTH, LanguageModel
-
-    in_context = selection.learner == "in-context"
-    scorer = LanguageModel(options, IN_CONTEXT_LENGTH if in_context else DEFAULT_LENGTH)
+    effort, need = (
+        SearchEffort.at(run.effort),
+        Tunable if selection.learner == "fine-tuned" else ScoresSlots,
+    )
+    length = IN_CONTEXT_LENGTH if selection.learner == "in-context" else DEFAULT_LENGTH
+    scorer = open_model(options, need, f"select --learner {selection.learner}", length)
     for pvp in setup.pvps:
         learners.Frozen(scorer, setup.task, 0).prompted(learners.Candidate(pvp)).check(setup.rows)
 
@@ -103,14 +73,6 @@ def select(
         return _with_hindsight(result, scores, task.metrics[0]) if scores[0] else result
 
     return execute("select", setup, {"model": options}, asdict(selection), run, work, effort)
-
-
-def _prepare(data: Data, prompts: Prompts) -> Setup:
-    given = prompts.given()
-    if given and given[0].own_labels == list(facts.WORDS):
-        setup = Setup(load_facts(data), [], load_metrics(facts.TASK))
-        return with_prompts(setup, prompts, given)
-    return prepare(data, prompts)
 
 
 def _with_hindsight(result: Result, scores: Sequence[dict[str, Any]], metric: str) -> Result:

@@ -76,7 +76,8 @@ def execute(
 
     A record holds no predictions. `recall` gives them again, from the first seed's files.
     """
-    from promptkit.models.local.checkpoint import revision
+    from promptkit.models.backends import backend_of
+    from promptkit.models.local.devices import noting_precisions
 
     if isinstance(inputs, Setup):
         task = inputs.task
@@ -86,7 +87,7 @@ def execute(
         "models": {
             role: {
                 **asdict(model),
-                "revision": revision(model.name),
+                "revision": backend_of(model).revision(model.name),
                 "local": Path(model.name).is_dir(),
             }
             for role, model in models.items()
@@ -120,7 +121,8 @@ def execute(
         # With too few seeds to go round, each one's trials are dealt out instead.
         group = process_group.current()
         enough = len(run.seeds) >= group.size
-        result = over_seeds(group.share(run.seeds, each) if enough else each(run.seeds))
+        with noting_precisions(folder.record.setdefault("precision", {})):
+            result = over_seeds(group.share(run.seeds, each) if enough else each(run.seeds))
         result = replace(
             result, warnings=list(dict.fromkeys([*warnings_so_far(), *result.warnings]))
         )

@@ -11,12 +11,13 @@ import torch
 import transformers
 from huggingface_hub.errors import RepositoryNotFoundError
 from safetensors import SafetensorError
-from transformers.activations import NewGELUActivation
 from transformers.models.auto import modeling_auto
 
 from promptkit.errors import InputError
-from promptkit.models.local import devices
+from promptkit.models.local import devices, fast
+from promptkit.models.local.fast import architectures
 from promptkit.models.options import Model
+from promptkit.options import Default
 
 _CLASSIFIERS = ("ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering")
 _FILE_MANAGERS_OWN = ("._", ".DS_Store", "Thumbs.db", "desktop.ini")
@@ -119,18 +120,12 @@ def read_weights(model: Model, auto_class: Any, **given: Any) -> tuple[Any, set[
         )
     if model.device_map is None:
         network.to(devices.device())
-    devices.usage(network).autocasts = model.dtype == "auto" and devices.has_bfloat16(
-        network.device
-    )
-    _fuse_activations(network)
+    usage = devices.usage(network)
+    usage.autocasts = model.dtype == "auto" and devices.has_bfloat16(network.device)
+    usage.exact = model.dtype == "float32" and not isinstance(model.dtype, Default)
+    if fast.enabled():
+        architectures.fuse_activations(network)
     return network.eval(), set(report["missing_keys"])
-
-
-def _fuse_activations(network: Any) -> None:
-    """GPT-2's and flan-t5's GELU is written as eight operations. torch has the formula as one."""
-    for name, module in list(network.named_modules()):
-        if isinstance(module, NewGELUActivation):
-            network.set_submodule(name, torch.nn.GELU(approximate="tanh"))
 
 
 def revision(name: str | Path) -> str:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ CPU_TOKENS = 2048
 """Tokens in one pass on a CPU, where more only spill out of the cache."""
 
 _MOST_TOKENS = 32_768
+_precisions: ContextVar[dict[str, list[str]] | None] = ContextVar("precisions", default=None)
 
 
 def device() -> torch.device:
@@ -30,7 +32,10 @@ def device() -> torch.device:
 def has_bfloat16(where: torch.device) -> bool:
     """Whether the hardware multiplies in bfloat16. Emulating it is slower than float32."""
     if where.type == "cpu":
-        return torch.cpu._is_avx512_bf16_supported()
+        # The second is false where ONEDNN_MAX_CPU_ISA rules those instructions out.
+        return (
+            torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        )
     return where.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
@@ -41,18 +46,35 @@ def arithmetic(dtype: str) -> str:
     return "bfloat16" if has_bfloat16(device()) else "float32"
 
 
+@contextmanager
+def noting_precisions(noted: dict[str, list[str]]) -> Iterator[None]:
+    """Add to `noted` the precisions that scoring and training really use."""
+    token = _precisions.set(noted)
+    try:
+        yield
+    finally:
+        _precisions.reset(token)
+
+
+def note_precision(work: str, dtype: torch.dtype) -> None:
+    if (noted := _precisions.get()) is not None:
+        noted[work] = sorted({*noted.get(work, ()), str(dtype).removeprefix("torch.")})
+
+
 @dataclass
 class Usage:
     """How one network is run."""
 
     autocasts: bool = False
     """Whether its float32 weights are multiplied in bfloat16."""
+    exact: bool = False
+    """Whether the user asked for float32, which then holds in training too."""
     lock: Any = field(default_factory=threading.RLock)
     """Held during a pass, since the fast paths put hooks on modules that all threads share."""
     tokens: int | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Usage, (self.autocasts,)
+        return Usage, (self.autocasts, self.exact)
 
 
 def usage(network: Any) -> Usage:
@@ -85,6 +107,8 @@ def running(network: Any) -> Iterator[None]:
     """Surround a pass. In training, the loop sets the precision instead."""
     own = usage(network)
     lowered = own.autocasts and not network.training
+    if not network.training:
+        note_precision("scoring", torch.bfloat16 if lowered else network.dtype)
     with (
         own.lock,
         torch.autocast(network.device.type, torch.bfloat16) if lowered else nullcontext(),

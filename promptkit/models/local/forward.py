@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from promptkit.errors import InputError
 from promptkit.models.local import devices
-from promptkit.models.local.fast import architectures, packing, unpadded
+from promptkit.models.local.fast import architectures, enabled, packing, unpadded
 from promptkit.models.local.fast.packing import Layout
 from promptkit.models.local.tokens.encoding import Tokens
 from promptkit.models.local.tokens.queries import Query
@@ -64,7 +64,7 @@ class Runner:
     network: Any
     pad_id: int
     typed: bool
-    fast: bool = True
+    fast: bool = field(default_factory=enabled)
     """Off, every sequence is padded and every position gets logits: the path tests compare to."""
     budget: int | None = None
     """Tokens in one pass. By default, what suits the device."""

@@ -10,6 +10,7 @@ from promptkit.models.local.language_model import ABSENT, LanguageModel
 from promptkit.models.local.tokens.encoding import Cloze, Tokens
 from promptkit.models.local.tokens.frames import Ids
 from promptkit.models.local.tokens.queries import Query
+from promptkit.prompts.pvp import STEPWISE_RULES
 
 Places = Sequence[int]
 _ROWS_IN_CACHE = 32
@@ -57,6 +58,14 @@ def under_shared_masks(model: LanguageModel, clozes: Sequence[Cloze]) -> list[li
         asked += [(masked, range(start, start + len(word)), word) for word in cloze.words]
     found = iter(token_log_probs(model, asked))
     return [[next(found) for _ in cloze.words] for cloze in clozes]
+
+
+def word_scores(model: LanguageModel, clozes: Sequence[Cloze], rule: str) -> Tensor:
+    """(rows, words) log-probabilities under any multi-token rule."""
+    if rule in STEPWISE_RULES and model.kind == "masked":
+        return stepwise_scores(model, clozes, surest_first=rule == "max-first")
+    # The other kinds of model write a token at a time anyway.
+    return model.word_scores(clozes, "sum" if rule in STEPWISE_RULES else rule)
 
 
 def stepwise_scores(model: LanguageModel, clozes: Sequence[Cloze], surest_first: bool) -> Tensor:

@@ -14,18 +14,15 @@ from torch import Tensor
 
 from promptkit.errors import InputError
 from promptkit.feedback import warn
-from promptkit.models.local import checkpoint, devices
+from promptkit.models.asking import ABSENT
+from promptkit.models.local import checkpoint, devices, fast
 from promptkit.models.local.fast import architectures
 from promptkit.models.local.forward import Runner, States
 from promptkit.models.local.tokens import frames, queries
 from promptkit.models.local.tokens.encoding import Cloze, Encoder, Tokens
 from promptkit.models.local.tokens.frames import Ids
 from promptkit.models.local.tokens.literal import LiteralTokenizer
-from promptkit.models.options import Model
-
-DEFAULT_LENGTH = 512
-ABSENT = -1e4
-"""The score of a candidate that a row lacks. Finite, so that gradients are too."""
+from promptkit.models.options import DEFAULT_LENGTH, Model
 
 _AUTO_CLASSES = {
     "masked": "AutoModelForMaskedLM",
@@ -42,13 +39,13 @@ class LanguageModel:
         self.config = checkpoint.read_config(self.name)
         self.tokenizer = checkpoint.read_tokenizer(self.name)
         self.kind = checkpoint.kind_of(self.config, self.tokenizer, self.name)
-        self.fast = True
+        self.fast = fast.enabled()
         self.tuned = False
         limit = architectures.length_limit(self.config, self.tokenizer)
         if options.max_length and options.max_length > limit:
             warn(f"{self.name} reads at most {limit} tokens, so --max-length was lowered to that.")
         self.max_length = min(options.max_length or default_length, limit)
-        self.encoder = Encoder(LiteralTokenizer(self.tokenizer), self._frame(), self.max_length)
+        self.use_frame(self._frame())
         self._weights: tuple[Any, set[str]] | None = None
         self._loading = threading.Lock()
 
@@ -70,7 +67,7 @@ class LanguageModel:
     def __setstate__(self, state: dict[str, Any]) -> None:
         frame, (kind, config, tensors, missing) = state.pop("frame"), state["_weights"]
         vars(self).update(state, _loading=threading.Lock())
-        self.encoder = Encoder(LiteralTokenizer(self.tokenizer), frame, self.max_length)
+        self.use_frame(frame)
         network, _ = checkpoint.read_weights(self.options, kind, config=config, state_dict=tensors)
         self._weights = network, missing
 
@@ -99,6 +96,11 @@ class LanguageModel:
                 f"{self.name} has no trained language-model head, so it cannot score a slot. "
                 "Use a pretrained language model such as FacebookAI/roberta-base."
             )
+
+    def network_to_tune(self) -> Any:
+        self.require_head()
+        self.tuned = True
+        return self.network
 
     @property
     def opener(self) -> int:
@@ -218,6 +220,9 @@ class LanguageModel:
                 states = seen.pop()[batch.head_rows or slice(None)].float().cpu().numpy()
                 found.update({number: states[row] for (number, _), row in batch.rows.items()})
         return np.stack([found[number] for number in range(len(clozes))])
+
+    def use_frame(self, frame: frames.Frame) -> None:
+        self.encoder = Encoder(LiteralTokenizer(self.tokenizer), frame, self.max_length)
 
     def save(self, folder: Path) -> None:
         # transformers writes from rank 0 alone, and here each process has models of its own.

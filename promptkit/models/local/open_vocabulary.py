@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from promptkit.models.local.scoring import Context, Prompted
+from promptkit.models.asking import Context
+from promptkit.models.local.scoring import Prompted
 from promptkit.models.local.tokens.encoding import Cloze, Encoder
 from promptkit.prompts.example import Example
 

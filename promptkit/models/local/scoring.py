@@ -1,48 +1,35 @@
-"""A PVP on a model: rows to clozes, and clozes to label scores."""
+"""A PVP on a local model: rows to tokens, and tokens to label scores with gradients."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from promptkit.errors import InputError
-from promptkit.feedback import progress, warn
+from promptkit.feedback import warn
+from promptkit.models.asking import Asking, Context
 from promptkit.models.local import infilling
-from promptkit.models.local.language_model import ABSENT, LanguageModel
+from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.tokens.encoding import Cloze, Encoder
 from promptkit.prompts.example import Example
-from promptkit.prompts.parts import Part
-from promptkit.prompts.pvp import PVP, STEPWISE_RULES
 from promptkit.prompts.template import field_names
-
-CHUNK = 256
-"""Rows encoded at a time, which bounds memory however long the file is."""
-
-Context = Callable[[Example, list[Part]], list[Part]]
-"""Adds demonstrations to a row's parts."""
 
 SPARE_MASKS = 3
 """The most that a `generate` PVP adds in training, so that the count gives no answer away."""
 
 
 @dataclass(frozen=True)
-class Prompted:
+class Prompted(Asking):
     model: LanguageModel
-    pvp: PVP
 
     def cloze(
         self, row: Example, context: Context | None = None, encoder: Encoder | None = None
     ) -> Cloze | None:
-        parts = self.pvp.ask(row)
-        if parts is None:
-            return None
-        words = [word for words in self.pvp.words(row).values() for word in words]
+        asked, reserve = super().cloze(row, context), SPARE_MASKS * bool(self.pvp.generated_label)
         encoder = encoder or self.model.asking_encoder
-        reserve = SPARE_MASKS if self.pvp.generated_label else 0
-        return encoder.cloze(context(row, parts) if context else parts, words, reserve)
+        return asked and encoder.cloze(asked.parts, asked.words, reserve)
 
     def check(self, rows: Sequence[Example]) -> None:
         """Find label words that this tokenizer or rule cannot tell apart. No weights are loaded."""
@@ -90,18 +77,13 @@ class Prompted:
 
     def label_scores(self, clozes: Sequence[Cloze]) -> Tensor:
         """(rows, labels), unnormalised and differentiable."""
+        self._warn_of_same_starts(clozes)
         if self.pvp.generated_label:
             return self._agreement(clozes)
         return self.verbalize(self.word_scores(clozes))
 
     def word_scores(self, clozes: Sequence[Cloze]) -> Tensor:
-        rule = self.pvp.multi_token
-        if rule not in STEPWISE_RULES:
-            return self.model.word_scores(clozes, rule)
-        if self.model.kind != "masked":
-            # These models write a token at a time anyway.
-            return self.model.word_scores(clozes, "sum")
-        return infilling.stepwise_scores(self.model, clozes, surest_first=rule == "max-first")
+        return infilling.word_scores(self.model, clozes, self.pvp.multi_token)
 
     def _agreement(self, clozes: Sequence[Cloze]) -> Tensor:
         """1 for the generated label if the model writes that label's word, else for the other."""
@@ -123,39 +105,3 @@ class Prompted:
         # PET lets an empty answer match anything.
         same = [bool(said) and (said <= given or given <= said) for given, said in pairs]
         return torch.eye(2)[[column if agrees else 1 - column for agrees in same]]
-
-    def verbalize(self, word_scores: Tensor) -> Tensor:
-        words = self.pvp.label_words
-        columns = word_scores.split([len(own) for own in words.values()], dim=1)
-        scores = self.pvp.label_scores(dict(zip(words, columns, strict=True)))
-        return torch.stack([scores[label] for label in words], dim=1)
-
-    def scores(self, rows: Sequence[Example], context: Context | None = None) -> np.ndarray:
-        """(rows, labels), unnormalised, with NaN for a row that the PVP skips."""
-        scores = np.full((len(rows), len(self.pvp.labels)), np.nan)
-        shortened = 0
-        for start in progress(range(0, len(rows), CHUNK), f"Scoring {len(rows):,} rows"):
-            made = {n: self.cloze(rows[n], context) for n in range(start, len(rows))[:CHUNK]}
-            clozes = {n: cloze for n, cloze in made.items() if cloze is not None}
-            shortened += sum(cloze.shortened for cloze in clozes.values())
-            self._warn_of_same_starts(clozes.values())
-            if clozes:
-                with torch.no_grad():
-                    found = self.label_scores(list(clozes.values()))
-                scores[list(clozes)] = found.clamp(min=ABSENT).cpu().numpy()
-        warn_shortened(shortened, len(rows), self.model.max_length)
-        return scores
-
-    def log_probs(self, rows: Sequence[Example], context: Context | None = None) -> np.ndarray:
-        return normalised(self.scores(rows, context))
-
-
-def normalised(scores: np.ndarray) -> np.ndarray:
-    """Log-softmax over the last axis. A row of NaN stays so."""
-    shifted = scores - scores.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
-
-
-def warn_shortened(shortened: int, total: int, max_length: int) -> None:
-    if shortened:
-        warn(f"{shortened} of {total} rows were shortened to fit {max_length} tokens.")

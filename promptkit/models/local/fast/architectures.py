@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+from transformers.activations import NewGELUActivation
 from transformers.modeling_outputs import BaseModelOutputWithPast
 
 _FROM_PADDING = frozenset({"roberta", "xlm-roberta", "mpnet"})
@@ -30,3 +32,10 @@ def length_limit(config: Any, tokenizer: Any) -> int:
     if positions := getattr(config.get_text_config(), "max_position_embeddings", None):
         limits.append(positions - first_position(config))
     return int(min(limits))
+
+
+def fuse_activations(network: Any) -> None:
+    """GPT-2's and flan-t5's GELU is written as eight operations. torch has the formula as one."""
+    for name, module in list(network.named_modules()):
+        if isinstance(module, NewGELUActivation):
+            network.set_submodule(name, torch.nn.GELU(approximate="tanh"))

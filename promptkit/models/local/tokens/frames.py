@@ -1,11 +1,16 @@
 """The special tokens that a model expects around and between segments."""
 
+import re
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from promptkit.errors import InputError
 
 Ids = tuple[int, ...]
+
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+_FIXED_DATE = datetime(2025, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -39,11 +44,18 @@ def single_frame(tokenizer: Any) -> Frame:
     return Frame(start=ids[: text[0]], end=ids[text[-1] + 1 :])
 
 
-def chat_frame(tokenizer: Any, name: str) -> Frame:
+def chat_frame(tokenizer: Any, name: str, steady: bool = True) -> Frame:
+    """If `steady`, the model does not think before it answers, and reads one date on every day."""
     if not tokenizer.chat_template:
         raise InputError(f"{name} has no chat template. Drop --chat, or use a chat model.")
+    template = _TODAY.sub(
+        lambda own: repr(_FIXED_DATE.strftime(own[2])), tokenizer.get_chat_template()
+    )
+    settings = {"chat_template": template, "enable_thinking": False} if steady else {}
     marker = "\ue000"
     turns = [{"role": "user", "content": marker}]
-    text = tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
+    text = tokenizer.apply_chat_template(
+        turns, add_generation_prompt=True, tokenize=False, **settings
+    )
     start, end = (tokenizer.encode(side, add_special_tokens=False) for side in text.split(marker))
     return Frame(start=tuple(start), end=tuple(end), answers=True)

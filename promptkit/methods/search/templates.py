@@ -1,75 +1,41 @@
-"""`promptkit search-templates`."""
+"""Proposing templates for the given label words, and ranking them with the given ones."""
 
 from dataclasses import asdict, replace
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from promptkit.data.splits import in_turns
 from promptkit.errors import InputError
-from promptkit.methods.search.options import SearchEffort, TemplateSearch
+from promptkit.methods.search import autoprompt, t5
+from promptkit.methods.search.options import SearchEffort, SearchInputs, TemplateSearch
+from promptkit.methods.search.ranking import Ranker
 from promptkit.methods.search.searching import Searching
-from promptkit.methods.shared.execution import Job, execute, reporting
-from promptkit.methods.shared.setup import DataLike
+from promptkit.methods.search.t5 import Vocabulary
+from promptkit.methods.search.verbalizing import find_words, merged
+from promptkit.methods.shared.execution import Job, execute
+from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import DEFAULT_GENERATOR, Model
-from promptkit.prompts.options import PromptsLike
 from promptkit.prompts.pvp import PVP
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
-
-if TYPE_CHECKING:
-    from promptkit.methods.search.ranking import Ranker
 
 _JOINT = 10
 """LM-BFF's joint search crosses its ten best templates with ten mappings each."""
 
 
-@reporting
-def search_templates(
-    data: DataLike = None,
-    prompts: PromptsLike = None,
-    model: str | Path | Model | None = None,
-    *,
-    search: TemplateSearch | None = None,
-    run: Run | None = None,
-) -> Result:
-    """Propose templates, and rank them with the given ones from the few labels.
-
-    The proposals use the first PVP's label words.
-
-    Args:
-        data: A `Data`, or the path of a file or folder. By default, the demo task.
-        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's own.
-        model: A `Model` or its name. By default FacebookAI/roberta-base.
-        search: How to propose and rank, as a `TemplateSearch`.
-        run: The run folder, the seeds and the effort, as a `Run`.
-
-    Returns:
-        The winner as `chosen`, all the `candidates`, and the winner's `metrics` on any test rows.
-
-    Example:
-        >>> found = search_templates(Data(task="demo", k=4), run=Run(effort="quick"))
-        >>> "{mask}" in found.chosen["template"]
-        True
-    """
-    run, options, search = run or Run(), Model.of(model), search or TemplateSearch()
+def find(inputs: SearchInputs, options: Model, search: TemplateSearch, run: Run) -> Result:
     effort = SearchEffort.at(
         run.effort, beams=search.beams, finalists=search.finalists, iterations=search.iterations
     )
-    searching = Searching.prepare(data, prompts, options, run)
+    searching = Searching.open(inputs, options, "search-templates")
     models = {"model": options}
-
-    from promptkit.methods.search.t5 import Vocabulary
-    from promptkit.methods.search.verbalizing import find_words, merged
-    from promptkit.models.local.language_model import LanguageModel
 
     if search.method == "t5":
         models["generator"] = Model(search.generator or DEFAULT_GENERATOR, options.dtype)
         Vocabulary(LanguageModel(models["generator"]))
 
     def work(job: Job) -> Result:
-        ranker, pvps = searching.ranker(job), list(searching.contestants)
-        sources, first = ["given"] * len(pvps), searching.setup.pvps[0]
-        if not searching.has_words:
+        ranker, pvps = searching.ranker(job), list(inputs.contestants)
+        sources, first = ["given"] * len(pvps), inputs.setup.pvps[0]
+        if not inputs.has_words:
             starter = replace(ranker, trials=job.trials.within("first-words"))
             word_method = "lm-bff" if search.method == "t5" else search.method
             found, ranked = find_words(starter, [first], effort, _JOINT, word_method)
@@ -96,17 +62,16 @@ def search_templates(
         ranking = ranker.final(pvps, screened, effort, search.criterion)
         return searching.result(job, ranker, pvps, sources, ranking)
 
-    return execute("search-templates", searching.setup, models, asdict(search), run, work, effort)
+    return execute("search-templates", inputs.setup, models, asdict(search), run, work, effort)
 
 
 def _propose(
     search: TemplateSearch,
     generator: Model | None,
-    ranker: "Ranker",
+    ranker: Ranker,
     pvp: PVP,
     effort: SearchEffort,
 ) -> list[str]:
-    from promptkit.methods.search import autoprompt, t5
 
     rows, task = in_turns(ranker.rows)[: effort.generation_rows], ranker.task
     if generator is None:

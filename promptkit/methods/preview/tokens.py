@@ -1,0 +1,62 @@
+"""Rows and label words as a model's tokens."""
+
+from typing import Any
+
+from promptkit.methods.ccs.reader import contrast_set
+from promptkit.methods.shared.setup import Setup
+from promptkit.models.asking import warn_shortened
+from promptkit.models.local import states
+from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.local.scoring import Prompted
+from promptkit.models.options import Model, Tap
+from promptkit.prompts.example import Example
+from promptkit.prompts.parts import as_text
+from promptkit.prompts.storage import pvp_to_dict
+from promptkit.runs.results import Result
+
+
+def show(setup: Setup, options: Model, rows: int, tap: Tap) -> Result:
+
+    language_model, shown = LanguageModel(options), []
+    states.check(language_model, tap)
+    for pvp in setup.pvps:
+        prompted = Prompted(language_model, pvp)
+        prompted.check(setup.rows)
+        views = [_view(prompted, row) | _stated(prompted, row, tap) for row in setup.rows[:rows]]
+        shortened = sum(view.get("shortened", False) for view in views)
+        warn_shortened(shortened, len(views), language_model.max_length)
+        shown.append({**pvp_to_dict(pvp), "rows": views})
+    return Result(0, details={"model": language_model.name, "pvps": shown})
+
+
+def _view(prompted: Prompted, row: Example) -> dict[str, Any]:
+    cloze, tokenizer = prompted.cloze(row), prompted.model.tokenizer
+    if cloze is None:
+        return {"label": row.label, "skipped": True}
+
+    def pieces(ids: tuple[int, ...]) -> list[str]:
+        return tokenizer.convert_ids_to_tokens(list(ids))
+
+    slot, words = tokenizer.mask_token or "{mask}", iter(cloze.words)
+    return {
+        "label": row.label,
+        "text": as_text(prompted.pvp.ask(row) or []),
+        "tokens": [*pieces(cloze.before), slot, *pieces(cloze.after)],
+        "slot": len(cloze.before),
+        "word_tokens": {
+            label: [pieces(next(words)) for _ in own]
+            for label, own in prompted.pvp.label_words.items()
+        },
+        "shortened": cloze.shortened,
+    }
+
+
+def _stated(prompted: Prompted, row: Example, tap: Tap) -> dict[str, Any]:
+
+    asked, model = contrast_set(prompted.pvp, row), prompted.model
+    if asked is None:
+        return {}
+    cloze = states.cloze(model, *asked, tap)
+    statement = states.statement(model, cloze, cloze.words[0], tap)
+    tokens = model.tokenizer.convert_ids_to_tokens(list(statement.query.tokens.ids))
+    return {"statement": tokens, "read": list(statement.read)}

@@ -1,0 +1,36 @@
+"""Opening a model through whichever back end runs it.
+
+A back end is a class that is made from a `Model` and a default length. It has `options`, `name`,
+`kind`, `max_length`, `tuned`, a static `revision(name)`, and the capabilities that it can offer.
+"""
+
+from typing import Any
+
+from promptkit.errors import InputError
+from promptkit.models.asking import Asking
+from promptkit.models.local.backend import LocalModel
+from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.local.scoring import Prompted
+from promptkit.models.options import DEFAULT_LENGTH, Model
+from promptkit.prompts.pvp import PVP
+
+BACKENDS: dict[str, Any] = {"local": LocalModel}
+
+
+def backend_of(options: Model) -> Any:
+    return BACKENDS["local"]
+
+
+def open_model(options: Model, need: Any, purpose: str, length: int = DEFAULT_LENGTH) -> Any:
+    """The model, if it has the capability `need`. Its weights are not read until they are used."""
+    if not issubclass(backend := backend_of(options), need):
+        raise InputError(
+            f"{purpose} needs a model that can {need.__doc__}, and {options.name} cannot. "
+            "Use one whose weights are on this machine."
+        )
+    return backend(options, length)
+
+
+def ask(model: Any, pvp: PVP) -> Asking:
+    """A PVP on any model that scores slots. On a local one, its scores have gradients."""
+    return (Prompted if isinstance(model, LanguageModel) else Asking)(model, pvp)

@@ -1,0 +1,31 @@
+"""The capabilities of a model whose weights are on this machine."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from promptkit.models.capabilities import Question
+from promptkit.models.local import checkpoint, infilling, states
+from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.options import Tap
+
+
+class LocalModel(LanguageModel):
+    revision = staticmethod(checkpoint.revision)
+
+    @torch.no_grad()
+    def score_slots(self, questions: Sequence[Question], rule: str) -> np.ndarray:
+        clozes = [self.asking_encoder.cloze(one.parts, one.words) for one in questions]
+        return infilling.word_scores(self, clozes, rule).cpu().numpy()
+
+    def read_statements(
+        self, questions: Sequence[Question], tap: Tap, rule: str | None
+    ) -> list[dict[str, np.ndarray]]:
+        clozes = [states.cloze(self, one.parts, one.words, tap) for one in questions]
+        found, scores = states.read(self, clozes, tap, rule)
+        return [
+            {"states": found[n], "shortened": np.array([cloze.shortened])}
+            | ({} if scores is None else {"scores": scores[n]})
+            for n, cloze in enumerate(clozes)
+        ]

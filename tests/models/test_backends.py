@@ -1,0 +1,153 @@
+"""Methods ask for capabilities, so a back end needs no weights."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import promptkit
+from promptkit import PVP, Data, InputError, Model, Selection
+from promptkit.models import backends, references
+from promptkit.models.asking import Asking
+from promptkit.models.capabilities import Generates, GivesStates, ScoresSlots, Tunable
+from promptkit.models.local import devices
+from promptkit.prompts.parts import as_text
+from tests.helpers import WORDS, row, write_csv
+
+
+class WordCounter:
+    """Finds a word as likely as it is frequent in the cloze."""
+
+    kind, tuned = "causal", False
+
+    def __init__(self, options, length):
+        self.options, self.name, self.max_length = options, options.name, length
+
+    @staticmethod
+    def revision(name):
+        return "1"
+
+    def score_slots(self, questions, rule):
+        counts = [[as_text(one.parts).count(word) for word in one.words] for one in questions]
+        return np.log(np.array(counts) + 0.1)
+
+
+@pytest.fixture
+def counted(monkeypatch):
+    monkeypatch.setitem(backends.BACKENDS, "local", WordCounter)
+    Path("data").mkdir()
+    for split in ("train", "test"):
+        rows = [{"text": f"{split} {n}: {WORDS[k]}", "label": k} for k in WORDS for n in range(4)]
+        write_csv(f"data/{split}.csv", rows)
+    return Data("data")
+
+
+RIGHT = PVP("{text} It was {mask}.", WORDS)
+BIASED = PVP("{text} It was great, great: {mask}.", WORDS)
+
+
+def test_a_scorer_with_no_weights_drives_zero_shot(counted):
+    result = promptkit.zero_shot(counted, RIGHT, "counter")
+    assert result.metrics == {"accuracy": 1.0}
+    assert promptkit.load(result.run).predict(["terrible"]).tolist() == ["negative"]
+    assert promptkit.zero_shot(counted, BIASED, "counter").metrics == {"accuracy": 0.5}
+    assert promptkit.zero_shot(counted, BIASED, "counter", calibrate=True).metrics["accuracy"] == 1
+
+
+@pytest.mark.parametrize("learner", ["frozen", "in-context"])
+def test_a_scorer_with_no_weights_drives_select(counted, learner):
+    result = promptkit.select(counted, [BIASED, RIGHT], "counter", selection=Selection(learner))
+    assert [own["template"] for own in result.candidates] == [RIGHT.template, BIASED.template]
+
+
+def test_a_method_that_needs_more_refuses_by_name(counted):
+    with pytest.raises(InputError, match="fine-tuned needs a model that can be fine-tuned"):
+        promptkit.select(counted, RIGHT, "counter", selection=Selection("fine-tuned"))
+    for command in ("train", "pet", "ccs", "search_labels"):
+        with pytest.raises(InputError, match=f"{command.replace('_', '-')} needs a model that can"):
+            getattr(promptkit, command)(counted, RIGHT, "counter")
+
+
+@pytest.mark.parametrize("kind", ["roberta", "gpt2", "t5"])
+@pytest.mark.parametrize("rule", ["mean", "max-first"])
+def test_the_local_back_end_scores_alike_through_the_protocol(tiny, kind, rule):
+    model = backends.open_model(Model(tiny(kind)), ScoresSlots, "This")
+    assert all(isinstance(model, need) for need in (Generates, GivesStates, Tunable))
+    pvp, rows = (
+        PVP(RIGHT.template, {"a": "unspeakable", "b": "great"}, multi_token=rule),
+        [row(text="Fine.")],
+    )
+    np.testing.assert_allclose(
+        Asking(model, pvp).scores(rows), backends.ask(model, pvp).scores(rows)
+    )
+
+
+def test_one_switch_turns_every_fast_path_off(tiny, monkeypatch):
+    def opened():
+        return backends.open_model(Model(tiny("gpt2")), ScoresSlots, "This")
+
+    rows, fast = [row(text="Fine."), row(text="The soup was cold.")], opened()
+    expected = backends.ask(fast, RIGHT).log_probs(rows)
+    monkeypatch.setenv("PROMPTKIT_FAST_PATHS", "0")
+    plain = opened()
+    fused = [
+        any(isinstance(m, torch.nn.GELU) for m in own.network.modules()) for own in (fast, plain)
+    ]
+    assert fused == [True, False] and not plain.runner.fast
+    np.testing.assert_allclose(backends.ask(plain, RIGHT).log_probs(rows), expected, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("command", "dtype", "used"),
+    [
+        ("zero-shot", (), {"scoring": ["float32"]}),
+        ("zero-shot", ("--dtype", "auto"), {"scoring": ["bfloat16"]}),
+        ("select", (), {"scoring": ["bfloat16"]}),
+        ("train", (), {"training": ["bfloat16"], "scoring": ["float32"]}),
+        ("train", ("--dtype", "float32"), {"training": ["float32"], "scoring": ["float32"]}),
+    ],
+)
+def test_the_default_precision_depends_on_the_work(cli, tiny, monkeypatch, command, dtype, used):
+    monkeypatch.setattr(devices, "has_bfloat16", lambda where: True)
+    cli(
+        command,
+        "--model",
+        tiny(),
+        *dtype,
+        "--k",
+        2,
+        "--max-test",
+        2,
+        "--effort",
+        "quick",
+        "--out",
+        "run",
+    )
+    assert json.loads(Path("run/run.json").read_text())["precision"] == used
+
+
+def test_a_search_in_bfloat16_saves_a_model_that_answers_in_float32(cli, tiny, monkeypatch):
+    monkeypatch.setattr(devices, "has_bfloat16", lambda where: True)
+    found = cli("search-labels", "--model", tiny(), "--k", 2, "--max-test", 2, "--effort", "quick")
+    assert promptkit.load(found["run"]).model.dtype == "float32"
+
+
+def test_a_chat_model_neither_thinks_nor_reads_the_date_unless_it_was_saved_so(tiny):
+    model = backends.open_model(Model(tiny("llama")), ScoresSlots, "This")
+    model.tokenizer.chat_template = (
+        "{{ strftime_now('%Y') }} {{ messages[0].content }}"
+        "{% if enable_thinking is not false %} think{% endif %}"
+    )
+    model.save(Path("chat"))
+    model = backends.open_model(Model("chat", chat=True), ScoresSlots, "This")
+    saved = references.save_model(model, Path())
+
+    def frame(reference):
+        found = references.load_model(reference, Path()).encoder.frame
+        return model.tokenizer.decode(found.start + found.end)
+
+    assert frame(saved) == "2025 "
+    del saved["chat_frame"]
+    assert frame(saved).endswith("think") and "2025" not in frame(saved)
