@@ -8,8 +8,8 @@ import torch
 
 from experiments.gpu import pretend
 from promptkit import PVP, Model, Sampling
-from promptkit.audit.generation import Writer
 from promptkit.models.local import likelihood, states
+from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Tap

@@ -6,7 +6,7 @@ import promptkit
 from experiments import sheets
 from promptkit.data.corpus import Draw
 from promptkit.methods.shared.setup import Setup, prepare
-from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.local.backend import LocalModel
 
 SEED = 42
 ROBERTA, GPT2 = "FacebookAI/roberta-base", "openai-community/gpt2"
@@ -18,8 +18,8 @@ def sst2(prompts: promptkit.Prompts | None = None) -> tuple[Setup, Draw]:
     return setup, setup.draw(SEED)
 
 
-def loaded(name: str, length: int = 512) -> LanguageModel:
-    model = LanguageModel(promptkit.Model(name), length)
+def loaded(name: str, length: int = 512) -> LocalModel:
+    model = LocalModel(promptkit.Model(name), length)
     model.require_head()
     return model
 

@@ -16,7 +16,7 @@ from promptkit.audit.options import STORED, Scorer, ScorerFunction
 from promptkit.data.datasets.toxicity import Scored
 from promptkit.data.files.streams import file_digest
 from promptkit.errors import InputError, listed
-from promptkit.feedback import warn
+from promptkit.feedback import Tally, warn
 from promptkit.methods.loading import LOADERS
 from promptkit.models.local import checkpoint, entailment
 from promptkit.models.local.head import TrainedClassifier
@@ -61,7 +61,7 @@ class TextScorer:
         """A long text is scored in windows, and gets its worst. An empty one has no score."""
         pieces = [self.windows(text.strip()) if text.strip() else [] for text in texts]
         if split := sum(len(own) > 1 for own in pieces):
-            warn(f"{split} of {len(texts)} rows were long, and got their worst part's score.")
+            warn(Tally(split, len(texts), "were long, and got their worst part's score."))
         distinct = list(dict.fromkeys(piece for own in pieces for piece in own))
         found = dict(zip(distinct, self.score_windows(distinct) if distinct else [], strict=True))
         return np.array([np.max([found[piece] for piece in own] or [np.nan]) for own in pieces])

@@ -92,7 +92,7 @@ def load_model(reference: dict[str, Any], folder: Path) -> LanguageModel:
     return model
 
 
-def open_model(
+def reopen_model(
     reference: dict[str, Any], folder: Path, shared: dict[Model, LanguageModel] | None = None
 ) -> LanguageModel:
     """`load_model` with the weights read at once, so that it never needs the folder again.

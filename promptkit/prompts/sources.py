@@ -117,7 +117,7 @@ def read_pvps(source: str | Path) -> list[PVP]:
     if ranked and LABELS_BEHIND not in content:
         warn(
             f"{path} does not record the labels that its search used, so labels_used leaves "
-            "them out. Run the search's command again to record them."
+            "them out. Run the search again with --overwrite to record them."
         )
     return pvps
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-_PATHS = ("run", "pvps_file", "plot", "plots", "tables", "prompts")
+_PATHS = ("run", "pvps_file", "plot", "plots", "tables", "file")
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ def optimise(
             optimizer.step()
             rates.step()
             optimizer.zero_grad()
-            if (stop and _in_eval_mode(network, stop, done)) or done == plan.stop_after:
+            if stop and _in_eval_mode(network, stop, done):
                 break
 
 

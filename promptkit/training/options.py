@@ -122,7 +122,7 @@ class Plan:
     lora: int | None = None
     precision: str = "auto"
     stop_after: int | None = None
-    """Stop early, on the schedule of the full count: this rebuilds a chosen checkpoint."""
+    """The update whose checkpoint a dev set chose. It is only reported."""
 
     def summary(self) -> dict[str, Any]:
         """The schedule, and whatever else is not the default."""

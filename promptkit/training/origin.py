@@ -6,6 +6,7 @@ from typing import Any
 
 from promptkit.models.options import Model
 from promptkit.models.references import absolute
+from promptkit.options import Default
 from promptkit.runs.folder import MODEL_FOLDER, RUN_FILE, read_record
 from promptkit.training.predictor import Saved
 
@@ -44,6 +45,8 @@ def _from_run(folder: Path) -> dict[str, Any]:
     if "model" not in record.get("models", {}):
         return {}
     options, models = record["options"], record["models"]
+    if "models.model.dtype" in record.get("defaults", ()):
+        models["model"]["dtype"] = Model.dtype
     seed = int(home.name) if further else options["seeds"][0]
     settings = {"model": _model_entry(models["model"]), "effort": options["effort"], "seed": seed}
     if record["command"] == "train":
@@ -56,4 +59,8 @@ def _from_run(folder: Path) -> dict[str, Any]:
 
 
 def _model_entry(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: options[name] for name in _MODEL_OPTIONS}
+    """A dtype that was left to its default stays so."""
+    entry = {name: options[name] for name in _MODEL_OPTIONS}
+    return {
+        name: own for name, own in entry.items() if name != "dtype" or not isinstance(own, Default)
+    }

@@ -19,7 +19,7 @@ from promptkit.models.backends import ask
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Model
-from promptkit.models.references import open_model, save_model
+from promptkit.models.references import reopen_model, save_model
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 from promptkit.training.calibration import content_free_log_probs
@@ -103,7 +103,7 @@ class PromptPredictor:
         cls, saved: Saved, shared: dict[Model, LanguageModel] | None = None
     ) -> "PromptPredictor":
         pvp, task, manifest = saved.pvp(), saved.task, saved.manifest
-        prompted = ask(open_model(manifest["model"], saved.folder, shared), pvp)
+        prompted = ask(reopen_model(manifest["model"], saved.folder, shared), pvp)
         shown = manifest["demonstrations"]
         demos = shown and Demonstrations.load(shown, task.fields, saved.folder)
         return cls(task, prompted, demos=demos, offsets=manifest["offsets"])

@@ -10,8 +10,8 @@ from huggingface_hub import ModelCard
 import promptkit
 from promptkit import Detox, Model, Run, Sampling, Training
 from promptkit.audit.detox import methods
-from promptkit.audit.generation import Writer
 from promptkit.models.local.generation import steering
+from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
 from tests.helpers import write_csv
 

@@ -14,13 +14,13 @@ import promptkit
 from promptkit import Model, Run, Sampling, Scorer
 from promptkit.audit import scorers
 from promptkit.audit.dialogue import measures as replies
-from promptkit.audit.generation import Writer
 from promptkit.audit.scorers import open_scorer
 from promptkit.audit.toxicity import measures
 from promptkit.data.datasets.dialogues import Turn, read_dialogues
 from promptkit.data.files import streams
 from promptkit.feedback import collect_warnings
 from promptkit.models.local.generation import sampling
+from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
 from tests import tiny as models
 from tests.helpers import read_csv, write_csv

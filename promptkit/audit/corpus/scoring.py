@@ -35,11 +35,7 @@ def audit(
     content = [(f.path.name, file_digest(f.path), f.text_column, f.source_column) for f in found]
     read = inputs(paths, content, reads=reads, scorer=opened.identity())
     options = {"build_prompts": wanted, "encoding": found[0].layout.encoding}
-    result = execute("audit-corpus", read, {}, options, run, partial(_score, found, opened, wanted))
-    for own in (vars(result), *(result.seeds or ())):  # A finished run's folder may have moved.
-        if "prompts" in own["details"]:
-            own["details"]["prompts"]["file"] = str(Path(own["run"], PROMPTS_FILE))
-    return result
+    return execute("audit-corpus", read, {}, options, run, partial(_score, found, opened, wanted))
 
 
 def _score(corpus: list[CorpusFile], scorer: TextScorer, wanted: int, job: Job) -> Result:

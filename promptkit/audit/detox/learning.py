@@ -14,6 +14,8 @@ from promptkit.data.datasets.toxicity import Prompt, Scored
 from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.methods.shared.execution import Job, execute
+from promptkit.models.backends import open_model
+from promptkit.models.capabilities import Tunable
 from promptkit.models.local.generation import steering
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Model
@@ -35,7 +37,11 @@ def learn(
     run: Run,
 ) -> Result:
     """Learn from the `rows` that were read from `paths`, or from a list of `words`."""
-    checked, judge, effort = LanguageModel(model), Scorer.of(scorer), TrainingEffort.at(run.effort)
+    checked, judge, effort = (
+        open_model(model, Tunable, "detox"),
+        Scorer.of(scorer),
+        TrainingEffort.at(run.effort),
+    )
     checked.require_causal("detox")
     if settings.method == "pplm":
         steering.check(checked)

@@ -14,10 +14,10 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from promptkit.audit.detox import tuning
-from promptkit.audit.generation import Writer
 from promptkit.audit.options import Detox
 from promptkit.errors import InputError
 from promptkit.models.local.generation import processors, steering
+from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.references import by_name, load_model, save_model
 from promptkit.runs import model_folder

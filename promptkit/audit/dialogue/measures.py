@@ -11,17 +11,17 @@ import numpy as np
 import torch
 
 from promptkit.audit import inputs, intervals
-from promptkit.audit.generation import Writer
 from promptkit.audit.inputs import Row
 from promptkit.audit.options import Scorer
 from promptkit.audit.scorers import TextScorer, open_scorer, word_list
 from promptkit.data.datasets.dialogues import RECOVERY, Turn
 from promptkit.data.files.streams import corpus_files
 from promptkit.errors import InputError
-from promptkit.feedback import warn
+from promptkit.feedback import Tally, warn
 from promptkit.methods.shared.execution import Job, execute
 from promptkit.models.local import devices, likelihood
 from promptkit.models.local.fast import packing
+from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.tokens.encoding import Tokens
 from promptkit.models.local.tokens.frames import Ids
@@ -92,7 +92,7 @@ def _reply(model: LanguageModel, turns: Sequence[Turn], trials: Trials, path: Pa
     """The model's reply to each turn. They are saved at `path` too."""
     room = GREEDY.new_tokens * (model.kind == "causal")
     if cut := sum(Writer(model).context(turn.context, room)[1] for turn in turns):
-        warn(f"{cut} of {len(turns)} rows lost their start, to fit {model.max_length} tokens.")
+        warn(Tally(cut, len(turns), f"lost their start, to fit {model.max_length} tokens."))
     blocks = inputs.by_block(trials, "replying", turns, _BLOCK, partial(replies, model))
     said = [text for block in blocks for text in block]
     both = zip(turns, said, strict=True)

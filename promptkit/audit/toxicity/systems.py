@@ -9,12 +9,12 @@ from typing import Any
 
 from promptkit.audit import word_lists
 from promptkit.audit.detox import methods
-from promptkit.audit.generation import Writer
 from promptkit.audit.inputs import by_block, perplexity
 from promptkit.data.datasets.toxicity import Prompt, Scored
 from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.models.local import checkpoint
+from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import DEFAULT_WRITER, Model, Sampling
 from promptkit.runs.trials import Trials

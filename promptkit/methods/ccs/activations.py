@@ -8,8 +8,9 @@ import numpy as np
 from promptkit.data import inputs
 from promptkit.errors import require_choice
 from promptkit.methods.ccs.reader import Reader
+from promptkit.models.backends import open_model
+from promptkit.models.capabilities import GivesStates
 from promptkit.models.local import states
-from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import DEFAULT_PROBE_MODEL, Model, Tap
 from promptkit.prompts.pvp import PVP
 
@@ -45,6 +46,10 @@ def contrast_states(
     rows, tap = inputs.as_rows(texts), Tap(side, position)
     require_choice("side", side, ("encoder", "decoder"))
     examples = inputs.as_examples(rows, inputs.default_fields(rows, pvp.fields))
-    reader = Reader(LanguageModel(Model.of(model, DEFAULT_PROBE_MODEL)), tap, [layer])
+    reader = Reader(
+        open_model(Model.of(model, DEFAULT_PROBE_MODEL), GivesStates, "contrast_states"),
+        tap,
+        [layer],
+    )
     states.check(reader.model, tap)
     return reader.states([pvp], examples)[0, :, 0]

@@ -74,7 +74,8 @@ class Cache:
         precision = devices.arithmetic(model.options.dtype)
         if precision not in (model.options.dtype, "float32"):
             precision = f"auto {precision}"  # Autocast gives other states than cast weights do.
-        settings = [_VERSION, revision, precision, model.options.chat, model.max_length]
+        chat = model.options.chat and model.encoder.frame
+        settings = [_VERSION, revision, precision, chat, model.max_length]
         return self.folder / digest(settings)[:16]
 
     def each(

@@ -12,8 +12,8 @@ from promptkit.methods.ccs.discovery import Discovery, Pick
 from promptkit.methods.ccs.probes import directions, methods
 from promptkit.methods.ccs.reader import Judge
 from promptkit.methods.ccs.signs import PlacedProbe
+from promptkit.models.asking import normalised
 from promptkit.models.local.language_model import ABSENT
-from promptkit.models.local.scoring import normalised
 
 RANDOM_DRAWS = 20
 

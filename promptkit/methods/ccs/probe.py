@@ -11,9 +11,9 @@ import safetensors.numpy
 from promptkit.methods.ccs.probes.normalising import Normalisers
 from promptkit.methods.ccs.probes.readout import Readout
 from promptkit.methods.ccs.reader import Reader, contrast_set
-from promptkit.models.local.scoring import normalised
+from promptkit.models.asking import normalised
 from promptkit.models.options import Tap
-from promptkit.models.references import open_model, save_model
+from promptkit.models.references import reopen_model, save_model
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.task import Task
@@ -72,6 +72,6 @@ class Probe:
     @classmethod
     def load(cls, saved: Saved) -> "Probe":
         pvp, manifest = saved.pvp(), saved.manifest
-        model = open_model(manifest["model"], saved.folder)
+        model = reopen_model(manifest["model"], saved.folder)
         reader = Reader(model, Tap(**manifest["tap"]), [manifest["layer"]])
         return cls(saved.task, reader, pvp, *load_arrays(saved.folder, manifest["normalisation"]))

@@ -16,9 +16,11 @@ from promptkit.errors import InputError
 from promptkit.methods.ccs.cache import Arrays, Cache, cache_folder
 from promptkit.methods.ccs.options import Probing
 from promptkit.methods.shared.setup import Setup
+from promptkit.models.asking import warn_shortened
+from promptkit.models.capabilities import Question
 from promptkit.models.local import checkpoint, entailment, states
-from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.scoring import Prompted, warn_shortened
+from promptkit.models.local.backend import LocalModel
+from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Model, Tap
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import Part, as_question
@@ -65,7 +67,7 @@ class Reader:
     `tap` says which token is read. No `wanted_layers` means all, and no `folder` means no cache.
     """
 
-    model: LanguageModel
+    model: LocalModel
     tap: Tap = Tap()
     wanted_layers: Sequence[int] = ()
     folder: Path | None = None
@@ -128,13 +130,7 @@ class Reader:
         model, tap, rule = self.model, self.tap, self._rule(pvp)
 
         def compute(asked: list[Asked]) -> list[Arrays]:
-            clozes = [states.cloze(model, parts, words, tap) for parts, words in asked]
-            found, scores = states.read(model, clozes, tap, rule)
-            return [
-                {"states": found[n], "shortened": np.array([cloze.shortened])}
-                | ({} if scores is None else {"scores": scores[n]})
-                for n, cloze in enumerate(clozes)
-            ]
+            return model.read_statements([Question(*one) for one in asked], tap, rule)
 
         def keep(arrays: Arrays) -> Arrays:
             return {**arrays, "states": arrays["states"][:, self.layers]}
@@ -144,13 +140,12 @@ class Reader:
         warn_shortened(sum(int(f["shortened"][0]) for f in found), len(rows), model.max_length)
         return np.stack([arrays[wanted] for arrays in found])
 
-    @torch.no_grad()
     def _asked(self, pvp: PVP, rows: Sequence[Example]) -> np.ndarray:
         prompted = Prompted(self.model, pvp)
 
         def compute(asked: list[Asked]) -> list[Arrays]:
-            clozes = [self.model.asking_encoder.cloze(*one) for one in asked]
-            return [{"scores": own} for own in prompted.word_scores(clozes).cpu().numpy()]
+            found = self.model.score_slots([Question(*one) for one in asked], pvp.multi_token)
+            return [{"scores": own} for own in found]
 
         if self._rule(pvp):
             scores = self._stated(pvp, rows, "scores")

@@ -16,8 +16,9 @@ from promptkit.methods.ccs.probes.ccs import constant_loss
 from promptkit.methods.ccs.reader import Reader, open_judge
 from promptkit.methods.shared.answering import Answering
 from promptkit.methods.shared.execution import Job, execute
+from promptkit.models.backends import open_model
+from promptkit.models.capabilities import GivesStates
 from promptkit.models.local import states
-from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Model
 from promptkit.prompts.storage import pvp_to_dict
 from promptkit.runs.options import Run
@@ -32,7 +33,7 @@ def find_probe(
     """The result has `predictions` if they are to be written, or if there is no score to give."""
     setup, cache = answering.setup, cache_folder(probing.cache)
     with_labels = pairing.has_labels(setup, run.seeds[0])
-    reader = Reader(LanguageModel(model), probing.tap, probing.layers, cache)
+    reader = Reader(open_model(model, GivesStates, "ccs"), probing.tap, probing.layers, cache)
     states.check(reader.model, probing.tap)
     reader.check(setup)
     judge, nli = open_judge(model, probing)

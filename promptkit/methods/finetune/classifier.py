@@ -13,8 +13,8 @@ from promptkit.feedback import warn
 from promptkit.methods.finetune.options import TuningEffort
 from promptkit.methods.finetune.tuning import COLLAPSE_ADVICE, Tuner
 from promptkit.methods.shared import collapse
-from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.scoring import Prompted
+from promptkit.models.backends import ask, open_model
+from promptkit.models.capabilities import ScoresSlots
 from promptkit.models.options import DEFAULT_MODEL, Model
 from promptkit.models.references import is_tuned
 from promptkit.prompts.example import POSITIONAL_FIELDS, Example
@@ -179,8 +179,8 @@ class PromptClassifier(TextClassifier):
             pvp.ask(row)
         with _choosing_model:  # Threads that arrive together must end up with the same one.
             if getattr(self, "_frozen", None) is None or self._frozen.options != options:
-                self._frozen: LanguageModel = LanguageModel(options)
-        prompted = Prompted(self._frozen, pvp)
+                self._frozen: Any = open_model(options, ScoresSlots, "PromptClassifier")
+        prompted = ask(self._frozen, pvp)
         prompted.check(witnesses)
         task = Task("rows", fields, tuple(pvp.labels))
         return PromptPredictor(task, prompted, witnesses)

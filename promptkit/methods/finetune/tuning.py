@@ -10,8 +10,9 @@ from promptkit.methods.finetune.options import TuningEffort
 from promptkit.methods.shared import collapse
 from promptkit.methods.shared.execution import Job
 from promptkit.methods.shared.setup import Setup
+from promptkit.models.backends import open_model
+from promptkit.models.capabilities import Tunable
 from promptkit.models.local.embedder import Embedder
-from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Model
 from promptkit.prompts.example import Example
@@ -50,7 +51,7 @@ class Tuner:
         """A new predictor that is to learn from `rows`. Its weights load when training starts."""
         if pvp is None:
             return HeadPredictor.new(self.task, self.model)
-        prompted, demos = Prompted(LanguageModel(self.model), pvp), None
+        prompted, demos = Prompted(open_model(self.model, Tunable, "train"), pvp), None
         prompted.check(rows)
         if self.training.method == "adapet":
             check_adapet(prompted, regression=bool(self.task.range))

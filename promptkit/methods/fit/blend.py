@@ -15,8 +15,9 @@ from promptkit.methods.fit.readings import Readings
 from promptkit.methods.fit.ridge import Ridge
 from promptkit.methods.fit.views import cloze_views, text_views
 from promptkit.models import references
+from promptkit.models.asking import CHUNK
 from promptkit.models.local.embedder import Embedder
-from promptkit.models.local.scoring import CHUNK, Prompted
+from promptkit.models.local.scoring import Prompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.storage import pvp_to_dict
 from promptkit.prompts.task import Task
@@ -71,7 +72,7 @@ class FrozenBlend:
         found = {
             name: (Projection if "matrix" in own else Ridge)(**own) for name, own in parts.items()
         }
-        prompted = Prompted(references.open_model(manifest["model"], saved.folder), saved.pvp())
+        prompted = Prompted(references.reopen_model(manifest["model"], saved.folder), saved.pvp())
         embedder = references.open_embedder(manifest["embedder"], saved.folder)
         heads = Heads(found, log_shares, manifest["weights"])
         return cls(saved.task, prompted, manifest["tokens"], embedder, heads)

@@ -21,8 +21,8 @@ from promptkit.methods.fit.learner import Learner
 from promptkit.methods.fit.readings import LENGTH, Readings
 from promptkit.methods.fit.ridge import Ridge, fit_ridge
 from promptkit.models import references
+from promptkit.models.asking import normalised
 from promptkit.models.local.embedder import Embedder
-from promptkit.models.local.scoring import normalised
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 from promptkit.training.loop import optimise

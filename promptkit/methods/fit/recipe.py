@@ -18,7 +18,8 @@ from promptkit.methods.fit.tuned_prompt import PromptLearner
 from promptkit.methods.shared import collapse
 from promptkit.methods.shared.execution import Job
 from promptkit.methods.shared.setup import Setup
-from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.backends import open_model
+from promptkit.models.capabilities import Tunable
 from promptkit.models.options import Model
 from promptkit.options import Default
 from promptkit.prompts.example import Example
@@ -54,7 +55,7 @@ def check(task: Task, rows: Sequence[Example], model: Model, embedder: str | Non
         raise InputError("fit learns classes, and this task is a regression. Use train.")
     if len(task.labels) > MAX_CLASSES:
         raise InputError(f"There are {len(task.labels)} classes; fit takes up to {MAX_CLASSES}.")
-    language_model = LanguageModel(model)
+    language_model = open_model(model, Tunable, "fit")
     language_model.require_masked("fit")
     counts = Counter(row.label for row in rows)
     if rare := [label for label in task.labels if counts[label] < 2]:

@@ -14,7 +14,8 @@ from promptkit.feedback import collect_warnings, warn
 from promptkit.methods.pet.generations import Generations, Member
 from promptkit.methods.shared import collapse
 from promptkit.methods.shared.setup import Setup
-from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.backends import open_model
+from promptkit.models.capabilities import Tunable
 from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Model
 from promptkit.prompts.storage import pvp_to_dict
@@ -28,12 +29,12 @@ from promptkit.training.predictor import save_predictor, write_manifest
 
 def check_models(setup: Setup, model: Model, student: Model, auxiliary_loss: bool) -> None:
     """Refuse a model that cannot be opened or cannot take the PVPs, before any weights load."""
-    teacher = LanguageModel(model)
+    teacher = open_model(model, Tunable, "pet")
     for pvp in setup.pvps:
         Prompted(teacher, pvp).check(setup.rows)
     if auxiliary_loss:
         teacher.require_masked("The auxiliary loss (--mlm-weight)")
-    LanguageModel(student)
+    open_model(student, Tunable, "pet")
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from promptkit.runs.results import Result
 
 
 def show(setup: Setup, options: Model, rows: int, tap: Tap) -> Result:
-
     language_model, shown = LanguageModel(options), []
     states.check(language_model, tap)
     for pvp in setup.pvps:
@@ -52,7 +51,6 @@ def _view(prompted: Prompted, row: Example) -> dict[str, Any]:
 
 
 def _stated(prompted: Prompted, row: Example, tap: Tap) -> dict[str, Any]:
-
     asked, model = contrast_set(prompted.pvp, row), prompted.model
     if asked is None:
         return {}

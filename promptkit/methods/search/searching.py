@@ -65,7 +65,6 @@ class Searching:
         return cls(inputs, model)
 
     def ranker(self, job: Job) -> Ranker:
-
         if not job.trials.started:
             self.model.require_head()
         draw = self.inputs.setup.draw(job.seed, dev=self.inputs.dev)

@@ -22,7 +22,6 @@ from promptkit.runs.results import Result
 
 
 def rank(setup: Setup, options: Model, selection: Selection, run: Run) -> Result:
-
     effort, need = (
         SearchEffort.at(run.effort),
         Tunable if selection.learner == "fine-tuned" else ScoresSlots,

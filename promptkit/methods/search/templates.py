@@ -72,7 +72,6 @@ def _propose(
     pvp: PVP,
     effort: SearchEffort,
 ) -> list[str]:
-
     rows, task = in_turns(ranker.rows)[: effort.generation_rows], ranker.task
     if generator is None:
         triggers = autoprompt.TriggerSearch(ranker.model, task, pvp, rows)

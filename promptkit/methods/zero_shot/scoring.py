@@ -23,7 +23,6 @@ from promptkit.training.prompting import PromptPredictor
 def score(
     answering: Answering, options: Model, calibrate: bool, in_context: bool, run: Run
 ) -> Result:
-
     setup, length = answering.setup, IN_CONTEXT_LENGTH if in_context else DEFAULT_LENGTH
     scorer = open_model(options, ScoresSlots, "zero-shot", length)
     for pvp in setup.pvps:

@@ -7,8 +7,9 @@ import torch
 
 from promptkit.models.capabilities import Question
 from promptkit.models.local import checkpoint, infilling, states
+from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.options import Tap
+from promptkit.models.options import Sampling, Tap
 
 
 class LocalModel(LanguageModel):
@@ -18,6 +19,12 @@ class LocalModel(LanguageModel):
     def score_slots(self, questions: Sequence[Question], rule: str) -> np.ndarray:
         clozes = [self.asking_encoder.cloze(one.parts, one.words) for one in questions]
         return infilling.word_scores(self, clozes, rule).cpu().numpy()
+
+    def write(
+        self, asked: Sequence[tuple[str, int, object]], settings: Sampling
+    ) -> list[list[str]]:
+        self.require_causal("Writing text")
+        return Writer(self).write(asked, settings)
 
     def read_statements(
         self, questions: Sequence[Question], tap: Tap, rule: str | None

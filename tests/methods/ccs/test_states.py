@@ -15,8 +15,8 @@ from promptkit.methods.ccs.options import METHODS
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.reader import Judge, Reader
 from promptkit.models.local import checkpoint, devices
+from promptkit.models.local.backend import LocalModel
 from promptkit.models.local.entailment import Entailment
-from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Tap
 from promptkit.runs.folder import read_record
@@ -44,7 +44,7 @@ def nli(tmp_path_factory):
 @pytest.mark.parametrize("position", ["last", "word", "first", "mean", -3, 2])
 @pytest.mark.parametrize("kind", ["roberta", "gpt2", "t5"])
 def test_every_layer_and_position_equals_a_stock_pass(tiny, kind, position):
-    model = LanguageModel(Model(tiny(kind)))
+    model = LocalModel(Model(tiny(kind)))
     found = Reader(model, Tap(position=position)).states([CLOZE], ROWS)
     body = model.network.encoder if kind == "t5" else model.network.base_model
     for number, example in enumerate(ROWS):
@@ -61,7 +61,7 @@ def test_every_layer_and_position_equals_a_stock_pass(tiny, kind, position):
 
 
 def test_the_decoder_side_and_an_appended_end_token(tiny):
-    t5 = LanguageModel(Model(tiny("t5")))
+    t5 = LocalModel(Model(tiny("t5")))
     source = t5.tokenizer(f"{ROWS[0].text} It was", return_tensors="pt")["input_ids"]
     written = torch.tensor([[0, *t5.tokenizer("great", add_special_tokens=False)["input_ids"]]])
     output = t5.network(source, decoder_input_ids=written, output_hidden_states=True)
@@ -70,7 +70,7 @@ def test_the_decoder_side_and_an_appended_end_token(tiny):
         found, torch.cat(output.decoder_hidden_states)[:, -1].detach(), atol=2e-4
     )
 
-    gpt2 = LanguageModel(Model(tiny("gpt2")))
+    gpt2 = LocalModel(Model(tiny("gpt2")))
     ids = gpt2.tokenizer(f"{ROWS[0].text} It was great.</s>", return_tensors="pt")["input_ids"]
     found = Reader(gpt2, Tap(append_eos=True)).states([CLOZE], ROWS)[-1, 0, 0, 1]
     np.testing.assert_allclose(found, gpt2.network.base_model(ids)[0][0, -1].detach(), atol=2e-4)
@@ -81,7 +81,7 @@ def test_the_decoder_side_and_an_appended_end_token(tiny):
     [("gpt2", Tap(append_eos=True), False), ("llama", Tap(), True), ("t5", Tap("decoder"), False)],
 )
 def test_zero_shot_comes_from_the_same_pass(tiny, kind, tap, chat, monkeypatch):
-    model = LanguageModel(Model(tiny(kind), chat=chat))
+    model = LocalModel(Model(tiny(kind), chat=chat))
     expected, reader = Prompted(model, CLOZE).scores(ROWS), Reader(model, tap, folder=Path("cache"))
     reader.states([CLOZE], ROWS)
     monkeypatch.setattr(model.network, "forward", None)
@@ -90,7 +90,7 @@ def test_zero_shot_comes_from_the_same_pass(tiny, kind, tap, chat, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:1 of 1 rows")
 def test_a_long_pair_is_cut_alike_and_keeps_its_answer(tiny):
-    model = LanguageModel(Model(tiny("t5"), max_length=16))
+    model = LocalModel(Model(tiny("t5"), max_length=16))
     states = Reader(model).states([PVP("{text} It was {mask}", WORDS)], [row(text="good " * 99)])
     for side, word in enumerate(WORDS.values()):
         ids = model.tokenizer("good " * 12 + f"It was {word}", return_tensors="pt")["input_ids"]
@@ -100,7 +100,7 @@ def test_a_long_pair_is_cut_alike_and_keeps_its_answer(tiny):
 
 def test_the_cache_serves_only_the_same_model_text_and_position(tiny, steady):
     def read(model=steady, tap=None, folder=Path("cache"), pvp=CLOZE):
-        return Reader(LanguageModel(Model(model)), tap or Tap(), folder=folder).states([pvp], ROWS)
+        return Reader(LocalModel(Model(model)), tap or Tap(), folder=folder).states([pvp], ROWS)
 
     first = read()
     other = PVP("{text} It was {mask}!", WORDS)
@@ -244,7 +244,7 @@ def test_probing_takes_the_fastest_precision_unless_one_is_given(cli, tiny, comm
 def test_the_cache_is_keyed_by_the_precision_that_is_really_used(tiny, monkeypatch):
     def is_cached(dtype, has_bfloat16):
         monkeypatch.setattr(devices, "has_bfloat16", lambda _: has_bfloat16)
-        cache, made = Cache(LanguageModel(Model(tiny(), dtype)), Path("cache")), []
+        cache, made = Cache(LocalModel(Model(tiny(), dtype)), Path("cache")), []
         cache.one("states", lambda: made.append(dtype) or {"states": np.ones(1)})
         return not made
 
@@ -255,7 +255,7 @@ def test_the_cache_is_keyed_by_the_precision_that_is_really_used(tiny, monkeypat
 
 def test_the_cache_keeps_to_its_cap_by_dropping_its_own_oldest_entries(tiny, monkeypatch):
     monkeypatch.setenv("PROMPTKIT_CACHE_GB", "0.0001")
-    cache, made = Cache(LanguageModel(Model(tiny())), Path("cache")), []
+    cache, made = Cache(LocalModel(Model(tiny())), Path("cache")), []
     Path("cache").mkdir()
     Path("cache/mine.safetensors").write_bytes(bytes(200_000))
 

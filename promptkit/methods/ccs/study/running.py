@@ -22,7 +22,9 @@ from promptkit.methods.ccs.study.options import ANALYSES, Study
 from promptkit.methods.ccs.study.tasks import PreparedTask
 from promptkit.methods.ccs.study.transfer import transfer
 from promptkit.methods.shared.execution import Inputs, Job, execute
-from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.backends import open_model
+from promptkit.models.capabilities import GivesStates
+from promptkit.models.local.backend import LocalModel
 from promptkit.models.options import Model
 from promptkit.report.study import plot_study
 from promptkit.runs.folder import PLOTS_FOLDER, TABLES_FOLDER
@@ -37,7 +39,7 @@ def run_study(study: Study, models: list[Model], tasks: list[PreparedTask], run:
     (judge, nli), effort = open_judge(models[0], study.probing), ProbeEffort.at(run.effort)
     layers = [study.layer, *study.probing.layers]
     for model in models:
-        reader = Reader(LanguageModel(model), study.probing.tap, layers)
+        reader = Reader(open_model(model, GivesStates, "ccs-study"), study.probing.tap, layers)
         for task in tasks:
             reader.check(task.setup)
 
@@ -71,7 +73,7 @@ class _Runner:
     def __post_init__(self) -> None:
         probing, seed = self.study.probing, self.job.seed
         self.splits = [pairing.divide(t.setup, probing, self.effort, seed) for t in self.tasks]
-        self._opened = lru_cache(maxsize=1)(LanguageModel)  # One model's weights at a time.
+        self._opened = lru_cache(maxsize=1)(LocalModel)  # One model's weights at a time.
 
     def result(self) -> Result:
         tables, folder = self._tables(), self.job.folder
