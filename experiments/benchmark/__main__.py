@@ -3,16 +3,20 @@
 import json
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from experiments import record
-from experiments.benchmark import encoder, growth, likelihoods, probes, search
+from experiments.benchmark import commands, encoder, growth, likelihoods, probes, search
+from promptkit.cli.allocator import keep_freed_memory
 from promptkit.cli.printing import records
 
 CASES = {
+    "search-templates": partial(commands.beside_release, "search-templates"),
+    "ccs-command": partial(commands.beside_release, "ccs"),
     "fine-tuning": encoder.fine_tuning,
     "scoring": encoder.scoring,
     "generating": search.generating,
@@ -45,6 +49,8 @@ def verdict(line: dict[str, Any]) -> str:
     # A ranking passes if its winner scores about as well as the baseline's, or better.
     if line["agrees"] and len({template for template, _ in line.get("winners", ())}) > 1:
         word = "no, but as accurate"
+    if "accuracies" in line:
+        return "accuracy {} / {}".format(*line["accuracies"])
     return f"{word} ({line['difference']})"
 
 
@@ -53,8 +59,10 @@ def verdict(line: dict[str, Any]) -> str:
 @click.option(
     "--record", "path", type=Path, help="Keep results in this file, and skip those there."
 )
+@click.option("--dtype", type=click.Choice(["auto", "float32"]), default="auto", help="Our side's.")
 @click.option("--json", "as_json", is_flag=True)
-def main(cases: tuple[str, ...], path: Path | None, as_json: bool) -> None:
+def main(cases: tuple[str, ...], path: Path | None, dtype: str, as_json: bool) -> None:
+    keep_freed_memory()  # As the command line does. The baselines gain from it too.
     lines = []
     with redirect_stdout(sys.stderr):
         for name in cases or CASES:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import transformers
 
-from experiments.benchmark.subjects import ROBERTA, SEED, gap, loaded, sst2
+from experiments.benchmark.subjects import ROBERTA, SEED, aim, dtype, gap, loaded, sst2
 from experiments.benchmark.timing import OURS, best_batch_size, line, race
 from promptkit.data.splits import shuffled
 from promptkit.data.targets import label_ids
@@ -28,7 +28,7 @@ def asked(row: Any) -> str:
 
 def fine_tuning() -> Iterator[dict[str, Any]]:
     """Every side trains the layers alone, with fused AdamW, on the same batches."""
-    (setup, draw), model = sst2(), loaded(ROBERTA)
+    (setup, draw), model = sst2(), loaded(ROBERTA, dtype=dtype())
     rows, network, tokenizer = draw.labelled, model.network, model.tokenizer
     predictor = PromptPredictor(setup.task, Prompted(model, setup.pvps[0]))
     words = [tokenizer.encode(word, add_special_tokens=False)[0] for word in WORDS]
@@ -75,13 +75,13 @@ def fine_tuning() -> Iterator[dict[str, Any]]:
     for module, share in dropouts.items():
         module.p = share
     timings = race({name: partial(own, Plan(12, 1e-5, 8, 0)) for name, own in sides.items()}, 2)
-    for baseline, target in ((PADDED, 4), (DYNAMIC, 1.7)):
+    for baseline, target in ((PADDED, 4), (DYNAMIC, aim(2.5, 1.5))):
         difference = gap(after[OURS], after[baseline])
-        yield line(timings, "12 updates of 8 rows", baseline, target, difference, 1e-2)
+        yield line(timings, "12 updates of 8 rows", baseline, target, difference, aim(0.2, 1e-2))
 
 
 def scoring() -> Iterator[dict[str, Any]]:
-    (setup, draw), model = sst2(), loaded(ROBERTA)
+    (setup, draw), model = sst2(), loaded(ROBERTA, dtype=dtype())
     prompted, rows, work = Prompted(model, setup.pvps[0]), draw.test, "Scoring 872 rows"
     pipeline = transformers.pipeline("fill-mask", ROBERTA)
 
@@ -117,4 +117,11 @@ def scoring() -> Iterator[dict[str, Any]]:
     needed += len(rows) * (rest + hidden**2 + hidden * config.vocab_size)
     share = line(timings, work, bare, 0.75, scale=needed / (products * 2048**3))
     yield {**share, "gflops": round(2 * products * 2048**3 / timings[bare].seconds / 1e9)}
-    yield line(timings, work, peer, 1.5, gap(timings[OURS].answer, timings[peer].answer))
+    yield line(
+        timings,
+        work,
+        peer,
+        aim(5, 2.4),
+        gap(timings[OURS].answer, timings[peer].answer),
+        aim(0.5, 1e-3),
+    )

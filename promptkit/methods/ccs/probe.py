@@ -72,6 +72,6 @@ class Probe:
     @classmethod
     def load(cls, saved: Saved) -> "Probe":
         pvp, manifest = saved.pvp(), saved.manifest
-        model = reopen_model(manifest["model"], saved.folder)
+        model: Any = reopen_model(manifest["model"], saved.folder)
         reader = Reader(model, Tap(**manifest["tap"]), [manifest["layer"]])
         return cls(saved.task, reader, pvp, *load_arrays(saved.folder, manifest["normalisation"]))
