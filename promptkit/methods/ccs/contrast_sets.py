@@ -66,18 +66,22 @@ class ContrastSets:
     def normalisers(self) -> Normalisers:
         return Normalisers.fit(self.probing.normalisation, self._raw_pairs)
 
-    def states(self, split: str) -> np.ndarray:
+    def states(self, split: str, templates: slice = slice(None)) -> np.ndarray:
         """A split's normalised states, as (layers, rows, templates, choices, hidden)."""
+        # The test rows are many, so they alone are read under no more templates than are wanted.
+        if templates != slice(None) and (split != TEST or ("states", TEST, None) in self._memo):
+            return self.states(split)[:, :, templates]
 
         def read() -> np.ndarray:
-            rows = self.blind(split)
-            raw = self._raw_pairs if split == PAIRS else self.reader.states(self.pvps, rows)
-            states = self.normalisers(raw)
+            rows, pvps = self.blind(split), self.pvps[templates]
+            raw = self._raw_pairs if split == PAIRS else self.reader.states(pvps, rows)
+            grid = [layer[templates] for layer in self.normalisers.grid]
+            states = replace(self.normalisers, grid=grid)(raw)
             if self.probing.contrast == "all":
                 return states
             return np.take_along_axis(states, self.answers(split)[None, :, None, :, None], axis=3)
 
-        return self._once(("states", split), read)
+        return self._once(("states", split, templates.start), read)
 
     def answers(self, split: str) -> np.ndarray:
         """(rows, choices): the label that each statement is of."""

@@ -31,6 +31,8 @@ def controls(discovery: Discovery, pick: Pick, judge: Judge | None) -> tuple[dic
     sets, templates = discovery.sets, pick.probe.templates
     pairs = [discovery.of(PAIRS, number) for number in range(len(sets.pvps))]
 
+    among = _under_its_template(discovery, pick)
+
     def accuracy(scores: np.ndarray) -> float:
         return baselines.accuracy(baselines.credit(scores, sets.gold(TEST)))
 
@@ -39,9 +41,9 @@ def controls(discovery: Discovery, pick: Pick, judge: Judge | None) -> tuple[dic
             directions.random_directions(own, [sets.seed, draw, number]).unit(own)
             for number, own in enumerate(pairs)
         ]
-        return accuracy(discovery.pick(drawn).probe.scores(TEST))
+        return accuracy(discovery.pick(drawn, among).probe.scores(TEST))
 
-    top = discovery.pick([methods.fit("tpc", own, sets.seed) for own in pairs])
+    top = discovery.pick([methods.fit("tpc", own, sets.seed) for own in pairs], among)
     found = {"random": fmean(map(random, range(RANDOM_DRAWS)))}
     found["tpc"] = accuracy(top.probe.scores(TEST))
     if sets.reader.answers:
@@ -57,9 +59,9 @@ def controls(discovery: Discovery, pick: Pick, judge: Judge | None) -> tuple[dic
     return {name: score for name, score in found.items() if not np.isnan(score)}, labels
 
 
-def by_layer(discovery: Discovery) -> Iterator[dict[str, float]]:
+def by_layer(discovery: Discovery, chosen: Pick) -> Iterator[dict[str, float]]:
     """What the same choice would have given, had each layer been the only one."""
-    sets, informative = discovery.sets, discovery.informative
+    sets, informative = discovery.sets, _under_its_template(discovery, chosen)
     for place, layer in enumerate(sets.reader.layers):
         if (among := informative & (np.arange(informative.shape[1]) == place)).any():
             pick = discovery.pick(discovery.fitted, among)
@@ -67,6 +69,12 @@ def by_layer(discovery: Discovery) -> Iterator[dict[str, float]]:
             row = {"layer": layer, "loss": pick.loss, "accuracy": baselines.accuracy(credit)}
             if np.isfinite(list(row.values())).all():
                 yield row
+
+
+def _under_its_template(discovery: Discovery, pick: Pick) -> np.ndarray:
+    """(templates, layers): where a control may choose. Another template would mean another pass."""
+    informative = discovery.informative
+    return informative & (np.arange(len(informative)) == pick.probe.template)[:, None]
 
 
 def _ceiling(probe: PlacedProbe) -> tuple[np.ndarray, int]:

@@ -55,7 +55,7 @@ def find_probe(
             found, ceiling_labels = controls.controls(discovery, pick, judge)
             details["control_labels_used"] = {"supervised": ceiling_labels}
             details |= _against_chance(discovery, pick)
-            details["layers"] = list(controls.by_layer(discovery))
+            details["layers"] = list(controls.by_layer(discovery, pick))
             scored = setup.scored(rows[TEST], controls.log_probs(pick.probe))
             result = replace(result, controls=found, **scored)
         if always_answers or not rows[TEST]:

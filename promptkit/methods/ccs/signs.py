@@ -34,7 +34,7 @@ class PlacedProbe:
         return slice(None) if self.template is None else slice(self.template, self.template + 1)
 
     def states(self, split: str) -> np.ndarray:
-        return self.sets.states(split)[self.layer : self.layer + 1, :, self.templates]
+        return self.sets.states(split, self.templates)[self.layer : self.layer + 1]
 
     def scores(self, split: str) -> np.ndarray:
         """(rows, templates, choices), with no sign applied."""
