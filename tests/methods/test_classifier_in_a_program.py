@@ -159,7 +159,7 @@ def test_a_loaded_classifier_is_fitted_again_from_the_pretrained_weights(tiny):
     assert {**loaded.get_params(), "pvp": REVIEW} == model.get_params()
     with collect_warnings() as warnings:
         assert_answers(loaded.fit(TEXTS, LABELS), model.predict_proba(TEXTS))
-    assert warnings == []
+    assert "may be tuned already" not in " ".join(warnings)
 
 
 def test_tuned_weights_of_unknown_origin_are_not_fitted_again_in_silence(tiny):

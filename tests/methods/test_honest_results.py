@@ -68,7 +68,7 @@ def test_what_is_left_out_is_counted(cli, tiny, demo):
     for command in (["zero-shot"], ["train", "--updates", 1, "--k", 2]):
         said = warned(cli(*command, *given))
         assert "first 1 of 3 PVPs" in said and "1 of the 6 test rows have no label" in said
-    assert "PVPs" not in warned(cli("zero-shot", *given, "--top", 1))
+    assert "PVPs" not in warned(cli("zero-shot", *given, "--top", 1, "--out", "first"))
     assert "first 2 of 3 PVPs" in warned(cli("ccs", *given, "--k", 2, "--pairs", 4))
 
 

@@ -15,7 +15,7 @@ import safetensors.numpy
 import torch
 
 import promptkit
-from promptkit.feedback import collect_warnings, warn
+from promptkit.feedback import Tally, collect_warnings, warn
 from promptkit.runs import trials
 from promptkit.training import loop, prompting
 from tests.helpers import soft_labels
@@ -79,7 +79,7 @@ def test_blocks_of_rows_resume_and_warn_as_one(tmp_path, monkeypatch):
             seen.append("stop")
             raise KeyboardInterrupt
         seen.extend(rows)
-        warn(f"1 of {len(rows)} rows were shortened.")
+        warn(Tally(1, len(rows), "were shortened."))
         return np.array(rows)[:, None]
 
     with collect_warnings() as warnings:
