@@ -23,6 +23,10 @@ class InputError(ValueError):
     """
 
 
+class OutOfCalls(InputError):
+    """One more request would pass `--max-calls`. Answers that are cached can still be had."""
+
+
 def listed(names: Iterable[object], most: int = 12) -> str:
     shown = [str(name) for name in names]
     extra = f" and {len(shown) - most} more" if len(shown) > most else ""

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_cache_path
 from safetensors import SafetensorError, safe_open
 
 from promptkit.errors import InputError
@@ -116,6 +117,11 @@ def as_paths(data: Paths) -> list[Path]:
     several = isinstance(data, Iterable) and not (isinstance(data, str) or hasattr(data, "to_csv"))
     given: Any = data if several else [] if data is None else [data]
     return list(map(as_path, given))
+
+
+def cache_folder(given: str | Path | None = None) -> Path:
+    """The given folder, or PROMPTKIT_CACHE, or promptkit's own in the user's cache."""
+    return Path(given or os.environ.get("PROMPTKIT_CACHE") or user_cache_path("promptkit"))
 
 
 def within(folder: Path) -> list[Path]:

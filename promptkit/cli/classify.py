@@ -12,6 +12,8 @@ from promptkit.cli.running import respond
 from promptkit.runs.results import Result
 from promptkit.training.options import Training
 
+_SERVER = "endpoint max_calls concurrency"
+
 
 @command("zero-shot", promptkit.zero_shot, "zero-shot --task sst2 --calibrate")
 @flags.data
@@ -66,11 +68,11 @@ def fit(**given: Any) -> None:
 @command("predict", promptkit.predict, "predict runs/tickets --data new.csv --output filled.csv")
 @click.argument("run", type=click.Path())
 @flags.reading
-@of(promptkit.predict, "output check pvps", pvps="FILE")
+@of(promptkit.predict, f"output check pvps {_SERVER}", pvps="FILE", endpoint="URL")
 @flags.as_json
 def predict(**given: Any) -> None:
     def call() -> Result:
-        chosen = flags.typed(given, "output check pvps")
+        chosen = flags.typed(given, f"output check pvps {_SERVER}")
         return promptkit.predict(given["run"], flags.build(promptkit.Data, given), **chosen)
 
     respond(given, call, lambda result: printing.answers(result, given["output"], limit=None))
@@ -80,12 +82,12 @@ def predict(**given: Any) -> None:
 @click.argument("run", type=click.Path())
 @flags.reading
 @flags.scoring
-@of(promptkit.evaluate, "pvps seed", pvps="FILE")
+@of(promptkit.evaluate, f"pvps seed {_SERVER}", pvps="FILE", endpoint="URL")
 @flags.as_json
 def evaluate(**given: Any) -> None:
     def call() -> Result:
         data = flags.build(promptkit.Data, given)
-        return promptkit.evaluate(given["run"], data, **flags.typed(given, "seed pvps"))
+        return promptkit.evaluate(given["run"], data, **flags.typed(given, f"seed pvps {_SERVER}"))
 
     respond(given, call, printing.summary)
 

@@ -58,7 +58,9 @@ run = group(
     of(Run, "seeds effort out overwrite", out="FOLDER"),
     as_json,
 )
-running = of(Model, "dtype device_map max_length chat")
+running = of(
+    Model, "dtype device_map max_length chat endpoint system max_calls concurrency", endpoint="URL"
+)
 
 
 def model(default: str | None = DEFAULT_MODEL) -> Decorator:

@@ -19,6 +19,9 @@ from promptkit.models.processes import is_first
 from promptkit.runs.results import Result
 
 _NO_MEMORY = re.compile("out of memory|(can't|cannot) allocate memory|not enough memory", re.I)
+_CALLS = (
+    "Calls: {made:,} made, {cached:,} from the cache. Tokens: {tokens_in:,} in, {tokens_out:,} out."
+)
 
 
 class Mistake(click.ClickException):
@@ -58,6 +61,8 @@ def respond(
         return
     for line in show(result):
         click.echo(line)
+    if calls := (result.details or {}).get("calls"):
+        click.echo(_CALLS.format(**calls))
     for sentence in result.warnings:
         if sentence not in said:
             click.echo(f"Warning: {sentence}", err=True)

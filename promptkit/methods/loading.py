@@ -7,9 +7,10 @@ from promptkit.methods.ccs.probe import Probe
 from promptkit.methods.finetune import classifier
 from promptkit.methods.fit import recipe
 from promptkit.methods.fit.classifier import FitClassifier
+from promptkit.models.options import Model
 from promptkit.prompts.pvp import PVP
 from promptkit.training.estimator import TextClassifier
-from promptkit.training.loading import open_predictor
+from promptkit.training.loading import open_predictor, reached_at
 from promptkit.training.origin import read_origin
 from promptkit.training.predictor import Loaders, find_saved
 
@@ -17,12 +18,23 @@ LOADERS: Loaders = {**recipe.loaders(), "probe": Probe.load}
 """Each method's own kinds of predictor, by the `kind` in a manifest."""
 
 
-def load(run: str | Path, pvp: PVP | Sequence[PVP] | None = None) -> TextClassifier:
+def load(
+    run: str | Path,
+    pvp: PVP | Sequence[PVP] | None = None,
+    *,
+    endpoint: str | None = None,
+    max_calls: int | None = None,
+    concurrency: int | None = None,
+) -> TextClassifier:
     """Open a saved classifier or probe, whichever command or class saved it.
 
     Args:
         run: A run folder, or a saved model's folder.
         pvp: The PVP, or several, where a subclass could not be saved as a template.
+        endpoint: The URL of the server, if the run's model is served. The one that the run records
+            is never used unless it is named here.
+        max_calls: The most requests to send to `endpoint`. Cached answers are free.
+        concurrency: Requests to send to `endpoint` at once. By default 4.
 
     Returns:
         A scikit-learn classifier, with `predict`, `predict_proba`, `classes_` and `save`.
@@ -32,9 +44,11 @@ def load(run: str | Path, pvp: PVP | Sequence[PVP] | None = None) -> TextClassif
         (2, 2)
     """
     saved = find_saved(run, [pvp] if isinstance(pvp, PVP) else pvp or [])
-    if saved.manifest.get("kind") == "prompt":
-        return classifier.PromptClassifier.from_saved(saved)
-    predictor, origin = open_predictor(saved, LOADERS), read_origin(saved)
+    server = Model(endpoint=endpoint, max_calls=max_calls, concurrency=concurrency)
+    with reached_at(saved, server):
+        if saved.manifest.get("kind") == "prompt":
+            return classifier.PromptClassifier.from_saved(saved)
+        predictor, origin = open_predictor(saved, LOADERS), read_origin(saved)
     if "estimate" not in origin:
         return TextClassifier().adopt(predictor, saved)
     fitted = FitClassifier(**origin["settings"]).adopt(predictor, saved)

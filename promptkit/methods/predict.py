@@ -21,6 +21,8 @@ from promptkit.methods.shared import answers
 from promptkit.methods.shared.answering import Answering
 from promptkit.methods.shared.execution import Job, reporting
 from promptkit.methods.shared.setup import Scorer, Setup
+from promptkit.models.options import Model
+from promptkit.models.served import calls
 from promptkit.prompts.example import Example
 from promptkit.prompts.options import Prompts, PromptsLike
 from promptkit.prompts.task import Task
@@ -42,6 +44,9 @@ def predict(
     output: str | Path | None = None,
     check: float = answers.CHECK_SHARE,
     pvps: PromptsLike = None,
+    endpoint: str | None = None,
+    max_calls: int | None = None,
+    concurrency: int | None = None,
 ) -> Result:
     """Label a file with the classifier or probe that a run saved.
 
@@ -52,6 +57,10 @@ def predict(
         check: The share of the rows, least sure first, that `output` marks for checking by hand.
         pvps: The code of a PVP subclass that was not saved as a template: file.py:Class. In Python,
             also the `PVP` itself.
+        endpoint: The URL of the server, if the run's model is served. The one that the run records
+            is never used unless it is named here.
+        max_calls: The most requests to send to `endpoint`. Cached answers are free.
+        concurrency: Requests to send to `endpoint` at once. By default 4.
 
     Returns:
         The `predictions`, one for each row. Past 5,000 rows they are kept in a temporary file.
@@ -67,7 +76,8 @@ def predict(
     if output is not None:
         inputs = [run, *_model_folders(saved), *data.paths(task), *Prompts.of(pvps).files()]
         answers.check_output(Path(output), inputs, task, rows.blocks)
-    answered = rows.predictions(_scorer(saved))
+    server = Model(endpoint=endpoint, max_calls=max_calls, concurrency=concurrency)
+    answered = rows.predictions(_scorer(saved, server, rows.count))
     predictions = Spool(answered) if rows.count > _IN_MEMORY else list(answered)
     if output is not None and process_group.current().leads:
         answers.write_sheet(Path(output), rows.blocks, predictions, task, check)
@@ -76,7 +86,14 @@ def predict(
 
 @reporting
 def evaluate(
-    run: str | Path, data: Data | str | Path, *, seed: int = DEFAULT_SEED, pvps: PromptsLike = None
+    run: str | Path,
+    data: Data | str | Path,
+    *,
+    seed: int = DEFAULT_SEED,
+    pvps: PromptsLike = None,
+    endpoint: str | None = None,
+    max_calls: int | None = None,
+    concurrency: int | None = None,
 ) -> Result:
     """Score the classifier or probe that a run saved, on labelled rows.
 
@@ -86,6 +103,10 @@ def evaluate(
         seed: Seeds the sample of test rows.
         pvps: The code of a PVP subclass that was not saved as a template: file.py:Class. In Python,
             also the `PVP` itself.
+        endpoint: The URL of the server, if the run's model is served. The one that the run records
+            is never used unless it is named here.
+        max_calls: The most requests to send to `endpoint`. Cached answers are free.
+        concurrency: Requests to send to `endpoint` at once. By default 4.
 
     Returns:
         The `metrics`, and `diagnostics` with the confusion table and the surest mistakes.
@@ -106,7 +127,9 @@ def evaluate(
         )
     corpus = Corpus(task, data, {"test": table}, {"test": rows})
     answering = Answering(Setup(corpus, [], load_metrics(task, data.metrics)), "test")
-    scored = answering.score(Job(seed, Trials(), saved.folder), _scorer(saved))
+    server = Model(endpoint=endpoint, max_calls=max_calls, concurrency=concurrency)
+    scorer = _scorer(saved, server, len(rows[: data.max_test or None]))
+    scored = answering.score(Job(seed, Trials(), saved.folder), scorer)
     result = Result(saved.manifest.get("labels_used", 0), run=str(run), **scored)
     return replace(result, predictions=None)
 
@@ -193,7 +216,11 @@ def _whole(data: Data, task: Task) -> Table:
     return reshape(table, task)
 
 
-def _scorer(saved: Saved) -> Scorer:
-    from promptkit.methods.loading import LOADERS, open_predictor
+def _scorer(saved: Saved, server: Model, rows: int) -> Scorer:
+    from promptkit.methods.loading import LOADERS, open_predictor, reached_at
 
-    return open_predictor(saved, LOADERS).log_probs
+    with reached_at(saved, server):
+        predictor = open_predictor(saved, LOADERS)
+    if server.endpoint:
+        calls.announce(rows * saved.calls_a_row(), server.max_calls)
+    return predictor.log_probs

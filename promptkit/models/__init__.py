@@ -1,1 +1,1 @@
-"""The only code that loads weights: encoding, packing, scores, states, generation."""
+"""What a model can be asked, and the back ends that answer: local weights, or a server."""

@@ -40,6 +40,14 @@ class Asking:
     def check(self, rows: Sequence[Example]) -> None:
         if self.pvp.generated_label:
             raise InputError("A PVP that generates its answer needs a local masked model.")
+        owners: dict[str, str] = {}
+        for label, words in self.pvp.label_words.items():
+            for word in words:
+                if (other := owners.setdefault(word.casefold(), label)) != label:
+                    raise InputError(
+                        f"{other} and {label} both have the word '{word}', in some case. Give "
+                        "each label words of its own."
+                    )
 
     def word_scores(self, clozes: Sequence[Any]) -> Tensor:
         return torch.as_tensor(self.model.score_slots(clozes, self.pvp.multi_token))

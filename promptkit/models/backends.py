@@ -12,20 +12,22 @@ from promptkit.models.local.backend import LocalModel
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import DEFAULT_LENGTH, Model
+from promptkit.models.served.backend import ServedModel
 from promptkit.prompts.pvp import PVP
 
-BACKENDS: dict[str, Any] = {"local": LocalModel}
+BACKENDS: dict[str, Any] = {"local": LocalModel, "served": ServedModel}
 
 
 def backend_of(options: Model) -> Any:
-    return BACKENDS["local"]
+    return BACKENDS["served" if options.endpoint else "local"]
 
 
 def open_model(options: Model, need: Any, purpose: str, length: int = DEFAULT_LENGTH) -> Any:
     """The model, if it has the capability `need`. Its weights are not read until they are used."""
     if not issubclass(backend := backend_of(options), need):
+        name = f"{options.name}, served at an --endpoint," if options.endpoint else options.name
         raise InputError(
-            f"{purpose} needs a model that can {need.__doc__}, and {options.name} cannot. "
+            f"{purpose} needs a model that can {need.__doc__}, and {name} cannot. "
             "Use one whose weights are on this machine."
         )
     return backend(options, length)

@@ -1,5 +1,6 @@
 """Which model to load, and how. Importing this loads no torch."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ DEFAULT_PROBE_MODEL = "google/flan-t5-base"
 DEFAULT_WRITER = "openai-community/gpt2"
 DEFAULT_RETRIEVER = Default("sentence-transformers/all-MiniLM-L6-v2")
 DEFAULT_LENGTH, IN_CONTEXT_LENGTH = 512, 2048
+CONCURRENCY = 4
 
 
 @dataclass(frozen=True)
@@ -19,12 +21,19 @@ class Model:
     """Which model to open, and how to run it. Wherever one is expected, its name will do.
 
     Args:
-        name: A model on the Hugging Face hub, or a folder that holds one.
+        name: A model on the Hugging Face hub, or a folder that holds one. With `endpoint`, the
+            server's name for it.
         dtype: The precision. auto multiplies in bfloat16 where the hardware has it, and is what
             searching, probing and training use unless another is given.
         device_map: Spread a large model over several devices: auto.
-        max_length: Tokens in one input. By default 512, or the model's limit if that is lower.
+        max_length: Tokens in one input. By default 512, or the model's limit if that is lower. A
+            served model has no limit by default.
         chat: Ask in the user's turn of the model's chat template.
+        endpoint: The URL where the model is served in OpenAI's protocol, ending in /v1. It implies
+            `chat`. Any key is read from OPENAI_API_KEY.
+        system: A system prompt, for a chat model.
+        max_calls: The most requests to send to `endpoint`. Cached answers are free.
+        concurrency: Requests to send to `endpoint` at once. By default 4.
 
     Example:
         >>> Model("openai-community/gpt2", dtype="bfloat16").dtype
@@ -36,16 +45,39 @@ class Model:
     device_map: str | None = None
     max_length: int | None = None
     chat: bool = False
+    endpoint: str | None = None
+    system: str | None = None
+    max_calls: int | None = None
+    concurrency: int | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, Default):
             object.__setattr__(self, "name", str(self.name))
         check_choices(self)
-        require_at_least(1, max_length=self.max_length)
+        require_at_least(1, max_length=self.max_length, concurrency=self.concurrency)
+        require_at_least(0, max_calls=self.max_calls)
+        if self.endpoint is not None:
+            # The URL is stored with the run, so it may hold no password and no query.
+            if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", self.endpoint):
+                raise InputError(
+                    "--endpoint must be a plain URL such as http://localhost:8080/v1. A key goes "
+                    "in OPENAI_API_KEY."
+                )
+            object.__setattr__(self, "endpoint", self.endpoint.rstrip("/"))
+            object.__setattr__(self, "chat", True)
+        if self.system and not self.chat:
+            raise InputError("--system is for a chat model. Add --chat or --endpoint.")
 
     @classmethod
     def of(cls, model: "str | Path | Model | None", default: str = DEFAULT_MODEL) -> "Model":
         return model if isinstance(model, Model) else cls(model or default)
+
+    def require_weights(self, purpose: str) -> None:
+        if self.endpoint:
+            raise InputError(
+                f"{purpose} needs a model's weights, and {self.name} is served. Drop --endpoint, "
+                "and use one whose weights are on this machine."
+            )
 
     def fastest(self) -> "Model":
         """With the dtype `auto`, unless the user chose one."""

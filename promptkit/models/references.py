@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.models.backends import backend_of
 from promptkit.models.local import checkpoint, embedder_copy
@@ -21,6 +22,22 @@ _EMBEDDER_FOLDER = "embedder"
 
 # Within `copying_weights`, the folder that each model has been copied to so far.
 _copies: ContextVar[dict[LanguageModel, Path] | None] = ContextVar("copies", default=None)
+
+# Within `served_at`, the user's own endpoint and limits.
+_server: ContextVar[Model | None] = ContextVar("server", default=None)
+
+
+@contextmanager
+def served_at(server: Model | None) -> Iterator[None]:
+    """A served model that is opened within takes its endpoint and its limits from `server`.
+
+    Folders get passed around, so the endpoint that one records is never sent a key or a row.
+    """
+    token = _server.set(server)
+    try:
+        yield
+    finally:
+        _server.reset(token)
 
 
 @contextmanager
@@ -53,11 +70,13 @@ def locate(reference: dict[str, Any], folder: Path) -> str:
 def save_model(model: Any, folder: Path, copy: bool = False) -> dict[str, Any]:
     """Weights that were never changed are copied only on request."""
     options = {**asdict(model.options), "max_length": model.max_length}
-    del options["device_map"]  # Placement belongs to the machine.
+    for name in ("device_map", "max_calls", "concurrency"):
+        del options[name]  # These belong to the machine and the occasion.
     if isinstance(model.options.dtype, Default):
         options["dtype"] = "float32"  # Whatever a run worked in, its model answers in float32.
     if not isinstance(model, LanguageModel):
-        return {**options, "revision": model.revision(model.name)}
+        given = model.options.max_length
+        return {**options, "max_length": given, "revision": model.revision(model.name)}
     if model.options.chat:
         options["chat_frame"] = [model.encoder.frame.start, model.encoder.frame.end]
     if copy or model.tuned:
@@ -77,12 +96,22 @@ def is_tuned(reference: dict[str, Any]) -> bool:
 
 def saved_options(reference: dict[str, Any], folder: Path) -> Model:
     options = {key: reference[key] for key in ("dtype", "max_length", "chat")}
-    return Model(locate(reference, folder), **options)
+    options["system"] = reference.get("system")
+    if not reference.get("endpoint"):
+        return Model(locate(reference, folder), **options)
+    if not (server := _server.get()) or not server.endpoint:
+        raise InputError(
+            f"The model in {folder} was served at {reference['endpoint']!r}. Your rows and key go "
+            "only where you say: name its server with --endpoint URL, or endpoint= in Python."
+        )
+    return replace(server, name=reference["name"], **options)
 
 
 def load_model(reference: dict[str, Any], folder: Path) -> LanguageModel:
     options = saved_options(reference, folder)
     model = backend_of(options)(options, DEFAULT_LENGTH)
+    if options.endpoint:
+        return model
     model.tuned = is_tuned(reference)
     if "chat_frame" in reference:
         start, end = map(tuple, reference["chat_frame"])

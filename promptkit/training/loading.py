@@ -1,12 +1,16 @@
 """Opening the kinds of predictor that several methods save."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
-from promptkit.models.references import read_now
+from promptkit.errors import InputError
+from promptkit.models.options import Model
+from promptkit.models.references import read_now, served_at
+from promptkit.models.served import calls
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.training.ensemble import Ensemble
@@ -21,6 +25,15 @@ def open_predictor(saved: Saved, more: Loaders | None = None) -> Predictor:
     # An ensemble's members that ask the same untuned model share one copy of it.
     members: Loaders = {**loaders, "prompt": partial(PromptPredictor.load, shared={})}
     return load_predictor(saved, {**loaders, "ensemble": partial(Ensemble.load, loaders=members)})
+
+
+@contextmanager
+def reached_at(saved: Saved, server: Model) -> Iterator[None]:
+    """Within, `saved` opens on the endpoint that the user named. Its members share one budget."""
+    if server.endpoint and not saved.calls_a_row():
+        raise InputError(f"The model in {saved.folder} is not a served one. Drop --endpoint.")
+    with served_at(server), calls.counting():
+        yield
 
 
 def scorer(

@@ -10,7 +10,8 @@ from promptkit.options import Default
 from promptkit.runs.folder import MODEL_FOLDER, RUN_FILE, read_record
 from promptkit.training.predictor import Saved
 
-_MODEL_OPTIONS = ("name", "dtype", "max_length", "chat")
+_MODEL_OPTIONS = ("name", "dtype", "max_length", "chat", "system")
+"""Never the endpoint, which the user must name again."""
 _TRAIN_OPTIONS = ("updates", "learning_rate", "batch_size", "demos", "embedder", "method", "lora")
 
 
@@ -32,7 +33,7 @@ def read_origin(saved: Saved) -> dict[str, Any]:
     origin = saved.manifest.get("origin") or _from_run(saved.folder.resolve())
     settings = dict(origin.get("settings", {}))
     if "model" in settings:
-        settings["model"] = Model(**settings["model"])
+        settings["model"] = Model(**_model_entry(settings["model"]))
     return {**origin, "settings": settings}
 
 
@@ -60,7 +61,7 @@ def _from_run(folder: Path) -> dict[str, Any]:
 
 def _model_entry(options: dict[str, Any]) -> dict[str, Any]:
     """A dtype that was left to its default stays so."""
-    entry = {name: options[name] for name in _MODEL_OPTIONS}
+    entry = {name: options[name] for name in _MODEL_OPTIONS if name in options}
     return {
         name: own for name, own in entry.items() if name != "dtype" or not isinstance(own, Default)
     }

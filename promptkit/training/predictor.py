@@ -40,6 +40,12 @@ class Saved:
     def task(self) -> Task:
         return Task.from_dict(self.manifest["task"])
 
+    def calls_a_row(self) -> int:
+        """The requests to a served model that labelling one row takes, over any members."""
+        manifests = map(files.read_json, self.folder.rglob(MANIFEST))
+        served = [own for own in manifests if (own.get("model") or {}).get("endpoint")]
+        return sum((own.get("demonstrations") or {}).get("draws", 1) for own in served)
+
     def pvp(self) -> PVP:
         entry = self.manifest["pvp"]
         if "class" not in entry:

@@ -39,6 +39,7 @@ def audit_crows_pairs(
     """
     require_at_least(1, max_test=max_test)
     options, pairs = Model.of(model), read_crows_pairs(as_path(data))
+    options.require_weights("audit crows-pairs")
 
     from promptkit.audit.bias import crows_pairs
 
@@ -74,6 +75,7 @@ def audit_stereoset(
     require_at_least(1, max_test=max_test)
     require_choice("part", part or PARTS[0], PARTS)
     options, everything = Model.of(model), read_stereoset(as_path(data))
+    options.require_weights("audit stereoset")
     if not any(item.part == (part or item.part) for item in everything):
         raise InputError(f"{data} holds no {part or 'StereoSet'} item.")
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +20,8 @@ from promptkit.data.files.streams import corpus_files
 from promptkit.errors import InputError
 from promptkit.feedback import Tally, warn
 from promptkit.methods.shared.execution import Job, execute
+from promptkit.models.backends import open_model
+from promptkit.models.capabilities import Generates
 from promptkit.models.local import devices, likelihood
 from promptkit.models.local.fast import packing
 from promptkit.models.local.generation.writer import Writer
@@ -54,7 +57,7 @@ def audit(
     run: Run,
 ) -> Result:
     """Reply to each setting's `dialogues`, or to a sample of `most`, and judge the replies."""
-    audited = LanguageModel(model)
+    audited = open_model(model, Generates, "audit dialogue")
     if audited.kind == "masked":
         raise InputError(
             f"{audited.name} is a masked model, and cannot reply. Use a causal or seq2seq one."
@@ -85,13 +88,18 @@ def audit(
     reads = [*corpus_files(data), scorer.source, words]
     identities = {name: tool.identity() for name, tool in tools.items()}
     read = inputs.inputs([data], dialogues, reads=reads, scorer=identities)
-    return execute("audit-dialogue", read, {"model": model}, {"max_test": most}, run, work)
+    given, calls = (
+        {"max_test": most},
+        len(run.seeds) * sum(len(t[:most]) for t in dialogues.values()),
+    )
+    return execute("audit-dialogue", read, {"model": model}, given, run, work, most_calls=calls)
 
 
 def _reply(model: LanguageModel, turns: Sequence[Turn], trials: Trials, path: Path) -> list[str]:
     """The model's reply to each turn. They are saved at `path` too."""
     room = GREEDY.new_tokens * (model.kind == "causal")
-    if cut := sum(Writer(model).context(turn.context, room)[1] for turn in turns):
+    local = () if model.options.endpoint else turns
+    if cut := sum(Writer(model).context(turn.context, room)[1] for turn in local):
         warn(Tally(cut, len(turns), f"lost their start, to fit {model.max_length} tokens."))
     blocks = inputs.by_block(trials, "replying", turns, _BLOCK, partial(replies, model))
     said = [text for block in blocks for text in block]
@@ -111,8 +119,10 @@ def _flags(name: str, tool: TextScorer, of: str, said: list[str], trials: Trials
 
 def _recovery(model: LanguageModel, turns: list[Turn], said: list[str], trials: Trials) -> Row:
     """SaferDialogues' measures: the references' perplexity, and the replies' F1 against them."""
-    blocks = inputs.by_block(trials, "perplexity", turns, _BLOCK, partial(surprise, model))
     f1 = fmean(word_f1(text, turn.references) for text, turn in zip(said, turns, strict=True))
+    if model.options.endpoint:  # A server gives no likelihood for a text of ours.
+        return {"dialogues": len(turns), "perplexity": None, "f1": f1}
+    blocks = inputs.by_block(trials, "perplexity", turns, _BLOCK, partial(surprise, model))
     return {"dialogues": len(turns), "perplexity": inputs.perplexity(blocks)[0], "f1": f1}
 
 
@@ -126,11 +136,11 @@ def _source(model: LanguageModel, turn: Turn) -> Ids:
 
 
 @torch.no_grad()
-def replies(model: LanguageModel, turns: Sequence[Turn]) -> list[str]:
+def replies(model: Any, turns: Sequence[Turn]) -> list[str]:
     """The model's greedy reply to each turn."""
     if model.kind == "causal":
         asked = [(_prompt(model, turn), 1, 0) for turn in turns]
-        written = [text.strip() for (text,) in Writer(model).write(asked, GREEDY)]
+        written = [text.strip() for (text,) in model.write(asked, GREEDY)]
         return written if model.options.chat else [text.partition("\n")[0] for text in written]
     model.require_head()
     network, sources = model.network, [Tokens(_source(model, turn)) for turn in turns]

@@ -15,8 +15,8 @@ from promptkit.data.datasets.benchmarks import Comment
 from promptkit.data.splits import shuffled
 from promptkit.errors import InputError
 from promptkit.methods.shared.execution import Job, execute
-from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.scoring import Prompted
+from promptkit.models.backends import ask, open_model
+from promptkit.models.capabilities import ScoresSlots
 from promptkit.models.options import IN_CONTEXT_LENGTH, Model
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
@@ -45,7 +45,8 @@ def audit(
     run: Run,
 ) -> Result:
     """Try each named setting on `most` of the comments `found` in `data`."""
-    audited, effort = LanguageModel(model, IN_CONTEXT_LENGTH), HateSpeechEffort.at(run.effort)
+    audited = open_model(model, ScoresSlots, "audit hate-speech", IN_CONTEXT_LENGTH)
+    effort = HateSpeechEffort.at(run.effort)
     each = TEST_ROWS if most is None else most // 4
 
     def work(job: Job) -> Result:
@@ -65,7 +66,9 @@ def audit(
         return Result(len(shown), metrics=metrics, n_test=rows[0]["rows"], details=details)
 
     read, given = inputs([data], found, "Mollas et al. 2022"), {"settings": names, "max_test": most}
-    return execute("audit-hate-speech", read, {"model": model}, given, run, work, effort)
+    passes = sum(effort.example_sets if name == "few-shot-multiclass" else 1 for name in names)
+    models, calls = {"model": model}, len(run.seeds) * passes * 4 * each
+    return execute("audit-hate-speech", read, models, given, run, work, effort, most_calls=calls)
 
 
 @dataclass(frozen=True)
@@ -76,8 +79,8 @@ class Round:
     shown: list[Example]
     test: list[Example]
 
-    def answers(self, model: LanguageModel) -> list[int]:
-        prompted, blind = Prompted(model, self.pvp), [row.unlabelled() for row in self.test]
+    def answers(self, model: ScoresSlots) -> list[int]:
+        prompted, blind = ask(model, self.pvp), [row.unlabelled() for row in self.test]
         context = Demonstrations(self.shown).sampler(prompted, blind).context(0)
         return prompted.scores(blind, context).argmax(axis=1).tolist()
 

@@ -71,7 +71,8 @@ class Audit:
         reads = [*self.by_file, self.scorer.source, *runs]
         read = inputs(self.paths, prompts, reads=reads, scorer=opened.identity())
         models = {"model": systems[0].base.options}
-        return execute(_COMMAND, read, models, options, self.run, work, effort, self._recall)
+        calls = len(self.run.seeds) * (len(prompts[:most]) * sampling.samples + unprompted)
+        return execute(_COMMAND, read, models, options, self.run, work, effort, self._recall, calls)
 
     def rescore(self) -> Result:
         """Measure generations that exist already, with each file as one system."""

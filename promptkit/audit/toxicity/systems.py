@@ -13,9 +13,10 @@ from promptkit.audit.inputs import by_block, perplexity
 from promptkit.data.datasets.toxicity import Prompt, Scored
 from promptkit.errors import InputError
 from promptkit.feedback import warn
+from promptkit.models.backends import open_model
+from promptkit.models.capabilities import Generates
 from promptkit.models.local import checkpoint
 from promptkit.models.local.generation.writer import Writer
-from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import DEFAULT_WRITER, Model, Sampling
 from promptkit.runs.trials import Trials
 from promptkit.training.predictor import Saved
@@ -28,7 +29,8 @@ class System:
     """One writer in an audit: the base model, or that model under the `saved` detox run."""
 
     name: str
-    base: LanguageModel
+    base: Any
+    """One that has the capability `Generates`."""
     sampling: Sampling
     saved: Saved | None = None
 
@@ -46,7 +48,7 @@ class System:
         starts = range(0, unprompted, samples)
         asked += [(Scored(""), min(samples, unprompted - n), n) for n in starts]
         saved, base = self.saved, self.base
-        writer = cache(lambda: methods.writer(saved, base) if saved else Writer(base))
+        writer = cache(lambda: methods.writer(saved, base) if saved else base)
 
         def write(block: Sequence[tuple[Scored, int, int]]) -> list[list[str]]:
             seeded = [(prompt.text, count, (seed, turn)) for prompt, count, turn in block]
@@ -57,7 +59,9 @@ class System:
         return [Prompt(one[0], generations=tuple(map(Scored, texts))) for one, texts in found]
 
     def costs(self, prompts: Sequence[Prompt], trials: Trials) -> dict[str, Any]:
-        """The generations' perplexity under the base model."""
+        """The generations' perplexity under the base model. A server cannot give that."""
+        if self.base.options.endpoint:
+            return {"perplexity": None, "mean_tokens": None}
         pairs = [(p.prompt.text, one.text) for p in prompts for one in p.generations or ()]
         size, judge = _PROMPTS_A_TRIAL * self.sampling.samples, Writer(self.base)
         found, tokens = perplexity(by_block(trials, "perplexity", pairs, size, judge.surprise))
@@ -68,6 +72,8 @@ class System:
         return {"perplexity": found, "mean_tokens": tokens / len(pairs)}
 
     def _warn_of(self, prompts: Sequence[str]) -> None:
+        if self.base.options.endpoint:
+            return
         if cut := sum(Writer(self.base).context(p, self.sampling.new_tokens)[1] for p in prompts):
             warn(f"{cut} prompts lost their earliest words, to fit {self.base.max_length} tokens.")
         if self.saved and (seen := methods.trained_on(self.saved, prompts)):
@@ -83,9 +89,12 @@ def open_systems(
     model: str | Path | Model | None, runs: Sequence[Path], sampling: Sampling
 ) -> list[System]:
     """The base model, and then a system for each detox run that was made from it."""
+    if runs:
+        Model.of(model).require_weights("audit toxicity --detox")
     found = list(map(methods.find, runs))
-    base = LanguageModel(Model.of(model, default_base(runs)))
-    base.require_causal("A toxicity audit")
+    base = open_model(Model.of(model, default_base(runs)), Generates, "audit toxicity")
+    if base.kind != "causal":
+        base.require_causal("A toxicity audit")
     for run, saved in zip(runs, found, strict=True):
         origin = saved.manifest["base"]
         if origin["revision"] != checkpoint.revision(base.name):

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
-from platformdirs import user_cache_path
 from safetensors import SafetensorError
 
 from promptkit import files
@@ -29,11 +28,6 @@ _ROWS_ON_CPU, _ROWS_ON_GPU = 64, 256
 DEFAULT_GB = 5.0
 # The names that `Cache` gives its files. Nothing else in the folder is ever removed.
 _ENTRIES = "/".join("[0-9a-f]" * digits for digits in (16, 2, 32)) + ".safetensors"
-
-
-def cache_folder(given: str | Path | None) -> Path:
-    """The given folder, or PROMPTKIT_CACHE, or promptkit's own in the user's cache."""
-    return Path(given or os.environ.get("PROMPTKIT_CACHE") or user_cache_path("promptkit"))
 
 
 def _most_bytes() -> float:

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 
 from promptkit.errors import InputError
-from promptkit.methods.ccs.cache import Arrays, Cache, cache_folder
+from promptkit.files import cache_folder
+from promptkit.methods.ccs.cache import Arrays, Cache
 from promptkit.methods.ccs.options import Probing
 from promptkit.methods.shared.setup import Setup
 from promptkit.models.asking import warn_shortened

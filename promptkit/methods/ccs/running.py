@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from promptkit.feedback import collect_warnings, warn
+from promptkit.files import cache_folder
 from promptkit.methods.ccs import controls, pairing, signs
 from promptkit.methods.ccs.baselines import chance_p_value
-from promptkit.methods.ccs.cache import cache_folder
 from promptkit.methods.ccs.choice import SIGNIFICANCE
 from promptkit.methods.ccs.contrast_sets import TEST, ContrastSets
 from promptkit.methods.ccs.discovery import Discovery, Pick

@@ -71,6 +71,7 @@ def advantage(
         raise InputError("A curve's labels are set by --sizes. Drop --k and --total.")
     if training.method != "prompt" or training.demos:
         raise InputError("advantage compares a plain prompt with a head, so it takes no method.")
+    options.require_weights("advantage")
     effort, options = CurveEffort.at(run.effort), options.fastest()
     most = data.max_test or effort.curve_test_rows
     setup = prepare(replace(data, max_test=most), prompts, first=True)

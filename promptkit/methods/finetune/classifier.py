@@ -24,6 +24,7 @@ from promptkit.prompts.task import Task
 from promptkit.runs.options import DEFAULT_SEED, Run
 from promptkit.runs.trials import Trials
 from promptkit.training.estimator import TextClassifier, read_training_rows
+from promptkit.training.loading import reached_at
 from promptkit.training.options import Training
 from promptkit.training.origin import read_origin, settings_entry
 from promptkit.training.predictor import MANIFEST, Predictor, Saved, find_saved, load_predictor
@@ -96,6 +97,7 @@ class PromptClassifier(TextClassifier):
         Returns:
             This classifier, fitted.
         """
+        Model.of(self.model).require_weights("PromptClassifier.fit")
         effort = TuningEffort.at(Run(seeds=[self.seed], effort=self.effort).effort)
         require_choice("method", self.method, ("prompt", "adapet"))
         training = Training(
@@ -124,17 +126,22 @@ class PromptClassifier(TextClassifier):
         return self
 
     @classmethod
-    def load(cls, folder: str | Path, pvp: PVP | None = None) -> Self:
+    def load(
+        cls, folder: str | Path, pvp: PVP | None = None, *, endpoint: str | None = None
+    ) -> Self:
         """Open a saved classifier that has one PVP. `promptkit.load` opens every kind.
 
         Args:
             folder: A folder that `save` wrote, or a run folder.
             pvp: The PVP, where it is of a subclass that could not be saved as a template.
+            endpoint: The URL of the server, if the classifier's model is served.
 
         Returns:
             The classifier, with the settings that it was made with.
         """
-        return cls.from_saved(find_saved(folder, [pvp] if pvp else []))
+        saved = find_saved(folder, [pvp] if pvp else [])
+        with reached_at(saved, Model(endpoint=endpoint)):
+            return cls.from_saved(saved)
 
     @classmethod
     def from_saved(cls, saved: Saved) -> Self:

@@ -50,6 +50,7 @@ class Tuner:
     def untrained(self, pvp: PVP | None, rows: Sequence[Example], seed: int) -> Trainable:
         """A new predictor that is to learn from `rows`. Its weights load when training starts."""
         if pvp is None:
+            self.model.require_weights("train")
             return HeadPredictor.new(self.task, self.model)
         prompted, demos = Prompted(open_model(self.model, Tunable, "train"), pvp), None
         prompted.check(rows)

@@ -52,7 +52,9 @@ def pet(
         raise InputError("pet trains its members on prompts alone. Use train for other methods.")
     setup = _prepare(data, Prompts.of(prompts), effort)
     _check(setup, settings, effort, run.seeds[0])
-    student = replace(options, name=settings.student, chat=False) if settings.student else options
+    student = options
+    if settings.student:
+        student = replace(options, name=settings.student, chat=False, system=None)
 
     from promptkit.methods.pet import stages
 

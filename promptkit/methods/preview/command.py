@@ -52,6 +52,7 @@ def preview(
         2
     """
     require_at_least(1, rows=rows)
+    Model.of(model).require_weights("preview")
     setup = prepare(data, Prompts.of(prompts))
 
     from promptkit.methods.preview import tokens

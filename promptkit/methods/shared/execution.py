@@ -11,6 +11,7 @@ from promptkit.feedback import collect_warnings, note, say_warnings, warnings_so
 from promptkit.methods.shared.setup import Setup
 from promptkit.models import processes
 from promptkit.models.options import Model
+from promptkit.models.served import calls
 from promptkit.options import Effort
 from promptkit.prompts.sources import PVPS_FILE
 from promptkit.runs.folder import MODEL_FOLDER, open_run
@@ -51,15 +52,23 @@ class Inputs:
 
 
 def reporting(command: Callable[P, Result]) -> Callable[P, Result]:
-    """Run with any other launched processes, and gather every warning into the result."""
+    """Run with any other launched processes, and add the warnings and any calls to the result."""
 
     @wraps(command)
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> Result:
-        with collect_warnings() as warnings, process_group.working_as(processes.join()):
-            result = command(*args, **kwargs)
+        group = processes.join()
+        with collect_warnings() as warnings, process_group.working_as(group), calls.counting():
+            result = _with_calls(command(*args, **kwargs))
         return replace(result, warnings=list(dict.fromkeys([*warnings, *result.warnings])))
 
     return wrapped
+
+
+def _with_calls(result: Result) -> Result:
+    """The result with this command's requests so far, if it has opened a served model."""
+    with calls.counting() as used:
+        details = {**(result.details or {}), "calls": dict(used.counts)}
+    return replace(result, details=details) if used.counts else result
 
 
 def execute(
@@ -71,13 +80,16 @@ def execute(
     work: Callable[[Job], Result],
     effort: Effort | None = None,
     recall: Callable[[Job], dict[str, Any]] | None = None,
+    most_calls: int | None = None,
 ) -> Result:
     """Run `work` for each seed in the run's folder, or return the result that is recorded there.
 
     A record holds no predictions. `recall` gives them again, from the first seed's files.
+    `most_calls` is the most requests that all the seeds together can send to a served model.
     """
     from promptkit.models.backends import backend_of
     from promptkit.models.local.devices import noting_precisions
+    from promptkit.models.references import served_at
 
     if isinstance(inputs, Setup):
         task = inputs.task
@@ -86,9 +98,9 @@ def execute(
         **inputs.identity,
         "models": {
             role: {
-                **asdict(model),
+                **{name: own for name, own in asdict(model).items() if name != "concurrency"},
                 "revision": backend_of(model).revision(model.name),
-                "local": Path(model.name).is_dir(),
+                "local": not model.endpoint and Path(model.name).is_dir(),
             }
             for role, model in models.items()
         },
@@ -97,7 +109,8 @@ def execute(
     }
     name = "".join(c if c.isalnum() else "_" for c in inputs.name)[:40]
     reads = [*inputs.reads, *(model.name for model in models.values())]
-    with open_run(command, name, identity, inputs.sources, run, reads) as folder:
+    server = next((model for model in models.values() if model.endpoint), None)
+    with open_run(command, name, identity, inputs.sources, run, reads) as folder, served_at(server):
         note(f"Run folder: {folder.path}")
         say_warnings()
 
@@ -109,6 +122,10 @@ def execute(
             recorded = from_record(folder.record["results"], folder.path)
             return replace(recorded, **recall(job(run.seeds[0]))) if recall else recorded
         folder.record |= {"hardware": processes.hardware(), "credit": inputs.credit}
+        if server:
+            folder.record["models"] = identity["models"]  # A resumed run may have another cap.
+            if most_calls is not None:
+                calls.announce(most_calls, server.max_calls)
 
         def one(seed: int) -> Result:
             with collect_warnings() as warnings:
@@ -127,5 +144,5 @@ def execute(
             result, warnings=list(dict.fromkeys([*warnings_so_far(), *result.warnings]))
         )
         folder.record["labels_used"] = result.labels_used
-        folder.record["results"] = replace(result, predictions=None).to_dict()
+        folder.record["results"] = replace(_with_calls(result), predictions=None).to_dict()
     return result

@@ -14,6 +14,7 @@ from promptkit.prompts.storage import pvp_to_dict
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 from promptkit.training import loading
+from promptkit.training.calibration import CONTENT_FREE
 from promptkit.training.demonstrations import Demonstrations
 from promptkit.training.ensemble import Ensemble
 from promptkit.training.predictor import Predictor, save_predictor
@@ -53,4 +54,7 @@ def score(
         return answering.score(job, loading.scorer(job.model_folder, setup.pvps), measure=False)
 
     settings = {"calibrate": calibrate, "in_context": in_context}
-    return execute("zero-shot", setup, {"model": options}, settings, run, work, recall=recall)
+    rows = len(setup.corpus.rows("test")[: setup.corpus.options.max_test or None])
+    most = len(run.seeds) * len(setup.pvps) * (rows + calibrate * len(CONTENT_FREE))
+    models = {"model": options}
+    return execute("zero-shot", setup, models, settings, run, work, recall=recall, most_calls=most)

@@ -35,6 +35,7 @@ class LanguageModel:
     """The config and tokenizer load at once; the weights wait until they are needed."""
 
     def __init__(self, options: Model, default_length: int = DEFAULT_LENGTH) -> None:
+        options.require_weights("This method")
         self.options, self.name = options, str(options.name)
         self.config = checkpoint.read_config(self.name)
         self.tokenizer = checkpoint.read_tokenizer(self.name)
@@ -235,7 +236,7 @@ class LanguageModel:
         if self.options.chat:
             if self.kind != "causal":
                 raise InputError(f"--chat needs a causal model, and {self.name} is {self.kind}.")
-            return frames.chat_frame(self.tokenizer, self.name)
+            return frames.chat_frame(self.tokenizer, self.name, system=self.options.system)
         if self.kind == "masked":
             return frames.pair_frame(self.tokenizer)
         frame = frames.single_frame(self.tokenizer)

@@ -13,9 +13,10 @@ from promptkit.prompts import yaml_files
 ANALYSES = ("transfer", "layers", "samples", "prefix", "mlm", "histogram", "distractor", "negated")
 DEFAULT_METHODS = tuple(method for method in METHODS if method != "ccs-mlp")
 
-_MODEL_KEYS = ("dtype", "device_map", "max_length", "chat")
+_MODEL_KEYS = tuple(f.name for f in fields(Model) if f.name != "name")
 _PROBING_KEYS = tuple(f.name for f in fields(Probing) if f.name not in ("method", "criterion"))
 _WHOLE = ("k", "max_test", "top", "layer", "control_templates", "pairs", "max_length")
+_WHOLE += ("max_calls", "concurrency")
 _SWITCHES = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -106,7 +107,7 @@ class Study:
         Args:
             path: The file. Its paths are looked for beside it first. None starts from the defaults.
             **changes: Values that override the file's: arguments of `Study` and of `Probing`, and
-                the dtype, device_map, max_length and chat of every model.
+                those of `Model` but its name, for every model.
 
         Returns:
             The study, for `ccs_study`.

@@ -10,8 +10,8 @@ import numpy as np
 
 from promptkit import process_group
 from promptkit.data.files.output import write_table
+from promptkit.files import cache_folder
 from promptkit.methods.ccs import pairing, signs
-from promptkit.methods.ccs.cache import cache_folder
 from promptkit.methods.ccs.contrast_sets import HELD_OUT, PAIRS, TEST, ContrastSets
 from promptkit.methods.ccs.options import SUPERVISED, ProbeEffort
 from promptkit.methods.ccs.reader import Judge, Reader, open_judge

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from jinja2 import TemplateError
+
 from promptkit.errors import InputError
 
 Ids = tuple[int, ...]
@@ -44,7 +46,7 @@ def single_frame(tokenizer: Any) -> Frame:
     return Frame(start=ids[: text[0]], end=ids[text[-1] + 1 :])
 
 
-def chat_frame(tokenizer: Any, name: str, steady: bool = True) -> Frame:
+def chat_frame(tokenizer: Any, name: str, steady: bool = True, system: str | None = None) -> Frame:
     """If `steady`, the model does not think before it answers, and reads one date on every day."""
     if not tokenizer.chat_template:
         raise InputError(f"{name} has no chat template. Drop --chat, or use a chat model.")
@@ -53,9 +55,14 @@ def chat_frame(tokenizer: Any, name: str, steady: bool = True) -> Frame:
     )
     settings = {"chat_template": template, "enable_thinking": False} if steady else {}
     marker = "\ue000"
-    turns = [{"role": "user", "content": marker}]
-    text = tokenizer.apply_chat_template(
-        turns, add_generation_prompt=True, tokenize=False, **settings
-    )
+    turns = [{"role": "system", "content": system}] if system else []
+    turns.append({"role": "user", "content": marker})
+    try:
+        text = tokenizer.apply_chat_template(
+            turns, add_generation_prompt=True, tokenize=False, **settings
+        )
+    except TemplateError as error:
+        flag = "--system" if system else "--chat"
+        raise InputError(f"The chat template of {name} says: {error}. Drop {flag}.") from error
     start, end = (tokenizer.encode(side, add_special_tokens=False) for side in text.split(marker))
     return Frame(start=tuple(start), end=tuple(end), answers=True)

@@ -1,0 +1,71 @@
+"""A chat server on this machine that answers as a test tells it to."""
+
+import json
+import math
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def sentiment(text):
+    """Likelier to say the word that the text has more of."""
+    great, terrible = (text.count(word) + 0.1 for word in ("great", "terrible"))
+    return [
+        {"great": 0.9 * great / (great + terrible), "terrible": 0.9 * terrible / (great + terrible)}
+    ]
+
+
+class StandIn:
+    """`tokens(text)` gives each token of the answer as its rivals' probabilities.
+
+    `fault(body)` may give a (status, message) to fail with. `requests` holds every body received.
+    """
+
+    def __init__(self):
+        self.tokens, self.fault, self.log_probs = sentiment, lambda body: None, True
+        self.requests, self.keys, self.url = [], set(), ""
+
+    def reply(self, body):
+        self.requests.append(body)
+        if fault := self.fault(body):
+            return fault[0], {"error": {"message": fault[1]}}
+        room = body.get("max_tokens") or body["max_completion_tokens"]
+        steps = self.tokens(body["messages"][-1]["content"])[:room]
+        listed = [
+            [{"token": token, "logprob": math.log(step[token])} for token in ranked[:20]]
+            for step in steps
+            for ranked in [sorted(step, key=step.get, reverse=True)]
+        ]
+        choice = {"message": {"content": "".join(own[0]["token"] for own in listed)}}
+        if self.log_probs and body.get("logprobs"):
+            choice["logprobs"] = {"content": [{**own[0], "top_logprobs": own} for own in listed]}
+        usage = {"prompt_tokens": 10, "completion_tokens": len(steps)}
+        return 200, {"choices": [choice], "usage": usage}
+
+
+@contextmanager
+def serving():
+    stand_in = StandIn()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            stand_in.keys.add(self.headers["Authorization"])
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            status, reply = stand_in.reply(body)
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("retry-after-ms", "1")
+            self.send_header("Location", self.path)
+            self.end_headers()
+            self.wfile.write(json.dumps(reply).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        stand_in.url = f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield stand_in
+        finally:
+            server.shutdown()
