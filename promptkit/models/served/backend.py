@@ -12,7 +12,6 @@ from promptkit.models.asking import ABSENT, warn_shortened
 from promptkit.models.capabilities import Question
 from promptkit.models.options import DEFAULT_LENGTH, Model, Sampling
 from promptkit.models.served import matching
-from promptkit.models.served.endpoint import Answer, Endpoint, Request
 from promptkit.prompts.parts import Part, Text, as_question
 from promptkit.runs.identity import digest
 
@@ -38,6 +37,8 @@ class ServedModel:
     kind, tuned = "causal", False
 
     def __init__(self, options: Model, default_length: int = DEFAULT_LENGTH) -> None:
+        from promptkit.models.served.endpoint import Endpoint  # openai is slow to import.
+
         if process_group.current().size > 1:
             raise InputError("A served model needs one process. For speed, raise --concurrency.")
         self.options, self.name, self.endpoint = options, str(options.name), Endpoint(options)
@@ -79,7 +80,7 @@ class ServedModel:
         answers = iter(self.endpoint.answers(requests))
         return [[next(answers)["text"] for _ in range(samples)] for _, samples, _ in asked]
 
-    def _request(self, text: str, tokens: int, **settings: Any) -> Request:
+    def _request(self, text: str, tokens: int, **settings: Any) -> dict[str, Any]:
         system = [{"role": "system", "content": self.options.system}] if self.options.system else []
         messages = [*system, {"role": "user", "content": text}]
         return {"messages": messages, "max_tokens": tokens, **settings}
@@ -92,7 +93,9 @@ class ServedModel:
         warn_shortened(sum(map(str.__ne__, texts, whole)), len(texts), self.max_length)
         return texts
 
-    def _matches(self, answers: list[Answer], words: list[list[str]]) -> list[matching.Match]:
+    def _matches(
+        self, answers: list[dict[str, Any]], words: list[list[str]]
+    ) -> list[matching.Match]:
         matches, unlisted = [], 0
         for answer, own in zip(answers, words, strict=True):
             if answer["steps"]:

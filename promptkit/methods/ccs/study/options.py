@@ -15,8 +15,8 @@ DEFAULT_METHODS = tuple(method for method in METHODS if method != "ccs-mlp")
 
 _MODEL_KEYS = tuple(f.name for f in fields(Model) if f.name != "name")
 _PROBING_KEYS = tuple(f.name for f in fields(Probing) if f.name not in ("method", "criterion"))
-_WHOLE = ("k", "max_test", "top", "layer", "control_templates", "pairs", "max_length")
-_WHOLE += ("max_calls", "concurrency")
+_LIMITS = ("max_length", "max_calls", "concurrency")
+_WHOLE = ("k", "max_test", "top", "layer", "control_templates", "pairs", *_LIMITS)
 _SWITCHES = {"true": True, "yes": True, "false": False, "no": False}
 
 
