@@ -38,7 +38,7 @@ setup(
         "lazy-loader>=0.4",
         "matplotlib>=3.9",
         "numpy>=2",
-        "openai>=2",
+        "openai>=3",
         "openpyxl>=3.1",
         "pandas>=2.2.2",
         "peft>=0.22",

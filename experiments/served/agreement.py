@@ -6,7 +6,6 @@ python -m experiments.served.agreement smol.gguf
 import os
 import sys
 import tempfile
-import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -58,8 +57,7 @@ def run(task: str, file: Path) -> dict[str, Any]:
         os.environ["PROMPTKIT_CACHE"] = cache
         classifier = PromptClassifier(PLAIN[task], Model(MODEL, endpoint=url))
         with warnings.catch_warnings(record=True) as said:
-            start, served = time.perf_counter(), classifier.predict(texts)
-        seconds = time.perf_counter() - start
+            served = classifier.predict(texts)
     spellings = {label: [word, word.lower()] for label, (word,) in PLAIN[task].label_words.items()}
     control = AnySpelling(PLAIN[task].template, spellings, multi_token="first")
     classifier.set_params(model=Model(MODEL, chat=True))
@@ -71,7 +69,6 @@ def run(task: str, file: Path) -> dict[str, Any]:
         "agreement_with_spellings_summed": round(np.mean(served == summed), 4),
         "served_accuracy": round(np.mean(served == labels), 4),
         "local_accuracy": round(np.mean(local == labels), 4),
-        "rows_a_second": round(ROWS / seconds, 1),
         "warnings": [str(own.message) for own in said],
     }
 
