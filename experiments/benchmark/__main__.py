@@ -20,7 +20,6 @@ CASES = {
     "fine-tuning": encoder.fine_tuning,
     "scoring": encoder.scoring,
     "generating": search.generating,
-    "ranking": search.ranking,
     "ccs": probes.probing,
     "sweep": probes.sweeping,
     "in-context": likelihoods.in_context,
@@ -46,9 +45,6 @@ def verdict(line: dict[str, Any]) -> str:
     if line["agrees"] is None:
         return "not compared"
     word = "yes" if line["agrees"] else "NO"
-    # A ranking passes if its winner scores about as well as the baseline's, or better.
-    if line["agrees"] and len({template for template, _ in line.get("winners", ())}) > 1:
-        word = "no, but as accurate"
     if "accuracies" in line:
         return "accuracy {} / {}".format(*line["accuracies"])
     return f"{word} ({line['difference']})"

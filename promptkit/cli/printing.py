@@ -10,6 +10,7 @@ from promptkit.texts import described
 
 _CANDIDATES_SHOWN = 15
 _GIVEN_SHOWN = 8
+_EXPECTED = "Expected accuracy: {accuracy:.2f} (90% interval {low:.2f} to {high:.2f})"
 _PREDICTIONS_SHOWN = 20
 
 
@@ -66,6 +67,13 @@ def ranking(result: Result) -> Iterator[str]:
     yield from table(["rank", *(name.replace("_", " ") for name in columns)], rows)
     yield ""
     yield "The winner's loss is optimistic: the choice has seen all these labels."
+    if details.get("blend", [])[1:]:
+        yield "The saved model is a blend:"
+        yield from (f"  {own['share']:.0%} {_cell(own['template'])}" for own in details["blend"])
+    if details.get("comparison", [])[1:]:
+        yield from ("", *records(details["comparison"]), "")
+    if result.estimate:
+        yield _EXPECTED.format(**result.estimate)
     hindsight = details.get("hindsight")
     yield from summary(result, ", the winner" if hindsight else ", the winner with no training")
     if hindsight:
@@ -77,9 +85,7 @@ def ranking(result: Result) -> Iterator[str]:
 def fitted(result: Result) -> Iterator[str]:
     yield from summary(result)
     estimate = result.estimate or {}
-    yield "Expected accuracy: {accuracy:.2f} (90% interval {low:.2f} to {high:.2f})".format(
-        **estimate
-    )
+    yield _EXPECTED.format(**estimate)
     for share, accuracy in estimate["if_checked"].items():
         yield f"  {accuracy:.2f} if the least sure {float(share):.0%} are checked by hand"
     yield from table(

@@ -13,6 +13,7 @@ from promptkit.runs.results import Result
     "search-templates", promptkit.search_templates, "search-templates --data reviews.csv --k 16"
 )
 @flags.data
+@flags.unlabeled
 @flags.prompts
 @flags.model()
 @of(promptkit.TemplateSearch, generator=flags.NAME_OR_FOLDER)

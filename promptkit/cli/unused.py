@@ -10,9 +10,7 @@ from click.core import ParameterSource
 
 from promptkit.audit.options import STORED
 from promptkit.errors import listed
-from promptkit.methods.search.options import SearchEffort
 from promptkit.runs.folder import read_record
-from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 
 Flags = dict[str, Any]
@@ -37,6 +35,11 @@ def _run_lacks(key: str) -> Callable[[Flags, Result], bool]:
     return lambda given, result: not read_record(Path(result.run or "")).get(key)
 
 
+def _untested(given: Flags, result: Result) -> bool:
+    """A search that ran out of calls has no metrics either, and says so itself."""
+    return not result.metrics and given["max_calls"] is None
+
+
 def _skips(analysis: str) -> Callable[[Flags, Result], bool]:
     return lambda given, result: bool(given["analyses"]) and analysis not in given["analyses"]
 
@@ -55,28 +58,19 @@ _RULES = (
         "train fit pet search-templates search-labels select",
         "--max-test",
         "there are no labelled test rows",
-        lambda given, result: not result.metrics,
+        _untested,
     ),
     Unused(
         "zero-shot train fit pet search-templates search-labels select ccs",
         "--metric",
         "there are no labelled test rows",
-        lambda given, result: not result.metrics,
-    ),
-    Unused(
-        "search-labels",
-        "--unlabeled",
-        "only --method petal reads unlabelled rows",
-        lambda given, result: given["method"] != "petal",
+        _untested,
     ),
     Unused(
         "search-templates search-labels",
         "--criterion",
-        "it ranks fine-tuned candidates, which takes --finalists 2 or more",
-        lambda given, result: (
-            SearchEffort.at(given["effort"] or Run.effort, finalists=given["finalists"]).finalists
-            < 2
-        ),
+        "no candidate was calibrated or fine-tuned",
+        lambda given, result: (result.chosen or {})["ranked_by"] == "frozen",
     ),
     Unused(
         "ccs",

@@ -4,15 +4,18 @@ A back end is a class that is made from a `Model` and a default length. It has `
 `kind`, `max_length`, `tuned`, a static `revision(name)`, and the capabilities that it can offer.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from promptkit.errors import InputError
 from promptkit.models.asking import Asking
+from promptkit.models.local import devices
 from promptkit.models.local.backend import LocalModel
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import DEFAULT_LENGTH, Model
 from promptkit.models.served.backend import ServedModel
+from promptkit.options import Default
 from promptkit.prompts.pvp import PVP
 
 BACKENDS: dict[str, Any] = {"local": LocalModel, "served": ServedModel}
@@ -36,3 +39,11 @@ def open_model(options: Model, need: Any, purpose: str, length: int = DEFAULT_LE
 def ask(model: Any, pvp: PVP) -> Asking:
     """A PVP on any model that scores slots. On a local one, its scores have gradients."""
     return (Prompted if isinstance(model, LanguageModel) else Asking)(model, pvp)
+
+
+def as_saved(model: Any) -> Any:
+    """The model as it will answer once it is saved: in float32, unless the user chose a dtype."""
+    options = model.options
+    if isinstance(options.dtype, Default) and devices.arithmetic(options.dtype) != "float32":
+        return type(model)(replace(options, dtype="float32"), model.max_length)
+    return model

@@ -107,10 +107,10 @@ def saved_options(reference: dict[str, Any], folder: Path) -> Model:
     return replace(server, name=reference["name"], **options)
 
 
-def load_model(reference: dict[str, Any], folder: Path) -> LanguageModel:
+def load_model(reference: dict[str, Any], folder: Path) -> Any:
     options = saved_options(reference, folder)
     model = backend_of(options)(options, DEFAULT_LENGTH)
-    if options.endpoint:
+    if not isinstance(model, LanguageModel):
         return model
     model.tuned = is_tuned(reference)
     if "chat_frame" in reference:

@@ -113,7 +113,14 @@ def read_pvps(source: str | Path) -> list[PVP]:
         raise InputError(f"{path}: {error}") from error
     if not pvps:
         raise InputError(f"{path} holds no PVP. List them under `pvps:`.")
-    ranked = any(isinstance(one, dict) and "ranked_by" in one for one in content.get("pvps", ()))
+    ranked = {
+        str(one.get("ranked_by", "")) for one in content.get("pvps", ()) if isinstance(one, dict)
+    } - {""}
+    if "calibrated" in ranked:
+        warn(
+            f"{path} gives its search's templates and words, without the winner's calibration or "
+            "blend. For those, pass the search's folder to predict or evaluate."
+        )
     if ranked and LABELS_BEHIND not in content:
         warn(
             f"{path} does not record the labels that its search used, so labels_used leaves "

@@ -13,7 +13,8 @@ from typing import Any
 from promptkit import files
 from promptkit.errors import InputError, listed
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""2 added blends of PVPs and chat frames, which a reader of 1 would ignore without a word."""
 MANIFEST = "promptkit.json"
 MODEL_FILES = (
     r"(promptkit|config|generation_config|tokenizer|tokenizer_config)\.json|chat_template\.jinja"

@@ -1,7 +1,7 @@
 """Successive halving: spend little on every candidate, and more only on those still ahead."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from promptkit.runs.trials import Trials
@@ -30,11 +30,10 @@ def successive_halving(
     stage: str,
     *,
     survivors: int,
-    protected: Collection[int] = (),
 ) -> list[Standing]:
     """Rank the candidates, best first. Each round doubles the blocks and halves the field.
 
-    At least `survivors`, and all the `protected`, see every block. They rank above those dropped
+    At least `survivors` see every block. They rank above those dropped
     earlier, whose losses cover fewer rows.
     """
     blocks = schedule.blocks
@@ -57,5 +56,5 @@ def successive_halving(
         if upto == len(blocks):
             return ranked + dropped
         keep = max(survivors, math.ceil(len(alive) / 2))
-        alive = [s.candidate for n, s in enumerate(ranked) if n < keep or s.candidate in protected]
+        alive = [standing.candidate for standing in ranked[:keep]]
         dropped, done = [s for s in ranked if s.candidate not in alive] + dropped, upto

@@ -1,7 +1,7 @@
 """Classifying with a PVP, and prompt fine-tuning."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -40,17 +40,31 @@ class PromptPredictor:
     offsets: Sequence[float] | None = None
     """Taken from each label's score, to calibrate it."""
     loss: ClozeLoss = prompt_loss
+    scale: float = 1.0
+    """Multiplies the calibrated scores."""
+    partners: Sequence["PromptPredictor"] = ()
+    """Other PVPs on the same model, whose calibrated scores are added to this one's."""
+
+    @property
+    def members(self) -> list["PromptPredictor"]:
+        return [self, *self.partners]
 
     def log_probs(self, rows: Sequence[Example]) -> np.ndarray:
+        return self.blended([member._scores(rows) for member in self.members])
+
+    def blended(self, scores: Iterable[np.ndarray]) -> np.ndarray:
+        """Log-probabilities from each member's scores. A partner has no say on a row it skips."""
+        first, *others = (
+            member.scale * (own - np.array(member.offsets or 0.0))
+            for member, own in zip(self.members, scores, strict=True)
+        )
+        return normalised(first + sum(map(np.nan_to_num, others)))
+
+    def _scores(self, rows: Sequence[Example]) -> np.ndarray:
         if self.demos is None or not rows:
-            log_probs = self.prompted.log_probs(rows)
-        else:
-            sampler = self.demos.sampler(self.prompted, rows)
-            draws = [
-                self.prompted.scores(rows, sampler.context(n)) for n in range(self.demos.draws)
-            ]
-            log_probs = normalised(np.mean(draws, axis=0))
-        return log_probs if self.offsets is None else normalised(log_probs - np.array(self.offsets))
+            return self.prompted.scores(rows)
+        sampler, draws = self.demos.sampler(self.prompted, rows), range(self.demos.draws)
+        return np.mean([self.prompted.scores(rows, sampler.context(n)) for n in draws], axis=0)
 
     def calibrated(self, rows: Sequence[Example]) -> "PromptPredictor":
         like = next(row for row in rows if self.prompted.pvp.ask(row) is not None)
@@ -96,14 +110,30 @@ class PromptPredictor:
             "pvp": pvp_entry(self.prompted.pvp, self.witnesses),
             "demonstrations": self.demos and self.demos.save(folder),
             "offsets": self.offsets,
+            "scale": self.scale,
+            "partners": [
+                {
+                    "pvp": pvp_entry(own.prompted.pvp, own.witnesses),
+                    "offsets": own.offsets,
+                    "scale": own.scale,
+                }
+                for own in self.partners
+            ],
         }
 
     @classmethod
     def load(
         cls, saved: Saved, shared: dict[Model, LanguageModel] | None = None
     ) -> "PromptPredictor":
-        pvp, task, manifest = saved.pvp(), saved.task, saved.manifest
-        prompted = ask(reopen_model(manifest["model"], saved.folder, shared), pvp)
-        shown = manifest["demonstrations"]
+        task, manifest, entries = saved.task, saved.manifest, saved.manifest.get("partners", [])
+        pvps = [replace(saved, manifest=manifest | own).pvp() for own in [manifest, *entries]]
+        model, shown = (
+            reopen_model(manifest["model"], saved.folder, shared),
+            manifest["demonstrations"],
+        )
+        first, *partners = (
+            cls(task, ask(model, pvp), offsets=own["offsets"], scale=own.get("scale", 1.0))
+            for pvp, own in zip(pvps, [manifest, *entries], strict=True)
+        )
         demos = shown and Demonstrations.load(shown, task.fields, saved.folder)
-        return cls(task, prompted, demos=demos, offsets=manifest["offsets"])
+        return replace(first, demos=demos, partners=partners)

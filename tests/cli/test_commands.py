@@ -194,7 +194,7 @@ def test_skipped_rows_are_counted_beside_the_score(cli, tiny, demo):
 def test_a_search_writes_what_train_and_ccs_read(cli, tiny):
     result = cli(*choosing(tiny)["search-templates"], "--criterion", "mdl", "--out", "found")
     candidates = result["candidates"]
-    assert [c["ranked_by"] for c in candidates[:3]] == ["fine-tuned", "fine-tuned", "frozen"]
+    assert [c["ranked_by"] for c in candidates[:3]] == ["fine-tuned", "fine-tuned", "calibrated"]
     assert {c["source"] for c in candidates} == {"given", "t5"}
     templates = [c["template"] for c in candidates]
     assert [p.template for p in read_pvps("found")] == templates

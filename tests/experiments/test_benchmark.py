@@ -22,4 +22,4 @@ def test_the_recorded_results_claim_no_more():
     cases = [json.loads(own)["case"] for own in recorded.splitlines()]
     result = CliRunner().invoke(benchmark.main, [*cases, "--record", "results.jsonl"])
     assert result.exit_code == 0
-    assert (result.stdout.count("not compared"), result.stdout.count("but as accurate")) == (2, 1)
+    assert result.stdout.count("not compared") == 2

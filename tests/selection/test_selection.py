@@ -54,7 +54,7 @@ def test_folds_adapt_to_a_small_class_and_say_so():
     assert "2 were used" in warnings[0]
 
 
-def test_halving_finds_the_best_for_less_and_keeps_the_protected():
+def test_halving_finds_the_best_for_less():
     calls = []
 
     def learner(candidate, block):
@@ -62,12 +62,10 @@ def test_halving_finds_the_best_for_less_and_keeps_the_protected():
         return [abs(candidate - 5) + block.test[0]]
 
     plan = Schedule(tuple(Block((), (n,)) for n in range(8)))
-    ranked = successive_halving(
-        range(16), plan, learner, Trials(), "s", survivors=2, protected=[15]
-    )
+    ranked = successive_halving(range(16), plan, learner, Trials(), "s", survivors=2)
     assert (ranked[0].candidate, ranked[0].loss) == (5, 3.5)
     assert sorted(s.candidate for s in ranked) == list(range(16))
-    assert calls.count(15) == 8 and len(calls) < 16 * 8 / 2
+    assert calls.count(5) == 8 and calls.count(15) == 1 and len(calls) < 16 * 8 / 2
 
 
 def test_trials_resume_with_their_results_and_warnings(tmp_path):

@@ -62,11 +62,11 @@ def search_templates(
         True
     """
     run, options = run or Run(), Model.of(model).fastest()
-    inputs = _prepare_search(data, Prompts.of(prompts), run)
+    inputs, search = _prepare_search(data, Prompts.of(prompts), run), search or TemplateSearch()
 
     from promptkit.methods.search import templates
 
-    return templates.find(inputs, options, search or TemplateSearch(), run)
+    return templates.find(inputs, options, search, run)
 
 
 @reporting
@@ -169,4 +169,4 @@ def _prepare_search(
     most = max(effort.screening_rows, len(task.labels))
     if (labelled := len(setup.draw(run.seeds[0], dev=dev).labelled)) > most:
         warn(f"At this effort, candidates are screened on {most} of {labelled} labelled rows.")
-    return SearchInputs(setup, [] if nameless else setup.pvps, worded, dev)
+    return SearchInputs(setup, [] if nameless else setup.pvps, worded)

@@ -63,10 +63,6 @@ class Slots:
         named = zip(self.task.labels, choice, strict=True)
         return {label: [self.word(token) or "" for token in tokens] for label, tokens in named}
 
-    def label_log_probs(self, choice: Choice) -> np.ndarray:
-        scores = [self.log_probs[:, list(tokens)].mean(axis=1) for tokens in choice]
-        return normalised(np.stack(scores, axis=1).astype(float))
-
 
 def lm_bff_choices(slots: Slots, keep: int, neighbours: int | None = None) -> list[Choice]:
     """Combine each label's likeliest words, and keep the combinations that classify best."""

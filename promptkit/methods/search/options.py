@@ -17,20 +17,33 @@ from promptkit.training.options import Plan, Training, TrainingEffort
 
 
 @dataclass(frozen=True)
-class SearchEffort(TrainingEffort):
+class SelectEffort(TrainingEffort):
+    screened: int = by_effort(10, 12, 100)
+    """Candidates that the frozen model scores on all the rows."""
+    folds: int = by_effort(4, 3, 8)
+
+
+@dataclass(frozen=True)
+class SearchEffort(SelectEffort):
     """Under LM-BFF's protocol, as many labelled rows again rank the finalists."""
 
-    beams: int = by_effort(20, 60, 100)
+    version: int = 2
+    beams: int = by_effort(24, 40, 100)
     generation_rows: int = by_effort(16, 32, 96)
-    """Labelled rows that T5 reads. Its cache grows as rows times beams."""
+    """Labelled rows that T5 reads."""
+    instructions: int = by_effort(4, 8, 32)
+    """Instructions that a chat model first proposes."""
     iterations: int = by_effort(6, 12, 100)
     """AutoPrompt's steps."""
     screening_rows: int = by_effort(64, 128, 10_000)
-    screened: int = by_effort(10, 12, 100)
-    """Candidates that the frozen model scores on all the screening rows."""
-    finalists: int = by_effort(0, 3, 100)
+    """The most labelled rows that judge the candidates."""
+    voters: int = by_effort(4, 6, 6)
+    """Leading candidates that the unlabelled rows vote on."""
+    voting_rows: int = by_effort(16, 32, 256)
+    blended: int = by_effort(3, 3, 3)
+    """The most candidates in the saved blend. Each costs a pass over every row."""
+    finalists: int = by_effort(0, 0, 100)
     """Candidates that are fine-tuned."""
-    folds: int = by_effort(4, 3, 8)
     fold_updates: int = by_effort(8, 10, 1000)
 
 
@@ -39,13 +52,15 @@ class TemplateSearch:
     """How `search_templates` proposes templates and ranks them.
 
     Args:
-        generator: The T5 model that proposes templates. By default google-t5/t5-base.
+        generator: The model that proposes. By default google-t5/t5-base or, for instructions, the
+            searched model itself.
         beams: Templates that T5 proposes. By default, set by `effort`.
-        finalists: Candidates that are fine-tuned and ranked again. By default, set by `effort`.
-        criterion: What ranks the fine-tuned candidates: cross-validation, minimum description
+        finalists: Fine-tune so many of the best candidates, and rank them again. By default none,
+            or 100 at paper effort.
+        criterion: What ranks the candidates: cross-validation, minimum description
             length, leave-one-out, or cross-validation with its deviation added.
         method: t5 fills the gaps around the label word, as LM-BFF does. autoprompt finds trigger
-            words by gradient.
+            words by gradient. instructions has a chat model write them, and is the default for one.
         triggers: AutoPrompt's trigger words. By default 3.
         iterations: AutoPrompt's steps. By default, set by `effort`.
         joint: Also search label words for each of the best templates.
@@ -59,7 +74,7 @@ class TemplateSearch:
     beams: int | None = None
     finalists: int | None = None
     criterion: str = one_of(*CRITERIA)
-    method: str = one_of("t5", "autoprompt")
+    method: str = one_of("t5", "autoprompt", "instructions")
     triggers: int | None = None
     iterations: int | None = None
     joint: bool = False
@@ -68,8 +83,13 @@ class TemplateSearch:
         check_choices(self)
         require_at_least(1, beams=self.beams, triggers=self.triggers, iterations=self.iterations)
         require_at_least(0, finalists=self.finalists)
-        for name in ("triggers", "iterations") if self.method == "t5" else ("generator", "beams"):
-            if getattr(self, name) is not None:
+        used = {
+            "t5": "generator beams",
+            "autoprompt": "triggers iterations",
+            "instructions": "generator",
+        }
+        for name in ("generator", "beams", "triggers", "iterations"):
+            if getattr(self, name) is not None and name not in used[self.method].split():
                 raise InputError(f"--method {self.method} does not use --{name}.")
 
 
@@ -82,8 +102,9 @@ class LabelSearch:
             slot, and petal takes the words that best tell each label from the rest.
         keep: Mappings from labels to words to keep, shared out over the templates.
         neighbours: Consider only so many words nearest to each label's given word.
-        finalists: Candidates that are fine-tuned and ranked again. By default, set by `effort`.
-        criterion: What ranks the fine-tuned candidates: cross-validation, minimum description
+        finalists: Fine-tune so many of the best candidates, and rank them again. By default none,
+            or 100 at paper effort.
+        criterion: What ranks the candidates: cross-validation, minimum description
             length, leave-one-out, or cross-validation with its deviation added.
         words: PETAL's words for each label. By default 10.
         joint: PETAL finds one set of words for all the templates.
@@ -128,6 +149,7 @@ class Selection:
         learning_rates: Learning rates to try with the fine-tuned learner.
         batch_sizes: Batch sizes to try with the fine-tuned learner.
         updates: Counts of updates to try with the fine-tuned learner.
+        calibrate: Rank frozen PVPs with their bias toward a label taken out, and save the best.
 
     Example:
         >>> len(Selection("fine-tuned", learning_rates=[1e-5, 3e-5], updates=[20, 40]).trainings())
@@ -143,6 +165,7 @@ class Selection:
     learning_rates: Sequence[float] = ()
     batch_sizes: Sequence[int] = ()
     updates: Sequence[int] = ()
+    calibrate: bool = False
 
     def __post_init__(self) -> None:
         check_choices(self)
@@ -158,19 +181,21 @@ class Selection:
             raise InputError("A frozen learner has no use for --folds or --orderings.")
         if self.folds and self.criterion == "loo":
             raise InputError("--criterion loo has a fold for each row, so it takes no --folds.")
+        if self.calibrate and self.learner != "frozen":
+            raise InputError("--calibrate goes with --learner frozen.")
         self.trainings()
 
     def trainings(self) -> list[Training]:
         axes: list[Any] = [self.updates, self.learning_rates, self.batch_sizes]
         return [Training("prompt", *values) for values in product(*(a or [None] for a in axes))]
 
-    def plans(self, effort: SearchEffort, rows: int) -> list[Plan | None]:
+    def plans(self, effort: SelectEffort, rows: int) -> list[Plan | None]:
         if self.learner != "fine-tuned":
             return [None]
         return [training.plan(effort, rows) for training in self.trainings()]
 
     def schedule(
-        self, rows: Sequence[Example], classes: int, effort: SearchEffort, seed: int
+        self, rows: Sequence[Example], classes: int, effort: SelectEffort, seed: int
     ) -> Schedule:
         alpha = (1.0 if self.alpha is None else self.alpha) * (self.criterion == "conservative")
         if self.learner == "frozen":
@@ -193,5 +218,3 @@ class SearchInputs:
     """The PVPs that compete with what is found. Empty if the labels have no words at all."""
     has_words: bool
     """Whether the user or the task gave words, as opposed to their coming from labels' names."""
-    dev: bool
-    """Whether as many labelled rows again are drawn, as LM-BFF's dev set."""

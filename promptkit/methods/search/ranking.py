@@ -1,16 +1,15 @@
-"""Ranking from the few labels: screen all on the frozen model, then fine-tune the best."""
+"""Ranking candidates by how well they learn from some labelled rows and score the others."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from promptkit.data.splits import in_turns
 from promptkit.data.targets import row_losses, targets
-from promptkit.feedback import warn
 from promptkit.methods.search.learners import LEARNERS, Candidate
 from promptkit.methods.search.options import SearchEffort
-from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
@@ -29,8 +28,10 @@ FROZEN_CAVEAT = (
     "both the plain loss on the labelled rows."
 )
 
-_FIRST_LOOK = 8
-"""Rows that every candidate is scored on before any is dropped."""
+
+def raw_losses(log_probs: np.ndarray, rows: Sequence[Example], task: Task) -> np.ndarray:
+    """Each row's loss, capped so that one wildly confident mistake cannot outweigh all the rest."""
+    return row_losses(np.maximum(log_probs, np.log(1e-6)), targets(rows, task))
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Ranked:
 
 @dataclass(frozen=True)
 class Ranker:
-    model: LanguageModel
+    model: Any
     task: Task
     rows: Sequence[Example]
     trials: Trials
@@ -59,7 +60,6 @@ class Ranker:
         schedule: Schedule,
         survivors: int,
         among: Sequence[int] | None = None,
-        protected: Collection[int] = (),
     ) -> list[Ranked]:
         learn = LEARNERS[learner](self.model, self.task, self.seed)
 
@@ -75,18 +75,8 @@ class Ranker:
             self.trials,
             learner,
             survivors=survivors,
-            protected=protected,
         )
         return [Ranked(s.candidate, s.loss, learner, s.rows_scored) for s in standings]
-
-    def screen(
-        self, pvps: Sequence[PVP], effort: SearchEffort, protected: Collection[int] = ()
-    ) -> list[Ranked]:
-        """Best first, on the frozen model. The `protected` are never dropped early."""
-        ranker = replace(self, rows=self.screening_rows(effort))
-        schedule = criteria.frozen(len(ranker.rows), max(_FIRST_LOOK, len(self.task.labels)))
-        candidates = [Candidate(pvp) for pvp in pvps]
-        return ranker.race("frozen", candidates, schedule, effort.screened, protected=protected)
 
     def screening_rows(self, effort: SearchEffort) -> list[Example]:
         return in_turns(self.rows)[: max(effort.screening_rows, len(self.task.labels))]
@@ -96,9 +86,6 @@ class Ranker:
     ) -> list[Ranked]:
         """`screened` with its first few ranked again after fine-tuning."""
         finalists = [entry.candidate for entry in screened[: effort.finalists]]
-        if len(finalists) < 2:
-            warn(FROZEN_CAVEAT)
-            return list(screened)
         plan = Training(updates=effort.fold_updates).plan(effort, len(self.rows))
         candidates = [Candidate(pvp, plan) for pvp in pvps]
         if self.dev:
@@ -110,12 +97,10 @@ class Ranker:
         return [*ranked, *screened[len(finalists) :]]
 
     def losses(self, log_probs: np.ndarray, rows: Sequence[Example]) -> list[float]:
-        if self.task.open_vocabulary:
-            # An answer that the vocabulary lacks must not look like an even guess between two.
-            log_probs = np.nan_to_num(log_probs, nan=-np.log(len(self.model.tokenizer)))
-        else:
-            # One wildly confident mistake should not outweigh every other row.
-            log_probs = np.maximum(log_probs, np.log(1e-6))
+        if not self.task.open_vocabulary:
+            return raw_losses(log_probs, rows, self.task).tolist()
+        # An answer that the vocabulary lacks must not look like an even guess between two.
+        log_probs = np.nan_to_num(log_probs, nan=-np.log(len(self.model.tokenizer)))
         return row_losses(log_probs, targets(rows, self.task)).tolist()
 
     def _on_dev(self, candidates: Sequence[Candidate], finalists: Sequence[int]) -> list[Ranked]:

@@ -7,11 +7,18 @@ from statistics import fmean
 from typing import Any
 
 from promptkit.data.splits import sample
+from promptkit.errors import InputError
 from promptkit.feedback import progress, warn
 from promptkit.methods.search import learners
-from promptkit.methods.search.options import SearchEffort, Selection
+from promptkit.methods.search.options import SearchEffort, SelectEffort, Selection
 from promptkit.methods.search.ranking import FROZEN_CAVEAT, Ranker
-from promptkit.methods.search.searching import listing
+from promptkit.methods.search.searching import (
+    Searching,
+    can_calibrate,
+    listing,
+    most_calls,
+    open_checked,
+)
 from promptkit.methods.shared.execution import Job, execute
 from promptkit.methods.shared.setup import Setup
 from promptkit.models.backends import open_model
@@ -22,10 +29,10 @@ from promptkit.runs.results import Result
 
 
 def rank(setup: Setup, options: Model, selection: Selection, run: Run) -> Result:
-    effort, need = (
-        SearchEffort.at(run.effort),
-        Tunable if selection.learner == "fine-tuned" else ScoresSlots,
-    )
+    if selection.calibrate:
+        return _calibrated(setup, options, selection, run)
+    effort = SelectEffort.at(run.effort)
+    need = Tunable if selection.learner == "fine-tuned" else ScoresSlots
     length = IN_CONTEXT_LENGTH if selection.learner == "in-context" else DEFAULT_LENGTH
     scorer = open_model(options, need, f"select --learner {selection.learner}", length)
     for pvp in setup.pvps:
@@ -45,8 +52,7 @@ def rank(setup: Setup, options: Model, selection: Selection, run: Run) -> Result
             schedule,
             survivors if selection.halving else len(candidates),
         )
-        pvps, behind = [c.pvp for c in candidates], setup.written_labels_behind(rows)
-        listed = listing(job, pvps, ["given"] * len(pvps), ranking, rows, behind)
+        listed = listing(job, setup, [(c.pvp, "given") for c in candidates], ranking, rows)
         for entry, ranked in zip(listed, ranking, strict=True):
             if plan := candidates[ranked.candidate].plan:
                 entry["training"] = plan.summary()
@@ -71,7 +77,33 @@ def rank(setup: Setup, options: Model, selection: Selection, run: Run) -> Result
         ]
         return _with_hindsight(result, scores, task.metrics[0]) if scores[0] else result
 
-    return execute("select", setup, {"model": options}, asdict(selection), run, work, effort)
+    draw = setup.corpus.draw(run.seeds[0])
+    most = (
+        len(run.seeds)
+        * len(setup.pvps)
+        * (selection.orderings * len(draw.labelled) + len(draw.test))
+    )
+    return execute(
+        "select", setup, {"model": options}, asdict(selection), run, work, effort, most_calls=most
+    )
+
+
+def _calibrated(setup: Setup, options: Model, selection: Selection, run: Run) -> Result:
+    """A search that proposes nothing."""
+    if not can_calibrate(setup):
+        raise InputError("--calibrate needs classes with fixed label words.")
+    screened = None if selection.halving else len(setup.pvps)
+    effort = SearchEffort.at(run.effort, published=False, finalists=0, screened=screened)
+    model = open_checked(options, ScoresSlots, "select", setup, setup.pvps)
+
+    def work(job: Job) -> Result:
+        searching = Searching.start(setup, job, model, effort, selection.criterion)
+        return searching.result(lambda ranker: [(pvp, "given") for pvp in setup.pvps])
+
+    most = most_calls(setup, effort, run, len(setup.pvps))
+    return execute(
+        "select", setup, {"model": options}, asdict(selection), run, work, effort, most_calls=most
+    )
 
 
 def _with_hindsight(result: Result, scores: Sequence[dict[str, Any]], metric: str) -> Result:

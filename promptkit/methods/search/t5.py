@@ -3,13 +3,17 @@
 T5 fills the gaps on each side of the label word, with one output shared by all the rows.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product, zip_longest
 
 import torch
 
 from promptkit.errors import InputError
 from promptkit.feedback import progress
+from promptkit.lazy import in_blocks
+from promptkit.methods.search.options import SearchEffort
 from promptkit.models.local import devices
 from promptkit.models.local.fast.decoding import Decoder, decoder_for
 from promptkit.models.local.language_model import LanguageModel
@@ -23,6 +27,7 @@ from promptkit.runs.trials import Trials
 
 GENERATOR_LENGTH = 256
 MAX_STEPS = 18
+_GROUP_ROWS, _GROUP_BEAMS = 8, 10
 
 
 @dataclass(frozen=True)
@@ -149,18 +154,31 @@ def propose(
     fields: Sequence[str],
     pvp: PVP,
     rows: Sequence[Example],
-    beams: int,
+    effort: SearchEffort,
     trials: Trials,
 ) -> list[str]:
-    """Distinct templates for `pvp`'s words, with the beams shared out over the shapes."""
+    """Distinct templates for `pvp`'s words.
+
+    Under LM-BFF's protocol the beams are shared out over the shapes, and each reads all the rows.
+    That gives near twins, so otherwise each small group of rows has a narrow beam of its own.
+    """
     model = LanguageModel(generator, GENERATOR_LENGTH)
     # A row's own candidates are label words, not text to build on.
     in_words = {name for own in pvp.label_words.values() for w in own for name in field_names(w)}
     forms = shapes([name for name in fields if name not in in_words] or fields)
-    widths = [len(range(number, beams, len(forms))) for number in range(len(forms))]
+    size = len(rows) if effort.published else max(_GROUP_ROWS, len(pvp.labels))
+    groups = list(in_blocks(rows[: max(size, len(rows) - len(rows) % size)], size))
+    searches = list(product(groups, forms))[: effort.beams]
+    width = -(-effort.beams // len(searches))
+    width = width if effort.published else max(width, min(effort.beams, _GROUP_BEAMS))
 
     def generate(number: int) -> list[str]:
-        return generate_templates(model, forms[number], pvp.label_words, rows, widths[number])
+        group, shape = searches[number]
+        return generate_templates(model, shape, pvp.label_words, group, width)
 
-    found = trials.map("generating", range(min(beams, len(forms))), generate)
-    return list(dict.fromkeys(template for templates in found for template in templates))
+    distinct: dict[str, str] = {}
+    for same_rank in zip_longest(*trials.map("generating", range(len(searches)), generate)):
+        for template in filter(None, same_rank):
+            letters = re.sub(r"[\W_]", "", template.lower())
+            distinct.setdefault(template if effort.published else letters, template)
+    return list(distinct.values())[: effort.beams]

@@ -1,18 +1,20 @@
 """Proposing templates for the given label words, and ranking them with the given ones."""
 
 from dataclasses import asdict, replace
+from typing import Any
 
 from promptkit.data.splits import in_turns
 from promptkit.errors import InputError
-from promptkit.methods.search import autoprompt, t5
+from promptkit.methods.search import autoprompt, instructions, t5
 from promptkit.methods.search.options import SearchEffort, SearchInputs, TemplateSearch
 from promptkit.methods.search.ranking import Ranker
-from promptkit.methods.search.searching import Searching
-from promptkit.methods.search.t5 import Vocabulary
-from promptkit.methods.search.verbalizing import find_words, merged
+from promptkit.methods.search.searching import Candidates, Searching, most_calls, open_checked
+from promptkit.methods.search.verbalizing import find_words
 from promptkit.methods.shared.execution import Job, execute
-from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.backends import open_model
+from promptkit.models.capabilities import Generates, ScoresSlots, Tunable
 from promptkit.models.options import DEFAULT_GENERATOR, Model
+from promptkit.options import Default
 from promptkit.prompts.pvp import PVP
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
@@ -22,65 +24,85 @@ _JOINT = 10
 
 
 def find(inputs: SearchInputs, options: Model, search: TemplateSearch, run: Run) -> Result:
-    effort = SearchEffort.at(
-        run.effort, beams=search.beams, finalists=search.finalists, iterations=search.iterations
-    )
-    searching = Searching.open(inputs, options, "search-templates")
-    models = {"model": options}
-
+    search = replace(search, method=_method(search, options))
+    amounts = {name: getattr(search, name) for name in ("beams", "finalists", "iterations")}
+    effort, setup, models = SearchEffort.at(run.effort, **amounts), inputs.setup, {"model": options}
+    asks_only = search.method == "instructions" and effort.finalists < 2 and not search.joint
+    purpose = f"search-templates --method {search.method}"
+    need = ScoresSlots if asks_only else Tunable
+    model = open_checked(options, need, purpose, setup, inputs.contestants)
     if search.method == "t5":
         models["generator"] = Model(search.generator or DEFAULT_GENERATOR, options.dtype)
-        Vocabulary(LanguageModel(models["generator"]))
+        t5.Vocabulary(open_model(models["generator"], Tunable, purpose))
+    elif search.method == "instructions":
+        models["generator"] = replace(
+            options, name=search.generator or Default(options.name), chat=True
+        )
+        writer = open_model(models["generator"], Generates, purpose, instructions.LENGTH)
+        writer = model if models["generator"] == options else writer
 
     def work(job: Job) -> Result:
-        ranker, pvps = searching.ranker(job), list(inputs.contestants)
-        sources, first = ["given"] * len(pvps), inputs.setup.pvps[0]
-        if not inputs.has_words:
-            starter = replace(ranker, trials=job.trials.within("first-words"))
-            word_method = "lm-bff" if search.method == "t5" else search.method
-            found, ranked = find_words(starter, [first], effort, _JOINT, word_method)
-            first = found[ranked[0].candidate]
-            pvps, sources = [first, *pvps], ["label search", *sources]
-        known = {pvp.template for pvp in pvps if pvp.label_words == first.label_words}
-        for template in _propose(search, models.get("generator"), ranker, first, effort):
-            if template not in known:
-                pvps.append(
-                    PVP(
-                        template,
-                        first.label_words,
-                        multi_token=first.multi_token,
-                        hinge=first.hinge,
-                    )
-                )
-                sources.append(search.method)
-        screened = ranker.screen(pvps, effort, protected=[0])
-        if search.joint:
-            best = [pvps[entry.candidate] for entry in screened[: min(_JOINT, effort.screened)]]
-            found, ranked = find_words(ranker, best, effort, _JOINT)
-            pvps, sources = pvps + found, sources + ["joint"] * len(found)
-            screened = merged(screened, ranked)
-        ranking = ranker.final(pvps, screened, effort, search.criterion)
-        return searching.result(job, ranker, pvps, sources, ranking)
+        searching = Searching.start(setup, job, model, effort, search.criterion)
+        given = [(pvp, "given") for pvp in inputs.contestants]
+        if search.method == "instructions":
+            found, shown = instructions.propose(writer, searching, setup.pvps)
+            return searching.result(lambda ranker: given + found, shown)
+        templates: list[str] = []
 
-    return execute("search-templates", inputs.setup, models, asdict(search), run, work, effort)
+        def propose(ranker: Ranker) -> Candidates:
+            candidates, first, contest = list(given), setup.pvps[0], searching.contest
+            if not inputs.has_words:
+                starter = replace(ranker, trials=ranker.trials.within("first-words"))
+                method = "lm-bff" if search.method == "t5" else search.method
+                worded = find_words(starter, [first], effort, _JOINT, method)
+                first = worded[contest.rank(worded, ranker.rows)[0].candidate]
+                candidates.insert(0, (first, "label search"))
+            # Proposing is the slow part, so an estimate's folds share the first call's templates.
+            templates[:] = templates or _templates(search, models, ranker, first, effort)
+            known = {pvp.template for pvp, _ in candidates if pvp.label_words == first.label_words}
+            rules: Any = {"multi_token": first.multi_token, "hinge": first.hinge}
+            candidates += [
+                (PVP(template, first.label_words, **rules), search.method)
+                for template in templates
+                if template not in known
+            ]
+            if search.joint:
+                pvps = [pvp for pvp, _ in candidates]
+                best = [pvps[own.candidate] for own in contest.rank(pvps, ranker.rows)[:_JOINT]]
+                candidates += [(pvp, "joint") for pvp in find_words(ranker, best, effort, _JOINT)]
+            return candidates
+
+        return searching.result(propose)
+
+    count = len(setup.pvps) + instructions.most_candidates(effort.instructions)
+    most = most_calls(setup, effort, run, count)
+    most += len(run.seeds) * instructions.most_calls_to_propose(effort.instructions)
+    return execute(
+        "search-templates", setup, models, asdict(search), run, work, effort, most_calls=most
+    )
 
 
-def _propose(
-    search: TemplateSearch,
-    generator: Model | None,
-    ranker: Ranker,
-    pvp: PVP,
-    effort: SearchEffort,
+def _method(search: TemplateSearch, options: Model) -> str:
+    """A chat model writes its own instructions, unless a flag of another method was given."""
+    if not (isinstance(search.method, Default) and options.chat) or search.beams or search.joint:
+        return search.method
+    named = replace(options, name=search.generator or options.name, chat=False)
+    is_t5 = open_model(named, Generates, "search-templates").kind == "seq2seq"
+    return search.method if is_t5 else Default("instructions")
+
+
+def _templates(
+    search: TemplateSearch, models: dict[str, Model], ranker: Ranker, pvp: PVP, effort: SearchEffort
 ) -> list[str]:
     rows, task = in_turns(ranker.rows)[: effort.generation_rows], ranker.task
-    if generator is None:
+    if search.method == "autoprompt":
         triggers = autoprompt.TriggerSearch(ranker.model, task, pvp, rows)
         count = search.triggers or autoprompt.TRIGGERS
         return triggers.templates(count, effort.iterations, ranker.trials, ranker.seed)
-    found = t5.propose(generator, task.fields, pvp, rows, effort.beams, ranker.trials)
+    found = t5.propose(models["generator"], task.fields, pvp, rows, effort, ranker.trials)
     if not found:
         raise InputError(
-            f"{generator.name} finished no template with a slot. Raise --beams, or use a "
+            f"{models['generator'].name} finished no template with a slot. Raise --beams, or use a "
             f"generator that was trained to fill gaps, such as {DEFAULT_GENERATOR}."
         )
     return found

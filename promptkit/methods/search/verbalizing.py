@@ -1,19 +1,13 @@
-"""New label words for each of several templates, ranked together."""
+"""New label words for each of several templates."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
-from statistics import fmean
-from typing import Any
 
 from promptkit.methods.search.label_words import METHODS, Choice, Slots
 from promptkit.methods.search.options import SearchEffort
 from promptkit.methods.search.petal import petal_choice
-from promptkit.methods.search.ranking import Ranked, Ranker
+from promptkit.methods.search.ranking import Ranker
 from promptkit.models.local.scoring import Prompted
 from promptkit.prompts.pvp import PVP
-
-Found = tuple[list[PVP], list[Ranked]]
-"""New PVPs, and their ranking on the frozen model."""
 
 
 def find_words(
@@ -23,7 +17,7 @@ def find_words(
     keep: int,
     method: str = "lm-bff",
     neighbours: int | None = None,
-) -> Found:
+) -> list[PVP]:
     """Up to `keep` PVPs for each template."""
     groups = [[template] for template in templates]
     return _search(
@@ -38,7 +32,7 @@ def find_petal_words(
     count: int,
     vocabulary: Collection[str] | None,
     joint: bool,
-) -> Found:
+) -> list[PVP]:
     """One PVP for each template. If `joint`, they all have the same words."""
     groups = [list(templates)] if joint else [[template] for template in templates]
     return _search(ranker, groups, effort, lambda slots: [petal_choice(slots, count, vocabulary)])
@@ -49,34 +43,16 @@ def _search(
     groups: Sequence[Sequence[PVP]],
     effort: SearchEffort,
     choose: Callable[[Sequence[Slots]], Sequence[Choice]],
-) -> Found:
-    """A group of templates shares its mappings. One pass over the rows scores all of those."""
+) -> list[PVP]:
+    """A group of templates shares its mappings."""
     rows = ranker.screening_rows(effort)
 
-    def search(number: int) -> list[dict[str, Any]]:
+    def search(number: int) -> list[dict[str, list[str]]]:
         read = [Slots.read(Prompted(ranker.model, t), ranker.task, rows) for t in groups[number]]
-        return [
-            {
-                "template": place,
-                "words": read[0].label_words(choice),
-                "loss": fmean(ranker.losses(slots.label_log_probs(choice), slots.rows)),
-            }
-            for choice in choose(read)
-            for place, slots in enumerate(read)
-        ]
+        return [read[0].label_words(choice) for choice in choose(read)]
 
-    results = ranker.trials.map("label-words", range(len(groups)), search)
-    pvps: list[PVP] = []
-    ranked = []
-    for group, found in zip(groups, results, strict=True):
-        for entry in found:
-            ranked.append(Ranked(len(pvps), entry["loss"], "frozen", len(rows)))
-            pvps.append(group[entry["template"]].with_label_words(entry["words"]))
-            pvps[-1].name = None
-    return pvps, sorted(ranked, key=lambda entry: entry.loss)
-
-
-def merged(first: Sequence[Ranked], second: Sequence[Ranked]) -> list[Ranked]:
-    """Two frozen rankings as one, with the second's candidates numbered after the first's."""
-    moved = [replace(entry, candidate=entry.candidate + len(first)) for entry in second]
-    return sorted([*first, *moved], key=lambda entry: (-entry.rows, entry.loss))
+    found = zip(groups, ranker.trials.map("label-words", range(len(groups)), search), strict=True)
+    pvps = [own.with_label_words(words) for group, each in found for words in each for own in group]
+    for pvp in pvps:
+        pvp.name = None
+    return pvps

@@ -13,6 +13,7 @@ from promptkit.data.corpus import load_corpus
 from promptkit.data.splits import spread
 from promptkit.methods.search.autoprompt import TriggerSearch
 from promptkit.methods.search.combinations import best_combinations, best_pairs
+from promptkit.methods.search.contest import Scores
 from promptkit.methods.search.options import SearchEffort
 from promptkit.methods.search.ranking import Ranker
 from promptkit.methods.search.verbalizing import find_words
@@ -62,14 +63,13 @@ def test_regression_pairs_go_by_correlation():
 
 @pytest.mark.parametrize("method", ["lm-bff", "autoprompt"])
 @pytest.mark.parametrize("kind", ["roberta", "bert", "gap-filler"])
-def test_found_words_score_the_same_when_used_as_a_pvp(tiny, kind, method):
+def test_found_words_score_the_same_in_one_pass_as_apart(tiny, kind, method):
     ranker = Ranker(LanguageModel(Model(tiny(kind))), DEMO, labelled(4), Trials(), 0)
-    pvps, ranked = find_words(ranker, DEMO.pvps[:1], SearchEffort.at("quick"), 4, method)
-    again = ranker.screen(pvps, SearchEffort.at("quick"))
+    pvps = find_words(ranker, DEMO.pvps[:1], SearchEffort.at("quick"), 4, method)
+    together = Scores(ranker.model, Trials()).of(pvps, ranker.rows)
+    alone = [Prompted(ranker.model, pvp).scores(ranker.rows) for pvp in pvps]
     assert len(pvps) == 4
-    assert {r.candidate: r.loss for r in again} == pytest.approx(
-        {r.candidate: r.loss for r in ranked}, abs=1e-4
-    )
+    np.testing.assert_allclose(together, alone, atol=1e-4)
 
 
 def test_one_neighbour_is_the_given_word(cli, tiny):

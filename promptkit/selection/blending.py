@@ -1,0 +1,90 @@
+"""Taking each prompt's bias toward a label out of its scores, and blending the best prompts.
+
+A frozen model's raw loss mostly measures that bias. Scores here are (candidates, rows, labels),
+with NaN for a row that a candidate skips.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from promptkit.selection import criteria
+from promptkit.selection.stacking import temper
+
+_SPREAD = 1.2
+"""The standard deviation that every candidate's logits are scaled to, so that losses compare."""
+_TEMPERATURE = 3.0
+"""A candidate's weight falls by a factor of e for each so many nats of summed loss."""
+_LEAST_SHARE = 0.1
+"""Each member costs a pass over every row, which a smaller share does not pay for."""
+_FOLDS, _FEWEST_FOR_FOLDS = 8, 4
+
+
+@dataclass(frozen=True)
+class Calibration:
+    offsets: np.ndarray
+    """(candidates, labels): each label's mean score, with all the classes weighing the same."""
+    scales: np.ndarray
+    """(candidates,)"""
+
+    @classmethod
+    def fit(cls, scores: np.ndarray, labels: np.ndarray) -> "Calibration":
+        """On labelled rows. Unlabelled ones would not do, since their mix of classes is unknown."""
+        weights = ~np.isnan(scores).any(axis=2) / np.bincount(labels)[labels]
+        weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-12)
+        centred = _centred(scores)
+        offsets = np.einsum("cr,crl->cl", weights, centred)
+        variances = np.einsum("cr,cr->c", weights, ((centred - offsets[:, None]) ** 2).mean(axis=2))
+        return cls(offsets, _SPREAD / np.sqrt(variances + 1e-6))
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        """Zero for a skipped row."""
+        shifted = (_centred(scores) - self.offsets[:, None]) * self.scales[:, None, None]
+        return np.where(np.isnan(scores), 0.0, shifted)
+
+
+def _centred(scores: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(scores - scores.mean(axis=2, keepdims=True))
+
+
+def losses(scores: np.ndarray, labels: np.ndarray, criterion: str = "cv") -> np.ndarray:
+    """Each candidate's criterion in nats a row, where what it learns is its calibration."""
+    counts, everything = np.bincount(labels), tuple(range(len(labels)))
+    rarest = int(counts[counts > 0].min())
+    # Holding out one of a class's very few rows would mostly measure that row.
+    schedule = criteria.Schedule((criteria.Block(everything, everything),))
+    if rarest >= _FEWEST_FOR_FOLDS:
+        folds = min(_FOLDS, rarest)
+        schedule = criteria.schedule(criterion, labels.tolist(), folds, scores.shape[2])
+    # The calibration evens the classes out, so the loss does too.
+    worth = len(labels) / np.count_nonzero(counts) / counts[labels]
+    blocks = []
+    for block in schedule.blocks:
+        train, test = list(block.train), list(block.test)
+        logits = Calibration.fit(scores[:, train], labels[train]).logits(scores[:, test])
+        blocks.append(-log_softmax(logits, axis=2)[:, range(len(test)), labels[test]] * worth[test])
+    return np.array([schedule.loss([own[n] for own in blocks]) for n in range(len(scores))])
+
+
+def shares(mean_losses: np.ndarray, rows: int) -> np.ndarray:
+    """Each candidate's weight in a blend."""
+    return softmax(-mean_losses * rows / _TEMPERATURE)
+
+
+def disagreements(pool_logits: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The unlabelled rows' vote: each candidate's summed loss against the blend's answers."""
+    answers = softmax(np.tensordot(weights, pool_logits, 1), axis=1)
+    return -(answers * log_softmax(pool_logits, axis=2)).sum(axis=(1, 2))
+
+
+def member_weights(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The factors that make a few candidates' logits add up to well-tempered ones.
+
+    The first candidate always stays. Any other with a small share gets zero.
+    """
+    weights = weights / weights.sum()
+    weights = np.where(weights < _LEAST_SHARE, 0.0, weights)
+    weights[0] = max(weights[0], _LEAST_SHARE)
+    # Where nothing beats chance the best factor is zero, which would leave no answer at all.
+    return weights * max(temper(np.tensordot(weights, logits, 1), labels)[0], 0.1)

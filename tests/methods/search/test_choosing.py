@@ -1,0 +1,199 @@
+"""What a search saves and reports: a calibrated blend, beside the prompt that it was given."""
+
+import json
+import random
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import promptkit
+from promptkit import PVP, Data, Model, PromptClassifier, Run, Selection
+from promptkit.cli.main import main
+from promptkit.methods.search import instructions, t5
+from promptkit.methods.search.options import SearchEffort
+from promptkit.models import backends
+from promptkit.models.local import devices
+from promptkit.prompts.parts import as_text
+from promptkit.runs.trials import Trials
+from tests import stand_in
+from tests.helpers import WORDS, read_csv, row, write_csv
+
+QUICK = Run(effort="quick")
+GIVEN = PVP("Review: {text}\nIs it any good? {mask}", WORDS)
+HELPFUL = "Is the {mood} here <mask> nice?"
+
+
+class Moody:
+    """Always favours its last word, and reads a row's mood only when it is asked `HELPFUL`."""
+
+    kind, tuned, read, asked = "causal", False, [], []
+
+    def __init__(self, options, length):
+        self.options, self.name, self.max_length = options, options.name, length
+
+    revision = staticmethod(str)
+
+    def score_slots(self, questions, rule):
+        def score(text, word):
+            mood = text.rpartition("mood-")[2][:3]
+            fits = (
+                word.lower()
+                in {"neg": ("terrible", "negative"), "pos": ("great", "positive")}[mood]
+            )
+            bias = 9 * (word.lower() in ("great", "positive"))
+            return bias + 4 * fits * (HELPFUL in text) + random.Random(text + word).random()
+
+        Moody.read += (texts := [as_text(one.parts) for one in questions])
+        return np.array(
+            [[score(t, w) for w in q.words] for t, q in zip(texts, questions, strict=True)]
+        )
+
+    def write(self, asked, settings):
+        Moody.asked += [prompt for prompt, _, _ in asked]
+        return [
+            [f'Sure! Here it is:\n"{HELPFUL}" I hope so.', "No."][:count] for _, count, _ in asked
+        ]
+
+
+@pytest.fixture
+def moods(monkeypatch):
+    monkeypatch.setitem(backends.BACKENDS, "local", Moody)
+    Moody.read, Moody.asked = [], []
+    for split, count in (("train", 24), ("test", 10)):
+        rows = [
+            {"text": f"{split}-{n}-{k}. mood-{k}", "label": k} for n in range(count) for k in WORDS
+        ]
+        write_csv(f"{split}.csv", rows)
+    return Model("moody", chat=True)
+
+
+def test_a_chat_model_writes_the_instruction_that_wins(moods):
+    found = promptkit.search_templates(Data("train.csv", k=16, test="test.csv"), GIVEN, moods)
+    given, _, winner = found.details["comparison"]
+    assert (given["accuracy"], winner["accuracy"], found.labels_used) == (0.5, 1.0, 32)
+    assert "{{mood}}" in found.chosen["template"]
+    sources = {own["source"] for own in found.candidates}
+    assert sources >= {"given", "instruction", "layout", "answer words", "demonstrations"}
+    assert promptkit.evaluate(found.run, "test.csv").metrics == found.metrics
+
+
+def test_no_row_that_the_proposer_saw_judges_a_candidate(moods):
+    found = promptkit.search_templates(Data("train.csv", k=16, test="test.csv"), GIVEN, moods)
+    texts = [own["text"] for own in read_csv("train.csv")]
+    shown = [text for text in texts if text in " ".join(Moody.asked)]
+    assert len(shown) == 8 and found.chosen["rows"] == 24
+    judged = " ".join(prompt for prompt in Moody.read if prompt.startswith("Review: train"))
+    assert judged.count("train-") == 24 and not any(text in judged for text in shown)
+
+
+def test_a_rows_text_stays_text_in_a_demonstration():
+    draft = instructions.Draft(
+        "Why {mask}?", tuple(WORDS.items()), solved=(("{text} }", "negative"),)
+    )
+    parts = draft.pvp(["text"]).ask(row(text="Fine."))
+    assert as_text(parts) == "{text} }\nAnswer: terrible\n\nText: Fine.\nWhy {mask}? {mask}"
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_the_estimate_repeats_the_choice_and_so_is_not_fooled(moods, shuffled):
+    rows = read_csv("train.csv")
+    labels = random.Random(0).sample([own["label"] for own in rows], 48)
+    write_csv(
+        "train.csv",
+        [{**r, "label": k} for r, k in zip(rows, labels, strict=True)] if shuffled else rows,
+    )
+    noisy = [PVP(f"{{text}} {n} {{mask}}", WORDS) for n in range(60)]
+    helpful = PVP("{text} Is the {{mood}} here <mask> nice? {mask}", WORDS)
+    found = promptkit.select(
+        "train.csv", [*noisy, helpful], moods, selection=Selection(calibrate=True)
+    )
+    fitted = promptkit.evaluate(found.run, "train.csv").metrics["accuracy"]
+    assert found.metrics is None and found.estimate["recall"].keys() == WORDS.keys()
+    assert (
+        found.estimate["accuracy"] < min(0.62, fitted)
+        if shuffled
+        else found.estimate["accuracy"] == 1
+    )
+
+
+def test_the_unlabelled_rows_are_asked_without_the_test_rows(moods):
+    write_csv("pool.csv", [{"text": f"pool {n} mood-pos"} for n in range(5)])
+    promptkit.search_templates(Data("train.csv", unlabeled="pool.csv"), GIVEN, moods, run=QUICK)
+    assert sum("pool 0" in prompt for prompt in Moody.read) >= 2
+
+
+@pytest.mark.parametrize("command", ["search-templates", "search-labels"])
+def test_predict_gives_the_reported_figure_though_the_search_ran_in_bfloat16(
+    cli, stand_ins, demo, monkeypatch, command
+):
+    monkeypatch.setattr(devices, "has_bfloat16", lambda where: True)
+    found = cli(command, "--k", 4, "--effort", "quick", "--out", "found")
+    again = cli("evaluate", "found", "--data", demo / "test.csv")
+    assert again["metrics"] == found["metrics"]
+    surest = [own["diagnostics"]["mistakes"][0]["confidence"] for own in (found, again)]
+    assert surest[0] == pytest.approx(surest[1], abs=1e-4)
+    assert json.loads(Path("found/run.json").read_text())["precision"]["scoring"][0] == "bfloat16"
+    loaded = PromptClassifier.load("found")
+    assert loaded.pvp.template == found["chosen"]["template"]
+    assert len(loaded.predictor_.members) == len(found["details"]["blend"]) > 1
+    assert "without the winner's calibration" in cli("preview", "--pvps", "found")["warnings"][0]
+
+
+def test_the_papers_effort_ranks_by_raw_loss_and_saves_one_prompt(cli, tiny):
+    flags = ["--effort", "paper", "--finalists", 0, "--keep", 3, "--k", 2, "--model", tiny()]
+    found = cli("search-labels", *flags)
+    assert found["chosen"]["ranked_by"] == "frozen"
+    assert promptkit.load(found["run"]).predictor_.offsets is None
+
+
+def test_twins_of_a_template_take_one_place(tiny, monkeypatch):
+    twins = ["{text} It's {mask}.", "{text} its {mask}!", "{text} It is {mask}."]
+    seen = []
+    monkeypatch.setattr(t5, "generate_templates", lambda *asked: seen.append(asked[3]) or twins)
+    rows = [row(text=str(n)) for n in range(16)]
+    found = t5.propose(Model(tiny("t5")), ["text"], GIVEN, rows, SearchEffort.at("quick"), Trials())
+    assert found == twins[::2] and seen == [rows[:8], rows[:8], rows[8:], rows[8:]]
+
+
+@pytest.fixture
+def served_search(demo):
+    """The command on a server that answers every request to propose with one question."""
+    with stand_in.serving() as server:
+        asking = "Reply with the question alone"
+        server.tokens = lambda text: (
+            [{"Is this one fine?": 1.0}] if asking in text else stand_in.sentiment(text)
+        )
+        words = "negative=terrible,positive=great"
+        flags = ["--model", "chatty", "--endpoint", server.url, "--label-words", words, "--k", "4"]
+        yield server, [*flags, "--data", str(demo), "--max-test", "6", "--effort", "quick"]
+
+
+@pytest.mark.parametrize(
+    "command", ["search-templates", "select", "select --calibrate", "select --learner in-context"]
+)
+def test_a_served_run_keeps_within_the_calls_that_it_announced(served_search, command):
+    server, flags = served_search
+    ended = CliRunner().invoke(main, [*command.split(), *flags, "--json"], catch_exceptions=False)
+    most = int(re.findall(r"at most ([\d,]+) calls", ended.stderr)[0].replace(",", ""))
+    assert 0 < json.loads(ended.stdout)["details"]["calls"]["made"] == len(server.requests) <= most
+
+
+@pytest.mark.parametrize("cap", [3, 20, 45])
+def test_at_the_cap_a_search_keeps_its_best_and_a_rerun_pays_for_the_rest(cli, served_search, cap):
+    server, flags = served_search
+    capped = cli("search-templates", *flags, "--max-calls", cap)
+    assert len(server.requests) == cap and "stopped at --max-calls" in capped["warnings"][-1]
+    assert "metrics" not in capped and Path(capped["run"], "model", "promptkit.json").exists()
+    whole = cli("search-templates", *flags)
+    assert whole["n_test"] == 6 and whole["details"]["calls"]["made"] == len(server.requests) - cap
+    assert len(set(map(json.dumps, server.requests))) == len(server.requests)
+
+
+def test_a_search_that_needs_weights_sends_no_request(cli, served_search):
+    server, flags = served_search
+    assert "--method t5 needs" in cli.refuses("search-templates", *flags, "--beams", 4)
+    assert "search-labels needs" in cli.refuses("search-labels", *flags)
+    assert not server.requests
