@@ -1,9 +1,5 @@
-"""The instruction search beside the plain instruction with `--calibrate`. It resumes.
+"""The instruction search on SmolLM2-360M-Instruct, beside the plain instruction. It resumes."""
 
-python -m experiments.search.chat ENDPOINT, where SmolLM2-360M-Instruct is served under any name.
-"""
-
-import sys
 import tempfile
 from functools import partial
 from itertools import islice
@@ -13,6 +9,7 @@ from typing import Any
 import promptkit
 from experiments import record
 from experiments.search import tasks
+from promptkit.cli.allocator import keep_freed_memory
 
 RESULTS, TEST_ROWS = Path(__file__).parent / "results" / "chat.jsonl", 80
 
@@ -36,14 +33,16 @@ def measure(model: promptkit.Model, task: str, seed: int, effort: str) -> dict[s
     return {
         **{own["prompt"]: own["accuracy"] for own in found.details["comparison"]},
         "given, --calibrate": plain.metrics["accuracy"],
-        "calls": found.details["calls"],
         "source": found.chosen["source"],
+        # Demonstrations are rows of the data, so only the end of the template is kept.
+        "ending": found.chosen["template"].rpartition("\n\n")[2],
     }
 
 
 if __name__ == "__main__":
-    served = promptkit.Model("smol", endpoint=sys.argv[1])
+    keep_freed_memory()
+    smol = promptkit.Model("HuggingFaceTB/SmolLM2-360M-Instruct", chat=True)
     for seed in tasks.SEEDS:
         for task in tasks.PLAIN_INSTRUCTIONS:
             key = {"task": task, "seed": seed, "effort": "standard"}
-            record.once(RESULTS, key, partial(measure, served, **key))
+            record.once(RESULTS, key, partial(measure, smol, **key))

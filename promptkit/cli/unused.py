@@ -46,6 +46,12 @@ def _skips(analysis: str) -> Callable[[Flags, Result], bool]:
 
 _RULES = (
     Unused("zero-shot", "--total", "it goes with --in-context", _without("in_context")),
+    Unused(
+        "zero-shot select search-templates predict evaluate hate-speech toxicity dialogue",
+        "--max-calls --concurrency",
+        "no --endpoint was given",
+        _without("endpoint"),
+    ),
     Unused("predict", "--check", "it marks rows in --output", _without("output")),
     Unused("evaluate", "--seed", "it draws the sample for --max-test", _without("max_test")),
     Unused("card", "--overwrite", "it goes with --output", _without("output")),
@@ -89,7 +95,7 @@ _RULES = (
     Unused(
         "toxicity",
         "--model --dtype --device-map --max-length --chat --samples --new-tokens --top-p --top-k "
-        "--temperature --effort",
+        "--temperature --effort --endpoint --system",
         "the data already holds generations, so no model wrote any",
         _run_lacks("models"),
     ),
