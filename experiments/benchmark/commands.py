@@ -7,12 +7,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from experiments import sheets
 from experiments.benchmark import subjects
-from experiments.benchmark.timing import OURS, Timing, line
+from experiments.benchmark.timing import OURS, Timing, line, peak_mb
 
 ROOT, RELEASED = Path(__file__).parents[2], "17ebbcb"
 
@@ -23,10 +24,14 @@ def _timed(source: Path, words: list[str]) -> Timing:
         settings = os.environ | {"PYTHONPATH": str(source), "PROMPTKIT_CACHE": folder}
         command, start = [sys.executable, "-m", "promptkit", *words, "--json"], time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, env=settings, stdout=printed)
-        peak_mb = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+        # The rusage of a child would count the memory that it was forked with.
+        while process.poll() is None:
+            with suppress(OSError, IndexError):  # It may have just ended.
+                peak = peak_mb(process.pid)
+            time.sleep(0.2)
         seconds = time.perf_counter() - start
         printed.seek(0)
-        return Timing(seconds, peak_mb, json.load(printed)["metrics"]["accuracy"])
+        return Timing(seconds, peak, json.load(printed)["metrics"]["accuracy"])
 
 
 def beside_release(command: str) -> Iterator[dict[str, Any]]:

@@ -30,8 +30,8 @@ def timed(work: Callable[[], Any]) -> Timing:
     return Timing(time.perf_counter() - start, peak_mb() - before, answer)
 
 
-def peak_mb() -> float:
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+def peak_mb(process: int | str = "self") -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[0]) / 1024
 
 
 def race(sides: Mapping[str, Callable[[], Any]], rounds: int = 3) -> dict[str, Timing]:

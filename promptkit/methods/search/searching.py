@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from promptkit import files, process_group
+from promptkit.data.splits import sample
 from promptkit.data.targets import label_ids
 from promptkit.errors import OutOfCalls
 from promptkit.feedback import collect_warnings, warn
@@ -34,7 +35,7 @@ Candidates = list[tuple[PVP, str]]
 Proposer = Callable[[Ranker], Candidates]
 """Gives the candidates, looking at no labelled rows but the ranker's."""
 
-_OUTER_FOLDS = 4
+_OUTER_FOLDS, _COMPARED_ROWS = 4, 200
 
 
 def open_checked(options: Model, need: Any, purpose: str, setup: Setup, pvps: Sequence[PVP]) -> Any:
@@ -173,13 +174,16 @@ class Searching:
     def _tested(self, rivals: dict[str, PromptPredictor], test: Rows) -> dict[str, Any]:
         """In the precision of the saved model, so that `predict` gives these very figures."""
         table = Scores(as_saved(self.ranker.model), self.job.trials.within("test"), is_final=True)
-        table.of([member.prompted.pvp for own in rivals.values() for member in own.members], test)
         contest, lines = replace(self.contest, scores=table), []
+        scored = self.setup.scored(test, contest.log_probs(rivals["winner"], test))
+        # The given prompt costs one more pass, which a sample keeps small beside the search.
+        most = self.setup.corpus.options.max_test or _COMPARED_ROWS
+        some = sample(test, most, self.job.seed, "comparison")
+        on = f"{len(some)} of the test rows" if len(some) < len(test) else "test rows"
         for name, rival in rivals.items():
             with collect_warnings():  # Only the winner's are news.
-                metrics = self.setup.scored(test, contest.log_probs(rival, test)).get("metrics")
-            lines.append({"prompt": name, "on": "test rows", **(metrics or {})})
-        scored = self.setup.scored(test, contest.log_probs(rivals["winner"], test))
+                metrics = self.setup.scored(some, contest.log_probs(rival, some)).get("metrics")
+            lines.append({"prompt": name, "on": on, **(metrics or {})})
         return {"comparison": lines, **scored}
 
     def _estimated(self, propose: Proposer, ranker: Ranker) -> dict[str, Any]:

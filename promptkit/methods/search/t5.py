@@ -76,11 +76,11 @@ class Vocabulary:
         self.first_gap, self.second_gap, self.close = (mark or 0 for mark in marks)
         self.tokenizer, self.start = model.tokenizer, model.config.decoder_start_token_id
         self.end, self.stop = self.tokenizer.eos_token_id, self.tokenizer.convert_tokens_to_ids(".")
-        self.usable = torch.zeros(model.config.vocab_size, dtype=torch.bool)
-        special = set(self.tokenizer.all_special_ids)
+        special, usable = set(self.tokenizer.all_special_ids), [False] * model.config.vocab_size
         for piece, token in self.tokenizer.get_vocab().items():
             filler = piece == "▁" or ".." in piece or piece.startswith("<extra_id_")
-            self.usable[token] = not filler and token not in special
+            usable[token] = not filler and token not in special
+        self.usable = torch.tensor(usable)
 
     def allowed(self, ids: Ids) -> torch.Tensor:
         """Outputs with no slot are ruled out here, where LM-BFF lets them take up beams."""
