@@ -125,7 +125,7 @@ def cache_folder(given: str | Path | None = None) -> Path:
 
 
 def within(folder: Path) -> list[Path]:
-    """The files at any depth."""
+    """The files in a folder, at any depth."""
     return [path for path in folder.rglob("*") if path.is_file()]
 
 

@@ -18,7 +18,7 @@ class ProcessGroup:
     rank: int = 0
     size: int = 1
     gather: Callable[[Any], list[Any]] = lambda own: [own]
-    """Each process's value, by rank."""
+    """Takes this process's value, and gives every process's, in order of rank."""
 
     @property
     def leads(self) -> bool:

@@ -27,7 +27,7 @@ Context = Callable[[Example, list[Part]], list[Part]]
 @dataclass(frozen=True)
 class Asking:
     model: Any
-    """One that has the capability `ScoresSlots`."""
+    """A back end that has the capability `ScoresSlots`."""
     pvp: PVP
 
     def cloze(self, row: Example, context: Context | None = None) -> Any:

@@ -29,8 +29,9 @@ def open_model(options: Model, need: Any, purpose: str, length: int = DEFAULT_LE
     """The model, if it has the capability `need`. Its weights are not read until they are used."""
     if not issubclass(backend := backend_of(options), need):
         name = f"{options.name}, served at an --endpoint," if options.endpoint else options.name
+        ability = need.__doc__.lower().rstrip(".")
         raise InputError(
-            f"{purpose} needs a model that can {need.__doc__}, and {name} cannot. "
+            f"{purpose} needs a model that can {ability}, and {name} cannot. "
             "Use one whose weights are on this machine."
         )
     return backend(options, length)

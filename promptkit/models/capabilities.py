@@ -1,4 +1,7 @@
-"""What a method can ask of a model. A back end offers any of these, and is refused for the rest."""
+"""What a method can ask of a model. A back end offers any of these, and is refused for the rest.
+
+Each protocol's docstring completes the refusal "... needs a model that can".
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +23,7 @@ class Question:
 
 @runtime_checkable
 class ScoresSlots(Protocol):
-    """score the words at a slot"""
+    """Score the words at a slot."""
 
     def score_slots(self, questions: Sequence[Question], rule: str) -> np.ndarray:
         """(questions, words) log-probabilities. `rule` makes one score of a word's tokens."""
@@ -28,7 +31,7 @@ class ScoresSlots(Protocol):
 
 @runtime_checkable
 class Generates(Protocol):
-    """write text"""
+    """Write text."""
 
     def write(
         self, asked: Sequence[tuple[str, int, object]], settings: Sampling
@@ -38,7 +41,7 @@ class Generates(Protocol):
 
 @runtime_checkable
 class GivesStates(Protocol):
-    """give its hidden states"""
+    """Give its hidden states."""
 
     def read_statements(
         self, questions: Sequence[Question], tap: Tap, rule: str | None
@@ -51,7 +54,7 @@ class GivesStates(Protocol):
 
 @runtime_checkable
 class Tunable(Protocol):
-    """be fine-tuned"""
+    """Be fine-tuned."""
 
     def network_to_tune(self) -> Any:
         """The torch module that training changes in place."""

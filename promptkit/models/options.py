@@ -93,7 +93,7 @@ class Tap:
     """Where a statement's hidden state is read."""
 
     side: str = "encoder"
-    """Of a model that has both."""
+    """The half to read, in a model that has both an encoder and a decoder."""
     position: str | int = "last"
     """`word` is the answer's last token. A number counts from 0, or back from -1."""
     append_eos: bool = False

@@ -44,7 +44,7 @@ class RunFolder:
 
 
 def read_record(path: Path) -> dict[str, Any]:
-    """Empty if run.json is missing or damaged."""
+    """A run folder's record, or an empty dict if its run.json is missing or damaged."""
     try:
         record = files.read_versioned(path / RUN_FILE, FORMAT_VERSION)
     except files.Damaged:

@@ -33,7 +33,7 @@ def write_manifest(folder: Path, entries: dict[str, Any]) -> None:
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
-    """Empty if it is missing or damaged."""
+    """The folder's manifest, or an empty dict if that is missing or damaged."""
     with suppress(files.Damaged):
         manifest = files.read_versioned(folder / MANIFEST, FORMAT_VERSION)
         return manifest if "kind" in manifest else {}

@@ -30,7 +30,7 @@ _SCORES = ("test", "check", "agreement")
 @dataclass(frozen=True)
 class Trials:
     folder: Path | None = None
-    """None keeps nothing on disk."""
+    """Where the trials are saved. With None, nothing is kept on disk."""
 
     @property
     def started(self) -> bool:

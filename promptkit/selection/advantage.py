@@ -21,7 +21,7 @@ class Point:
 class Advantage:
     rows: float
     error: float | None
-    """None with a single run of either method."""
+    """The error in rows, or None with a single run of either method."""
     window: tuple[float, float] | None
     """The scores that both curves reach. With none, `rows` is only a bound."""
 

@@ -26,7 +26,7 @@ class Calibration:
     offsets: np.ndarray
     """(candidates, labels): each label's mean score, with all the classes weighing the same."""
     scales: np.ndarray
-    """(candidates,)"""
+    """(candidates,): the factors that give every candidate's logits one spread."""
 
     @classmethod
     def fit(cls, scores: np.ndarray, labels: np.ndarray) -> "Calibration":
@@ -39,7 +39,7 @@ class Calibration:
         return cls(offsets, _SPREAD / np.sqrt(variances + 1e-6))
 
     def logits(self, scores: np.ndarray) -> np.ndarray:
-        """Zero for a skipped row."""
+        """The calibrated scores, which are zero for a skipped row."""
         shifted = (_centred(scores) - self.offsets[:, None]) * self.scales[:, None, None]
         return np.where(np.isnan(scores), 0.0, shifted)
 

@@ -95,5 +95,5 @@ def _held(members: Sequence[Predictor]) -> list[Callable[[], Predictor]]:
 
 
 def _itself(member: Predictor) -> Predictor:
-    """In place of a lambda, which would not pickle."""
+    """Return a member that is in memory. A lambda would not pickle."""
     return member

@@ -27,7 +27,7 @@ class Batch:
     prompted: Prompted
     clozes: Sequence[Cloze]
     wanted: Tensor
-    """(rows, labels)"""
+    """(rows, labels): the distribution that each row should be given."""
     generator: random.Random
 
 

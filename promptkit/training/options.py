@@ -116,7 +116,7 @@ class Plan:
     """The share of the updates over which the rate rises. It then falls linearly to zero."""
     train_embeddings: bool = False
     weight_decay: float = 0.0
-    """On the matrices only."""
+    """AdamW's decay, which applies to the matrices only."""
     accumulation: int = 1
     gradient_checkpointing: bool = False
     lora: int | None = None

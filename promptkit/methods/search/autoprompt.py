@@ -30,7 +30,7 @@ class TriggerSearch:
     model: LanguageModel
     task: Task
     pvp: PVP
-    """Gives the label words."""
+    """The PVP whose label words are used."""
     rows: Sequence[Example]
 
     def __post_init__(self) -> None:
@@ -54,7 +54,7 @@ class TriggerSearch:
         return f"{last}{triggers} {{mask}}."
 
     def gradient(self, triggers: Sequence[int]) -> Tensor:
-        """(triggers, embedding size), of the mean loss."""
+        """(triggers, embedding size): the mean loss's gradient at each trigger."""
         markers = [watched.marker(position) for position in range(len(triggers))]
         with watched.watching(self.model.network, triggers) as nudges, torch.enable_grad():
             for start in range(0, len(self.rows), _GRADIENT_ROWS):

@@ -33,7 +33,7 @@ class Slots:
     rows: Sequence[Example]
     clozes: Sequence[Cloze]
     log_probs: np.ndarray
-    """(rows, vocabulary)"""
+    """(rows, vocabulary): each token's log-probability in each row's slot."""
 
     @classmethod
     @torch.no_grad()

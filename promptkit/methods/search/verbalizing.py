@@ -44,7 +44,7 @@ def _search(
     effort: SearchEffort,
     choose: Callable[[Sequence[Slots]], Sequence[Choice]],
 ) -> list[PVP]:
-    """A group of templates shares its mappings."""
+    """PVPs with the words that `choose` finds. The templates of a group share their words."""
     rows = ranker.screening_rows(effort)
 
     def search(number: int) -> list[dict[str, list[str]]]:

@@ -66,7 +66,7 @@ class Embedder:
         return self.network.transformers_model
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
-        """(texts, size), each of length one."""
+        """(texts, size) embeddings, each scaled to length one."""
 
         def encode(some: Sequence[str]) -> np.ndarray:
             size = min(len(some), 16 if self.body.device.type == "cpu" else 256) or 1

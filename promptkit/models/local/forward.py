@@ -45,7 +45,7 @@ class States:
     layers: Sequence[Tensor]
     """Each (tokens, hidden); the first is the embeddings' output."""
     places: dict[int, np.ndarray]
-    """Each sequence's rows in those."""
+    """For each sequence's number, the rows of `layers` that hold its tokens."""
 
     def means(self, groups: Sequence[Sequence[int]]) -> np.ndarray:
         """(groups, layers, hidden): the mean state of each group of rows, copied in one go."""

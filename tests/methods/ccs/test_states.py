@@ -113,13 +113,29 @@ def test_the_cache_serves_only_the_same_model_text_and_position(tiny, steady):
 
 
 @pytest.mark.parametrize("kind", ["t5", "gpt2"])
-def test_a_second_analysis_runs_no_model(cli, tiny, kind, monkeypatch):
-    # An encoder's zero-shot control is run for the chosen template alone, so there is only one.
-    command = ["ccs", "--model", tiny(kind), *SMALL, *["--top", 1] * (kind == "t5")]
-    first = cli(*command)
-    monkeypatch.setattr(checkpoint, "read_weights", None)
-    second = cli(*command, "--method", "vinc", "--normalisation", "leace", "--layer", -1)
+def test_a_second_analysis_reads_nothing_twice(cli, tiny, kind, monkeypatch):
+    asked = []
+
+    def watch(name):
+        plain = getattr(LocalModel, name)
+
+        def watched(model, questions, *rest):
+            asked.extend((name, repr(one)) for one in questions)
+            return plain(model, questions, *rest)
+
+        monkeypatch.setattr(LocalModel, name, watched)
+
+    watch("read_statements"), watch("score_slots")
+    command = ["ccs", "--model", tiny(kind), *SMALL, "--top", 3]
+    first, read = cli(*command), sum(name == "read_statements" for name, _ in asked)
+    # The test rows are read under the chosen template alone.
+    assert read == 3 * (first["details"]["pairs"] + first["labels_used"]) + first["n_test"]
+    other = [*command, "--method", "vinc", "--normalisation", "leace", "--layer", -1]
+    second = cli(*other)
     assert second["run"] != first["run"] and second["chosen"]["layer"] == 2
+    assert len(set(asked)) == len(asked)
+    monkeypatch.setattr(checkpoint, "read_weights", None)
+    assert cli(*other, "--overwrite")["metrics"] == second["metrics"]
 
 
 def test_nli_reads_its_classes_by_name(nli):

@@ -28,7 +28,7 @@ class Cloze:
     before: Ids
     after: Ids
     words: tuple[Ids, ...]
-    """Empty for a candidate that the row lacks."""
+    """Each word's tokens. They are empty for a candidate that the row lacks."""
     second_segment: int | None = None
     shortened: bool = False
     context: str = ""
@@ -37,7 +37,7 @@ class Cloze:
     """The places in `before + after` that hold the row's own text."""
 
     def text_places(self, word: Ids) -> list[int]:
-        """The same places once `word` is in the slot."""
+        """The places of the row's own text, once `word` is in the slot."""
         return [place + len(word) * (place >= len(self.before)) for place in self.text]
 
     def filled(self, word: Ids) -> Tokens:

@@ -29,7 +29,7 @@ class LiteralTokenizer:
         self._backend = backend
 
     def opening(self, text: str) -> Pieces:
-        """Text that starts a segment."""
+        """The tokens of a text that starts a segment."""
         encoded = self._backend.encode(encodable(text), add_special_tokens=False)
         return Pieces(encoded.ids, [end for _, end in encoded.offsets])
 
