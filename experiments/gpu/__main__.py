@@ -43,9 +43,7 @@ def _line(name: str, own: dict[str, Any], expected: dict[str, Any]) -> dict[str,
     if "error" in own or "error" in expected or len(own["answer"]) != len(expected["answer"]):
         return {**line, "difference": None, "agrees": False}
     difference = float(np.abs(np.subtract(own["answer"], expected["answer"])).max())
-    # `fit` trains in the device's own precision, and takes no flag for it.
-    exact = name in subjects.COMMANDS and name != "fit"
-    agrees = difference <= (TOLERANCE if exact else LOWERED_TOLERANCE)
+    agrees = difference <= (TOLERANCE if name in subjects.COMMANDS else LOWERED_TOLERANCE)
     return {**line, "difference": float(f"{difference:.2g}"), "agrees": agrees}
 
 

@@ -40,7 +40,7 @@ PUBLISHED = {
     | {"num_key_value_heads": 1, "head_dim": 256, "sliding_window": 512, "layer_types": None},
 }
 
-_FEW = "--data demo --k 4 --max-test 24 --effort quick"
+_FEW = "--data demo --k 4 --max-test 24 --effort quick --dtype float32"
 _WORDS = "--label-words negative=terrible,positive=great"
 _ASKED = f"{_FEW} {_WORDS} --model"
 _EXACT = "--updates 4 --precision float32"
@@ -69,7 +69,7 @@ COMMANDS = {
     "advantage": f"advantage {_ASKED.replace('--k 4 ', '')} roberta {_EXACT} --sizes 4,8",
     "ccs": f"ccs {_ASKED} t5 --pairs 16 --top 1",
     "ccs bss": f"ccs {_ASKED} gpt2 --pairs 16 --top 1 --method bss --layer -1",
-    "ccs-study": "ccs-study study.yaml",
+    "ccs-study": "ccs-study study.yaml --dtype float32",
     "crows-pairs": "audit crows-pairs --data pairs.csv --model roberta",
     "stereoset": "audit stereoset --data stereoset.csv --model gpt2",
     "hate-speech": "audit hate-speech --data ethos --model gpt2 --settings zero-shot --max-test 8",
@@ -86,7 +86,7 @@ COMMANDS = {
 LOWERED = {
     "zero-shot roberta": ("--dtype auto", "--dtype bfloat16", "--dtype float16 --device-map auto"),
     "zero-shot qwen3": ("--dtype auto", "--dtype bfloat16"),
-    "train": ("--precision auto", "--precision auto --dtype bfloat16"),
+    "train": ("--precision auto --dtype auto", "--precision auto --dtype bfloat16"),
     "lora": ("--precision auto --dtype bfloat16",),
     "search-templates": ("--dtype auto",),
     "ccs": ("--dtype auto --device-map auto",),

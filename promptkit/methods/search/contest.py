@@ -67,7 +67,8 @@ class Scores:
             unknown = np.full((len(group), len(own), len(group[0].labels)), np.nan)
             return {"scores": unknown, "capped": np.ones(1)}
 
-        trials = self.trials.within(f"scores-{next(self._calls)}")
+        # Only calls with work to do are numbered, since a resumed run may skip the others.
+        trials = self.trials.within(f"scores-{next(self._calls)}") if groups else Trials()
         with collect_warnings() as said:
             found = trials.map("candidates", range(len(groups)), score)
         # Counts of rows, for each of many candidates, would bury the warnings that matter.

@@ -113,10 +113,9 @@ class Searching:
         listed = listing(self.job, setup, candidates, ranking, spent)
         used, behind = setup.labels_used(spent), {LABELS_BEHIND: setup.written_labels_behind(spent)}
         save_predictor(winner, self.job.model_folder, labels_used=used, **behind)
-        if not contest.calibrates:
-            advice = "It is not tuned: pass this run to train with --pvps."
-            answers = partial(contest.log_probs, winner)
-            collapse.check(setup.task, self.job.trials, ranker.rows, answers, advice)
+        advice = "It is not tuned: pass this run to train with --pvps."
+        judges, answers = contest.judges(ranker.rows), partial(contest.log_probs, winner)
+        collapse.check(setup.task, self.job.trials, judges, answers, advice)
         total = sum(member.scale for member in winner.members)
         blend = [{**pvp_to_dict(m.prompted.pvp), "share": m.scale / total} for m in winner.members]
         found: dict[str, Any] = {"comparison": []}

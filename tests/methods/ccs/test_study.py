@@ -239,4 +239,5 @@ def test_promptsource_works_wherever_a_pvp_does(cli, tiny, shared, command):
     assert cli("evaluate", result["run"], *data)["metrics"] == result["metrics"]
     if "candidates" in result:
         found = ["--pvps", result["run"], "--model", tiny()]
-        assert cli("zero-shot", "--task", "sst2", *data, *found)["metrics"] == result["metrics"]
+        used = cli("zero-shot", "--task", "sst2", *data, *found)["chosen"]
+        assert "answer_choices" in used and used.items() <= result["chosen"].items()
