@@ -1,9 +1,10 @@
 """Warnings and progress bars: how library code speaks without printing."""
 
 import sys
+import time
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -14,6 +15,9 @@ T = TypeVar("T")
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 # Under a command, the warnings that it has printed.
 _said: ContextVar[list[str] | None] = ContextVar("said", default=None)
+_last_line: ContextVar[float] = ContextVar("last_line", default=0.0)
+LOG_SECONDS = 5
+"""The least time between two lines of progress in a log."""
 
 
 class PromptkitWarning(UserWarning):
@@ -93,12 +97,19 @@ def say_warnings() -> None:
 
 def note(sentence: str) -> None:
     if _said.get() is not None:
-        print(sentence, file=sys.stderr)
+        print(sentence, file=sys.stderr, flush=True)
+        _last_line.set(time.monotonic())
 
 
 def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """A bar on a terminal. In a command's log, a line now and then from the running loop."""
     from tqdm.auto import tqdm
 
-    to_log = _said.get() is not None and not sys.stderr.isatty()
-    pace: dict[str, Any] = {"disable": False, "mininterval": 15} if to_log else {"disable": None}
-    yield from tqdm(items, description, total, leave=False, delay=1, **pace)
+    if _said.get() is None or sys.stderr.isatty():
+        yield from tqdm(items, description, total, leave=False, delay=1, disable=None)
+        return
+    total = len(items) if isinstance(items, Sized) else total
+    for done, item in enumerate(items, 1):
+        yield item
+        if total != 1 and time.monotonic() - _last_line.get() >= LOG_SECONDS:
+            note(f"{description}: {done}" + (f" of {total}" if total else ""))
