@@ -32,10 +32,6 @@ class Trials:
     folder: Path | None = None
     """Where the trials are saved. With None, nothing is kept on disk."""
 
-    @property
-    def started(self) -> bool:
-        return self.folder is not None and self.folder.exists()
-
     def within(self, name: str) -> "Trials":
         return Trials(self.folder and self.folder / name)
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from promptkit.data.splits import in_turns
 from promptkit.data.targets import label_ids
 from promptkit.errors import OutOfCalls
 from promptkit.feedback import Tally, collect_warnings, warn
@@ -119,8 +118,7 @@ class Contest:
     """Unlabelled rows, which vote among the leaders."""
 
     def judges(self, rows: Rows) -> list[Example]:
-        """As many of the labelled rows as the effort allows, with the classes taking turns."""
-        return in_turns(rows)[: max(self.effort.screening_rows, len(self.task.labels))]
+        return self.effort.judges(rows, self.task)
 
     def rank(self, pvps: Sequence[PVP], rows: Rows) -> list[Ranked]:
         """Best first. After a first look only the leaders, and the first PVP, see every row."""

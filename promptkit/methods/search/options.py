@@ -6,11 +6,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from promptkit.data.splits import in_turns
 from promptkit.errors import InputError, require_at_least
 from promptkit.methods.shared.setup import Setup
 from promptkit.options import by_effort, check_choices, one_of
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
+from promptkit.prompts.task import Task
 from promptkit.selection import criteria
 from promptkit.selection.criteria import CRITERIA, Schedule
 from promptkit.training.options import Plan, Training, TrainingEffort
@@ -45,6 +47,10 @@ class SearchEffort(SelectEffort):
     finalists: int = by_effort(0, 0, 100)
     """Candidates that are fine-tuned."""
     fold_updates: int = by_effort(8, 10, 1000)
+
+    def judges(self, rows: Sequence[Example], task: Task) -> list[Example]:
+        """As many of the labelled rows as this effort allows, with the classes taking turns."""
+        return in_turns(rows)[: max(self.screening_rows, len(task.labels))]
 
 
 @dataclass(frozen=True)

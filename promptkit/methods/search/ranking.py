@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from promptkit.data.splits import in_turns
 from promptkit.data.targets import row_losses, targets
 from promptkit.methods.search.learners import LEARNERS, Candidate
 from promptkit.methods.search.options import SearchEffort
@@ -77,9 +76,6 @@ class Ranker:
             survivors=survivors,
         )
         return [Ranked(s.candidate, s.loss, learner, s.rows_scored) for s in standings]
-
-    def screening_rows(self, effort: SearchEffort) -> list[Example]:
-        return in_turns(self.rows)[: max(effort.screening_rows, len(self.task.labels))]
 
     def final(
         self, pvps: Sequence[PVP], screened: Sequence[Ranked], effort: SearchEffort, criterion: str

@@ -49,7 +49,7 @@ def open_checked(options: Model, need: Any, purpose: str, setup: Setup, pvps: Se
 def most_calls(setup: Setup, effort: SearchEffort, run: Run, candidates: int) -> int:
     """The most requests needed to choose among so many candidates, and to judge the winner."""
     draw = setup.corpus.draw(run.seeds[0])
-    judging = min(len(draw.labelled), max(effort.screening_rows, len(setup.task.labels)))
+    judging = len(effort.judges(draw.labelled, setup.task))
     voters = min(candidates, effort.voters * (1 if draw.test else 1 + _OUTER_FOLDS))
     voting = voters * len(draw.unlabelled[: effort.voting_rows])
     testing = min(candidates, effort.blended + 1) * len(draw.test)

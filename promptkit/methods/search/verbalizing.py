@@ -45,7 +45,7 @@ def _search(
     choose: Callable[[Sequence[Slots]], Sequence[Choice]],
 ) -> list[PVP]:
     """PVPs with the words that `choose` finds. The templates of a group share their words."""
-    rows = ranker.screening_rows(effort)
+    rows = effort.judges(ranker.rows, ranker.task)
 
     def search(number: int) -> list[dict[str, list[str]]]:
         read = [Slots.read(Prompted(ranker.model, t), ranker.task, rows) for t in groups[number]]
