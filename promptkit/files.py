@@ -39,7 +39,8 @@ class Ledger:
 
     def read(self) -> tuple[str | None, set[Path]]:
         """The run's fingerprint, None if the ledger is missing or damaged, and the run's files."""
-        lines, paths = self._text().split("\n"), {self.folder / name for name in self.names()}
+        lines = self._text().split("\n")
+        paths = {self.folder / name for name in lines[1:-1]}
         return lines[0] if lines[1:] and not lines[-1] else None, set(filter(self.holds, paths))
 
     def names(self) -> list[str]:

@@ -79,6 +79,7 @@ def save_model(model: Any, folder: Path, copy: bool = False) -> dict[str, Any]:
         return {**options, "max_length": given, "revision": model.revision(model.name)}
     if model.options.chat:
         options["chat_frame"] = [model.encoder.frame.start, model.encoder.frame.end]
+        options["sums_spellings"] = model.sums_spellings
     if copy or model.tuned:
         model.save(folder)
         return {**options, "name": None}
@@ -112,7 +113,7 @@ def load_model(reference: dict[str, Any], folder: Path) -> Any:
     model = backend_of(options)(options, DEFAULT_LENGTH)
     if not isinstance(model, LanguageModel):
         return model
-    model.tuned = is_tuned(reference)
+    model.tuned, model.sums_spellings = is_tuned(reference), reference.get("sums_spellings", False)
     if "chat_frame" in reference:
         start, end = map(tuple, reference["chat_frame"])
         model.use_frame(frames.Frame(start, end=end, answers=True))

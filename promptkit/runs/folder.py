@@ -264,7 +264,7 @@ def _damage(ledger: Ledger, record: dict[str, Any]) -> Path | None:
     names = [*ledger.names(), *([Path(pvps).name] if pvps else [])]
     paths = [folder / n for n in names if not n.startswith(("trials/", REPORT_FILE))]
     found = [path for path in paths if not path.exists() or files.is_damaged(path)]
-    if outputs.saves_model(record["command"]):
+    if outputs.saves_model(record):
         homes = [folder, *(folder / "seeds" / str(n) for n in record["options"]["seeds"][1:])]
         found += filter(None, (model_folder.damage(home / MODEL_FOLDER) for home in homes))
     return next(iter(found), None)

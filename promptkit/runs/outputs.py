@@ -32,13 +32,19 @@ _NAMES = {
 _FOLDERS = ("trials", "seeds", "model", "members", "tables", "plots", "generations")
 
 
-def saves_model(command: str) -> bool:
-    return _MODEL in _NAMES.get(command, _MODEL)
+def _names(record: Mapping[str, Any]) -> str:
+    command = record.get("command", "")
+    is_search = command == "select" and record.get("options", {}).get("calibrate")
+    return _NAMES.get("search-templates" if is_search else command, _MODEL)
+
+
+def saves_model(record: Mapping[str, Any]) -> bool:
+    return _MODEL in _names(record)
 
 
 def named_as_outputs(folder: Path, record: Mapping[str, Any]) -> set[Path]:
     """The files in `folder` that have a name which the run of `record` writes to."""
-    names = [_NAMES.get(record["command"], _MODEL)]
+    names = [_names(record)]
     names += [r"prompts\.jsonl"] if record.get("options", {}).get("build_prompts") else []
     tables = record.get("results", {}).get("details", {}).get("tables")
     for table, column in (("toxicity", "system"), ("safety", "setting")):

@@ -41,6 +41,15 @@ class Trials:
         A key is a number, a word or a tuple of those. The run folder's fingerprint covers all
         else that a result depends on.
         """
+        found = self.with_warnings(stage, keys, work)
+        for sentence in (own for _, said in found for own in said):
+            warn(sentence)
+        return [result for result, _ in found]
+
+    def with_warnings(
+        self, stage: str, keys: Sequence[Key], work: Callable[[Key], Any]
+    ) -> list[tuple[Any, list[str]]]:
+        """As `map`, but each result comes with its warnings, which are the caller's to give."""
         group, paths = process_group.current(), [self._path(stage, key) for key in keys]
         todo = group.lead(lambda: [n for n, p in enumerate(paths) if not _is_saved(p)])
 
@@ -51,10 +60,10 @@ class Trials:
         # All the processes enter a lone trial, so that the trials inside it can be dealt out.
         fresh = dict(zip(todo, group.share(todo, run) if todo[1:] else run(todo), strict=True))
         records = [fresh.get(number) or _read(path) for number, path in enumerate(paths)]
-        for record in records:
-            for sentence in record["warnings"]:
-                warn(sentence if isinstance(sentence, str) else Tally(*sentence))
-        return [record["result"] for record in records]
+        return [
+            (own["result"], [s if isinstance(s, str) else Tally(*s) for s in own["warnings"]])
+            for own in records
+        ]
 
     def once(self, stage: str, work: Callable[[], Any]) -> Any:
         return self.map(stage, [0], lambda _: work())[0]

@@ -106,8 +106,8 @@ def find_any_model(path: str | Path, pvps: Sequence[PVP] = ()) -> Saved:
         damaged = (path / MODEL_FOLDER if (path / MODEL_FOLDER).is_dir() else path) / MANIFEST
     # A later seed's ensemble member lies four folders below its run.
     run = next(filter(is_run, [path, *path.resolve().parents[:4]]), None)
-    if run == path and not outputs.saves_model(command := read_record(run).get("command", "")):
-        raise InputError(f"{path} holds a run of {command}, which saves no model.")
+    if run == path and not outputs.saves_model(record := read_record(run)):
+        raise InputError(f"{path} holds a run of {record['command']}, which saves no model.")
     if run == path and not (path / MODEL_FOLDER).exists():
         raise InputError(f"The run in {path} has saved no model. {rebuild_advice(run)}")
     if run and (run == path or {MODEL_FOLDER, "members"} & set(damaged.resolve().parts)):

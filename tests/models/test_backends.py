@@ -151,3 +151,21 @@ def test_a_chat_model_neither_thinks_nor_reads_the_date_unless_it_was_saved_so(t
     assert frame(saved) == "2025 "
     del saved["chat_frame"]
     assert frame(saved).endswith("think") and "2025" not in frame(saved)
+
+
+@pytest.mark.parametrize(
+    ("words", "rule"), [(["terrible", "No"], "first"), (["very bad", "Very good"], "sum")]
+)
+def test_a_chat_model_sums_a_words_spellings_unless_it_was_saved_without(tiny, words, rule):
+    model = backends.open_model(Model(tiny("llama"), chat=True), ScoresSlots, "This")
+    saved, rows = references.save_model(model, Path()), [row(text="Fine.")]
+
+    def scores(reference, words, rule):
+        pvp = PVP("{text} Is it good? {mask}", dict(enumerate(words)), multi_token=rule)
+        return backends.ask(references.load_model(reference, Path()), pvp).scores(rows)[0]
+
+    older = {name: own for name, own in saved.items() if name != "sums_spellings"}
+    apart = [scores(older, list(map(case, words)), rule) for case in (str.lower, str.capitalize)]
+    np.testing.assert_allclose(scores(saved, words, "mean"), np.logaddexp(*apart), atol=2e-4)
+    with pytest.raises(InputError, match="in some case"):
+        backends.ask(model, PVP("{text} {mask}", {"a": "No", "b": "no"})).check(rows)

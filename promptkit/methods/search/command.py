@@ -166,7 +166,7 @@ def _prepare_search(
         prompts = replace(prompts, label_words={name: escape(name) for name in task.labels})
     setup = with_prompts(setup, prompts, given, first=first)
     setup.require_labels(run.seeds[0], dev=dev)
-    most = max(effort.screening_rows, len(task.labels))
-    if (labelled := len(setup.draw(run.seeds[0], dev=dev).labelled)) > most:
-        warn(f"At this effort, candidates are screened on {most} of {labelled} labelled rows.")
+    rows = setup.draw(run.seeds[0], dev=dev).labelled
+    if (most := len(effort.judges(rows, task))) < len(rows):
+        warn(f"At this effort, candidates are screened on {most} of {len(rows)} labelled rows.")
     return SearchInputs(setup, [] if nameless else setup.pvps, worded)

@@ -10,12 +10,13 @@ import torch
 
 from promptkit.data.targets import label_ids
 from promptkit.errors import OutOfCalls
-from promptkit.feedback import Tally, collect_warnings, warn
+from promptkit.feedback import Tally, warn, warn_over_parts
 from promptkit.methods.search.options import SearchEffort
 from promptkit.methods.search.ranking import Ranked, raw_losses
 from promptkit.models.asking import normalised
 from promptkit.models.backends import ask
 from promptkit.models.capabilities import Tunable
+from promptkit.models.local.scoring import Prompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.task import Task
@@ -39,17 +40,20 @@ class Scores:
     """Whether these scores are reported. If not, the cap on calls may leave some unknown."""
     capped: bool = False
     _known: dict[tuple[Any, str], np.ndarray] = field(default_factory=dict)
+    _said: dict[Any, list[tuple[int, list[str]]]] = field(default_factory=dict)
+    """For each PVP, the row count and the warnings of each of its passes."""
     _calls: Any = field(default_factory=count)
 
     def of(self, pvps: Sequence[PVP], rows: Rows) -> np.ndarray:
         """(PVPs, rows, labels), with NaN where a PVP skips a row."""
         blind = {repr(own.meta): own for own in map(Example.unlabelled, rows)}
         # A served model's cache already gives other words for nothing.
-        together = _pass_key if isinstance(self.model, Tunable) else _key
+        local = isinstance(self.model, Tunable)
         passes: dict[Any, list[PVP]] = {}
         for pvp in pvps:
             if any((_key(pvp), name) not in self._known for name in blind):
-                passes.setdefault(together(pvp), []).append(pvp)
+                shared = (_pass_key(pvp), Prompted(self.model, pvp).rule) if local else _key(pvp)
+                passes.setdefault(shared, []).append(pvp)
         groups = list(passes.values())
         missing = [
             [name for name in blind if any((_key(pvp), name) not in self._known for pvp in group)]
@@ -68,17 +72,21 @@ class Scores:
 
         # Only calls with work to do are numbered, since a resumed run may skip the others.
         trials = self.trials.within(f"scores-{next(self._calls)}") if groups else Trials()
-        with collect_warnings() as said:
-            found = trials.map("candidates", range(len(groups)), score)
-        # Counts of rows, for each of many candidates, would bury the warnings that matter.
-        for sentence in (own for own in said if self.is_final or not isinstance(own, Tally)):
-            warn(sentence)
-        self.capped |= any("capped" in result for result in found)
-        for group, names, result in zip(groups, missing, found, strict=True):
+        found = trials.with_warnings("candidates", range(len(groups)), score)
+        for group, names, (result, said) in zip(groups, missing, found, strict=True):
+            # Counts of rows, for each of many candidates, would bury the warnings that matter.
+            for sentence in (own for own in said if self.is_final or not isinstance(own, Tally)):
+                warn(sentence)
+            self.capped |= "capped" in result
             for pvp, table in zip(group, result["scores"], strict=True):
+                self._said.setdefault(_key(pvp), []).append((len(names), said))
                 self._known.update(zip(((_key(pvp), n) for n in names), table, strict=True))
         names = [repr(row.unlabelled().meta) for row in rows]
         return np.array([[self._known[_key(pvp), name] for name in names] for pvp in pvps])
+
+    def warn_of(self, pvp: PVP) -> None:
+        """Give one PVP's counts of rows, over all that it has scored."""
+        warn_over_parts(self._said.get(_key(pvp), []))
 
     def _together(self, pvps: Sequence[PVP], rows: Rows) -> np.ndarray:
         """PVPs that differ only in their words are read from one pass."""
@@ -87,7 +95,8 @@ class Scores:
         each = [[word for own in pvp.label_words.values() for word in own] for pvp in pvps]
         columns = {word: n for n, word in enumerate(dict.fromkeys(sum(each, [])))}
         union = pvps[0].with_label_words({n: word for word, n in columns.items()})
-        found = torch.as_tensor(ask(self.model, union).scores(rows))
+        rule = Prompted(self.model, pvps[0]).rule
+        found = torch.as_tensor(Prompted(self.model, union, rule).scores(rows))
         return np.stack(
             [
                 ask(self.model, pvp).verbalize(found[:, [columns[word] for word in words]])

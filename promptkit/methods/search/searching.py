@@ -26,6 +26,7 @@ from promptkit.prompts.storage import LABELS_BEHIND, as_template, pvp_to_dict
 from promptkit.prompts.yaml_files import dump_yaml
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
+from promptkit.runs.trials import Trials
 from promptkit.selection.estimate import estimate
 from promptkit.training.predictor import save_predictor
 from promptkit.training.prompting import PromptPredictor
@@ -163,7 +164,7 @@ class Searching:
         if test := setup.with_labels(setup.draw(self.job.seed).test):
             found = self._tested(rivals, test)
         else:
-            rivals["winner"].prompted.scores(contest.judges(ranker.rows))  # For its warnings.
+            contest.scores.warn_of(rivals["winner"].prompted.pvp)
             if contest.calibrates and contest.effort.finalists < 2:
                 found = self._estimated(propose, ranker)
         if contest.scores.capped:
@@ -172,16 +173,21 @@ class Searching:
 
     def _tested(self, rivals: dict[str, PromptPredictor], test: Rows) -> dict[str, Any]:
         """In the precision of the saved model, so that `predict` gives these very figures."""
-        table = Scores(as_saved(self.ranker.model), self.job.trials.within("test"), is_final=True)
+        table = Scores(as_saved(self.ranker.model), Trials(), is_final=True)
         contest, lines = replace(self.contest, scores=table), []
-        scored = self.setup.scored(test, contest.log_probs(rivals["winner"], test))
+
+        def tested(name: str, rows: Rows) -> dict[str, Any]:
+            trials = self.job.trials.within(f"rival-{list(rivals).index(name)}-{len(rows)}")
+            return self.setup.tested(trials, rows, partial(contest.log_probs, rivals[name]))
+
+        scored = tested("winner", test)
         # The given prompt costs one more pass, which a sample keeps small beside the search.
         most = self.setup.corpus.options.max_test or _COMPARED_ROWS
         some = sample(test, most, self.job.seed, "comparison")
         on = f"{len(some)} of the test rows" if len(some) < len(test) else "test rows"
-        for name, rival in rivals.items():
+        for name in rivals:
             with collect_warnings():  # Only the winner's are news.
-                metrics = self.setup.scored(some, contest.log_probs(rival, some)).get("metrics")
+                metrics = tested(name, some).get("metrics")
             lines.append({"prompt": name, "on": on, **(metrics or {})})
         return {"comparison": lines, **scored}
 

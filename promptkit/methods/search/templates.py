@@ -33,6 +33,7 @@ def find(inputs: SearchInputs, options: Model, search: TemplateSearch, run: Run)
     model = open_checked(options, need, purpose, setup, inputs.contestants)
     if search.method == "t5":
         models["generator"] = Model(search.generator or DEFAULT_GENERATOR, options.dtype)
+        model.expect_head()
         t5.Vocabulary(open_model(models["generator"], Tunable, purpose))
     elif search.method == "instructions":
         models["generator"] = replace(

@@ -29,10 +29,14 @@ _AUTO_CLASSES = {
     "causal": "AutoModelForCausalLM",
     "seq2seq": "AutoModelForSeq2SeqLM",
 }
+_WITH_HEADS = ("LM", "LMHeadModel", "ForConditionalGeneration")
 
 
 class LanguageModel:
     """The config and tokenizer load at once; the weights wait until they are needed."""
+
+    sums_spellings = False
+    """Whether "Joy" and "joy" are one label word, as they are for a served model."""
 
     def __init__(self, options: Model, default_length: int = DEFAULT_LENGTH) -> None:
         options.require_weights("This method")
@@ -41,7 +45,7 @@ class LanguageModel:
         self.tokenizer = checkpoint.read_tokenizer(self.name)
         self.kind = checkpoint.kind_of(self.config, self.tokenizer, self.name)
         self.fast = fast.enabled()
-        self.tuned = False
+        self.tuned, self.sums_spellings = False, options.chat
         limit = architectures.length_limit(self.config, self.tokenizer)
         if options.max_length and options.max_length > limit:
             warn(f"{self.name} reads at most {limit} tokens, so --max-length was lowered to that.")
@@ -97,6 +101,11 @@ class LanguageModel:
                 f"{self.name} has no trained language-model head, so it cannot score a slot. "
                 "Use a pretrained language model such as FacebookAI/roberta-base."
             )
+
+    def expect_head(self) -> None:
+        """`require_head` ahead of slow work. A config that names a head spares the weights."""
+        if not any(own.endswith(_WITH_HEADS) for own in self.config.architectures or ()):
+            self.require_head()
 
     def network_to_tune(self) -> Any:
         self.require_head()

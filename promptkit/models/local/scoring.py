@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from promptkit.models.asking import Asking, Context
 from promptkit.models.local import infilling
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.tokens.encoding import Cloze, Encoder
+from promptkit.models.local.tokens.frames import Ids
 from promptkit.prompts.example import Example
 from promptkit.prompts.template import field_names
 
@@ -23,6 +25,8 @@ SPARE_MASKS = 3
 @dataclass(frozen=True)
 class Prompted(Asking):
     model: LanguageModel
+    set_rule: str | None = None
+    """For a PVP that pools the words of several others: their own `rule`."""
 
     def cloze(
         self, row: Example, context: Context | None = None, encoder: Encoder | None = None
@@ -35,6 +39,8 @@ class Prompted(Asking):
         """Find label words that this tokenizer or rule cannot tell apart. No weights are loaded."""
         if self.pvp.generated_label:
             self.model.require_masked("A PVP that generates its answer")
+        if self._spellings:
+            super().check(rows)
         clozes = (self.cloze(row, encoder=self.model.encoder) for row in rows)
         cloze = next(filter(None, clozes), None)
         owners: dict[tuple[int, ...], tuple[str, str]] = {}
@@ -83,7 +89,38 @@ class Prompted(Asking):
         return self.verbalize(self.word_scores(clozes))
 
     def word_scores(self, clozes: Sequence[Cloze]) -> Tensor:
-        return infilling.word_scores(self.model, clozes, self.pvp.multi_token)
+        if not self._spellings:
+            return infilling.word_scores(self.model, clozes, self.rule)
+        spelt = []
+        for cloze in clozes:
+            # A row was shortened to fit the words as given, and another spelling may be longer.
+            room = 1 if self.rule == "first" else self.model.max_length - len(cloze.before)
+            cut = [[ids[:room] for ids in own] for own in self._spellings]
+            words = [() if ids in own[:n] else ids for own in cut for n, ids in enumerate(own)]
+            spelt.append(replace(cloze, words=tuple(words)))
+        scores = self.model.word_scores(spelt, "sum")
+        return scores.view(len(clozes), len(self._spellings), -1).logsumexp(-1)
+
+    @cached_property
+    def rule(self) -> str:
+        """The multi-token rule in force. Spellings add up as probabilities, which no mean is.
+
+        So, like a served model, this one then reads first tokens if they tell the words apart.
+        """
+        if self.set_rule or not self._spellings or self.pvp.multi_token != "mean":
+            return self.set_rule or self.pvp.multi_token
+        starts = [start for own in self._spellings for start in {ids[0] for ids in own if ids}]
+        return "first" if len(set(starts)) == len(starts) else "sum"
+
+    @cached_property
+    def _spellings(self) -> list[list[Ids]]:
+        """Each word as given, in lower case and with a capital, if the model sums those."""
+        if not self.model.sums_spellings or self.pvp.has_row_words:
+            return []
+        encoder, unknown = self.model.encoder, self.model.tokenizer.unk_token_id
+        words = [word for own in self.pvp.words(Example({}, ())).values() for word in own]
+        each = [[encoder.word(s, "") for s in (w, w.lower(), w.capitalize())] for w in words]
+        return [[() if unknown in ids else ids for ids in own] for own in each]
 
     def _agreement(self, clozes: Sequence[Cloze]) -> Tensor:
         """1 for the generated label if the model writes that label's word, else for the other."""

@@ -1,6 +1,7 @@
 """Reading hidden states, against stock transformers, and the `ccs` command's options."""
 
 import os
+from inspect import unwrap
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ SMALL = ["--k", 4, "--pairs", 12, "--top", 2, "--max-test", 20]
 @pytest.fixture(autouse=True)
 def few_steps(monkeypatch):
     for fit in (ccs.fit_mlp, ccs.fit_ccs):
-        monkeypatch.setattr(fit, "__defaults__", (2, 30))
+        monkeypatch.setattr(unwrap(fit), "__defaults__", (2, 30))
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +83,7 @@ def test_the_decoder_side_and_an_appended_end_token(tiny):
 )
 def test_zero_shot_comes_from_the_same_pass(tiny, kind, tap, chat, monkeypatch):
     model = LocalModel(Model(tiny(kind), chat=chat))
+    model.sums_spellings = False  # A statement holds its word as it is spelt.
     expected, reader = Prompted(model, CLOZE).scores(ROWS), Reader(model, tap, folder=Path("cache"))
     reader.states([CLOZE], ROWS)
     monkeypatch.setattr(model.network, "forward", None)

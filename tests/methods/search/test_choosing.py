@@ -4,24 +4,28 @@ import json
 import random
 import re
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from transformers import AutoModel, AutoTokenizer
 
 import promptkit
 from promptkit import PVP, Data, Model, PromptClassifier, Run, Selection
 from promptkit.cli.main import main
+from promptkit.feedback import Tally, warn
 from promptkit.methods.search import instructions, t5
 from promptkit.methods.search.options import SearchEffort
 from promptkit.models import backends
 from promptkit.models.local import devices
 from promptkit.prompts.parts import as_text
+from promptkit.runs import trials
 from promptkit.runs.trials import Trials
 from tests import stand_in
 from tests.helpers import WORDS, read_csv, row, write_csv
 
-QUICK = Run(effort="quick")
+QUICK, CALIBRATED = Run(effort="quick"), Selection(calibrate=True)
 GIVEN = PVP("Review: {text}\nIs it any good? {mask}", WORDS)
 HELPFUL = "Is the {mood} here <mask> nice?"
 
@@ -107,9 +111,7 @@ def test_the_estimate_repeats_the_choice_and_so_is_not_fooled(moods, shuffled):
     )
     noisy = [PVP(f"{{text}} {n} {{mask}}", WORDS) for n in range(60)]
     helpful = PVP("{text} Is the {{mood}} here <mask> nice? {mask}", WORDS)
-    found = promptkit.select(
-        "train.csv", [*noisy, helpful], moods, selection=Selection(calibrate=True)
-    )
+    found = promptkit.select("train.csv", [*noisy, helpful], moods, selection=CALIBRATED)
     fitted = promptkit.evaluate(found.run, "train.csv").metrics["accuracy"]
     assert found.metrics is None and found.estimate["recall"].keys() == WORDS.keys()
     assert (
@@ -140,6 +142,61 @@ def test_predict_gives_the_reported_figure_though_the_search_ran_in_bfloat16(
     assert loaded.pvp.template == found["chosen"]["template"]
     assert len(loaded.predictor_.members) == len(found["details"]["blend"]) > 1
     assert "without the winner's calibration" in cli("preview", "--pvps", "found")["warnings"][0]
+
+
+@pytest.mark.parametrize("command", ["search-templates", "search-labels"])
+def test_a_chat_models_winner_gives_the_reported_figure_when_reopened(tiny, demo, command):
+    search = getattr(promptkit, command.replace("-", "_"))
+    found = search(Data(demo, k=4), GIVEN, Model(tiny("llama"), chat=True), run=QUICK)
+    again = promptkit.evaluate(found.run, demo / "test.csv")
+    assert again.metrics == found.metrics
+    surest = [own.diagnostics["mistakes"][0]["confidence"] for own in (found, again)]
+    assert surest[0] == pytest.approx(surest[1], abs=1e-4)
+
+
+def test_an_interrupted_search_keeps_the_blocks_of_test_rows_that_it_scored(moods, monkeypatch):
+    monkeypatch.setattr(trials, "ROWS_A_TRIAL", 8)
+    score, inputs = Moody.score_slots, (Data("train.csv", test="test.csv"), GIVEN, moods)
+
+    def interrupted(self, questions, rule):
+        if "test-9" in as_text(questions[-1].parts):
+            raise KeyboardInterrupt
+        return score(self, questions, rule)
+
+    with patch.object(Moody, "score_slots", interrupted), pytest.raises(KeyboardInterrupt):
+        promptkit.select(*inputs, selection=CALIBRATED)
+    Moody.read = []
+    assert promptkit.select(*inputs, selection=CALIBRATED).n_test == 20
+    # The last block for the winner, and then the others for the comparison.
+    assert "test-8" in Moody.read[0] and len(Moody.read) == 20
+
+
+def test_with_no_test_rows_the_winners_warnings_cost_no_second_pass(moods, monkeypatch):
+    score = Moody.score_slots
+
+    def warning(self, questions, rule):
+        warn(Tally(1, len(questions), "were odd."))
+        return score(self, questions, rule)
+
+    monkeypatch.setattr(Moody, "score_slots", warning)
+    found = promptkit.select("train.csv", GIVEN, moods, selection=CALIBRATED)
+    assert "1 of 48 rows were odd." in found.warnings and len(Moody.read) == 48
+
+
+def test_select_has_a_model_to_lose_only_with_calibrate(cli, moods):
+    plain = promptkit.select("train.csv", GIVEN, moods)
+    assert "saves no model" in cli.refuses("predict", plain.run, "--data", "test.csv")
+    calibrated = promptkit.select("train.csv", GIVEN, moods, selection=CALIBRATED)
+    Path(calibrated.run, "model", "promptkit.json").unlink()
+    assert "missing or damaged" in cli.refuses("predict", calibrated.run, "--data", "test.csv")
+
+
+def test_a_model_with_no_head_is_refused_before_t5_proposes(cli, tiny, monkeypatch):
+    for auto in (AutoModel, AutoTokenizer):
+        auto.from_pretrained(tiny()).save_pretrained("headless")
+    monkeypatch.setattr(t5, "propose", None)
+    flags = ["--model", "headless", "--generator", tiny("t5")]
+    assert "no trained language-model head" in cli.refuses("search-templates", *flags)
 
 
 def test_the_papers_effort_ranks_by_raw_loss_and_saves_one_prompt(cli, tiny):
@@ -190,6 +247,36 @@ def test_at_the_cap_a_search_keeps_its_best_and_a_rerun_pays_for_the_rest(cli, s
     whole = cli("search-templates", *flags)
     assert whole["n_test"] == 6 and whole["details"]["calls"]["made"] == len(server.requests) - cap
     assert len(set(map(json.dumps, server.requests))) == len(server.requests)
+
+
+@pytest.mark.parametrize(
+    ("command", "served"),
+    [
+        ("search-labels --keep 3", False),
+        ("select --calibrate", False),
+        ("select --calibrate", True),
+        ("search-templates", True),
+    ],
+)
+def test_a_subclass_from_a_users_script_competes_and_is_reopened(
+    cli, tiny, demo, served_search, command, served
+):
+    Path("mine.py").write_text(
+        "from promptkit import PVP\n\nclass Mine(PVP):\n"
+        "    VERBALIZER = {'negative': ['terrible'], 'positive': ['great']}\n"
+        "    def get_parts(self, example):\n"
+        "        ask = 'Is it good?' if len(example.text_a) > 40 else 'Well?'\n"
+        "        return [self.shortenable(example.text_a), ask, self.mask], []\n"
+    )
+    server, _ = served_search
+    where = ["--endpoint", server.url] * served
+    flags = ["--data", demo, "--pvps", "mine.py:Mine", *where]
+    model = ["--model", "chatty" if served else tiny()]
+    found = cli(*command.split(), *flags, *model, "--k", 4, "--effort", "quick")
+    assert [own["source"] for own in found["candidates"]].count("given") == 1
+    assert len(found["details"]["comparison"]) == 3
+    assert cli("evaluate", found["run"], *flags)["metrics"] == found["metrics"]
+    assert served == any("Is it good?" in json.dumps(body) for body in server.requests)
 
 
 def test_a_search_that_needs_weights_sends_no_request(cli, served_search):

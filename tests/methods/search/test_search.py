@@ -72,6 +72,14 @@ def test_found_words_score_the_same_in_one_pass_as_apart(tiny, kind, method):
     np.testing.assert_allclose(together, alone, atol=1e-4)
 
 
+def test_a_chat_models_spellings_score_the_same_in_one_pass_as_apart(tiny):
+    model, rows = LanguageModel(Model(tiny("llama"), chat=True)), labelled(2)
+    pairs = [("bad", "good"), ("Bad", "very good"), ("very bad", "very good"), ("a b", "a c")]
+    pvps = [PVP("{text} Well? {mask}", dict(zip(WORDS, own, strict=True))) for own in pairs]
+    apart = [Prompted(model, pvp).scores(rows) for pvp in pvps]
+    np.testing.assert_allclose(Scores(model, Trials()).of(pvps, rows), apart, atol=2e-4)
+
+
 def test_one_neighbour_is_the_given_word(cli, tiny):
     result = cli("search-labels", "--model", tiny(), "--neighbours", 1, "--effort", "quick")
     words = [candidate["label_words"] for candidate in result["candidates"]]
