@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -19,6 +20,12 @@ settings.load_profile("quick")
 os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
 
 SHARED = Path(os.environ.get("PROMPTKIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def pytest_runtest_logstart():
+    """A collection would otherwise walk all that torch and transformers import, for 0.3 s."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """Runs promptkit commands in a launched process, and records what that process trained."""
 
+import gc
 import hashlib
 import json
 import os
@@ -33,6 +34,7 @@ def digested(student, *arguments):
 prompting.optimise, HeadPredictor.distil = counted, digested
 for command in given["commands"]:
     report["trained"].append(0)
+    gc.freeze()  # As between tests.
     main(command, standalone_mode=False)
 state = PartialState()
 report["processes"] = state.num_processes

@@ -3,6 +3,7 @@
 python -m experiments.gpu.answers cpu|gpu|pretend, in the folder that `subjects.write` filled.
 """
 
+import gc
 import json
 import os
 import sys
@@ -49,6 +50,8 @@ def run_all(device: str) -> dict[str, Any]:
     for name, command in subjects.COMMANDS.items():
         for flags in ("", *subjects.LOWERED.get(name, ())) if device == "gpu" else ("",):
             key = f"{name} {flags}".strip()
+            gc.collect()
+            gc.freeze()  # Later collections skip all that has been imported.
             try:
                 own = run(f"{command} {flags}", Path(device, key.replace(" ", "_")))
             except Exception:  # One command's failure should not hide the others'.

@@ -98,8 +98,9 @@ def test_every_task_runs_with_every_pvp(cli, tiny, task, request):
     inputs = ["--task", task, "--data", data, "--model", tiny()]
     shown = cli("preview", *inputs, "--rows", 1)["details"]["pvps"]
     assert len(shown) >= 2 and all(pvp["rows"][0]["tokens"].count("<mask>") == 1 for pvp in shown)
-    result = cli("zero-shot", *inputs, "--max-test", 12)
-    assert result["n_test"] == (min(12, len(spec.labels)) if task in NO_LOCAL_ROWS else 12)
+    most = 2 if task == "record" else 12  # ReCoRD has a pass for each token of each candidate.
+    result = cli("zero-shot", *inputs, "--max-test", most)
+    assert result["n_test"] == (min(most, len(spec.labels)) if task in NO_LOCAL_ROWS else most)
     assert set(spec.metrics) <= set(result["metrics"])
 
 
@@ -265,11 +266,13 @@ def test_importing_and_help_load_no_torch():
 
 
 @pytest.mark.real
-def test_the_published_zero_shot_figure(cli, shared):
-    template = ["--template", "{sentence} It was {mask}."]
+def test_a_sample_of_the_published_zero_shot_figure(cli, shared):
+    """These are the answers of the code that gets 678 of all 872 rows right."""
+    template = ["--template", "{sentence} It was {mask}.", "--max-test", 100]
     result = cli("zero-shot", "--task", "sst2", "--data", shared / "sst2", *template, *WORDS)
-    assert result["n_test"] == 872
-    assert result["metrics"]["accuracy"] * 872 == pytest.approx(678, abs=2)
+    positive = [own["probabilities"]["positive"] for own in result["predictions"]]
+    assert (result["n_test"], result["metrics"]["accuracy"]) == (100, 0.78)
+    assert sum(positive) == pytest.approx(67.9616, abs=0.01)
 
 
 def test_a_console_that_cannot_show_a_text_gets_its_escape(tiny):

@@ -1,5 +1,7 @@
 """The probes on arrays: each against a plain implementation, and on planted and empty data."""
 
+from inspect import unwrap
+
 import numpy as np
 import pytest
 import torch
@@ -139,7 +141,7 @@ def test_a_skipped_row_is_as_if_it_were_not_there(method):
 @pytest.mark.parametrize("method", METHODS)
 def test_only_a_planted_direction_is_found(method, answers, templates, monkeypatch):
     monkeypatch.setattr(ccs.fit_mlp, "__defaults__", (3, 150))
-    monkeypatch.setattr(ccs.fit_ccs, "__defaults__", (10, 300))
+    monkeypatch.setattr(unwrap(ccs.fit_ccs), "__defaults__", (10, 300))
 
     def accuracy(strength):
         states, gold = planted(strength, answers, rows=600, templates=templates)
@@ -156,7 +158,7 @@ def test_only_a_planted_direction_is_found(method, answers, templates, monkeypat
 )
 def test_a_probe_survives_constant_features_saving_and_one_row(method, normalisation, monkeypatch):
     for fit in (ccs.fit_mlp, ccs.fit_ccs):
-        monkeypatch.setattr(fit, "__defaults__", (2, 20))
+        monkeypatch.setattr(unwrap(fit), "__defaults__", (2, 20))
     states, gold = planted(5, rows=40, templates=2)
     states[..., 3] = 7.0
     probe = ContrastProbe(method, normalisation).fit(states, gold)

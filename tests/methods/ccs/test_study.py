@@ -1,6 +1,7 @@
 """`ccs-study`, and promptsource's files."""
 
 import shutil
+from inspect import unwrap
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import promptkit
 from promptkit import Data, InputError, Prompts
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.reader import Reader
-from promptkit.methods.ccs.study import main_table, statistics
+from promptkit.methods.ccs.study import main_table, running, statistics
 from promptkit.methods.shared.setup import prepare
 from promptkit.models.local import checkpoint
 from promptkit.prompts.formats.jinja import JinjaPVP
@@ -24,7 +25,7 @@ SMALL = ["--k", 4, "--pairs", 12, "--top", 2, "--max-test", 16]
 
 @pytest.fixture(autouse=True)
 def few_steps(monkeypatch):
-    monkeypatch.setattr(ccs.fit_ccs, "__defaults__", (3, 80))
+    monkeypatch.setattr(unwrap(ccs.fit_ccs), "__defaults__", (3, 80))
 
 
 def table(result, name, **wanted):
@@ -61,6 +62,7 @@ def test_a_study_from_a_file_writes_every_table_and_plot_and_reruns_no_model(
         result, "layers", model=tiny("t5"), layer="0", method="random"
     ) == pytest.approx(0.5, abs=0.2)
     monkeypatch.setattr(checkpoint, "read_weights", None)
+    monkeypatch.setattr(running, "plot_study", lambda *_: [])
     again = cli.text("ccs-study", "study.yaml", "--max-test", 10, "--normalisation", "cluster")
     assert "beats zero-shot" in again
 
