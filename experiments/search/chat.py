@@ -1,5 +1,11 @@
-"""The instruction search on SmolLM2-360M-Instruct, beside the plain instruction. It resumes."""
+"""The instruction search on SmolLM2-360M-Instruct, beside the plain instruction. It resumes.
 
+python -m experiments.search.chat [ENDPOINT]
+
+With an endpoint, the cache of answers spares a prompt from being scored again for each seed.
+"""
+
+import sys
 import tempfile
 from functools import partial
 from itertools import islice
@@ -11,7 +17,8 @@ from experiments import record
 from experiments.search import tasks
 from promptkit.cli.allocator import keep_freed_memory
 
-RESULTS, TEST_ROWS = Path(__file__).parent / "results" / "chat.jsonl", 80
+RESULTS, TEST_ROWS = Path(__file__).parent / "results" / "chat.jsonl", 60
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 def test_rows(task: str) -> list[dict[str, str]]:
@@ -41,8 +48,8 @@ def measure(model: promptkit.Model, task: str, seed: int, effort: str) -> dict[s
 
 if __name__ == "__main__":
     keep_freed_memory()
-    smol = promptkit.Model("HuggingFaceTB/SmolLM2-360M-Instruct", chat=True)
+    smol = promptkit.Model(MODEL, chat=True, endpoint=next(iter(sys.argv[1:]), None))
     for seed in tasks.SEEDS:
         for task in tasks.PLAIN_INSTRUCTIONS:
-            key = {"task": task, "seed": seed, "effort": "standard"}
+            key = {"task": task, "seed": seed, "effort": "quick"}
             record.once(RESULTS, key, partial(measure, smol, **key))
