@@ -12,12 +12,6 @@ import dspy
 from dspy.utils.callback import BaseCallback
 
 
-class Served(dspy.LM):
-    """llama.cpp holds an answer to its schema, which so small a model cannot do by itself."""
-
-    supports_response_schema = True
-
-
 class Requests(BaseCallback):
     """The distinct requests, which are those that a run with an empty cache pays for."""
 
@@ -34,8 +28,8 @@ def is_right(row: Any, answer: Any, trace: Any = None) -> bool:
 
 def measure(task: dict[str, Any]) -> dict[str, Any]:
     served = {"api_base": task["endpoint"], "api_key": "none", "timeout": 3600}
-    answerer = Served(f"openai/{task['model']}", "chat", temperature=0, max_tokens=48, **served)
-    proposer = Served(f"openai/{task['model']}", "chat", temperature=1, max_tokens=300, **served)
+    answerer = dspy.LM(f"openai/{task['model']}", "chat", temperature=0, max_tokens=48, **served)
+    proposer = dspy.LM(f"openai/{task['model']}", "chat", temperature=1, max_tokens=300, **served)
     # The default adapter's format is beyond this model, and costs a second call in JSON each time.
     adapter, requests = dspy.JSONAdapter(), Requests()
     dspy.configure(lm=answerer, adapter=adapter, callbacks=[requests], max_errors=10_000)
