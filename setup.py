@@ -45,6 +45,7 @@ setup(
         "platformdirs>=4",
         "protobuf>=5",
         "psutil>=6",
+        "py3langid>=0.4",
         "pyarrow>=18",
         "pyyaml>=6",
         "safetensors>=0.8",

@@ -66,7 +66,7 @@ def steady(tmp_path_factory):
 @pytest.fixture
 def stand_ins(tiny):
     """Tiny models under the default ones' names: a folder is read in preference to the hub."""
-    from promptkit.methods.fit.recipe import EMBEDDER
+    from promptkit.methods.fit.language import EMBEDDER
 
     for name, kind in {
         options.DEFAULT_MODEL: "roberta",

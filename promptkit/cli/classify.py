@@ -9,10 +9,14 @@ import promptkit
 from promptkit.cli import flags, printing
 from promptkit.cli.declared import command, of
 from promptkit.cli.running import respond
+from promptkit.models.options import DEFAULT_MODEL, Model
+from promptkit.options import Default
 from promptkit.runs.results import Result
 from promptkit.training.options import Training
 
 _SERVER = "endpoint max_calls concurrency"
+_FIT = "embedder descriptions none_label teacher"
+_SUGGEST = "count output embedder seed"
 
 
 @command("zero-shot", promptkit.zero_shot, "zero-shot --task sst2 --calibrate")
@@ -53,16 +57,45 @@ def train(**given: Any) -> None:
 
 @command("fit", promptkit.fit_data, "fit --data tickets.xlsx --out runs/tickets")
 @flags.data
-@flags.model()
-@of(promptkit.fit_data, "embedder", embedder=flags.NAME_OR_FOLDER)
+@flags.unlabeled
+@flags.model(None)
+@of(
+    promptkit.fit_data,
+    _FIT,
+    embedder=flags.NAME_OR_FOLDER,
+    descriptions="FILE",
+    none_label="NAME",
+    teacher=flags.NAME_OR_FOLDER,
+)
 @flags.run
 def fit(**given: Any) -> None:
     def call() -> Result:
-        data, _, model = flags.build_inputs(given)
-        run = flags.build_run(given)
-        return promptkit.fit_data(data, model, embedder=given["embedder"], run=run)
+        named, own = (
+            flags.typed(given, _FIT),
+            {**given, "name": given["name"] or Default(DEFAULT_MODEL)},
+        )
+        if given["teacher"]:  # The flags for a chat model are then the teacher's.
+            chat = {name: own.pop(name) for name in (*_SERVER.split(), "system", "chat")}
+            named["teacher"] = flags.build(
+                Model, {**own, **chat, "name": given["teacher"], "chat": True}
+            )
+        data, _, model = flags.build_inputs(own)
+        return promptkit.fit_data(data, model, **named, run=flags.build_run(given))
 
     respond(given, call, printing.fitted)
+
+
+@command("suggest", promptkit.suggest, "suggest --data tickets.xlsx --count 40 --output next.xlsx")
+@click.argument("run", type=click.Path(), required=False)
+@flags.reading
+@of(promptkit.suggest, _SUGGEST, embedder=flags.NAME_OR_FOLDER)
+@flags.as_json
+def suggest(**given: Any) -> None:
+    def call() -> Result:
+        data = flags.build(promptkit.Data, given)
+        return promptkit.suggest(given["run"], data, **flags.typed(given, _SUGGEST))
+
+    respond(given, call, lambda result: printing.suggestions(result, given["output"]))
 
 
 @command("predict", promptkit.predict, "predict runs/tickets --data new.csv --output filled.csv")
@@ -92,4 +125,4 @@ def evaluate(**given: Any) -> None:
     respond(given, call, printing.summary)
 
 
-COMMANDS = (zero_shot, train, fit, predict, evaluate)
+COMMANDS = (zero_shot, train, fit, suggest, predict, evaluate)

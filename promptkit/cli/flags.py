@@ -33,7 +33,8 @@ def _tasks(context: Any, parameter: Any, typed: str) -> list[Any]:
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object alone.")
 reading = of(
     Data,
-    "source label_column text_columns sheet encoding",
+    "source label_column label_separator text_columns sheet encoding",
+    label_separator="MARK",
     source={"spellings": ["--data"], "metavar": "FILE|FOLDER|hf:NAME"},
 )
 task = of(Data, "task", task={"metavar": "NAME|FILE", "shell_complete": _tasks})

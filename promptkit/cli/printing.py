@@ -1,6 +1,7 @@
 """Results as text for a person."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -11,7 +12,7 @@ from promptkit.texts import described
 _CANDIDATES_SHOWN = 15
 _GIVEN_SHOWN = 8
 _EXPECTED = "Expected accuracy: {accuracy:.2f} (90% interval {low:.2f} to {high:.2f})"
-_PREDICTIONS_SHOWN = 20
+_PREDICTIONS_SHOWN, _SUSPECTS_SHOWN, _TEXT_SHOWN = 20, 5, 70
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
@@ -83,15 +84,40 @@ def ranking(result: Result) -> Iterator[str]:
 
 
 def fitted(result: Result) -> Iterator[str]:
-    yield from summary(result)
-    estimate = result.estimate or {}
-    yield _EXPECTED.format(**estimate)
-    for share, accuracy in estimate["if_checked"].items():
-        yield f"  {accuracy:.2f} if the least sure {float(share):.0%} are checked by hand"
-    yield from table(
-        ["class", "recall"], [[name, f"{r:.2f}"] for name, r in estimate["recall"].items()]
-    )
+    # With no masked model there is no prompt to show.
+    chosen = {key: own for key, own in (result.chosen or {}).items() if own and own != "not used"}
+    yield from summary(replace(result, chosen=chosen))
+    if estimate := result.estimate:
+        if "micro_f1" in estimate:
+            yield "Expected micro-F1: {micro_f1:.2f}; macro-F1: {macro_f1:.2f}".format(**estimate)
+            yield "A row counts as accurate only if all its labels are right."
+        yield _EXPECTED.format(**estimate)
+        for share, accuracy in estimate["if_checked"].items():
+            yield f"  {accuracy:.2f} if the least sure {float(share):.0%} are checked by hand"
+        recalls = list(estimate["recall"].items())
+        if len(recalls) > _PREDICTIONS_SHOWN:
+            yield f"The {_PREDICTIONS_SHOWN} classes with the lowest recall:"
+            recalls = sorted(recalls, key=lambda own: own[1])[:_PREDICTIONS_SHOWN]
+        yield from table(["class", "recall"], [[name, f"{own:.2f}"] for name, own in recalls])
+    else:
+        yield "No row has a class, so this is a zero-shot classifier, and there is no estimate."
+    if (unlike := (result.details or {}).get("blank_rows", {}).get("unlike")) is not None:
+        yield f"Blank rows unlike anything labelled, which the estimate leaves out: {unlike:.0%}"
+    if suspects := result.suspects:
+        yield f"Labels that look wrong: {len(suspects)}. The likeliest:"
+        yield from _with_short_texts(suspects[:_SUSPECTS_SHOWN])
     yield f"To fill the blanks: promptkit predict {result.run} --data FILE --output filled.xlsx"
+
+
+def suggestions(result: Result, output: str | None) -> Iterator[str]:
+    if output:
+        yield f"Wrote {output}. Label the {len(result.rows or ())} rows marked in to_label."
+    else:
+        yield from _with_short_texts(result.rows or [])
+
+
+def _with_short_texts(rows: Sequence[dict[str, Any]]) -> Iterator[str]:
+    return records([{**row, "text": row["text"][:_TEXT_SHOWN]} for row in rows])
 
 
 def answers(

@@ -10,7 +10,7 @@ from typing import Literal
 from promptkit.data import splits
 from promptkit.data.columns import guess_label_column
 from promptkit.data.datasets import originals
-from promptkit.data.examples import infer_task, read_examples
+from promptkit.data.examples import OpenLabels, has_several_labels, infer_task, read_examples
 from promptkit.data.files.tables import Layout, Table, read_table
 from promptkit.data.sources import read_source
 from promptkit.errors import InputError, listed, require_at_least
@@ -42,6 +42,8 @@ class Data:
         shuffle_choices: Reorder each row's own candidates, so that the right one has no fixed
             place.
         total: Labelled rows to draw in all, in place of `k`.
+        label_separator: What stands between several labels in one cell, such as ';'. A JSON list
+            needs none.
 
     Example:
         >>> Data("reviews.csv", k=8, label_column="stars").k
@@ -61,6 +63,7 @@ class Data:
     metrics: Sequence[str] = ()
     shuffle_choices: bool = False
     total: int | None = None
+    label_separator: str | None = None
 
     def __post_init__(self) -> None:
         for given in (self.source, self.test, self.unlabeled):
@@ -74,6 +77,8 @@ class Data:
         if self.k is not None and self.total is not None:
             raise InputError("Give --k or --total, not both.")
         require_at_least(1, max_test=self.max_test)
+        if self.label_separator == "":
+            raise InputError("--label-separator is empty. Give the mark, as in ';'.")
         for name in ("text_columns", "metrics"):
             value = getattr(self, name)
             object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
@@ -153,13 +158,14 @@ class Corpus:
     def _drawn(self, train: Sequence[Example], seed: int, times: int = 1) -> list[int]:
         total = self.options.total if self.task.classes or self.k is None else self.k
         if total is not None:
-            return splits.in_total(train, times * total, seed, self.task.classes)
+            shared_by = () if self.task.multi_label else self.task.labels
+            return splits.in_total(train, times * total, seed, self.task.classes and shared_by)
         return splits.k_shot(train, self.k and times * self.k, seed)
 
     def _check_counts(self, drawn: Sequence[Example]) -> None:
         if len(drawn) < (total := self.options.total or 0):
             raise InputError(f"--total is {total}, but {len(drawn)} training rows have a label.")
-        counts, k = Counter(row.label for row in drawn), self.k or 0
+        counts, k = Counter(own for row in drawn for own in row.labels or [row.label]), self.k or 0
         short = [f"{name} has {counts[name]}" for name in self.task.classes if counts[name] < k]
         if short and self.options.k is not None:
             raise InputError(
@@ -180,10 +186,12 @@ def load_corpus(
     lone_file: str = "train",
     *,
     dev_labels: bool = False,
+    opened: OpenLabels | None = None,
 ) -> Corpus:
     """Read and check every file. A lone file plays the split `lone_file`.
 
-    A folder's dev file stands in for a missing test file, unless `dev_labels` claims it.
+    A folder's dev file stands in for a missing test file, unless `dev_labels` claims it. Without
+    `opened`, a row with several labels is refused.
     """
     task = data.load_task()
     source = data.source or (task and task.data)
@@ -203,10 +211,15 @@ def load_corpus(
             tables[split] = read_table(Path(path), layout)
     tables = {split: originals.reshape(table, task) for split, table in tables.items()}
     label_column, text_columns = data.label_column, data.text_columns
+    first, separator = next(iter(tables.values())), data.label_separator
     if task is None:
-        first = next(iter(tables.values()))
-        task = infer_task(first, label_column, text_columns, prompt_fields, prompt_labels)
-        label_column, text_columns = None, ()
+        named = (label_column, text_columns, prompt_fields, prompt_labels)
+        task, label_column, text_columns = infer_task(first, *named, separator, opened), None, ()
+    task = replace(task, label_separator=separator or task.label_separator)
+    if opened and not task.range:
+        task = opened.added_to(task, has_several_labels(first, task, label_column))
+    elif task.multi_label:
+        raise InputError(f"The task {task.name} has several labels a row, which only fit learns.")
     examples = {}
     for split, table in tables.items():
         tables[split], examples[split] = read_examples(

@@ -2,30 +2,39 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 
+from promptkit.data.targets import decided, sureness, targets
 from promptkit.prompts.example import Example
+from promptkit.prompts.task import Task
 
 MISTAKES, CHARACTERS, BINS = 20, 500, 10
 
 
 def diagnose(
-    rows: Sequence[Example], gold: np.ndarray, log_probs: np.ndarray, labels: Sequence[str]
+    rows: Sequence[Example], log_probs: np.ndarray, task: Task
 ) -> dict[str, list[dict[str, Any]]]:
-    predicted, sureness = log_probs.argmax(axis=1), np.exp(log_probs.max(axis=1))
-    right, bins = predicted == gold, np.minimum(sureness * BINS, BINS - 1).astype(int)
-    cells = sorted(Counter(zip(gold.tolist(), predicted.tolist(), strict=True)).items())
-    worst = [n for n in np.argsort(-sureness, kind="stable") if not right[n]][:MISTAKES]
+    """With several labels a row, each one that is missed is confused with each that is added."""
+    gold, said = targets(rows, task) > 0, decided(log_probs, task.multi_label)
+    right, sure = (gold == said).all(axis=1), sureness(log_probs, task.multi_label)
+    bins, cells = np.minimum(sure * BINS, BINS - 1).astype(int), Counter[tuple[int, int]]()
+    for own, answer in zip(gold, said, strict=True):
+        cells.update((n, n) for n in np.flatnonzero(own & answer).tolist())
+        missed, added = (np.flatnonzero(a & ~b).tolist() for a, b in ((own, answer), (answer, own)))
+        cells.update(product(missed or [-1], added or [-1]) if missed or added else ())
+    labels = np.array([*task.labels, "(nothing)"], dtype=object)
+    worst = [n for n in np.argsort(-sure, kind="stable") if not right[n]][:MISTAKES]
     return {
         "confusion": [
-            {"label": labels[own], "predicted": labels[said], "rows": count}
-            for (own, said), count in cells
+            {"label": labels[own], "predicted": labels[answer], "rows": count}
+            for (own, answer), count in sorted(cells.items())
         ],
         "calibration": [
             {
-                "confidence": float(sureness[inside].mean()),
+                "confidence": float(sure[inside].mean()),
                 "accuracy": float(right[inside].mean()),
                 "rows": int(inside.sum()),
             }
@@ -34,9 +43,9 @@ def diagnose(
         "mistakes": [
             {
                 "text": rows[n].text[:CHARACTERS],
-                "label": labels[gold[n]],
-                "predicted": labels[predicted[n]],
-                "confidence": float(sureness[n]),
+                "label": ", ".join(labels[:-1][gold[n]]),
+                "predicted": ", ".join(labels[:-1][said[n]]),
+                "confidence": float(sure[n]),
             }
             for n in worst
         ],

@@ -4,14 +4,15 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from promptkit.data import columns
 from promptkit.data.files.header import USUAL_NAMES
 from promptkit.data.files.tables import Table
-from promptkit.data.guesses import GIVEN, SOURCE, added_columns
-from promptkit.data.label_cells import only_users_labels
+from promptkit.data.guesses import GIVEN, PREDICTION, SOURCE, added_column, added_columns
+from promptkit.data.label_cells import only_users_labels, require_single_labels, with_several_labels
 from promptkit.errors import InputError, listed
 from promptkit.feedback import note, warn
 from promptkit.prompts.example import POSITIONAL_FIELDS, Example, cell_text, folded
@@ -19,15 +20,55 @@ from promptkit.prompts.labels import (
     MAX_LABELS,
     LabelSet,
     as_number,
+    is_list,
     label_key,
     label_name,
     label_text,
+    label_texts,
 )
 from promptkit.prompts.task import Task
 
 MAX_TEXT = 1_000_000
 
 _WORDS_FOR_MISSING = ("na", "n/a", "nan", "null", "<na>", "\\n")
+_WORDS_FOR_NONE = ("none", "none of these", "none of the above", "other", "oos", "out of scope")
+
+
+@dataclass(frozen=True)
+class OpenLabels:
+    """What `fit` allows beyond one known label a row: classes with no rows, and several labels."""
+
+    described: Sequence[str] = ()
+    """Classes that exist even if no row has them."""
+    none_label: str | None = None
+
+    def added_to(self, task: Task, several: bool) -> Task:
+        """The task with these classes too. It keeps no PVP, since none has words for them."""
+        known, several = task.label_set, several or task.multi_label
+        none = self.none_label or task.none_label
+        if none is None and (catch_all := [n for n in task.labels if folded(n) in _WORDS_FOR_NONE]):
+            warn(
+                f"'{catch_all[0]}' is learnt as a class. If it marks rows that fit no class, give "
+                f"--none-label '{catch_all[0]}', which catches more of them."
+            )
+        spelt = {label_key(name): name for name in task.labels}
+        none = none and spelt.get(label_key(none), none)
+        names = [*task.labels, *(name for name in self.described if not known.find(name))]
+        classes = [name for name in names if not none or label_key(name) != label_key(none)]
+        if len(classes) < 2:
+            raise InputError(
+                f"fit needs two classes or more, and found {listed(classes) or 'none'}. Label some "
+                "rows, name their column with --label-column, or name the classes in "
+                "--descriptions."
+            )
+        return replace(
+            task,
+            labels=(*classes, *([none] if none and not several else [])),
+            pvps=(),
+            metrics=("micro_f1", "macro_f1") if several else task.metrics,
+            multi_label=several,
+            none_label=none,
+        )
 
 
 def label_names(values: Iterable[str]) -> tuple[str, ...]:
@@ -46,6 +87,8 @@ def infer_task(
     text_columns: Sequence[str],
     prompt_fields: Sequence[str],
     prompt_labels: Sequence[str],
+    separator: str | None = None,
+    opened: OpenLabels | None = None,
 ) -> Task:
     """The task that a file implies, helped by the names that the user's prompts use."""
     fields = [columns.require_column(table, name) for name in text_columns]
@@ -61,16 +104,27 @@ def infer_task(
         raise InputError(f"The column '{label_column}' cannot be both the text and the label.")
     in_file: tuple[str, ...] = ()
     if label_column:
-        rows = only_users_labels(table, label_column, known).rows
-        in_file = label_names(label_text(row[label_column]) for row in rows)
-    labels = _choose_labels(table, in_file, known)
+        own = only_users_labels(table, label_column, known)
+        if not opened:
+            require_single_labels(own, label_column, separator)
+        cells = (label_texts(row[label_column], separator) for row in own.rows)
+        in_file = label_names(label for cell in cells for label in cell)
+    labels = _choose_labels(table, in_file, known, 0 if opened and opened.described else 2)
     note(f"Text: {listed(fields)}. Label: {label_column or 'no column'} ({listed(labels)}).")
     path = Path(re.sub(r"^(hf:[^@]*)@\S*", r"\1", table.source))  # A revision names no task.
     name = path.resolve().parent.name if path.stem.lower() in ("train", "test") else path.stem
     return Task(name, tuple(fields), labels, label_column=label_column or "label")
 
 
-def _choose_labels(table: Table, in_file: Sequence[str], known: LabelSet | None) -> tuple[str, ...]:
+def has_several_labels(table: Table, task: Task, label_column: str | None) -> bool:
+    """Whether the table is one of rows with any number of labels each."""
+    column = table.find(label_column or task.label_column)
+    return bool(task.label_separator or (column and with_several_labels(table, column, None)))
+
+
+def _choose_labels(
+    table: Table, in_file: Sequence[str], known: LabelSet | None, fewest: int
+) -> tuple[str, ...]:
     if known is not None:
         keys = set(map(label_key, known.names))
         by_id = [f"{raw} as {known.find(raw)}" for raw in in_file if known.find(raw)]
@@ -79,15 +133,15 @@ def _choose_labels(table: Table, in_file: Sequence[str], known: LabelSet | None)
         # The file's spelling wins, so that predictions match the labels beside them.
         spelling = {label_key(name): name for name in in_file}
         return tuple(spelling.get(label_key(name), name) for name in known.names)
-    if len(in_file) < 2:
+    if len(in_file) < fewest:
         found = f"only the label '{in_file[0]}'" if in_file else "no labels"
-        if added_columns(table):
+        if added_column(table, PREDICTION):
             found += f" of yours (a guess counts once it is changed, or its {SOURCE} is {GIVEN})"
         raise InputError(
             f"{table.source} has {found}. Label rows of two classes or more, name the column "
-            "with --label-column, or name the classes with --label-words."
+            "with --label-column, or name the classes with --label-words (for fit, --descriptions)."
         )
-    if len(in_file) > MAX_LABELS:
+    if len(in_file) > MAX_LABELS + 1:  # One may be the answer for rows that fit no class.
         raise InputError(
             f"{table.source} has {len(in_file):,} different labels; the limit is {MAX_LABELS:,}. "
             "Is the right column the label? Choose it with --label-column."
@@ -99,8 +153,14 @@ def _choose_labels(table: Table, in_file: Sequence[str], known: LabelSet | None)
 def _warn_of_doubtful_classes(table: Table, names: Sequence[str]) -> None:
     if missing := [name for name in names if name.lower() in _WORDS_FOR_MISSING]:
         warn(f"{table.source}: {listed(missing)} is read as a class. For no label, leave a blank.")
-    seen: dict[str, str] = {}
+    seen, keys = dict[str, str](), set(map(label_key, names))
     for name in names:
+        mark = re.search(r"[;,|/+&]", name)
+        if mark and keys.issuperset(map(label_key, name.split(mark[0]))):
+            warn(
+                f"{table.source}: '{name}' is read as one class. If it is several labels, give fit "
+                f"--label-separator '{mark[0]}'."
+            )
         plain = folded(unicodedata.normalize("NFKC", name)).strip(".,;: ")
         if (other := seen.setdefault(plain, name)) != name:
             warn(
@@ -123,6 +183,8 @@ def read_examples(
     label_column = _label_column(table, task, label_column, with_labels)
     if label_column and with_labels:
         table = only_users_labels(table, label_column, task.label_set)
+        if not task.multi_label:
+            require_single_labels(table, label_column, task.label_separator)
     read = example_reader(table, task, label_column, text_columns, with_labels=with_labels)
     examples = read(table)
     warn_blank(table, blank_rows(table, examples), len(examples))
@@ -149,11 +211,11 @@ def example_reader(
         meta = {name: value for name, value in row.items() if name != label_column}
         for name, joined in sources.items():
             meta[name] = " ".join(filter(None, (cell_text(row[column]) for column in joined)))
-        raw = label_text(row[label_column]) if label_column and with_labels else ""
+        cell = row[label_column] if label_column and with_labels else None
         try:
             if max(len(meta[name]) for name in sources) > MAX_TEXT:
                 raise InputError(f"a text is over the limit of {MAX_TEXT:,} characters. Cut it.")
-            return labelled(Example(meta, task.fields), raw, task, labels)
+            return labelled(Example(meta, task.fields, place=index + 1), cell, task, labels)
         except InputError as error:
             raise InputError(f"{table.where(index)}: {error}") from None
 
@@ -185,8 +247,14 @@ def warn_contradictions(table: Table, examples: Sequence[Example]) -> None:
         )
 
 
-def labelled(example: Example, raw: str, task: Task, labels: LabelSet) -> Example:
-    if not raw:
+def labelled(example: Example, cell: Any, task: Task, labels: LabelSet) -> Example:
+    """The example with the label, or the labels, that a cell holds."""
+    if task.multi_label and (is_list(cell) or label_text(cell)):
+        own = cell_labels(cell, task, labels)
+        if unknown := [name for name in own if name not in labels.names]:
+            raise InputError(labels.unknown(unknown[0]))
+        return replace(example, label=", ".join(own), labels=own)
+    if not (raw := label_text(cell)):
         return example
     if task.range:
         low, high = task.range
@@ -199,6 +267,18 @@ def labelled(example: Example, raw: str, task: Task, labels: LabelSet) -> Exampl
     if name is None and label_key(raw) != "-1":
         raise InputError(labels.unknown(raw))
     return replace(example, label=name)
+
+
+def has_no_labels(cell: Any, task: Task) -> bool:
+    """Whether a cell says that none of several labels applies, where a blank one says nothing."""
+    return task.multi_label and is_list(cell) and not label_text(cell)
+
+
+def cell_labels(cell: Any, task: Task, labels: LabelSet) -> tuple[str, ...]:
+    """A cell's several labels, sorted. A name that is not among `labels` stays as it is."""
+    none = task.none_label and label_key(task.none_label)
+    given = (own for own in label_texts(cell, task.label_separator) if label_key(own) != none)
+    return tuple(sorted({labels.find(own) or own for own in given}))
 
 
 def _label_column(table: Table, task: Task, given: str | None, needed: bool) -> str | None:

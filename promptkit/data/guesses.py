@@ -11,6 +11,9 @@ from promptkit.prompts.labels import LabelSet, as_number, label_key, label_text
 
 PREDICTION, SOURCE = "predicted_label", "label_source"
 CONFIDENCE, SECOND_CHOICE, CHECK = "confidence", "second_choice", "check"
+SIMILAR_ID, SIMILAR_TEXT = "similar_id", "similar_text"
+TO_LABEL, TYPICAL, UNSURE, UNLIKE = "to_label", "typical", "unsure", "unlike any labelled row"
+"""The column that `suggest` adds, and the reasons that it gives there."""
 GIVEN, PREDICTED = "given", "predicted"
 """The values of the `label_source` column."""
 CLASH_SUFFIX = "_new"
@@ -22,15 +25,17 @@ def added_columns(table: Table) -> list[str]:
     sources = _source_columns(table)
     marks = sources or _named(table, SECOND_CHOICE)
     ours = {*sources, *filter(None, (_prediction_beside(table, name) for name in marks))}
+    reasons = {"", TYPICAL, UNSURE, UNLIKE}
+    suggested = [c for c in _named(table, TO_LABEL) if reasons.issuperset(table.values(c))]
     if not ours:
-        return []
+        return suggested
     # Ours were put after the user's, so a `confidence` further left is theirs.
     later = table.columns[min(map(table.columns.index, ours)) :]
-    for name in (CONFIDENCE, SECOND_CHOICE, CHECK):
+    for name in (CONFIDENCE, SECOND_CHOICE, CHECK, SIMILAR_ID, SIMILAR_TEXT):
         ours.update(column for column in _named(table, name) if column in later)
     between = later[: max((n for n, column in enumerate(later) if column in ours), default=0)]
     ours.update(column for column in between if column.lower().startswith("p_"))
-    return [column for column in table.columns if column in ours]
+    return [column for column in table.columns if column in ours or column in suggested]
 
 
 def added_column(table: Table, name: str) -> str | None:
@@ -60,6 +65,16 @@ def sort_filled_rows(
         else:
             guessed.update(_unchanged(table, cells, table.values(prediction), own, labels))
     return guessed, unconfirmed - guessed
+
+
+def picked_as_hard(table: Table) -> set[int]:
+    """The rows that the user was led to label because a model was unsure of them."""
+    hard: set[int] = set()
+    if column := added_column(table, TO_LABEL):
+        hard.update(n for n, why in enumerate(table.values(column)) if why in (UNSURE, UNLIKE))
+    if column := added_column(table, CHECK):
+        hard.update(n for n, mark in enumerate(table.values(column)) if mark)
+    return hard
 
 
 def written_labels(table: Table) -> LabelSet:

@@ -1,5 +1,7 @@
 """Which cells of a label column are labels that the user gave."""
 
+from functools import partial
+
 from promptkit.data import guesses
 from promptkit.data.files.tables import Table
 from promptkit.errors import InputError, listed
@@ -13,7 +15,7 @@ _SHEET_ERRORS = frozenset(
 
 def only_users_labels(table: Table, column: str, labels: LabelSet | None = None) -> Table:
     """The table with our guesses and a spreadsheet's errors blanked in its label `column`."""
-    _require_single_labels(table, column)
+    _require_classes(table, column)
     if errors := _errors(table, column, labels):
         warn(
             f"{table.source}: {len(errors)} labels are errors such as "
@@ -36,7 +38,7 @@ def only_users_labels(table: Table, column: str, labels: LabelSet | None = None)
             f"{len(guessed)} rows still hold our guess and count as unlabelled; to confirm one, "
             f"set its {guesses.SOURCE} to {guesses.GIVEN}."
         )
-    elif own and not guesses.added_column(table, guesses.SOURCE):
+    elif own and _lacks_source(table):
         warn(
             f"{table.source} has our predictions but no {guesses.SOURCE} column, so all {own} "
             "labels count as yours. Blank any that we filled in."
@@ -51,22 +53,35 @@ def rows_to_fill(table: Table, column: str, labels: LabelSet) -> set[int]:
     return {*blank, *_errors(table, column, labels), *guessed}
 
 
+def _lacks_source(table: Table) -> bool:
+    has = partial(guesses.added_column, table)
+    return bool(has(guesses.PREDICTION)) and not has(guesses.SOURCE)
+
+
 def _errors(table: Table, column: str, labels: LabelSet | None) -> list[int]:
     errors = _SHEET_ERRORS.difference(labels.names if labels else ())
     return [index for index, cell in enumerate(table.values(column)) if cell in errors]
 
 
-def _require_single_labels(table: Table, column: str) -> None:
-    cells = [labels_in(row[column]) for row in table.rows]
-    for index, entries in enumerate(cells):
-        if any(isinstance(entry, list | dict) for entry in entries):
+def _require_classes(table: Table, column: str) -> None:
+    for index, row in enumerate(table.rows):
+        if any(isinstance(entry, list | dict) for entry in labels_in(row[column])):
             raise InputError(
                 f"{table.where(index)}: {column} holds spans or scores, and not a class. "
                 "Give each row one label, or name another column with --label-column."
             )
-    if several := [index for index, entries in enumerate(cells) if len(entries) > 1]:
+
+
+def with_several_labels(table: Table, column: str, separator: str | None) -> list[int]:
+    """The rows whose cell holds more than one label."""
+    return [n for n, row in enumerate(table.rows) if labels_in(row[column], separator)[1:]]
+
+
+def require_single_labels(table: Table, column: str, separator: str | None) -> None:
+    if several := with_several_labels(table, column, separator):
+        first = listed(labels_in(table.rows[several[0]][column], separator))
         raise InputError(
-            f"{table.source}: {len(several)} rows have several labels, such as "
-            f"{listed(cells[several[0]])} ({table.unit} {listed(table.numbers[n] for n in several)}"
-            "). Several labels a row are not supported: keep one, or fit a model for each label."
+            f"{table.source}: {len(several)} rows have several labels, such as {first} "
+            f"({table.unit} {listed(table.numbers[n] for n in several)}). Several labels a row are "
+            "not supported here: keep one. Only fit learns them, for predict and evaluate to use."
         )

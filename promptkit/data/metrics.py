@@ -13,7 +13,7 @@ import numpy as np
 
 from promptkit.data.datasets import superglue
 from promptkit.data.diagnostics import diagnose
-from promptkit.data.targets import expected_values, label_ids
+from promptkit.data.targets import decided, expected_values, label_ids, targets
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
 from promptkit.prompts.example import Example
@@ -25,6 +25,7 @@ Metric = Callable[[np.ndarray, np.ndarray, Sequence[Example]], dict[str, Any]]
 _CLASSIFICATION: dict[str, tuple[str, dict[str, Any]]] = {
     "accuracy": ("accuracy_score", {}),
     "f1": ("f1_score", {"zero_division": 0}),
+    "micro_f1": ("f1_score", {"average": "micro", "zero_division": 0}),
     "macro_f1": ("f1_score", {"average": "macro", "zero_division": 0}),
     "balanced_accuracy": ("balanced_accuracy_score", {}),
     "matthews": ("matthews_corrcoef", {}),
@@ -43,6 +44,10 @@ class Scores:
 def load_metrics(task: Task, extra: Sequence[str] = ()) -> list[Metric]:
     """The task's metrics and the `extra` ones. Call it early, so a wrong name costs no time."""
     names = dict.fromkeys([*([] if task.range else ["accuracy"]), *task.metrics, *extra])
+    if task.multi_label:
+        names = dict.fromkeys([*task.metrics, *names])
+        if wrong := [name for name in names if name not in ("micro_f1", "macro_f1", "accuracy")]:
+            raise InputError(f"{listed(wrong)} cannot score several labels a row. Use micro_f1.")
     own = superglue.metrics(task)
     if "f1" in names and "f1" not in own and len(task.labels) > 2:
         raise InputError("f1 is for two classes. Use macro_f1.")
@@ -60,18 +65,20 @@ def measure(
     kept = np.flatnonzero(has_label & ~skipped).tolist()
     if not kept:
         return None
-    if task.range:
-        gold = np.array([rows[index].value for index in kept])
+    scored = [rows[index] for index in kept]
+    if task.multi_label:
+        gold, predicted = targets(scored, task) > 0, decided(log_probs[kept], several=True)
+    elif task.range:
+        gold = np.array([row.value for row in scored])
         predicted = expected_values(np.exp(log_probs[kept]), task.range)
     else:
-        gold = label_ids([rows[index] for index in kept], task)
+        gold = label_ids(scored, task)
         predicted = log_probs[kept].argmax(axis=1)
-    scored = [rows[index] for index in kept]
     values = {k: v for metric in metrics for k, v in metric(gold, predicted, scored).items()}
     defined = {n: float(v) for n, v in values.items() if isinstance(v, Real) and math.isfinite(v)}
     if undefined := values.keys() - defined.keys():
         warn(f"These metrics gave no number on the test rows: {listed(sorted(undefined))}.")
-    found = None if task.range else diagnose(scored, gold, log_probs[kept], task.labels)
+    found = None if task.range else diagnose(scored, log_probs[kept], task)
     return Scores(defined, len(kept), int(skipped.sum()), found)
 
 

@@ -26,10 +26,18 @@ def sample(items: Sequence[T], size: int | None, seed: int, purpose: str) -> lis
 
 
 def k_shot(rows: Sequence[Example], k: int | None, seed: int) -> list[int]:
-    """Indices of up to `k` rows of each label. A smaller `k` draws a subset of a larger one."""
+    """Indices of up to `k` rows of each label. A smaller `k` draws a subset of a larger one.
+
+    A row with several labels is drawn while any of them is short of `k`.
+    """
     order = [n for n in shuffled(range(len(rows)), seed, "k-shot") if rows[n].label is not None]
-    turns = _turns(rows[index].label for index in order)
-    return [index for index, turn in zip(order, turns, strict=True) if k is None or turn < k]
+    drawn, counts = [], Counter[str | None]()
+    for index in order:
+        own = rows[index].labels or [rows[index].label]
+        if k is None or min(counts[label] for label in own) < k:
+            drawn.append(index)
+            counts.update(own)
+    return drawn
 
 
 def in_total(rows: Sequence[Example], total: int, seed: int, labels: Sequence[str]) -> list[int]:

@@ -13,12 +13,28 @@ def label_ids(rows: Sequence[Example], task: Task) -> np.ndarray:
 
 
 def targets(rows: Sequence[Example], task: Task) -> np.ndarray:
-    """(rows, labels): the distribution that each row should be given."""
+    """(rows, labels): the distribution that each row should be given, or its several labels."""
+    if task.multi_label:
+        marks = [[label in (row.labels or ()) for label in task.labels] for row in rows]
+        return np.array(marks, dtype=float).reshape(len(rows), len(task.labels))
     if task.range is None:
         return np.eye(len(task.labels))[label_ids(rows, task)]
     low, high = task.range
     share = (np.array([row.value for row in rows], dtype=float) - low) / (high - low)
     return np.stack([1 - share, share], axis=1)
+
+
+def decided(log_probs: np.ndarray, several: bool) -> np.ndarray:
+    """(rows, labels), true at each row's answer: its likeliest label, or all that are over 0.5."""
+    if several:
+        return log_probs > np.log(0.5)
+    return np.arange(log_probs.shape[1]) == log_probs.argmax(axis=1, keepdims=True)
+
+
+def sureness(log_probs: np.ndarray, several: bool) -> np.ndarray:
+    """Each row's probability of its answer. With several labels, of its least sure yes or no."""
+    chances = np.exp(log_probs)
+    return np.maximum(chances, 1 - chances).min(axis=-1) if several else chances.max(axis=-1)
 
 
 def row_losses(log_probs: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -53,4 +53,5 @@ def load(
         return TextClassifier().adopt(predictor, saved)
     fitted = FitClassifier(**origin["settings"]).adopt(predictor, saved)
     fitted.chosen_, fitted.estimate_ = origin["chosen"], origin["estimate"]
+    fitted.suspects_ = origin.get("suspects", [])
     return fitted

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from promptkit import process_group
 from promptkit.data import examples
 from promptkit.data.corpus import Corpus, Data
@@ -17,10 +19,10 @@ from promptkit.errors import InputError, listed
 from promptkit.feedback import collect_warnings, progress, warn, warn_over_parts
 from promptkit.files import read_json
 from promptkit.lazy import Replay, Spool
-from promptkit.methods.shared import answers
+from promptkit.methods.shared import answers, sheets
 from promptkit.methods.shared.answering import Answering
 from promptkit.methods.shared.execution import Job, reporting
-from promptkit.methods.shared.setup import Scorer, Setup
+from promptkit.methods.shared.setup import Setup
 from promptkit.models.options import Model
 from promptkit.models.served import calls
 from promptkit.prompts.example import Example
@@ -30,7 +32,7 @@ from promptkit.runs.folder import RUN_FILE
 from promptkit.runs.options import DEFAULT_SEED
 from promptkit.runs.results import Result
 from promptkit.runs.trials import ROWS_A_TRIAL, Trials
-from promptkit.training.predictor import MANIFEST, Saved, find_saved
+from promptkit.training.predictor import MANIFEST, Explains, Predictor, Saved, find_saved
 
 _IN_MEMORY = 5000
 """More predictions than this are kept in a temporary file."""
@@ -42,7 +44,7 @@ def predict(
     data: Data | str | Path,
     *,
     output: str | Path | None = None,
-    check: float = answers.CHECK_SHARE,
+    check: float = sheets.CHECK_SHARE,
     pvps: PromptsLike = None,
     endpoint: str | None = None,
     max_calls: int | None = None,
@@ -63,7 +65,9 @@ def predict(
         concurrency: Requests to send to `endpoint` at once. By default 4.
 
     Returns:
-        The `predictions`, one for each row. Past 5,000 rows they are kept in a temporary file.
+        The `predictions`, one for each row. Past 5,000 rows they are kept in a temporary file. A
+        model from `fit` adds each row's most `similar` labelled row, and whether it is `unlike`
+        them all.
 
     Example:
         >>> sorted(predict(zero_shot().run, "reviews.csv").predictions[0])
@@ -71,16 +75,16 @@ def predict(
     """
     if not 0 <= check <= 1:
         raise InputError(f"--check is {check}; it must be a share from 0 to 1.")
-    saved, data, task = _open(run, data, pvps)
+    saved, data, task = open_saved(run, data, pvps)
     rows = _Rows.checked(data, task)
     if output is not None:
-        inputs = [run, *_model_folders(saved), *data.paths(task), *Prompts.of(pvps).files()]
-        answers.check_output(Path(output), inputs, task, rows.blocks)
+        inputs = [run, *model_folders(saved), *data.paths(task), *Prompts.of(pvps).files()]
+        sheets.check_output(Path(output), inputs, task, rows.blocks)
     server = Model(endpoint=endpoint, max_calls=max_calls, concurrency=concurrency)
-    answered = rows.predictions(_scorer(saved, server, rows.count))
+    answered = rows.predictions(_opened(saved, server, rows.count))
     predictions = Spool(answered) if rows.count > _IN_MEMORY else list(answered)
     if output is not None and process_group.current().leads:
-        answers.write_sheet(Path(output), rows.blocks, predictions, task, check)
+        sheets.write_sheet(Path(output), rows.blocks, predictions, task, check)
     return Result(saved.manifest.get("labels_used", 0), predictions=predictions, run=str(run))
 
 
@@ -115,9 +119,9 @@ def evaluate(
         >>> evaluate(zero_shot().run, Data("reviews.csv", max_test=20)).n_test
         20
     """
-    saved, data, task = _open(run, data, pvps)
+    saved, data, task = open_saved(run, data, pvps)
     table, rows = examples.read_examples(
-        _whole(data, task), task, data.label_column, data.text_columns
+        whole_table(data, task), task, data.label_column, data.text_columns
     )
     if all(row.label is None for row in rows):
         ours = " of yours: our own guesses do not count" if added_columns(table) else ""
@@ -128,7 +132,7 @@ def evaluate(
     corpus = Corpus(task, data, {"test": table}, {"test": rows})
     answering = Answering(Setup(corpus, [], load_metrics(task, data.metrics)), "test")
     server = Model(endpoint=endpoint, max_calls=max_calls, concurrency=concurrency)
-    scorer = _scorer(saved, server, len(rows[: data.max_test or None]))
+    scorer = _opened(saved, server, len(rows[: data.max_test or None])).log_probs
     scored = answering.score(Job(seed, Trials(), saved.folder), scorer)
     result = Result(saved.manifest.get("labels_used", 0), run=str(run), **scored)
     return replace(result, predictions=None)
@@ -151,7 +155,7 @@ class _Rows:
             file = open_table(path, data.layout(task))
             blocks = Replay(lambda: (reshape(own, task) for own in file.blocks(ROWS_A_TRIAL)))
         else:
-            blocks = [_whole(data, task)]
+            blocks = [whole_table(data, task)]
         first, count, blank = next(iter(blocks)), 0, []
         read = examples.example_reader(
             first, task, data.label_column, data.text_columns, with_labels=False
@@ -162,34 +166,36 @@ class _Rows:
         examples.warn_blank(first, blank, count)
         return cls(task, blocks, read, count)
 
-    def predictions(self, scorer: Scorer) -> Iterator[dict[str, Any]]:
+    def predictions(self, predictor: Predictor) -> Iterator[dict[str, Any]]:
+        explainer = predictor if isinstance(predictor, Explains) else None
+        scorer = explainer.with_evidence if explainer else predictor.log_probs
         done, parts = 0, []
         for block in progress(self.blocks, "Blocks of rows", -(-self.count // ROWS_A_TRIAL)):
             rows = self.read(block)
             with collect_warnings() as warnings:
-                log_probs = answers.over_all_rows(
+                scores = answers.over_all_rows(
                     rows, self.task, lambda asked: Trials().scores("answers", asked, scorer)
                 )
             parts.append((len(rows), warnings))
-            yield from answers.predictions(
-                rows, log_probs, self.task, range(done, done + len(rows))
-            )
+            log_probs, evidence = np.hsplit(scores, [len(self.task.labels)])
+            found = answers.predictions(rows, log_probs, self.task, range(done, done + len(rows)))
+            for row, answer, own in zip(rows, found, evidence, strict=True):
+                yield answer | (explainer.explain(row, own) if explainer and row.text else {})
             done += len(rows)
         warn_over_parts(parts)
 
 
-def _open(run: str | Path, data: Data | str | Path, pvps: PromptsLike) -> tuple[Saved, Data, Task]:
+def open_saved(
+    run: str | Path, data: Data | str | Path, pvps: PromptsLike
+) -> tuple[Saved, Data, Task]:
     data = data if isinstance(data, Data) else Data(data)
 
     saved = find_saved(run, Prompts.of(pvps).given())
-    return (
-        saved,
-        data,
-        replace(saved.task, label_column=data.label_column or saved.task.label_column),
-    )
+    given = {name: getattr(data, name) for name in ("label_column", "label_separator")}
+    return saved, data, replace(saved.task, **{name: own for name, own in given.items() if own})
 
 
-def _model_folders(saved: Saved) -> Iterator[str | Path]:
+def model_folders(saved: Saved) -> Iterator[str | Path]:
     """The saved model's folder, any run that it is part of, and the models that it refers to."""
 
     yield saved.folder
@@ -208,7 +214,7 @@ def _source(data: Data) -> str | Path:
     return source
 
 
-def _whole(data: Data, task: Task) -> Table:
+def whole_table(data: Data, task: Task | None) -> Table:
     tables = read_source(_source(data), data.layout(task), task)
     table = next(tables[s] for s in ("file", "test", "dev", "unlabeled", "train") if s in tables)
     if others := [other.source for other in tables.values() if other is not table]:
@@ -216,11 +222,11 @@ def _whole(data: Data, task: Task) -> Table:
     return reshape(table, task)
 
 
-def _scorer(saved: Saved, server: Model, rows: int) -> Scorer:
+def _opened(saved: Saved, server: Model, rows: int) -> Predictor:
     from promptkit.methods.loading import LOADERS, open_predictor, reached_at
 
     with reached_at(saved, server):
         predictor = open_predictor(saved, LOADERS)
     if server.endpoint:
         calls.announce(rows * saved.calls_a_row(), server.max_calls)
-    return predictor.log_probs
+    return predictor

@@ -2,12 +2,13 @@
 
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from promptkit.errors import InputError, closest, listed
 
 POSITIONAL_FIELDS = ("text_a", "text_b")
+_ID_COLUMNS = ("id", "idx", "index")
 
 
 def cell_text(value: Any) -> str:
@@ -29,6 +30,15 @@ class Example:
     label: str | None = None
     value: float | None = None
     """A regression target. `label` is then the nearer end of the range."""
+    labels: tuple[str, ...] | None = None
+    """Its labels, in a task that allows several or none. `label` is then their names, joined."""
+    place: int = field(default=0, compare=False, repr=False)
+    """Its place among the rows that were read, counting from 1."""
+
+    @property
+    def id(self) -> Any:
+        """The row's own id if it has a column for one, or else its place."""
+        return next((own for n, own in self.meta.items() if folded(n) in _ID_COLUMNS), self.place)
 
     @property
     def texts(self) -> list[str]:
@@ -62,7 +72,7 @@ class Example:
         )
 
     def unlabelled(self) -> "Example":
-        return replace(self, label=None, value=None)
+        return replace(self, label=None, value=None, labels=None)
 
 
 class MissingField(InputError):

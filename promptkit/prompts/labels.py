@@ -49,17 +49,34 @@ def label_name(text: str) -> str:
     return whole[1] if whole else text
 
 
-def labels_in(cell: Any) -> list[Any]:
+def labels_in(cell: Any, separator: str | None = None) -> list[Any]:
     """A label cell's entries. Annotation tools write a list, even for one label or none."""
+    cell = _unprinted(cell)
+    if separator and isinstance(cell, str):
+        cell = cell.split(separator)
+    return [one for one in (cell if isinstance(cell, list) else [cell]) if cell_text(one)]
+
+
+def is_list(cell: Any) -> bool:
+    """Whether a label cell holds a list. An empty one can then mean that no label applies."""
+    return isinstance(_unprinted(cell), list)
+
+
+def _unprinted(cell: Any) -> Any:
     if isinstance(cell, str) and _PRINTED_LIST.fullmatch(cell.strip()):
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            cell = ast.literal_eval(cell.strip())
-    return [one for one in (cell if isinstance(cell, list) else [cell]) if cell_text(one)]
+            return ast.literal_eval(cell.strip())
+    return cell
+
+
+def label_texts(cell: Any, separator: str | None = None) -> list[str]:
+    """Each label that a cell holds."""
+    return [from_csv_cell(cell_text(one)) for one in labels_in(cell, separator)]
 
 
 def label_text(cell: Any) -> str:
     """The label that a cell holds, or "" if it holds none."""
-    return ", ".join(from_csv_cell(cell_text(one)) for one in labels_in(cell))
+    return ", ".join(label_texts(cell))
 
 
 def words_by_label(text: str) -> LabelWords | None:

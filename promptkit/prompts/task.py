@@ -16,7 +16,7 @@ from promptkit.prompts.yaml_files import mapping, string, strings
 _KEYS = (
     *("name", "description", "credit", "fields", "field_aliases", "label_column", "labels"),
     *("label_aliases", "range", "metrics", "data", "test_split", "headerless", "label_words"),
-    *("pvps", "format"),
+    *("pvps", "format", "multi_label", "label_separator", "none_label"),
 )
 FORMATS = ("zhang", "multirc", "wsc", "record")
 # As PET names them, where that is not just another spelling.
@@ -54,6 +54,10 @@ class Task:
         open_vocabulary: Whether the answer may be any word, as in LAMA's facts.
         format: The original files' layout, if it is not a plain table: zhang, multirc, wsc or
             record.
+        multi_label: Whether a row may have several labels, or none. Only `fit` learns such a task.
+        label_separator: What stands between a row's labels in a cell that is not a list.
+        none_label: The answer for a row that fits no class. Unless `multi_label` is set, it is the
+            last of `labels`.
 
     Example:
         >>> Task("tickets", fields=("subject", "body"), labels=("bug", "request")).metrics
@@ -76,11 +80,14 @@ class Task:
     credit: str = ""
     open_vocabulary: bool = False
     format: str | None = None
+    multi_label: bool = False
+    label_separator: str | None = None
+    none_label: str | None = None
 
     def __post_init__(self) -> None:
         if self.format is not None:
             require_choice("format", self.format, FORMATS)
-        if len(self.labels) > MAX_LABELS:
+        if len(self.labels) - (self.none_label in self.labels) > MAX_LABELS:
             raise InputError(f"There are {len(self.labels):,} labels; the limit is {MAX_LABELS:,}.")
         if self.range and (len(self.labels) != 2 or self.range[0] >= self.range[1]):
             raise InputError("A task with a `range` needs two labels, and the low end first.")
@@ -99,7 +106,8 @@ class Task:
         """The labels that training rows are drawn for. A candidate's place in a list is not one."""
         if self.format == "record":
             return ()
-        return self.labels[:1] if self.open_vocabulary else self.labels
+        classes = tuple(label for label in self.labels if label != self.none_label)
+        return classes[:1] if self.open_vocabulary else classes
 
     @classmethod
     def load(cls, name_or_path: str | Path) -> "Task":
@@ -149,7 +157,10 @@ class Task:
             raise InputError("`labels` names one label twice.")
         data = string(content.get("data", ""), "`data`")
         aliases = mapping(content.get("field_aliases", {}), "`field_aliases`")
-        texts = ("name", "label_column", "test_split", "description", "credit", "format")
+        texts = (
+            *("name", "label_column", "test_split", "description", "credit", "format"),
+            *("label_separator", "none_label"),
+        )
         plain: dict[str, Any] = {k: string(content[k], f"`{k}`") for k in texts if k in content}
         default_metrics = ["pearson", "spearman"] if "range" in content else ["accuracy"]
         return cls(
@@ -162,6 +173,7 @@ class Task:
             range=_range(content["range"]) if "range" in content else None,
             data=(data if data.startswith("hf:") else str(folder / data)) if data else None,
             headerless=_headerless(content.get("headerless"), labels),
+            multi_label=str(content.get("multi_label")).lower() in ("true", "yes"),
             **plain,
         )
 
@@ -183,6 +195,9 @@ class Task:
             "test_split": self.test_split,
             "format": self.format,
             "headerless": self.headerless and vars(self.headerless),
+            "multi_label": self.multi_label,
+            "label_separator": self.label_separator,
+            "none_label": self.none_label,
         }
         return {key: value for key, value in content.items() if value}
 

@@ -13,7 +13,7 @@ from promptkit.report.comparison import Record, Row
 from promptkit.runs.folder import CURVES_PLOT, PLOTS_FOLDER
 from promptkit.texts import described, encodable
 
-_CANDIDATES, _CLASSES = 20, 15
+_CANDIDATES, _CLASSES, _SUSPECTS = 20, 15, 50
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ def _panels(folder: Path, results: Record) -> Iterator[Panel]:
         yield Panel("image", "Calibration", charts.calibration(found["calibration"]))
         if found["mistakes"]:
             yield Panel("table", "The most confident mistakes", found["mistakes"])
+    yield from _held_out(results)
     for name in ("claims", "summary", "evidence"):
         if details.get(name):
             yield Panel("table", name.capitalize(), details[name])
@@ -66,6 +67,21 @@ def _panels(folder: Path, results: Record) -> Iterator[Panel]:
         yield Panel("image", "Learning curves", (folder / CURVES_PLOT).read_bytes())
     for path in sorted((folder / PLOTS_FOLDER).glob("*.png")):
         yield Panel("image", path.stem.replace("_", " ").capitalize(), path.read_bytes())
+
+
+def _held_out(results: Record) -> Iterator[Panel]:
+    """What the labelled rows show, each answered by a model that had not seen it."""
+    note = "From the labelled rows, each held out in turn."
+    if recall := results.get("estimate", {}).get("recall"):
+        rows = [{"class": name, "recall": recall[name]} for name in sorted(recall, key=recall.get)]
+        yield Panel("table", "Recall", rows, note)
+    cells = results.get("details", {}).get("confusion", ())
+    if confused := [cell for cell in cells if cell["label"] != cell["predicted"]]:
+        confused.sort(key=lambda cell: -cell["rows"])
+        yield Panel("table", "Classes that get confused", confused[:_CLASSES], note)
+    if suspects := results.get("suspects"):
+        title = f"Suspects: {len(suspects[:_SUSPECTS])} of {len(suspects)} labels that look wrong"
+        yield Panel("table", title, suspects[:_SUSPECTS], note)
 
 
 def _ranking(candidates: Sequence[Row]) -> Panel:

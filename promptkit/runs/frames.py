@@ -24,6 +24,7 @@ def tables(result: Mapping[str, Any]) -> dict[str, Iterable[Row]]:
     found: dict[str, Any] = {
         "predictions": result["predictions"] and Replay(lambda: map(_flat, result["predictions"])),
         "candidates": result["candidates"],
+        "rows": result["rows"],
         **(grouped if isinstance(grouped, dict) else {}),
         **{name: details.get(name) for name in ("curves", "summary", "claims", "evidence")},
         "stages": list(map(_flat, details.get("stages", ()))),
@@ -32,6 +33,7 @@ def tables(result: Mapping[str, Any]) -> dict[str, Iterable[Row]]:
         ],
         "controls": [{"control": k, "accuracy": v} for k, v in (result["controls"] or {}).items()],
         "layers": details.get("layers"),
+        "suspects": result["suspects"],
         **(result["diagnostics"] or {}),
     }
     return {name: rows for name, rows in found.items() if rows}

@@ -24,6 +24,9 @@ def defaults_in(identity: dict[str, Any]) -> list[str]:
     """The dotted names of the options and models that the user left to us."""
     models = identity.get("models", {})
     chosen = [f"models.{role}" for role, own in models.items() if isinstance(own["name"], Default)]
+    if "models.model" in chosen:  # Its other options are still the user's to give.
+        chosen.remove("models.model")
+        chosen += [f"models.model.{name}" for name in ("name", "revision", "local")]
     return chosen + [
         name
         for name, own in _leaves({"options": identity.get("options", {}), "models": models})

@@ -17,8 +17,8 @@ FORMAT_VERSION = 2
 """2 added blends of PVPs and chat frames, which a reader of 1 would ignore without a word."""
 MANIFEST = "promptkit.json"
 MODEL_FILES = (
-    r"(promptkit|config|generation_config|tokenizer|tokenizer_config)\.json|chat_template\.jinja"
-    r"|(model(-\d+-of-\d+)?|heads|embedder|ridge|probe|detox)\.safetensors(\.index\.json)?"
+    r"(promptkit|config|generation_config|tokenizer|tokenizer_config|memory)\.json|chat_template\.jinja"
+    r"|(model(-\d+-of-\d+)?|heads|embedder|ridge|memory|probe|detox)\.safetensors(\.index\.json)?"
 )
 """The names to go by where no manifest lists a model's files."""
 

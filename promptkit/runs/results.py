@@ -40,6 +40,10 @@ class Result:
         seeds: Each seed's own result, when there are several.
         run: The run folder.
         diagnostics: The test rows' `confusion`, `calibration` and most confident `mistakes`.
+        suspects: The labelled rows that look wrong, likeliest first, each with its `id`, the label
+            that was `given`, and the one `suggested`.
+        rows: The blank rows that are most worth labelling, each with its `id` and a `reason`.
+        agreement: The share of rows on which an export gives the original model's answer.
 
     Example:
         >>> result = zero_shot()
@@ -65,6 +69,9 @@ class Result:
     seeds: list[dict[str, Any]] | None = None
     run: str | None = None
     diagnostics: dict[str, list[dict[str, Any]]] | None = None
+    suspects: list[dict[str, Any]] | None = None
+    rows: list[dict[str, Any]] | None = None
+    agreement: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Copy the result as plain data.

@@ -9,13 +9,25 @@ from scipy.special import log_softmax
 SHRINKAGE = 4.0
 """How hard the weights are pulled together. A few rows move them little, and many freely."""
 
+_MOST_CELLS = 300_000
 _SCALES = np.concatenate([[0.0], np.geomspace(0.05, 10, 30)])
 _SCALE_PRIOR = _SCALES**2 / (2 * 3.0**2)
 
 
+def spread_of(scores: np.ndarray) -> float:
+    """The standard deviation of (rows, labels) scores about each row's mean."""
+    return float((scores - scores.mean(axis=1, keepdims=True)).std())
+
+
+def _enough(scores: np.ndarray) -> slice:
+    """Every so-manyth row, since a few weights are settled long before memory runs out."""
+    return slice(None, None, -(-scores.size // _MOST_CELLS))
+
+
 def temper(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     """The factor that makes (rows, labels) scores into the best logits, and their mean loss."""
-    spread = float((scores - scores.mean(axis=1, keepdims=True)).std())
+    scores, labels = scores[_enough(scores)], labels[_enough(scores)]
+    spread = spread_of(scores)
     unit = 1 / spread if spread > 1e-9 else 0.0
     log_probs = log_softmax(_SCALES[:, None, None] * unit * scores, axis=-1)
     losses = -log_probs[:, np.arange(len(labels)), labels].sum(axis=1)
@@ -31,6 +43,8 @@ def stack(
     Each learner is first tempered alone. An even sum of those is hard to beat on a few rows, so
     the likelihood has to pay for every departure from it.
     """
+    some = _enough(next(iter(scores.values())))
+    scores, labels = {name: own[some] for name, own in scores.items()}, labels[some]
     factors = np.array([temper(own, labels)[0] for own in scores.values()])
     logits = np.stack(list(scores.values())) * factors[:, None, None]
     gold = np.eye(logits.shape[-1])[labels]
@@ -47,5 +61,26 @@ def stack(
     return dict(zip(scores, (found * factors).tolist(), strict=True))
 
 
+def stack_several(
+    scores: Mapping[str, np.ndarray], wanted: np.ndarray
+) -> tuple[dict[str, float], float]:
+    """Weights for any number of labels a row, and the cut on their sum with the best micro-F1."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import precision_recall_curve
+
+    features = np.stack([own[_enough(wanted)].ravel() for own in scores.values()], axis=1)
+    marks, spreads = wanted[_enough(wanted)].ravel(), features.std(axis=0) + 1e-9
+    # The labels' shares may all be equal, and then have no spread to divide by.
+    spreads[list(scores).index("shares")] = 1.0
+    fitted = LogisticRegression(C=0.3, max_iter=1000).fit(features / spreads, marks)
+    weights = fitted.coef_[0] / spreads
+    precision, recall, cuts = precision_recall_curve(marks, features @ weights)
+    best = int((precision * recall / (precision + recall + 1e-9))[:-1].argmax())
+    return dict(zip(scores, weights.tolist(), strict=True)), cuts[
+        max(best - 1, 0) : best + 1
+    ].mean()
+
+
 def blend(scores: Mapping[str, np.ndarray], weights: Mapping[str, float]) -> np.ndarray:
-    return log_softmax(sum(weight * scores[name] for name, weight in weights.items()), axis=-1)
+    """The weighted sum, as logits."""
+    return sum(weight * scores[name] for name, weight in weights.items())  # type: ignore[return-value]

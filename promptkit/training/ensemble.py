@@ -1,6 +1,6 @@
 """Several predictors with their logits averaged."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,13 @@ _MOST_HELD = 3
 
 def member_folder(folder: Path, number: int) -> Path:
     return folder / f"member-{number}"
+
+
+def save_members(folder: Path, members: Iterable[Predictor]) -> None:
+    for number, member in enumerate(members):
+        # Written in place, since a member may refer to weights in an earlier one's folder.
+        (home := member_folder(folder, number)).mkdir()
+        write_manifest(home, member.task, member.save(home))
 
 
 def ensemble_entries(
@@ -58,22 +65,13 @@ class Ensemble:
     mean: bool = True
     """Off, the logits are a weighted sum, so that the weights also set the confidence."""
 
-    @classmethod
-    def of(cls, task: Task, members: Sequence[Predictor], weights: Sequence[float]) -> "Ensemble":
-        """The weighted sum of members that are in memory."""
-        return cls(task, _held(members), weights, mean=False)
-
     def log_probs(self, rows: Sequence[Example]) -> np.ndarray:
         weights = self.weights or [1.0] * len(self.members)
         mean = combine([member().log_probs(rows) for member in self.members], weights)
         return mean if self.mean else normalised(sum(weights) * mean)
 
     def save(self, folder: Path) -> dict[str, Any]:
-        for number, opener in enumerate(self.members):
-            # Written in place, since a member may refer to weights in an earlier one's folder.
-            member, home = opener(), member_folder(folder, number)
-            home.mkdir()
-            write_manifest(home, member.task, member.save(home))
+        save_members(folder, (opener() for opener in self.members))
         return ensemble_entries(len(self.members), self.weights, self.mean)
 
     @classmethod

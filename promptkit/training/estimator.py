@@ -28,11 +28,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     """The labels in the task's order, as the user wrote them."""
     labels_used_: int
     """How many labels shaped it."""
+    as_matrix_: bool = False
+    """Whether its labels came as a 0/1 matrix, so that its answers go as one."""
 
     @property
     def classes_(self) -> np.ndarray:
-        """The labels, sorted as scikit-learn expects: the order of `predict_proba`'s columns."""
-        return np.sort(np.array(self._labels()))
+        """The labels in the order of `predict_proba`'s columns: sorted, or as in a 0/1 matrix."""
+        return np.array(self._labels())[self._order()]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give each row's probability of each class.
@@ -45,7 +47,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             blank, or that the template skips, gets equal probabilities and a warning.
         """
         rows = inputs.as_rows(X)
-        order = np.argsort(np.array(self._labels()))
+        order = self._order()
         if not rows:
             return np.empty((0, len(order)))
         predictor = self._predictor(rows)
@@ -63,19 +65,26 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             warn(f"The template skips {skipped} of {len(rows)} rows; they get equal probabilities.")
         return np.nan_to_num(np.exp(log_probs), nan=1 / len(order))[:, order]
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any) -> Any:
         """Give each row's likeliest label.
 
         Args:
             X: Strings, tuples for pairs of texts, dicts, a DataFrame or a `datasets.Dataset`.
 
         Returns:
-            One of `classes_` for each row, or a number if the task was a regression.
+            One of `classes_` for each row, or a number if the task was a regression. If a row may
+            have several labels, a list of them for each row, or a 0/1 matrix if they came as one.
         """
         probabilities = self.predict_proba(X)
-        if hasattr(self, "predictor_") and (ends := self.predictor_.task.range):
+        task = self.predictor_.task if hasattr(self, "predictor_") else None
+        if task and task.range:
             in_task_order = probabilities[:, np.searchsorted(self.classes_, self.labels_)]
-            return expected_values(in_task_order, ends)
+            return expected_values(in_task_order, task.range)
+        if task and task.multi_label:
+            marks, none = probabilities > 0.5, list(filter(None, [task.none_label]))
+            if self.as_matrix_:
+                return marks.astype(int)
+            return [self.classes_[own].tolist() or list(none) for own in marks]
         return self.classes_[probabilities.argmax(axis=1)]
 
     def save(self, folder: str | Path) -> None:
@@ -86,6 +95,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """
         predictor, used = self._predictor([]), getattr(self, "labels_used_", 0)
         entries = {"classes": self._labels(), "labels_used": used, "origin": self._origin()}
+        entries |= {"as_matrix": True} if self.as_matrix_ else {}
         with copying_weights():
             save_predictor(predictor, Path(folder), **entries)
 
@@ -102,7 +112,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.predictor_ = predictor
         self.labels_ = saved.manifest.get("classes", list(predictor.task.labels))
         self.labels_used_ = saved.manifest.get("labels_used", 0)
+        self.as_matrix_ = saved.manifest.get("as_matrix", False)
         return self
+
+    def _order(self) -> np.ndarray:
+        labels = np.array(self._labels())
+        return np.arange(len(labels)) if self.as_matrix_ else np.argsort(labels)
 
     def _origin(self) -> dict[str, Any]:
         """What `origin.read_origin` will give back once this is saved."""
@@ -123,19 +138,29 @@ def read_training_rows(
 ) -> tuple[Task, list[Example], list[Any]]:
     """The task, its examples (some perhaps unlabelled), and the labels as `y` spells them."""
     rows = inputs.as_rows(X)
+    rows, y = (inputs.with_label_column(rows, y), None) if isinstance(y, str) else (rows, y)
     given = inputs.as_labels(rows, y)
     texts = [cell_text(label) for label in given]
     task = Task("rows", inputs.default_fields(rows, fields), tuple(names or label_names(texts)))
     if len(task.labels) < 2 or not any(texts):
         raise InputError("Fitting needs labelled rows, and two classes or more.")
-    labels, examples = LabelSet(task.labels), inputs.as_examples(rows, task.fields)
-    for index, (example, text) in enumerate(zip(examples, texts, strict=True)):
+    examples, labels = with_labels(rows, texts, task), task.label_set
+    _warn_of_sorted_codes(labels, texts)
+    if not any(row.label is not None and inputs.has_text(row) for row in examples):
+        raise InputError("No row has both a text and a label, so there is nothing to learn from.")
+    _warn_left_out([n for n, text in enumerate(texts) if not text], len(rows), "label")
+    return task, without_blank_texts(examples), inputs.own_spelling(labels, given)
+
+
+def with_labels(rows: Sequence[Any], cells: Sequence[Any], task: Task) -> list[Example]:
+    """The caller's rows as examples, each with the labels in its cell."""
+    labels, examples = task.label_set, inputs.as_examples(rows, task.fields)
+    for index, (example, cell) in enumerate(zip(examples, cells, strict=True)):
         try:
-            examples[index] = labelled(example, text, task, labels)
+            examples[index] = labelled(example, cell, task, labels)
         except InputError as error:
             raise InputError(f"Row {index}: {error}") from None
-    _warn_of_sorted_codes(labels, texts)
-    return task, _without_blank_texts(examples), inputs.own_spelling(labels, given)
+    return examples
 
 
 def _warn_of_sorted_codes(labels: LabelSet, given: Sequence[str]) -> None:
@@ -151,17 +176,17 @@ def _warn_of_sorted_codes(labels: LabelSet, given: Sequence[str]) -> None:
         )
 
 
-def _without_blank_texts(examples: Sequence[Example]) -> list[Example]:
+def without_blank_texts(examples: Sequence[Example]) -> list[Example]:
     """The rows, with the label taken off any that has no text, so that it is not learnt from."""
     kept = [row if inputs.has_text(row) else row.unlabelled() for row in examples]
-    if all(row.label is None for row in kept):
-        raise InputError("No row has both a text and a label, so there is nothing to learn from.")
-    no_label = [number for number, row in enumerate(examples) if row.label is None]
     no_text = [number for number, row in enumerate(examples) if row.label != kept[number].label]
-    for lack, places in (("label", no_label), ("text", no_text)):
-        if places:
-            warn(
-                f"{len(places)} of {len(kept)} rows have no {lack} and were left out "
-                f"(row {listed(places)})."
-            )
+    _warn_left_out(no_text, len(kept), "text")
     return kept
+
+
+def _warn_left_out(places: Sequence[int], total: int, lack: str) -> None:
+    if places:
+        warn(
+            f"{len(places)} of {total} rows have no {lack} and were left out "
+            f"(row {listed(places)})."
+        )

@@ -192,6 +192,10 @@ def restoring(model: LanguageModel, plan: Plan) -> Iterator[None]:
 def trainable(network: Any, plan: Plan) -> list[Tensor]:
     if plan.train_embeddings:
         return list(network.parameters())
+    if plan.upper_half:
+        layers = next((m for m in network.modules() if isinstance(m, torch.nn.ModuleList)), None)
+        if layers:
+            return list(layers[len(layers) // 2 :].parameters())
     body, head = network.base_model, network.get_output_embeddings()
     fixed = [network.get_input_embeddings(), getattr(body, "embeddings", None), head]
     frozen = {id(weight) for part in fixed if part is not None for weight in part.parameters()}

@@ -123,6 +123,8 @@ class Plan:
     precision: str = "auto"
     stop_after: int | None = None
     """The update whose checkpoint a dev set chose. It is only reported."""
+    upper_half: bool = False
+    """Tune only the upper half of the layers, which spares the backward pass through the rest."""
 
     def summary(self) -> dict[str, Any]:
         """The schedule, and whatever else is not the default."""

@@ -56,7 +56,9 @@ def _from_run(folder: Path) -> dict[str, Any]:
         return {"settings": settings}
     own = next(one for one in results.get("seeds", [results]) if one["seed"] == seed)
     settings["embedder"] = models["embedder"]["name"]
-    return {"settings": settings, "chosen": own["chosen"], "estimate": own["estimate"]}
+    settings |= {name: options.get(name) for name in ("descriptions", "none_label")}
+    facts = {"chosen": own["chosen"], "estimate": own.get("estimate")}
+    return {"settings": settings, **facts, "suspects": own.get("suspects", [])}
 
 
 def _model_entry(options: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -23,10 +23,24 @@ class Predictor(Protocol):
     def task(self) -> Task: ...
 
     def log_probs(self, rows: Sequence[Example]) -> np.ndarray:
-        """(rows, labels) in the task's order, with NaN for a row that cannot be scored."""
+        """(rows, labels) in the task's order, with NaN for a row that cannot be scored.
+
+        In a task with several labels a row, each label's probability stands alone.
+        """
 
     def save(self, folder: Path) -> dict[str, Any]:
         """Write any weights into `folder`, and return the manifest's entries, `kind` included."""
+
+
+@runtime_checkable
+class Explains(Protocol):
+    """A predictor that can also say why it gave an answer."""
+
+    def with_evidence(self, rows: Sequence[Example]) -> np.ndarray:
+        """`log_probs`, followed by columns that only `explain` reads."""
+
+    def explain(self, row: Example, evidence: np.ndarray) -> dict[str, Any]:
+        """The entries to add to the row's prediction."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from promptkit.data.files.output import write_table
 from promptkit.data.files.tables import read_table
 from promptkit.feedback import collect_warnings
 from promptkit.methods import predict
-from promptkit.methods.shared import answers
+from promptkit.methods.shared import sheets
 
 FORMATS = ["csv", "tsv", "json", "jsonl", "parquet", "xlsx"]
 TEXTS = [f"This is review number {n}" for n in range(8)]
@@ -52,7 +52,7 @@ def fill(source, output, task, label):
     table = read_table(Path(source))
     chances = {} if task.range else {name: 0.9 if name == label else 0.1 for name in task.labels}
     answered = [{"label": label, "probabilities": chances or {"high": 1}}] * len(table.rows)
-    answers.write_sheet(Path(output), [table], answered, task)
+    sheets.write_sheet(Path(output), [table], answered, task)
 
 
 @pytest.fixture(scope="module")

@@ -6,13 +6,14 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import promptkit
-from promptkit import Data, Run
+from promptkit import Data, Run, Task
 from promptkit.data.diagnostics import diagnose
 from promptkit.texts import described
 from tests import stored
@@ -23,7 +24,8 @@ MARKUP = '<img src=x onerror="document.title=1"></td><script>document.title=2</s
 
 def test_diagnostics_by_hand():
     chances = np.array([[0.95, 0.05], [0.09, 0.91], [0.35, 0.65], [1.0, 1e-30]])
-    found = diagnose([row(text=t) for t in "wxyz"], np.array([0, 0, 0, 0]), np.log(chances), "ab")
+    rows = [replace(row(text=text), label="a") for text in "wxyz"]
+    found = diagnose(rows, np.log(chances), Task("t", ("text",), ("a", "b")))
     assert [tuple(cell.values()) for cell in found["confusion"]] == [("a", "a", 2), ("a", "b", 2)]
     assert [mistake["text"] for mistake in found["mistakes"]] == ["x", "y"]
     bins = [tuple(own.values()) for own in found["calibration"]]

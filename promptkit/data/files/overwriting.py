@@ -78,7 +78,7 @@ def _earlier_predictions(path: Path) -> Iterator[Table]:
 
 def _first_correction(earlier: Table, task: Task, blocks: Iterable[Table]) -> int | None:
     """The index of a row that the user has changed or confirmed since we wrote it."""
-    changed = set(_changed_predictions(earlier))
+    changed = set() if task.multi_label else set(_changed_predictions(earlier))
     column = earlier.find(task.label_column)
     if column is None and guesses.added_column(earlier, guesses.SOURCE):
         with suppress(InputError):

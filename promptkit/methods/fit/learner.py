@@ -18,6 +18,12 @@ class Learner(ABC):
     """What it is called in `chosen["learners"]` and in its trials' file names."""
     loaders: Loaders = {}
     """What opens its saved predictor, by the manifest's `kind`, if that kind is its own."""
+    tunes: bool = True
+    """Whether it fine-tunes a model. Such a learner is left out at quick, and has fewer folds."""
+
+    def suits(self, readings: Readings) -> bool:
+        """Whether it has anything to learn from these rows."""
+        return True
 
     @abstractmethod
     def train(self, readings: Readings, choice: Choice, among: Sequence[int]) -> Predictor:

@@ -9,13 +9,18 @@ from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
 from promptkit.training.prompting import PromptPredictor
 
+_PASSES = 6
+
 
 class PromptLearner(Learner):
     name = "tuned prompt"
 
+    def suits(self, readings: Readings) -> bool:
+        return readings.model is not None
+
     def train(self, readings: Readings, choice: Choice, among: Sequence[int]) -> PromptPredictor:
-        model = LanguageModel(readings.model.options, LENGTH)
+        model = LanguageModel(readings.recipe.model, LENGTH)
         predictor = PromptPredictor(readings.task, Prompted(model, readings.pvp(choice)))
-        plan = readings.plan(len(among), passes=6, learning_rate=3e-5)
+        plan = readings.plan(min(_PASSES * len(among), readings.effort.prompted_rows), 3e-5)
         predictor.fine_tune([readings.rows[n] for n in among], plan, readings.seed)
         return predictor

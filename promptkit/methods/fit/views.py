@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,11 +15,12 @@ from promptkit.models.local.scoring import Prompted
 from promptkit.prompts.example import Example
 from promptkit.texts import encodable
 
-Views = dict[str, np.ndarray]
+Views = dict[str, Any]
+"""Each view's (rows, features) array, dense or sparse."""
 STATE_VIEWS = ("slot", "mean", "opening")
 
 _OPENING_TOKENS = 2
-_HASHED = 4096
+_HASHED, _SPELT = 4096, 2000
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 
 
@@ -50,24 +53,40 @@ def cloze_views(prompted: Prompted, rows: Sequence[Example], tokens: Sequence[in
     return dict(zip(("words", *STATE_VIEWS), map(np.stack, columns), strict=True))
 
 
-def text_views(embedder: Embedder, rows: Sequence[Example]) -> Views:
-    """The views that need no pattern. A pair is embedded apart, so its likeness is one too."""
-    lexical = lexical_view(rows)
+def embedded(embedder: Embedder, rows: Sequence[Example]) -> np.ndarray:
+    """(rows, sides, size). A pair's two texts are embedded apart, and any more are joined."""
     if len(rows[0].texts) != 2:
-        return {"embedding": embedder.embed([row.text for row in rows]), "lexical": lexical}
-    first, second = (embedder.embed([row.texts[side] for row in rows]) for side in (0, 1))
-    cosines = (first * second).sum(axis=1, keepdims=True)
-    # As soft bins, which let a class lie in the middle of the range.
-    bins = np.exp(-(((cosines - np.linspace(0, 1, 6, dtype=np.float32)) / 0.3) ** 2))
-    return {"embedding": (first + second) / 2, "similarity": bins, "lexical": lexical}
+        return embedder.embed([row.text for row in rows])[:, None]
+    return np.stack([embedder.embed([row.texts[n] for row in rows]) for n in (0, 1)], axis=1)
 
 
-def lexical_view(rows: Sequence[Example]) -> np.ndarray:
-    """Hashed words and word pairs, for jargon that no pretrained model knows."""
+def text_views(sides: np.ndarray, texts: Sequence[str]) -> Views:
+    """The views that need no pattern, of texts with these `embedded` sides."""
+    views = {"embedding": sides.mean(axis=1), **hashed_views(texts)}
+    if sides.shape[1] == 2:
+        cosines = sides.prod(axis=1).sum(axis=1, keepdims=True)
+        # As soft bins, which let a class lie in the middle of the range.
+        bins = np.linspace(0, 1, 6, dtype=np.float32)
+        views["similarity"] = np.exp(-(((cosines - bins) / 0.3) ** 2))
+    return views
+
+
+def hashed_views(texts: Sequence[str]) -> Views:
+    """Sparse counts of words, word pairs and runs of letters, for jargon that no model knows."""
 
     def grams(text: str) -> list[str]:
         words = ["^", *_TOKEN.findall(text.casefold())]
         return [*words[1:], *map(" ".join, zip(words, words[1:], strict=False))]
 
-    hasher = HashingVectorizer(analyzer=grams, n_features=_HASHED, dtype=np.float32)
-    return hasher.transform([encodable(row.text) for row in rows]).toarray()
+    hasher = partial(HashingVectorizer, n_features=_HASHED, dtype=np.float32)
+    letters = hasher(analyzer="char_wb", ngram_range=(3, 5))
+    texts = list(map(encodable, texts))
+    return {
+        "lexical": hasher(analyzer=grams).transform(texts),
+        "spelling": letters.transform(text[:_SPELT] for text in texts),
+    }
+
+
+def pick(views: Views, rows: Sequence[int] | np.ndarray) -> Views:
+    """The views of only the rows with these numbers."""
+    return {name: view[np.asarray(rows, dtype=int)] for name, view in views.items()}

@@ -8,7 +8,7 @@ from typing import Any
 from promptkit import process_group
 from promptkit.data.splits import sample
 from promptkit.errors import InputError
-from promptkit.methods.shared import answers
+from promptkit.methods.shared import answers, sheets
 from promptkit.methods.shared.execution import Job
 from promptkit.methods.shared.setup import Scorer, Setup
 from promptkit.runs.results import Result
@@ -34,7 +34,7 @@ class Answering:
 
     def _check(self, output: str | Path, *inputs: str | Path) -> None:
         table = self.setup.corpus.tables[self.split]
-        answers.check_output(Path(output), inputs, self.setup.task, [table])
+        sheets.check_output(Path(output), inputs, self.setup.task, [table])
 
     def score(self, job: Job, scorer: Scorer, *, measure: bool = True) -> dict[str, Any]:
         """A result's `predictions` and, where rows have labels, its test fields."""
@@ -61,5 +61,5 @@ class Answering:
             # Only now is the run folder known, and the user has had time to edit the old output.
             self._check(self.output, *filter(None, [result.run]))
             table, task = self.setup.corpus.tables[self.split], self.setup.task
-            answers.write_sheet(Path(self.output), [table], result.predictions, task)
+            sheets.write_sheet(Path(self.output), [table], result.predictions, task)
         return result

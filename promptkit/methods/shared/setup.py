@@ -12,7 +12,7 @@ import numpy as np
 
 from promptkit.data import choices
 from promptkit.data.corpus import Corpus, Data, Draw, load_corpus
-from promptkit.data.examples import warn_contradictions
+from promptkit.data.examples import OpenLabels, warn_contradictions
 from promptkit.data.metrics import Metric, load_metrics, measure
 from promptkit.errors import InputError, listed
 from promptkit.feedback import note, warn
@@ -174,14 +174,19 @@ def as_data(given: DataLike) -> Data:
 
 
 def read_inputs(
-    data: DataLike, prompts: Prompts, lone_file: str = "train", *, dev_labels: bool = False
+    data: DataLike,
+    prompts: Prompts,
+    lone_file: str = "train",
+    *,
+    dev_labels: bool = False,
+    opened: OpenLabels | None = None,
 ) -> tuple[Setup, list[PVP]]:
     """The checked data with no PVP yet, and the PVPs that the user gave."""
     data, given = as_data(data), prompts.given()
     words = next(iter(prompts.verbalizers()), None)
     fields = list(dict.fromkeys(name for pvp in given for name in pvp.fields))
     labels = [cell_text(label) for label in words or (given[0].own_labels if given else [])]
-    corpus = load_corpus(data, fields, labels, lone_file, dev_labels=dev_labels)
+    corpus = load_corpus(data, fields, labels, lone_file, dev_labels=dev_labels, opened=opened)
     reads = [Path(data.task)] if isinstance(data.task, str | Path) and not data.is_builtin else []
     return Setup(corpus, [], load_metrics(corpus.task, data.metrics), reads), given
 

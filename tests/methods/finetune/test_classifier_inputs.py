@@ -1,23 +1,14 @@
 """Texts, labels and label words that would give a confident wrong answer if taken as they come."""
 
-from collections import Counter
-
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
 from sklearn.ensemble import VotingClassifier
 from sklearn.model_selection import cross_val_predict
 
-import promptkit
 from promptkit import PVP, InputError, PromptClassifier
 from promptkit.feedback import collect_warnings
-from promptkit.methods.fit.options import FitEffort
-from promptkit.methods.fit.readings import Readings, in_shares
-from promptkit.prompts.example import Example
-from promptkit.runs.trials import Trials
 from promptkit.training.estimator import read_training_rows
 
 TEXTS = [f"The {thing} was {word}" for thing in ("soup", "film") for word in ("good", "bad")]
@@ -86,7 +77,7 @@ def test_blank_texts_and_labels_are_counted_and_not_learnt_from(tiny):
 @pytest.mark.parametrize("form", [list, np.array, pd.DataFrame, pd.Series, csr_matrix])
 def test_a_matrix_of_labels_is_refused_by_name(tiny, form):
     with pytest.raises(InputError, match="Several labels a row"):
-        promptkit.fit(TEXTS, form([[0, 1], [1, 1]] * 2), tiny(), embedder=tiny(), effort="quick")
+        PromptClassifier(SORTED, tiny()).fit(TEXTS, form([[0, 1], [1, 1]] * 2))
 
 
 def test_lists_of_labels_are_refused_unless_each_holds_one():
@@ -97,26 +88,6 @@ def test_lists_of_labels_are_refused_unless_each_holds_one():
     for form in (list, np.array, pd.DataFrame):
         rows = read_training_rows(TEXTS, form([[label] for label in LABELS]))[1]
         assert [row.label for row in rows] == LABELS
-
-
-def test_fit_keeps_the_classes_shares_when_it_reads_only_some_rows(tiny):
-    texts, labels = [f"row {n}" for n in range(2000)], ["rare"] * 200 + ["usual"] * 1800
-    task, rows, _ = read_training_rows(texts, labels)
-    with pytest.warns(UserWarning, match="400 of the 2000"):
-        steps = Readings(
-            task, rows, promptkit.Model(tiny()), tiny(), FitEffort.at("quick"), Trials(), 0
-        )
-    assert Counter(row.label for row in steps.rows) == {"usual": 360, "rare": 40}
-
-
-@given(st.lists(st.integers(2, 300), min_size=2, max_size=5), st.integers(10, 400))
-def test_a_cut_leaves_each_class_its_share_and_two_rows(sizes, most):
-    rows = [Example({}, (), str(n)) for n, size in enumerate(sizes) for _ in range(size)]
-    kept, most = Counter(row.label for row in in_shares(rows, most)), min(most, len(rows))
-    assert kept.total() == most
-    for label, size in enumerate(sizes):
-        assert kept[str(label)] >= 2
-        assert kept[str(label)] == pytest.approx(most * size / len(rows), abs=2 * len(sizes))
 
 
 def test_words_that_the_rule_cannot_tell_apart_are_named(cli, tiny):

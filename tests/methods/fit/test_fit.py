@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from scipy.sparse import csr_matrix
+from sklearn.kernel_ridge import KernelRidge
 
 import promptkit
-from promptkit import InputError, Task
+from promptkit import Task
 from promptkit.feedback import collect_warnings
-from promptkit.methods.fit import contrastive, proposals, recipe, views
-from promptkit.methods.fit.contrastive import pair_loss
+from promptkit.methods.fit import language, proposals, recipe, ridge, tuned_embedder, views
 from promptkit.methods.fit.frozen import Tables
 from promptkit.methods.fit.learner import Learner
 from promptkit.methods.fit.ridge import PENALTY, fit_ridge
@@ -21,7 +22,8 @@ from promptkit.options import Default
 from promptkit.selection.estimate import estimate
 from promptkit.selection.stacking import stack
 from promptkit.training.estimator import read_training_rows
-from tests.helpers import read_csv, write_csv
+from tests.helpers import read_csv, row, write_csv
+from tests.methods.fit.sheets import tickets
 
 
 def test_leave_one_out_scores_equal_refitting():
@@ -30,12 +32,38 @@ def test_leave_one_out_scores_equal_refitting():
     features, wanted = np.random.default_rng(0).normal(size=(12, 40)), np.eye(3)[np.arange(12) % 3]
     ridge, left_out = fit_ridge(features, wanted, standardise=True)
     unit = ridge.unit(features)
-    for row in range(12):
-        rest = np.arange(12) != row
-        plain = Ridge(PENALTY).fit(unit[rest], wanted[rest]).predict(unit[[row]])[0]
-        np.testing.assert_allclose(left_out[row], plain - wanted[rest].mean(axis=0), atol=1e-4)
+    for own in range(12):
+        rest = np.arange(12) != own
+        plain = Ridge(PENALTY).fit(unit[rest], wanted[rest]).predict(unit[[own]])[0]
+        np.testing.assert_allclose(left_out[own], plain - wanted[rest].mean(axis=0), atol=1e-4)
     whole = Ridge(PENALTY).fit(unit, wanted).predict(unit)
     np.testing.assert_allclose(ridge.scores(features), whole - 1 / 3, atol=1e-4)
+
+
+def test_a_weighted_kernel_regression_equals_refitting():
+    generator = np.random.default_rng(0)
+    features, wanted = generator.normal(size=(12, 5)), np.eye(3)[np.arange(12) % 3]
+    worth = generator.uniform(0.2, 1, 12)
+    fitted, left_out = fit_ridge(features, wanted, kernel=True, worth=worth)
+    kernel = np.exp(1.5 * (fitted.anchors @ fitted.anchors.T - 1)) + 1e4
+    for own in range(12):
+        rest = np.arange(12) != own
+        plain = KernelRidge(0.2, kernel="precomputed")
+        plain.fit(kernel[rest][:, rest], wanted[rest], worth[rest])
+        expected = plain.predict(kernel[[own]][:, rest])[0] - wanted[rest].mean(axis=0)
+        np.testing.assert_allclose(left_out[own], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kernel", [False, True])
+def test_a_regression_in_parts_learns_and_leaves_each_row_out(monkeypatch, kernel):
+    generator, labels = np.random.default_rng(0), np.arange(90) % 3
+    features, wanted = generator.normal(size=(90, 20)) + 4 * np.eye(20)[labels], np.eye(3)[labels]
+    monkeypatch.setattr(ridge, "MOST_AT_ONCE", 25)
+    left_out = fit_ridge(csr_matrix(features), wanted, kernel=kernel)[1]
+    assert (left_out.argmax(axis=1) == labels).mean() > 0.95
+    wanted[0] = [0, 1, 0]
+    relabelled = fit_ridge(features, wanted, kernel=kernel)[1]
+    np.testing.assert_allclose(relabelled[0], left_out[0], atol=1e-4)
 
 
 def test_stacking_follows_the_one_learner_that_knows():
@@ -44,12 +72,6 @@ def test_stacking_follows_the_one_learner_that_knows():
     scores["b"] += 3 * np.eye(3)[labels]
     weights = stack(scores, labels)
     assert weights["b"] > 5 * max(weights["a"], weights["c"])
-
-
-def test_the_pair_loss_by_hand():
-    embeddings = torch.tensor([[1.0, 0.0], [0.6, 0.8], [0.0, 2.0]])
-    expected = ((0.6 - 1) ** 2 + (0**2 + 0.8**2) / 2) / 2
-    assert float(pair_loss(embeddings, torch.tensor([0, 0, 1]))) == pytest.approx(expected)
 
 
 def test_the_estimate_by_hand():
@@ -83,14 +105,14 @@ def test_the_estimate_is_not_inflated_by_the_search(tiny, demo, monkeypatch):
 
     assert on_random_labels() < 0.58
     # The control: the same rows do show it when the choosing sees the held-out ones.
-    monkeypatch.setattr(Tables, "choose", lambda tables, rows: choose(tables, range(24)))
+    monkeypatch.setattr(Tables, "choose", lambda tables, *_: choose(tables, range(24)))
     assert on_random_labels() > 0.75
 
 
 @pytest.fixture
 def without_the_lexical_view(monkeypatch):
     """Counting words would solve these tasks alone, whatever the models did."""
-    monkeypatch.setattr(views, "lexical_view", lambda rows: np.zeros((len(rows), 1), np.float32))
+    monkeypatch.setattr(views, "hashed_views", lambda texts: {})
 
 
 @pytest.mark.parametrize("effort", ["quick", "standard"])
@@ -107,15 +129,25 @@ def test_pairs_with_uneven_meaningless_labels_are_learnt_and_saved(
     np.testing.assert_allclose(
         promptkit.load("m").predict_proba(rows), model.predict_proba(rows), atol=1e-5
     )
-    members = {type(own()).__name__: own() for own in model.predictor_.members}
-    assert len(members) == len(model.chosen_["learners"]) == {"quick": 1, "standard": 3}[effort]
+    members = {type(own).__name__: own for own, _ in model.predictor_.tuned}
+    assert 1 + len(members) == len(model.chosen_["learners"]) == {"quick": 1, "standard": 3}[effort]
     if effort == "standard":
-        frozen, words = members["FrozenBlend"], list(cues.values())
+        frozen, words = model.predictor_.frozen, list(cues.values())
         tuned = members["TunedEmbedder"].embedder.embed(words)
         assert np.abs(tuned - frozen.embedder.embed(words)).max() > 1e-3
         asked = read_training_rows(rows, labels)[1]
         tuned = members["PromptPredictor"].log_probs(asked)
         assert np.abs(tuned - frozen.prompted.log_probs(asked)).max() > 1e-3
+
+
+def test_tuning_copes_with_a_pool_and_with_classes_of_one_row_or_none(tiny):
+    rows = [*tickets(3, "billing", "none"), *tickets(1, "shipping"), *tickets(9, label="")]
+    described = {"effort": "standard", "descriptions": {"login": "Cannot log in."}}
+    model = quick(tiny, rows, None, **described)
+    model.save("m")
+    chances = promptkit.load("m").predict_proba(rows)
+    np.testing.assert_allclose(chances, model.predict_proba(rows), atol=1e-5)
+    assert chances.shape == (34, 4) and "tuned embedder" in model.chosen_["learners"]
 
 
 def test_a_hundred_classes(cli, tiny, without_the_lexical_view):
@@ -133,7 +165,11 @@ def test_a_hundred_classes(cli, tiny, without_the_lexical_view):
     assert result["estimate"]["accuracy"] > 0.5 and result["metrics"]["accuracy"] > 0.5
     words = [np.ravel(own).tolist() for own in result["chosen"]["label_words"].values()]
     assert all(words) and len(set().union(*words)) == sum(map(len, words))
-    assert "101 classes" in cli.refuses(*command, "--data", table("c.csv", 101, "xy"))
+    result = cli(*command, "--data", table("c.csv", 101, "xy"))
+    assert (
+        result["chosen"]["models"] == [tiny("roberta")] and "is not used" in result["warnings"][0]
+    )
+    assert "the limit is 1,000" in cli.refuses(*command, "--data", table("d.csv", 1001, "x"))
 
 
 @dataclass(frozen=True)
@@ -181,18 +217,28 @@ def test_a_new_learner_is_one_table_entry(cli, tiny, demo, monkeypatch):
 @pytest.mark.parametrize(("given", "precision"), [({}, "auto"), ({"dtype": "float32"}, "float32")])
 def test_the_embedder_trains_in_float32_if_the_user_asks(tiny, monkeypatch, given, precision):
     plans = []
-    monkeypatch.setattr(contrastive, "optimise", lambda *arguments: plans.append(arguments[3]))
+    monkeypatch.setattr(tuned_embedder, "optimise", lambda *arguments: plans.append(arguments[3]))
     model = promptkit.Model(tiny(), **given)
     promptkit.fit(list("abcd"), list("xxyy"), model, embedder=tiny("bert"))
     assert {plan.precision for plan in plans} == {precision}
 
 
-def test_the_default_embedder_is_told_from_the_users_own(tiny):
-    task, rows, _ = read_training_rows(list("abcd"), list("xxyy"))
-    for kind, name in (("roberta", "all-mpnet"), ("xlm-roberta", "multilingual")):
-        default = recipe.check(task, rows, promptkit.Model(tiny(kind)), None)
-        assert name in default and isinstance(promptkit.Model(default).name, Default)
-    assert type(recipe.check(task, rows, promptkit.Model(tiny()), str(default))) is str
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("my card has not arrived yet", "en"),
+        ("makanannya enak sekali tetapi pelayanannya sangat lambat", "id"),
+        ("Die Regierung hat ein neues Gesetz beschlossen", "de"),
+    ],
+)
+def test_the_default_models_follow_the_language(text, code):
+    assert language.language_of([row(text=text)] * 9) == code
+    model = language.model_for(code, promptkit.Model(Default("FacebookAI/roberta-base")))
+    embedder = language.embedder_for(code, None)
+    assert ("xlm" in model.name, "multilingual" in embedder) == (code != "en",) * 2
+    assert isinstance(promptkit.Model(embedder).name, Default)
+    assert language.model_for(code, promptkit.Model("mine")).name == "mine"
+    assert language.embedder_for(code, "mine") == "mine"
 
 
 def test_python_warns_of_a_collapsed_model_as_the_commands_do(tiny):
@@ -203,11 +249,6 @@ def test_python_warns_of_a_collapsed_model_as_the_commands_do(tiny):
             with collect_warnings() as warnings:
                 fit(texts, ["x", "y"] * 4)
             assert any("predicts only 1 of 2 classes" in own for own in warnings) == collapses
-
-
-def test_a_class_with_one_row_is_named(tiny):
-    with pytest.raises(InputError, match="postive has fewer"):
-        quick(tiny, list("abcde"), ["good", "good", "bad", "bad", "postive"])
 
 
 @pytest.mark.parametrize("kind", ["bert", "mpnet"])
@@ -233,8 +274,8 @@ def test_rounding_error_changes_no_choice_among_three_rows():
             }
             for n, own in enumerate(views)
         }
-        choice = Tables(noisy, np.array([0, 1, 0]), 2, verbalizers).choose(range(3))
-        return choice.pattern, choice.verbalizer
+        tables = Tables(noisy, np.eye(2)[[0, 1, 0]], verbalizers)
+        return tables.best_prompt(range(3))
 
     for _ in range(10):
         views = [
