@@ -23,6 +23,7 @@ setup(
         "promptkit.templates": ["*.yaml", "demo/*.csv"],
     },
     entry_points={"console_scripts": ["promptkit = promptkit.cli.main:main"]},
+    extras_require={"export": ["onnx>=1.20", "onnxruntime>=1.23", "onnxscript>=0.5"]},
     install_requires=[
         "accelerate>=1.15",
         "charset-normalizer>=3.5",

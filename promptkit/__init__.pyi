@@ -16,6 +16,7 @@ from .methods.ccs.estimator import ContrastProbe as ContrastProbe
 from .methods.ccs.options import Probing as Probing
 from .methods.ccs.study.command import ccs_study as ccs_study
 from .methods.ccs.study.options import Study as Study
+from .methods.export.command import export as export
 from .methods.finetune.advantage import advantage as advantage
 from .methods.finetune.classifier import PromptClassifier as PromptClassifier
 from .methods.finetune.command import train as train

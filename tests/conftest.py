@@ -66,7 +66,7 @@ def steady(tmp_path_factory):
 @pytest.fixture
 def stand_ins(tiny):
     """Tiny models under the default ones' names: a folder is read in preference to the hub."""
-    from promptkit.methods.fit.language import EMBEDDER
+    from promptkit.methods.shared.language import EMBEDDER, STUDENT
 
     for name, kind in {
         options.DEFAULT_MODEL: "roberta",
@@ -74,6 +74,7 @@ def stand_ins(tiny):
         options.DEFAULT_PROBE_MODEL: "t5",
         options.DEFAULT_WRITER: "gpt2",
         EMBEDDER: "bert",
+        STUDENT: "bert",
     }.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).symlink_to(tiny(kind))

@@ -10,12 +10,13 @@ from promptkit.cli import flags, printing
 from promptkit.cli.declared import command, of
 from promptkit.cli.running import respond
 from promptkit.models.options import DEFAULT_MODEL, Model
-from promptkit.options import Default
+from promptkit.options import EFFORTS, Default
 from promptkit.runs.results import Result
 from promptkit.training.options import Training
 
 _SERVER = "endpoint max_calls concurrency"
 _FIT = "embedder descriptions none_label teacher"
+_EXPORT = f"output student effort seed pvps {_SERVER}"
 _SUGGEST = "count output embedder seed"
 
 
@@ -125,4 +126,25 @@ def evaluate(**given: Any) -> None:
     respond(given, call, printing.summary)
 
 
-COMMANDS = (zero_shot, train, fit, suggest, predict, evaluate)
+@command("export", promptkit.export, "export runs/tickets --data tickets.xlsx --output shipped")
+@click.argument("run", type=click.Path())
+@flags.reading
+@of(
+    promptkit.export,
+    _EXPORT,
+    output={"metavar": "FOLDER", "required": True},
+    student=flags.NAME_OR_FOLDER,
+    effort={"type": click.Choice(EFFORTS)},
+    pvps="FILE",
+    endpoint="URL",
+)
+@flags.as_json
+def export(**given: Any) -> None:
+    def call() -> Result:
+        data = flags.build(promptkit.Data, given)
+        return promptkit.export(given["run"], data, **flags.typed(given, _EXPORT))
+
+    respond(given, call, printing.exported)
+
+
+COMMANDS = (zero_shot, train, fit, suggest, predict, evaluate, export)

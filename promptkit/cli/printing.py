@@ -109,6 +109,13 @@ def fitted(result: Result) -> Iterator[str]:
     yield f"To fill the blanks: promptkit predict {result.run} --data FILE --output filled.xlsx"
 
 
+def exported(result: Result) -> Iterator[str]:
+    details = result.details or {}
+    yield f"Agreement with the original, on {details['checked_rows']} rows: {result.agreement:.3f}"
+    yield from records([{k: described(v) for k, v in own.items()} for own in details["graphs"]])
+    yield f"Wrote {details['folder']}. Its README.md shows how to run it."
+
+
 def suggestions(result: Result, output: str | None) -> Iterator[str]:
     if output:
         yield f"Wrote {output}. Label the {len(result.rows or ())} rows marked in to_label."

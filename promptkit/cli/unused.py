@@ -47,7 +47,8 @@ def _skips(analysis: str) -> Callable[[Flags, Result], bool]:
 _RULES = (
     Unused("zero-shot", "--total", "it goes with --in-context", _without("in_context")),
     Unused(
-        "zero-shot select search-templates fit predict evaluate hate-speech toxicity dialogue",
+        "zero-shot select search-templates fit predict evaluate export hate-speech toxicity "
+        "dialogue",
         "--max-calls --concurrency",
         "no --endpoint was given",
         _without("endpoint"),

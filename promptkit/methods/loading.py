@@ -7,14 +7,16 @@ from promptkit.methods.ccs.probe import Probe
 from promptkit.methods.finetune import classifier
 from promptkit.methods.fit import recipe
 from promptkit.methods.fit.classifier import FitClassifier
+from promptkit.models import exported
 from promptkit.models.options import Model
 from promptkit.prompts.pvp import PVP
 from promptkit.training.estimator import TextClassifier
+from promptkit.training.exported import Exported
 from promptkit.training.loading import open_predictor, reached_at
 from promptkit.training.origin import read_origin
 from promptkit.training.predictor import Loaders, find_saved
 
-LOADERS: Loaders = {**recipe.loaders(), "probe": Probe.load}
+LOADERS: Loaders = {**recipe.loaders(), "probe": Probe.load, exported.KIND: Exported.load}
 """Each method's own kinds of predictor, by the `kind` in a manifest."""
 
 

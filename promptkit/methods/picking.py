@@ -9,11 +9,11 @@ from sklearn.cluster import KMeans
 
 from promptkit.data import guesses
 from promptkit.data.targets import sureness
-from promptkit.methods.fit import language
 from promptkit.methods.fit.fitted import Fitted
 from promptkit.methods.fit.readings import LENGTH
 from promptkit.methods.fit.views import embedded
 from promptkit.methods.loading import LOADERS, open_predictor
+from promptkit.methods.shared import language
 from promptkit.models.local.embedder import Embedder
 from promptkit.prompts.example import Example
 from promptkit.runs.trials import Trials

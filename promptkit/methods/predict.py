@@ -23,6 +23,7 @@ from promptkit.methods.shared import answers, sheets
 from promptkit.methods.shared.answering import Answering
 from promptkit.methods.shared.execution import Job, reporting
 from promptkit.methods.shared.setup import Setup
+from promptkit.models import exported
 from promptkit.models.options import Model
 from promptkit.models.served import calls
 from promptkit.prompts.example import Example
@@ -32,6 +33,7 @@ from promptkit.runs.folder import RUN_FILE
 from promptkit.runs.options import DEFAULT_SEED
 from promptkit.runs.results import Result
 from promptkit.runs.trials import ROWS_A_TRIAL, Trials
+from promptkit.training.exported import Exported
 from promptkit.training.predictor import MANIFEST, Explains, Predictor, Saved, find_saved
 
 _IN_MEMORY = 5000
@@ -81,7 +83,7 @@ def predict(
         inputs = [run, *model_folders(saved), *data.paths(task), *Prompts.of(pvps).files()]
         sheets.check_output(Path(output), inputs, task, rows.blocks)
     server = Model(endpoint=endpoint, max_calls=max_calls, concurrency=concurrency)
-    answered = rows.predictions(_opened(saved, server, rows.count))
+    answered = rows.predictions(opened(saved, server, rows.count))
     predictions = Spool(answered) if rows.count > _IN_MEMORY else list(answered)
     if output is not None and process_group.current().leads:
         sheets.write_sheet(Path(output), rows.blocks, predictions, task, check)
@@ -132,7 +134,7 @@ def evaluate(
     corpus = Corpus(task, data, {"test": table}, {"test": rows})
     answering = Answering(Setup(corpus, [], load_metrics(task, data.metrics)), "test")
     server = Model(endpoint=endpoint, max_calls=max_calls, concurrency=concurrency)
-    scorer = _opened(saved, server, len(rows[: data.max_test or None])).log_probs
+    scorer = opened(saved, server, len(rows[: data.max_test or None])).log_probs
     scored = answering.score(Job(seed, Trials(), saved.folder), scorer)
     result = Result(saved.manifest.get("labels_used", 0), run=str(run), **scored)
     return replace(result, predictions=None)
@@ -222,7 +224,11 @@ def whole_table(data: Data, task: Task | None) -> Table:
     return reshape(table, task)
 
 
-def _opened(saved: Saved, server: Model, rows: int) -> Predictor:
+def opened(saved: Saved, server: Model, rows: int) -> Predictor:
+    """The saved model, ready to answer for so many rows."""
+    if saved.manifest["kind"] == exported.KIND and not server.endpoint:
+        return Exported.load(saved)
+
     from promptkit.methods.loading import LOADERS, open_predictor, reached_at
 
     with reached_at(saved, server):

@@ -1,4 +1,4 @@
-"""The baseline with no prompt: fine-tuning a new classification head."""
+"""A classification head and no prompt: the baseline, and the student of PET and of `export`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,8 +18,9 @@ from promptkit.models.options import Model
 from promptkit.models.references import save_model, saved_options
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
+from promptkit.training.head_start import start_head
 from promptkit.training.loop import optimise, seeded
-from promptkit.training.losses import distillation_loss, label_loss
+from promptkit.training.losses import distillation_loss, label_loss, several_labels_loss
 from promptkit.training.options import Plan
 from promptkit.training.predictor import Saved
 
@@ -60,6 +61,19 @@ class HeadPredictor:
         """Learn a teacher's logits, under DDP if there are several processes."""
         loss = partial(distillation_loss, temperature=temperature)
         self._train(rows, logits, loss, plan, seed, group=process_group.current())
+
+    def learn_from(
+        self, rows: Sequence[Example], chances: np.ndarray, plan: Plan, seed: int
+    ) -> None:
+        """Learn each row's probabilities, with the head fitted before the body is tuned."""
+        several = self.task.multi_label
+        with seeded(seed):
+            self.model.network.config.problem_type = (
+                "multi_label_classification" if several else None
+            )
+        start_head(self.model, list(map(self.model.encode, rows)), chances, several)
+        loss = several_labels_loss if several else label_loss
+        self._train(rows, chances, loss, plan, seed, group=process_group.current())
 
     def _train(
         self,

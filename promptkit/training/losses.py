@@ -19,6 +19,11 @@ def label_loss(scores: Tensor, wanted: Tensor) -> Tensor:
     return functional.cross_entropy(scores, wanted.to(scores))
 
 
+def several_labels_loss(scores: Tensor, wanted: Tensor) -> Tensor:
+    """Each label's own binary cross-entropy, summed over the labels."""
+    return functional.binary_cross_entropy_with_logits(scores, wanted.to(scores)) * scores.shape[1]
+
+
 def hinge_loss(scores: Tensor, gold: Tensor) -> Tensor:
     """PET's loss for words of several tokens: the right label should lead each other by 1."""
     # Written out, since Apple's GPUs lack multi_margin_loss. The right label's own term is 1.

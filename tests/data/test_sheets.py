@@ -231,7 +231,7 @@ def test_awkward_values_are_written_whole(suffix):
 
 
 def test_a_cell_too_long_for_excel_is_refused_before_scoring(run, monkeypatch):
-    monkeypatch.setattr(predict, "_scorer", None)
+    monkeypatch.setattr(predict, "opened", None)
     Path("rows.jsonl").write_text(json.dumps({"text": "Fine", "log": "a" * 40_000}))
     with pytest.raises(InputError, match="line 1: a cell is over Excel's limit"):
         promptkit.predict(run, "rows.jsonl", output="out.xlsx")

@@ -8,14 +8,14 @@ from scipy.special import softmax
 
 from promptkit.methods.fit.blend import HeadsLearner
 from promptkit.methods.fit.heads import Heads
-from promptkit.methods.fit.readings import FEW_CLASSES, Readings
+from promptkit.methods.fit.readings import Readings
 from promptkit.methods.fit.ridge import stacked
 from promptkit.methods.fit.views import STATE_VIEWS, pick
 from promptkit.selection.stacking import spread_of
 
 WORTH = 0.2
 """What a guessed row counts for, beside a labelled one."""
-_SHARPNESS, _SPREAD = 2.5, 2.0
+_SHARPNESS, _SPREAD, _MOST_LEFT_FREE = 2.5, 2.0, 50
 
 
 def standardised(scores: np.ndarray) -> np.ndarray:
@@ -25,11 +25,11 @@ def standardised(scores: np.ndarray) -> np.ndarray:
 def guessed_labels(logits: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Soft labels for the pool, from a classifier that has learnt the labels `wanted`.
 
-    Among many classes a few draw in their neighbours' rows, so the totals are pulled halfway to
-    the labelled rows' mix. Among few classes they are left free, since the true mix may be uneven.
+    Among very many classes a few draw in their neighbours' rows, so the totals are pulled halfway
+    to the labelled rows' mix. Otherwise they are left free, since the true mix may be uneven.
     """
     chances = softmax(_SHARPNESS * standardised(logits), axis=1)
-    if logits.shape[1] <= FEW_CLASSES:
+    if logits.shape[1] <= _MOST_LEFT_FREE:
         return chances
     totals, factors = wanted.sum(axis=0) + 1, np.ones(logits.shape[1])
     for _ in range(20):

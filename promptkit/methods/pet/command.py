@@ -5,6 +5,7 @@ from pathlib import Path
 
 from promptkit.errors import InputError
 from promptkit.methods.pet.options import Pet, PetEffort
+from promptkit.methods.shared import language
 from promptkit.methods.shared.execution import Job, execute, reporting
 from promptkit.methods.shared.setup import DataLike, Setup, at_most, read_inputs, with_prompts
 from promptkit.models.options import Model
@@ -53,8 +54,9 @@ def pet(
     setup = _prepare(data, Prompts.of(prompts), effort)
     _check(setup, settings, effort, run.seeds[0])
     student = options
-    if settings.student:
-        student = replace(options, name=settings.student, chat=False, system=None)
+    if settings.student or settings.fits_head_first(len(setup.task.classes), effort):
+        name = settings.student or language.student_for(setup.corpus.rows("train"))
+        student = replace(options, name=name, chat=False, system=None)
 
     from promptkit.methods.pet import stages
 

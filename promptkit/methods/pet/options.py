@@ -8,6 +8,8 @@ from promptkit.options import by_effort, check_choices, one_of
 from promptkit.training.options import Plan, Training, TrainingEffort
 
 MLM_WEIGHT = 1e-4
+MOST_FOR_A_NEW_HEAD = 10
+"""With more classes, a random head cannot learn them in a few updates."""
 
 _PUBLISHED_BATCH, _PUBLISHED_DECAY = 16, 0.01
 # With the auxiliary loss, the paper's batch is a quarter labelled and it runs four times as long.
@@ -41,7 +43,8 @@ class Pet:
         pool: Unlabelled rows to use. By default, set by `effort`.
         growth: In iPET, the factor by which each generation's training set grows.
         teacher_share: In iPET, the share of the other models that label a model's new rows.
-        student: The model that learns from the ensemble. By default, the members' model.
+        student: The model that learns from the ensemble. By default the members' model or, with
+            more than ten classes, a small sentence embedder.
         student_updates: Updates of the student and of the baseline. By default, set by `effort`.
         student_learning_rate: Their peak learning rate. By default, set by `effort`.
         temperature: The temperature of the distillation.
@@ -98,6 +101,10 @@ class Pet:
         updates = stretch * effort.member_updates if training.updates is None else training.updates
         batch_size = training.batch_size or _PUBLISHED_BATCH // stretch
         return replace(plan, updates=updates, batch_size=batch_size, weight_decay=_PUBLISHED_DECAY)
+
+    def fits_head_first(self, classes: int, effort: PetEffort) -> bool:
+        """Whether the student's head is fitted before any tuning, by default on an embedder."""
+        return classes > MOST_FOR_A_NEW_HEAD and not effort.published
 
     def student_plan(self, training: Training, effort: PetEffort) -> Plan:
         """The schedule of the student, which the supervised baseline follows too."""

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from promptkit import files, process_group
+from promptkit.data.targets import targets
 from promptkit.errors import InputError
 from promptkit.feedback import collect_warnings, warn
 from promptkit.methods.pet.generations import Generations, Member
@@ -21,10 +23,13 @@ from promptkit.models.options import Model
 from promptkit.prompts.storage import pvp_to_dict
 from promptkit.runs.folder import SOFT_LABELS_FILE
 from promptkit.runs.results import Result
+from promptkit.selection.stacking import spread_of
 from promptkit.training.ensemble import combine, ensemble_entries
 from promptkit.training.head import HeadPredictor
 from promptkit.training.loading import scorer
 from promptkit.training.predictor import save_predictor, write_manifest
+
+_SPREAD = 4.0
 
 
 def check_models(setup: Setup, model: Model, student: Model, auxiliary_loss: bool) -> None:
@@ -87,6 +92,7 @@ class Stages(Generations):
 
     def _distil(self, soft_labels: np.ndarray, labels_used: int) -> dict[str, Any]:
         plan, folder = self.settings.student_plan(self.training, self.effort), self.job.model_folder
+        temperature = self.settings.temperature
         answered = np.flatnonzero(~np.isnan(soft_labels[:, 0]))
         if not len(answered):
             raise InputError("The templates skip every unlabelled row, so none can be labelled.")
@@ -99,23 +105,37 @@ class Stages(Generations):
             gc.collect()
             student = HeadPredictor.new(self.setup.task, self.student)
             rows, logits = [self.pool[n] for n in answered], soft_labels[answered]
-            student.distil(rows, logits, self.settings.temperature, plan, self.job.seed)
+            if self._fits_head_first:
+                # Members that learnt many classes in few updates are far less sure than right.
+                soft = softmax(logits * _SPREAD / (spread_of(logits) + 1e-9) / temperature, axis=1)
+                given = self.draw.labelled
+                chances = np.concatenate([soft, targets(given, student.task)])
+                student.learn_from(rows + given, chances, plan, self.job.seed)
+            else:
+                student.distil(rows, logits, temperature, plan, self.job.seed)
             save_predictor(student, folder, labels_used=labels_used)
 
         self.job.trials.redo_if_damaged(folder, "student")
         self.job.trials.once("student", train)
         return {"model": self.student.name, **plan.summary()}
 
+    @property
+    def _fits_head_first(self) -> bool:
+        return self.settings.fits_head_first(len(self.setup.task.classes), self.effort)
+
     def _baseline(self) -> list[dict[str, Any]]:
         """The report of a classifier trained as the student is, on the labelled rows alone."""
         if not (self.settings.baseline and self.draw.labelled and self.draw.test):
             return []
-        plan = self.settings.student_plan(self.training, self.effort)
+        plan, rows = self.settings.student_plan(self.training, self.effort), self.draw.labelled
 
         def train() -> dict[str, np.ndarray]:
             gc.collect()
             head = HeadPredictor.new(self.setup.task, self.student)
-            head.fine_tune(self.draw.labelled, plan, self.job.seed)
+            if self._fits_head_first:
+                head.learn_from(rows, targets(rows, head.task), plan, self.job.seed)
+            else:
+                head.fine_tune(rows, plan, self.job.seed)
             return {"test": head.log_probs(self.blind_test)}
 
         scores = self.job.trials.once("baseline", train)["test"]

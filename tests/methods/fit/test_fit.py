@@ -13,10 +13,11 @@ from sklearn.kernel_ridge import KernelRidge
 import promptkit
 from promptkit import Task
 from promptkit.feedback import collect_warnings
-from promptkit.methods.fit import language, proposals, recipe, ridge, tuned_embedder, views
+from promptkit.methods.fit import proposals, recipe, ridge, tuned_embedder, views
 from promptkit.methods.fit.frozen import Tables
 from promptkit.methods.fit.learner import Learner
 from promptkit.methods.fit.ridge import PENALTY, fit_ridge
+from promptkit.methods.shared import language
 from promptkit.models.local.embedder import Embedder
 from promptkit.options import Default
 from promptkit.selection.estimate import estimate

@@ -13,6 +13,8 @@ from promptkit.texts import encodable
 
 EMBEDDER = Default("sentence-transformers/all-mpnet-base-v2")
 MULTILINGUAL_EMBEDDER = Default("sentence-transformers/paraphrase-multilingual-mpnet-base-v2")
+STUDENT = Default("sentence-transformers/all-MiniLM-L6-v2")
+MULTILINGUAL_STUDENT = Default("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
 MULTILINGUAL_MODEL = Default("FacebookAI/xlm-roberta-base")
 
 # Informal English is often taken for Nigerian Pidgin, and zxx is text in no language.
@@ -46,6 +48,11 @@ def embedder_for(language: str, given: str | None, model: str = "") -> str:
     name = given or (MULTILINGUAL_EMBEDDER if is_multilingual else EMBEDDER)
     note(f"Language: {language}. Embedder: {name}.")
     return name
+
+
+def student_for(rows: Sequence[Example]) -> str:
+    """The small embedder to distil into, for the language of these rows."""
+    return STUDENT if language_of(rows) == "en" else MULTILINGUAL_STUDENT
 
 
 def model_for(language: str, given: Model) -> Model:

@@ -1,0 +1,8 @@
+"""One small network that answers as a saved model does, and runs without promptkit.
+
+1. `command` checks the inputs.
+2. `exporting` has the saved model label the rows and distils a student from them, which is PET's
+   last step (Schick and Schütze, 2021). A model that is already one small network skips this.
+3. `networks` writes that network as ONNX, and as weights for transformers.
+4. `exporting` checks the graph against torch and measures it, and `readme` writes that down.
+"""

@@ -1,0 +1,106 @@
+"""`promptkit export`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from promptkit.data import examples
+from promptkit.data.corpus import Data
+from promptkit.data.splits import shuffled
+from promptkit.errors import InputError
+from promptkit.feedback import warn
+from promptkit.methods import predict
+from promptkit.methods.shared.execution import reporting
+from promptkit.models import exported
+from promptkit.models.options import Model
+from promptkit.options import Effort, by_effort
+from promptkit.prompts.options import PromptsLike
+from promptkit.runs import model_folder
+from promptkit.runs.options import DEFAULT_SEED, Run
+from promptkit.runs.results import Result
+
+_FEWEST_ROWS = 5
+
+
+@dataclass(frozen=True)
+class ExportEffort(Effort):
+    rows: int = by_effort(1000, 5000, 100_000)
+    """The most rows that the saved model labels."""
+    passes: int = by_effort(2, 4, 6)
+
+
+@reporting
+def export(
+    run: str | Path,
+    data: Data | str | Path,
+    output: str | Path,
+    *,
+    student: str | Path | None = None,
+    effort: str = Run.effort,
+    seed: int = DEFAULT_SEED,
+    pvps: PromptsLike = None,
+    endpoint: str | None = None,
+    max_calls: int | None = None,
+    concurrency: int | None = None,
+) -> Result:
+    """Turn a saved model into one small ONNX network that runs without promptkit.
+
+    Args:
+        run: A run folder, or a saved model's folder.
+        data: A `Data`, or the path of a file. Its rows need no labels.
+        output: The folder to write: a new or empty one, or an earlier export.
+        student: The encoder to distil into. By default a small sentence embedder for the text's
+            language, or none if the model is already one small network.
+        effort: How much work to do: quick, standard or paper.
+        seed: Seeds all randomness.
+        pvps: The code of a PVP subclass that was not saved as a template: file.py:Class. In Python,
+            also the `PVP` itself.
+        endpoint: The URL of the server, if the run's model is served. The one that the run records
+            is never used unless it is named here.
+        max_calls: The most requests to send to `endpoint`. Cached answers are free.
+        concurrency: Requests to send to `endpoint` at once. By default 4.
+
+    Returns:
+        The `agreement` with the saved model on rows that the student did not learn from, and in
+        `details` each graph's size and time for a row.
+
+    Example:
+        >>> result = export(zero_shot().run, "reviews.csv", "shipped", effort="quick")
+        >>> result.details["graphs"][0]["file"]
+        'model.onnx'
+    """
+    exported.require_extra("onnxruntime", "onnx", "onnxscript")
+    amounts = ExportEffort.at(Run(seeds=[seed], effort=effort).effort)
+    saved, data, task = predict.open_saved(run, data, pvps)
+    if saved.manifest["kind"] == exported.KIND:
+        raise InputError(f"{run} is already an export. Name the run that it was made from.")
+    _require_free(folder := Path(output))
+    table = predict.whole_table(data, task)
+    rows = examples.read_examples(table, task, None, data.text_columns, with_labels=False)[1]
+    # A repeated text would be both learnt and checked.
+    rows = shuffled(list({row.text: row for row in rows if row.text}.values()), seed, "export")
+    if len(rows) < _FEWEST_ROWS:
+        raise InputError(
+            f"{table.source} has {len(rows)} different texts, and export needs {_FEWEST_ROWS} at "
+            "the very least. Give it a few thousand, which need no labels."
+        )
+    if len(rows) > amounts.rows:
+        warn(f"At this effort, export reads {amounts.rows:,} of the {len(rows):,} texts.")
+    server = Model(endpoint=endpoint, max_calls=max_calls, concurrency=concurrency)
+    rows = rows[: amounts.rows]
+    teacher = predict.opened(saved, server, len(rows))
+
+    from promptkit.methods.export.exporting import write
+
+    return write(saved, teacher, rows, folder, str(student or ""), amounts.passes, seed)
+
+
+def _require_free(folder: Path) -> None:
+    is_export = (
+        model_folder.read_manifest(folder).get("kind") == exported.KIND
+        if folder.is_dir()
+        else False
+    )
+    if folder.is_file() or (any(folder.glob("*")) and not is_export):
+        raise InputError(
+            f"{folder} is in use, and is not an earlier export. Choose another --output."
+        )

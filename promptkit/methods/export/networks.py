@@ -1,0 +1,106 @@
+"""A network from token ids to probabilities, written as ONNX and as stock weights."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from promptkit.errors import InputError
+from promptkit.models.exported import GRAPH, SMALL_GRAPH, TOKENIZER
+from promptkit.models.local import checkpoint
+from promptkit.models.local.fast import architectures
+from promptkit.training.head import HeadPredictor
+
+_MOST_WEIGHTS = 150_000_000
+
+
+def is_small(predictor: HeadPredictor) -> bool:
+    """Whether it is an encoder of one text or two, and of about roberta-base's size at most."""
+    network = predictor.model.network
+    is_encoder = network.config.model_type in architectures.PACKABLE
+    return (
+        is_encoder and len(predictor.task.fields) < 3 and network.num_parameters() <= _MOST_WEIGHTS
+    )
+
+
+class Network(torch.nn.Module):
+    """It takes over the classifier's weights, and moves them to the CPU in float32."""
+
+    def __init__(self, predictor: HeadPredictor, pairs: bool) -> None:
+        super().__init__()
+        self.task, self.pairs, self.body = predictor.task, pairs, predictor.model.network
+        self.tokenizer, self.length = predictor.model.tokenizer, predictor.model.max_length
+        has_types = getattr(self.body.config, "type_vocab_size", 0) > 1
+        self.typed = pairs and has_types and predictor.model.encoder.frame.typed
+        self.to("cpu", torch.float32).eval()
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        given = {"input_ids": input_ids, "attention_mask": attention_mask}
+        if self.typed:
+            ends = (input_ids == self.tokenizer.sep_token_id).long()
+            given["token_type_ids"] = (ends.cumsum(dim=1) - ends).clamp(max=1) * attention_mask
+        logits = self.body(**given).logits
+        return logits.sigmoid() if self.task.multi_label else logits.softmax(dim=-1)
+
+    @torch.no_grad()
+    def probabilities(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        return self(**{name: torch.as_tensor(own) for name, own in inputs.items()}).numpy()
+
+    def save(self, folder: Path) -> None:
+        self.tokenizer.model_max_length = self.length
+        with checkpoint.quietly():
+            self.body.save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)
+        tokenizer = Tokenizer.from_str(self.tokenizer.backend_tokenizer.to_str())
+        tokenizer.enable_truncation(self.length)
+        tokenizer.enable_padding(
+            pad_id=self.tokenizer.pad_token_id, pad_token=self.tokenizer.pad_token
+        )
+        tokenizer.save(str(folder / TOKENIZER))
+        self._save_graph(folder / GRAPH)
+
+    def _save_graph(self, path: Path) -> None:
+        # Padded, so that no shortcut for a full batch is taken as the rule.
+        ids, mask = torch.full((3, 7), 5), (torch.arange(7) < torch.tensor([[7], [4], [5]])).long()
+        axes = {0: "rows", 1: "tokens"}
+        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+        try:
+            with warnings.catch_warnings(), torch.no_grad():
+                warnings.simplefilter("ignore")
+                torch.onnx.export(
+                    self,
+                    (ids, mask),
+                    path,
+                    input_names=["input_ids", "attention_mask"],
+                    output_names=["probabilities"],
+                    dynamic_shapes=(axes, axes),
+                    dynamo=True,
+                    external_data=False,
+                    verbose=False,
+                )
+        except torch.onnx.OnnxExporterError as error:
+            raise InputError(
+                f"torch cannot write a {self.body.config.model_type} model as ONNX. Name another "
+                "encoder with --student."
+            ) from error
+
+
+def save_int8(folder: Path) -> None:
+    """Write the folder's graph again, with its weights as 8-bit integers."""
+    import onnx
+    from onnxruntime.quantization import quantize_dynamic
+
+    graph = onnx.load(folder / GRAPH)
+    del graph.graph.value_info[
+        :
+    ]  # The quantizer transposes weights, and these would contradict it.
+    logging.disable(logging.WARNING)  # It logs advice through the root logger.
+    try:
+        # With the full range, the sums overflow on processors that lack VNNI.
+        quantize_dynamic(graph, folder / SMALL_GRAPH, per_channel=True, reduce_range=True)
+    finally:
+        logging.disable(logging.NOTSET)
