@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from experiments import record
-from experiments.benchmark import commands, encoder, growth, likelihoods, probes, search
+from experiments.benchmark import commands, encoder, growth, likelihoods, probes, search, serving
 from promptkit.cli.allocator import keep_freed_memory
 from promptkit.cli.printing import records
 
@@ -25,6 +25,7 @@ CASES = {
     "in-context": likelihoods.in_context,
     "crows-causal": likelihoods.crows_causal,
     "crows-masked": likelihoods.crows_masked,
+    "serving": serving.serving,
     "growth": growth.growth,
 }
 

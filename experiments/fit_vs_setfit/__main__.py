@@ -8,20 +8,18 @@ from experiments import record
 
 RESULTS = Path(__file__).parent / "results"
 
-setfit = pd.DataFrame(record.read(RESULTS / "setfit.jsonl"))
-ours = pd.DataFrame(record.read(RESULTS / "fit.jsonl"))
-for effort, runs in ours.groupby("effort"):
-    both = runs.merge(setfit, on=["task", "seed"], suffixes=("", "_setfit"))
-    columns = ["accuracy", "accuracy_setfit", "seconds", "seconds_setfit"]
-    table = both.groupby("task", sort=False)[columns].mean()
-    table.loc["mean"] = table.mean()
-    table["draws"] = both.groupby("task").size()
-    print(f"\n--effort {effort}\n{table.round(3)}")
+setfit, ours = (pd.DataFrame(record.read(RESULTS / f"{name}.jsonl")) for name in ("setfit", "fit"))
+both = ours.merge(setfit, "left", on=["task", "seed"], suffixes=("", "_setfit"))
+columns = ["accuracy", "accuracy_setfit", "fit_seconds", "seconds", "seconds_setfit"]
+for (effort, pool), runs in both.groupby(["effort", "pool"]):
+    table = runs.groupby("task", sort=False)[columns].mean()
+    table["draws"] = runs.groupby("task").size()
+    print(f"\n--effort {effort}, {'with a' if pool else 'no'} pool\n{table.round(3)}")
 
-quick = ours[ours["effort"] == "quick"]
-low, middle, high = (quick["estimate"].str[n] for n in range(3))
+low, middle, high = (ours["estimate"].str[n] for n in range(3))
+error = 100 * (middle - ours["accuracy"])
 print(
-    f"\nOver {len(quick)} quick runs, estimate less test accuracy is "
-    f"{100 * (middle - quick['accuracy']).mean():+.1f} points on average, "
-    f"and the interval covers {quick['accuracy'].between(low, high).mean():.0%}."
+    f"\nOver {len(ours)} runs, estimate less test accuracy is {error.mean():+.1f} points on average "
+    f"(standard error {error.sem():.1f}), and the interval covers "
+    f"{ours['accuracy'].between(low, high).sum()}."
 )
