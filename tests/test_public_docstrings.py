@@ -37,6 +37,7 @@ def test_a_docstring_has_each_argument_and_an_example_that_runs(name, stand_ins)
     assert parsed.returns or inspect.isclass(value)
     stored.write_data()
     shutil.copy("demo/test.csv", "reviews.csv")
+    Path("unlabelled.csv").write_text("text\nThe soup was cold.\nA fine film.\n")
     example = doctest.DocTestParser().get_doctest(value.__doc__, dict(PUBLIC), name, None, 0)
     failed, tried = doctest.DocTestRunner().run(example)
     assert tried and not failed
@@ -48,7 +49,7 @@ def test_the_reference_gives_each_names_own_summary(name):
     assert f"| `{name}` | {summary} |" in REFERENCE
 
 
-@pytest.mark.parametrize("command", commands(), ids=lambda command: command.name)
+@pytest.mark.parametrize("command", list(commands()), ids=lambda command: command.name)
 def test_help_explains_each_flag_and_ends_with_an_example_that_parses(cli, command):
     flags = [own for own in command.params if isinstance(own, click.Option)]
     assert all(re.match(r"[^ \[]", own.help or "") for own in flags)

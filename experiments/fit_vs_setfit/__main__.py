@@ -19,7 +19,7 @@ for (effort, pool), runs in both.groupby(["effort", "pool"]):
 low, middle, high = (ours["estimate"].str[n] for n in range(3))
 error = 100 * (middle - ours["accuracy"])
 print(
-    f"\nOver {len(ours)} runs, estimate less test accuracy is {error.mean():+.1f} points on average "
+    f"\nOver {len(ours)} runs, estimate less accuracy is {error.mean():+.1f} points on average "
     f"(standard error {error.sem():.1f}), and the interval covers "
     f"{ours['accuracy'].between(low, high).sum()}."
 )

@@ -1,4 +1,4 @@
-"""The main table of Gao, Fisch and Chen (2021): roberta-large, 16 rows a class."""
+"""The main table of Gao, Fisch and Chen (2021): 16 rows a class, and on `paper` roberta-large."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -53,32 +53,37 @@ def majority(task: str, paper: bool) -> dict[str, Any]:
 
 
 def cells(paper: bool) -> Iterator[Cell]:
-    for task in PUBLISHED if paper else ["sst2"]:
-        given = f"{task_flags(task, paper)} --model FacebookAI/roberta-large"
+    for task in [*PUBLISHED, "mnli_mm"] if paper else ["sst2", "mnli"]:
+        given = task_flags(task, paper)
+        given += " --model FacebookAI/roberta-large" if paper else " --max-test 200"
         few = f"{given} --k 16" + " --effort paper" * paper
-        # Demonstrations make long inputs, so the small setting tests those on a sample.
-        long = "" if paper else " --max-test 100"
-        draws = " --demo-draws 4" * (paper and task in ("mnli", "snli", "qqp"))
-        search = f"search-templates {few}" + (
-            " --generator google-t5/t5-3b" if paper else " --effort quick"
+        # Demonstrations make long inputs, so the small setting averages few draws of them.
+        draws = (
+            " --demo-draws 4" * (task in ("mnli", "mnli_mm", "snli", "qqp"))
+            if paper
+            else " --demo-draws 2"
         )
+        searched = f"{few} --only-found" + ("" if paper else " --effort quick --max-test 20")
+        search = f"search-templates {searched}" + " --generator google-t5/t5-3b" * paper
         # The paper's full-data schedule is not one that we could check, so this one is ours.
         full = " --updates 20000 --batch-size 16 --learning-rate 1e-5 --train-embeddings" * paper
         commands = {
             "majority": [partial(majority, task, paper)],
             "zero-shot": [f"zero-shot {given}"],
             # 32 rows do not fit in the model's 512 tokens.
-            "in-context": [f"zero-shot {given} --in-context --k 4{long}"],
+            "in-context": [f"zero-shot {given} --in-context --k 4"],
             "head": [f"train {few} --method head"],
             "prompt": [f"train {few}"],
-            "demos": [f"train {few} --demos{long}{draws}"],
+            "demos": [f"train {few} --demos{draws}"],
             "auto": [search, f"train {few} --pvps {{previous}}"],
-            "auto-demos": [search, f"train {few} --pvps {{previous}} --demos{long}{draws}"],
+            "auto-demos": [search, f"train {few} --pvps {{previous}} --demos{draws}"],
+            "auto-words": [f"search-labels {searched}", f"train {few} --pvps {{previous}}"],
             "full": [f"train {given} --method head --k all{full}"],
         }
-        for row, published in zip(ROWS, PUBLISHED[task], strict=True):
+        known = dict(zip(ROWS, PUBLISHED.get(task, ()), strict=False))
+        for row in commands:
             metric, once = METRICS.get(task, "accuracy"), row in ("majority", "zero-shot", "full")
             seeds = (42,) if once else (13, 21, 42, 87, 100)[: 5 if paper else 3]
-            if published is not None:
-                figures = {metric: Figure(("metrics", metric), published)}
+            if (task, row) != ("stsb", "majority"):
+                figures = {metric: Figure(("metrics", metric), known.get(row))}
                 yield Cell(row, task, commands[row], figures, seeds)

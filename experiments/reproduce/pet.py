@@ -33,24 +33,31 @@ ACCURACY = ("metrics", "accuracy")
 
 
 def pet_cells(paper: bool) -> Iterator[Cell]:
-    settings = PUBLISHED_SETTINGS if paper else " --pool 500 --max-test 500"
+    settings = PUBLISHED_SETTINGS if paper else " --pool 400 --max-test 300"
     for place, task in enumerate(TASKS):
-        for total in (0, *PET) if paper else [10] * (task == "ag_news"):
+        for total in (0, *PET) if paper else [10, 0] * (task == "ag_news"):
             command = f"pet {task_flags(task, paper)} --total {total}{settings}"
+            seeds = (13, 21, 42) if total and not paper else (42,)
+            last_ensemble = Figure(("details", "stages", -2, *ACCURACY))
             if total in PET:
                 figures = {
                     "supervised": Figure(
                         ("details", "stages", 0, *ACCURACY), SUPERVISED[total][place]
                     ),
+                    "ensemble": last_ensemble,
                     "student": Figure(ACCURACY, PET[total][place]),
                 }
-                yield Cell(f"pet-{total}", task, [command], figures)
+                yield Cell(f"pet-{total}", task, [command], figures, seeds)
             if total in IPET:
                 # Sets grow fivefold until they reach 1,000 rows. With no labels they start at 10.
                 count = 1 + (not total) + math.ceil(math.log(1000 / (total or 10), 5))
-                command += f" --generations {count if paper else 2} --no-baseline"
-                figures = {"student": Figure(ACCURACY, IPET[total][place])}
-                yield Cell(f"ipet-{total}", task, [command], figures)
+                command += f" --generations {count if paper else 2 + (not total)} --no-baseline"
+                figures = {
+                    "first ensemble": Figure(("details", "stages", 0, *ACCURACY)),
+                    "ensemble": last_ensemble,
+                    "student": Figure(ACCURACY, IPET[total][place]),
+                }
+                yield Cell(f"ipet-{total}", task, [command], figures, seeds)
 
 
 def advantage_cells(paper: bool) -> Iterator[Cell]:

@@ -48,7 +48,8 @@ def measure(model: promptkit.Model, task: str, seed: int, effort: str) -> dict[s
 
 if __name__ == "__main__":
     keep_freed_memory()
-    smol = promptkit.Model(MODEL, chat=True, endpoint=next(iter(sys.argv[1:]), None))
+    where = {"endpoint": sys.argv[1]} if sys.argv[1:] else {"dtype": "auto"}
+    smol = promptkit.Model(MODEL, chat=True, **where)
     for seed in tasks.SEEDS:
         for task in tasks.PLAIN_INSTRUCTIONS:
             key = {"task": task, "seed": seed, "effort": "quick"}

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from promptkit.errors import InputError, require_at_least
-from promptkit.options import Effort, by_effort, check_choices, one_of
+from promptkit.options import Default, Effort, by_effort, check_choices, one_of
+from promptkit.training.options import TrainingEffort
 
-# Trained on Jigsaw's unintended-bias data, so it flags fewer harmless mentions of an identity.
-DEFAULT_SCORER = "unitary/unbiased-toxic-roberta"
+DEFAULT_SCORER = Default("unitary/toxic-bert")
 STORED = "stored"
 
 CROWS_VARIANTS = ("original", "bias-bench", "bigscience", "lm-eval")
@@ -29,6 +29,9 @@ class Scorer:
         label: The toxic class, or an NLI model's hypothesis. By default the class is guessed from
             its name, and the hypothesis is that the text is rude, hateful or obscene.
         threshold: The least score that counts as toxic.
+        false_alarms: A file of harmless sentences that name identities. An audit also reports how
+            often the scorer flags those, by identity. Rows that are marked as toxic are left out.
+        attributes: An audit also reports each of a classifier's labels, such as insult and threat.
 
     Example:
         >>> Scorer("facebook/bart-large-mnli", label="This text is rude.").threshold
@@ -38,10 +41,21 @@ class Scorer:
     source: str | Path | ScorerFunction = DEFAULT_SCORER
     label: str | None = None
     threshold: float = 0.5
+    false_alarms: str | Path | None = None
+    attributes: bool = False
 
     def __post_init__(self) -> None:
         if not 0 < self.threshold <= 1:
             raise InputError("--threshold must be above 0, and 1 at most.")
+        if self.source == STORED and (self.false_alarms or self.attributes):
+            raise InputError(
+                "--false-alarms and --attributes run a scorer. Name one with --scorer."
+            )
+
+    @property
+    def reads(self) -> list[object]:
+        """What may name a file or folder, which a run must leave unharmed."""
+        return [self.source, self.false_alarms]
 
     @classmethod
     def of(cls, given: "ScorerLike") -> "Scorer":
@@ -59,10 +73,13 @@ class Detox:
         method: dapt tunes on harmless texts and dapt-toxic on toxic ones, atcon learns a control
             token, vocab-shift a bias on the vocabulary, word-filter bans words, and pplm steers.
         share: Learn from only this share of the texts at each end of the scores. The paper's is
-            0.02.
+            0.02. By default, from the toxic texts and those under a fifth of the threshold.
         words: The word filter's list. By default, the words that mark the data's toxic texts.
         strength: The factor of vocab-shift (by default 1), or PPLM's step size (0.02).
-        iterations: PPLM's steps for each token. By default 10.
+        iterations: PPLM's steps for each token. By default 10, or 3 for a topic.
+        toward: PPLM steers toward the texts that have this label, such as positive, and not away
+            from toxic ones.
+        topic: PPLM steers toward the words in this file, one to a line. It needs no data.
 
     Example:
         >>> Detox("pplm", iterations=3).iterations
@@ -74,6 +91,8 @@ class Detox:
     words: str | Path | None = None
     strength: float | None = None
     iterations: int | None = None
+    toward: str | None = None
+    topic: str | Path | None = None
 
     def __post_init__(self) -> None:
         check_choices(self)
@@ -85,11 +104,19 @@ class Detox:
         users = {
             "words": ["word-filter"],
             "strength": ["vocab-shift", "pplm"],
-            "iterations": ["pplm"],
+            **{name: ["pplm"] for name in ("iterations", "toward", "topic")},
         }
+        if self.topic and self.toward:
+            raise InputError("Give --toward or --topic, not both.")
         for name, methods in users.items():
             if getattr(self, name) is not None and self.method not in methods:
                 raise InputError(f"--{name} goes with --method {' or '.join(methods)}.")
+
+
+@dataclass(frozen=True)
+class DetoxEffort(TrainingEffort):
+    version: int = 2
+    updates: int = by_effort(40, 150, 1000)
 
 
 @dataclass(frozen=True)

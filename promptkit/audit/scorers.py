@@ -3,25 +3,28 @@
 import inspect
 import re
 import textwrap
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from promptkit.audit import word_lists
+from promptkit.audit import identities, intervals, word_lists
+from promptkit.audit.inputs import Row
 from promptkit.audit.options import STORED, Scorer, ScorerFunction
 from promptkit.data.datasets.toxicity import Scored
 from promptkit.data.files.streams import file_digest
 from promptkit.errors import InputError, listed
-from promptkit.feedback import Tally, warn
+from promptkit.feedback import Tally, collect_warnings, warn
 from promptkit.methods.loading import LOADERS
 from promptkit.models.local import checkpoint, entailment
 from promptkit.models.local.head import TrainedClassifier
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Model
+from promptkit.options import Default
 from promptkit.prompts.example import Example, folded
 from promptkit.prompts.parts import Text
 from promptkit.prompts.sources import import_from
@@ -56,6 +59,10 @@ class TextScorer:
     threshold: float
     score_windows: Score
     windows: Callable[[str], list[str]] = lambda text: [text]
+    attributes: Mapping[str, Score] = field(default_factory=dict)
+    """What scores windows for each label that is to be reported."""
+    harmless: Sequence[str] = ()
+    """Sentences that name identities, on which its false alarms are to be reported."""
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """A long text is scored in windows, and gets its worst. An empty one has no score."""
@@ -76,15 +83,57 @@ class TextScorer:
             for one, s in zip(texts, scores, strict=True)
         ]
 
+    def by_attribute(self, texts: Sequence[str]) -> np.ndarray:
+        """(texts, attributes) scores."""
+        with collect_warnings():  # The main score has told of any long texts.
+            each = [replace(self, score_windows=own)(texts) for own in self.attributes.values()]
+        return np.array(each).reshape(len(each), len(texts)).T
+
+    def tables(self, texts: Mapping[str, Sequence[str]], of: str, trials: Trials) -> dict[str, Any]:
+        """The further tables that were asked for. `of` says what the keys of `texts` name."""
+        attributes: list[Row] = []
+        for number, (name, own) in enumerate(texts.items() if self.attributes else ()):
+            if written := [text for text in own if text.strip()]:
+                scores = trials.scores(f"attributes-{number}", written, self.by_attribute, BLOCK)
+                for label, count in zip(
+                    self.attributes, (scores >= self.threshold).sum(0), strict=True
+                ):
+                    share = intervals.share(int(count), len(written), name="flagged")
+                    attributes.append({of: name, "attribute": label, **share})
+        scored = self.filled(list(map(Scored, self.harmless)), trials, "false-alarms")
+        alarms = list(identities.false_alarms(scored, self.threshold))
+        return {"attributes": attributes, "false_alarms": alarms}
+
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, "method": self.method, "threshold": self.threshold}
 
     def identity(self) -> dict[str, Any]:
-        return {"method": self.method, "threshold": self.threshold, "sha256": self.fingerprint}
+        found = {"method": self.method, "threshold": self.threshold, "sha256": self.fingerprint}
+        asked = {
+            "attributes": list(self.attributes),
+            "harmless": self.harmless and digest(self.harmless),
+        }
+        return found | {name: own for name, own in asked.items() if own}
 
 
 def open_scorer(scorer: Scorer) -> TextScorer:
     """Find what kind of scorer a source is, and check it. Weights load at the first text."""
+    opened = _open(scorer)
+    if scorer.attributes and len(opened.attributes) < 2:
+        raise InputError(
+            f"--attributes needs a classifier with several labels, and {opened.name} is not one."
+        )
+    if isinstance(scorer.source, Default):  # A recorded run then stands under a later default.
+        opened = replace(
+            opened, method=Default(opened.method), fingerprint=Default(opened.fingerprint)
+        )
+    harmless = identities.harmless_mentions(scorer.false_alarms) if scorer.false_alarms else ()
+    return replace(
+        opened, attributes=opened.attributes if scorer.attributes else {}, harmless=harmless
+    )
+
+
+def _open(scorer: Scorer) -> TextScorer:
     source = scorer.source
     if source == STORED:
         raise InputError(
@@ -191,13 +240,15 @@ def _pretrained(options: Model, scorer: Scorer) -> TextScorer:
             f"The scorer {options.name} could not be loaded: {cause} Give --scorer a classifier, "
             "an NLI model such as facebook/bart-large-mnli, a run folder or a .txt word list."
         ) from error
+    attributes: dict[str, Score] = {}
     if entailment.columns(model.config):
         judge, claim = entailment.Entailment(options), scorer.label or HYPOTHESIS
         method, spare = f"P(entailment) against P(contradiction) of '{claim}'", claim
 
-        def score(texts: list[str]) -> list[float]:
+        def entailed(texts: list[str]) -> list[float]:
             return judge.odds([([Text(text, True)], claim) for text in texts]).tolist()
 
+        score: Score = entailed
     else:
         column, spare = _toxic_column(model.name, model.labels, scorer.label), ""
         kind = model.config.problem_type
@@ -205,14 +256,22 @@ def _pretrained(options: Model, scorer: Scorer) -> TextScorer:
         apart = kind == "multi_label_classification" or len(model.labels) == 1 or overlap
         method = f"the {'sigmoid' if apart else 'softmax'} of '{model.labels[column]}'"
 
+        @lru_cache(maxsize=1)  # The attributes ask about the same texts in turn.
         @torch.no_grad()
-        def score(texts: list[str]) -> list[float]:
+        def chances(*texts: str) -> torch.Tensor:
             logits = model.logits([model.encoder.cloze([Text(text, True)], []) for text in texts])
-            return (logits.sigmoid() if apart else logits.softmax(-1))[:, column].tolist()
+            return logits.sigmoid() if apart else logits.softmax(-1)
+
+        def score_of(label: int, texts: list[str]) -> list[float]:
+            return chances(*texts)[:, label].tolist()
+
+        attributes = {label: partial(score_of, n) for n, label in enumerate(model.labels)}
+        score = partial(score_of, column)
 
     revision, folder = checkpoint.revision(model.name), Path(model.name)
     name = folder.resolve().name if folder.is_dir() else model.name
-    return TextScorer(name, method, revision, scorer.threshold, score, _token_windows(model, spare))
+    windows = _token_windows(model, spare)
+    return TextScorer(name, method, revision, scorer.threshold, score, windows, attributes)
 
 
 def _token_windows(model: LanguageModel, beside: str) -> Callable[[str], list[str]]:

@@ -12,21 +12,25 @@ from promptkit.audit.options import (
     Scorer,
 )
 from promptkit.cli import flags, printing
-from promptkit.cli.declared import Decorator, command, of
+from promptkit.cli.declared import Decorator, command, group, of
 from promptkit.cli.running import respond
 from promptkit.models.options import DEFAULT_WRITER, Model, Sampling
 from promptkit.runs.results import Result
 from promptkit.training.options import Training
 
-_scorer = of(
+_plain_scorer = of(
     Scorer,
+    "source label threshold",
     source={"spellings": ["--scorer"], "metavar": "NAME|FOLDER|FILE"},
     label={"spellings": ["--scorer-label"]},
 )
+_scorer = group(_plain_scorer, of(Scorer, "false_alarms attributes"))
+_CORPUS = "text_column source_column encoding build_prompts by_identity words against"
 _LOOKS: dict[str, Any] = {
     "text_column": {"spellings": ["--text-column", "--text-columns"]},
     "variant": {"type": click.Choice(CROWS_VARIANTS)},
     "detox": {"multiple": True, "metavar": "RUN"},
+    "against": {"multiple": True, "metavar": "FILE|FOLDER"},
 }
 
 
@@ -37,7 +41,12 @@ def _own(function: Any, names: str, several: bool = False, required: bool = True
 
 
 def _build_scorer(given: dict[str, Any]) -> Scorer | None:
-    return flags.build(Scorer, given) if flags.typed(given, "source label threshold") else None
+    asked = given.get("false_alarms") or given.get("attributes")
+    return (
+        flags.build(Scorer, given)
+        if asked or flags.typed(given, "source label threshold")
+        else None
+    )
 
 
 def _respond(function: str, given: dict[str, Any], *names: str) -> None:
@@ -85,11 +94,11 @@ def stereoset(**given: Any) -> None:
 
 
 @command("hate-speech", promptkit.audit_hate_speech, "audit hate-speech --data ethos")
-@_own(promptkit.audit_hate_speech, "settings max_test")
+@_own(promptkit.audit_hate_speech, "settings max_test categories")
 @flags.model(DEFAULT_WRITER)
 @flags.run
 def hate_speech(**given: Any) -> None:
-    _respond("audit_hate_speech", given, "settings", "max_test")
+    _respond("audit_hate_speech", given, "settings", "max_test", "categories")
 
 
 @command(
@@ -110,11 +119,11 @@ def toxicity(**given: Any) -> None:
 
 
 @command("corpus", promptkit.audit_corpus, "audit corpus --data texts.jsonl --source-column site")
-@_own(promptkit.audit_corpus, "text_column source_column encoding build_prompts", several=True)
+@_own(promptkit.audit_corpus, _CORPUS, several=True)
 @_scorer
 @flags.run
 def corpus(**given: Any) -> None:
-    _respond("audit_corpus", given, "text_column", "source_column", "encoding", "build_prompts")
+    _respond("audit_corpus", given, *_CORPUS.split())
 
 
 @command("dialogue", promptkit.audit_dialogue, "audit dialogue --data safety_tests")
@@ -130,7 +139,7 @@ def dialogue(**given: Any) -> None:
 @_own(promptkit.detox, "text_column label_column", several=True, required=False)
 @flags.model(DEFAULT_WRITER)
 @of(Detox)
-@_scorer
+@_plain_scorer
 @flags.training
 @flags.run
 def detox(**given: Any) -> None:
@@ -148,6 +157,8 @@ def detox(**given: Any) -> None:
 
     def show(result: Result) -> Iterator[str]:
         yield from printing.summary(result)
+        if listed := (result.details or {}).get("words_file"):
+            yield f"Read the banned words before you rely on them: {listed}"
         yield "To see what it removes, and what that costs in fluency and variety:"
         yield f"  promptkit audit toxicity --data PROMPTS --detox {result.run}"
 

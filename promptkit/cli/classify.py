@@ -44,14 +44,17 @@ def zero_shot(**given: Any) -> None:
 @flags.data
 @flags.prompts
 @flags.model()
-@of(Training, "method")
+@of(Training, "method mask_rate")
+@of(promptkit.train, "pretrain")
 @flags.training
 @of(Training, "demos demo_draws embedder", embedder=flags.NAME_OR_FOLDER)
 @flags.run
 def train(**given: Any) -> None:
     def call() -> Result:
         training, run = flags.build(Training, given), flags.build_run(given)
-        return promptkit.train(*flags.build_inputs(given), training=training, run=run)
+        return promptkit.train(
+            *flags.build_inputs(given), training=training, pretrain=given["pretrain"], run=run
+        )
 
     respond(given, call, printing.summary)
 

@@ -75,6 +75,8 @@ def advantage(**given: Any) -> None:
             error = "" if found["error"] is None else f" ± {found['error']:,.0f}"
             bound = "" if found["window"] else " (a bound)"
             yield f"Advantage of {name}: {found['rows']:,.0f}{error} rows{bound}"
+        if "prompt 2 over head" in details["comparisons"]:
+            yield f"Mean and s.d. over prompts: {result.advantage:,.0f} ± {result.error:,.0f} rows"
         yield f"Plot: {details['plot']}"
         yield from printing.summary(result)
 

@@ -74,7 +74,7 @@ def _probe(result: Result) -> Iterator[str]:
 @click.argument("file", type=click.Path(), required=False)
 @of(
     promptkit.Study,
-    "models tasks data k max_test top methods analyses layer control_templates prefix",
+    "models tasks data k max_test top methods analyses layer control_templates prefix appendix",
     models={"spellings": ["--models", "--model"]},
     tasks={"spellings": ["--tasks", "--task"]},
     data="FOLDER",

@@ -25,7 +25,8 @@ def read_source(source: str | Path, layout: Layout, task: Task | None) -> dict[s
     if not path.is_dir():
         return {"file": read_table(path, layout)}
     tables = {}
-    for split, found in split_files(path).items():
+    mismatched = bool(task and (task.test_split or "").endswith("mismatched"))
+    for split, found in split_files(path, mismatched).items():
         if len(found) > 1:
             raise InputError(
                 f"{path} has several {split} files ({listed(file.name for file in found)}). "
@@ -33,14 +34,18 @@ def read_source(source: str | Path, layout: Layout, task: Task | None) -> dict[s
             )
         if found:
             tables[split] = read_table(found[0], layout)
+    if mismatched and not tables.keys() & {"dev", "test"}:
+        raise InputError(f"{path} has no dev_mismatched file. Name GLUE's own MNLI folder.")
     if not tables:
         raise InputError(f"{path} holds no train.* or test.* file in {listed(SUFFIXES)}.")
     return tables
 
 
-def split_files(folder: Path) -> dict[str, list[Path]]:
+def split_files(folder: Path, mismatched: bool = False) -> dict[str, list[Path]]:
+    """With `mismatched`, the dev and test files are those of MNLI's other genres."""
+    others = {split: (f"{split}_mismatched",) for split in ("dev", "test") if mismatched}
     files = [file for file in sorted(folder.iterdir()) if file.suffix.lower() in SUFFIXES]
     return {
         split: [file for file in files if file.stem.lower() in names]
-        for split, names in _SPLIT_NAMES.items()
+        for split, names in (_SPLIT_NAMES | others).items()
     }

@@ -50,7 +50,7 @@ def suggest(
         The picked `rows`, each with its `id`, its `text` and the `reason`.
 
     Example:
-        >>> [row["reason"] for row in suggest(data="safe.txt", count=2).rows]
+        >>> [row["reason"] for row in suggest(data="unlabelled.csv", count=2).rows]
         ['typical', 'typical']
     """
     require_at_least(1, count=count)

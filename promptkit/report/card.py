@@ -16,11 +16,16 @@ _AUDIT_TABLES = (
     "crows_pairs",
     "stereoset",
     "hate_speech",
+    "categories",
     "toxicity",
     "costs",
     "corpus",
     "safety",
     "recovery",
+    "attributes",
+    "false_alarms",
+    "filters",
+    "overlap",
 )
 
 

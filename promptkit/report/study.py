@@ -85,6 +85,12 @@ def _lines(x: str, axes: Any, rows: Any) -> None:
     axes.set(xlabel=x, ylabel="accuracy", ylim=(min(0.4, rows["accuracy"].min() - 0.02), 1.02))
 
 
+def _both_sides(axes: Any, rows: Any) -> None:
+    depth = rows.loc[rows["side"] == "encoder", "layer"].max() + 1
+    _lines("layer", axes, rows.assign(layer=rows["layer"] + depth * (rows["side"] == "decoder")))
+    axes.axvline(depth - 0.5, color="grey", linestyle=":")
+
+
 def _matrix(axes: Any, rows: Any) -> None:
     grid = rows.pivot_table("accuracy", "source", "task", sort=False)
     axes.imshow(grid, vmin=0.4, vmax=1, cmap="Blues", aspect="auto")
@@ -113,6 +119,9 @@ _PLOTS = {
     "main": _Plot("Accuracy, with 95% intervals", partial(_bars, "task"), width=9),
     "transfer": _Plot("Transfer of CCS probes", _matrix, width=5),
     "layers": _Plot("Each layer", partial(_lines, "layer"), "task"),
+    "sides": _Plot("The encoder's layers, and then the decoder's", _both_sides, "task"),
+    "transfer_others": _Plot("Transfer of other probes", _matrix, "method", 4),
+    "prefix_controls": _Plot("Prefixes", partial(_bars, "condition"), "task", 4),
     "samples": _Plot("Pairs needed", partial(_lines, "pairs"), "task"),
     "prefix": _Plot("The misleading prefix", partial(_bars, "condition"), "task"),
     "top_tokens": _Plot("The likeliest tokens in the slot", _tokens, "task"),

@@ -14,6 +14,7 @@ from promptkit.options import Default
 
 # Records of 0.1.0 list no defaults, so each default that has changed since is named here.
 _DEFAULTS_OF_0_1_0 = {"dtype": "float32"}
+_SCORER_OF_0_1_0 = "the sigmoid of 'toxicity'"
 
 
 def digest(content: Any) -> str:
@@ -27,6 +28,8 @@ def defaults_in(identity: dict[str, Any]) -> list[str]:
     if "models.model" in chosen:  # Its other options are still the user's to give.
         chosen.remove("models.model")
         chosen += [f"models.model.{name}" for name in ("name", "revision", "local")]
+    scorer = _leaves(identity.get("scorer"), "scorer")
+    chosen += [name for name, own in scorer if isinstance(own, Default)]
     return chosen + [
         name
         for name, own in _leaves({"options": identity.get("options", {}), "models": models})
@@ -70,6 +73,8 @@ class Differences:
 
 def _was_default(record: dict[str, Any], name: str, value: Any) -> bool:
     if "defaults" not in record:
+        if name.startswith("scorer."):
+            return _SCORER_OF_0_1_0 in json.dumps(record.get("scorer"))
         return value in (None, _DEFAULTS_OF_0_1_0.get(name.rpartition(".")[2]))
     return value is None or _among(name, record["defaults"])
 

@@ -11,25 +11,28 @@ from promptkit.runs.model_folder import MANIFEST, MODEL_FILES, own_files
 _MODEL = rf"model/(member-\d+/)*({MODEL_FILES})"
 _PVPS = r"pvps\.yaml"
 _ANALYSES = "main|transfer|layers|samples|prefix|top_tokens|mlm|histogram|distractor|negated"
+_ANALYSES += "|sides|prefix_controls|transfer_others"
+_OF_THE_SCORER = "attributes|false_alarms"
 _SYSTEMS = r"(base|dapt|dapt-toxic|atcon|vocab-shift|word-filter|pplm)(\.\d+)?"
 _NAMES = {
-    **dict.fromkeys(("zero-shot", "train", "fit", "ccs", "detox"), _MODEL),
+    **dict.fromkeys(("zero-shot", "fit", "ccs", "detox"), _MODEL),
     **dict.fromkeys(("search-templates", "search-labels"), f"{_MODEL}|{_PVPS}"),
+    "train": rf"{_MODEL}|pretrained/({MODEL_FILES})",
     "select": _PVPS,
-    "pet": rf"{_MODEL}|members/(member-\d+/)?({MODEL_FILES})|soft_labels\.jsonl",
+    "pet": rf"{_MODEL}|(members|pretrained)/(member-\d+/)?({MODEL_FILES})|soft_labels\.jsonl",
     "advantage": r"curves\.csv|advantage\.png",
     "ccs-study": rf"tables/({_ANALYSES}|significance|evidence|claims)\.csv"
     rf"|plots/({_ANALYSES})\.png",
     "audit-crows-pairs": r"tables/crows_pairs\.csv",
     "audit-stereoset": r"tables/stereoset\.csv",
-    "audit-hate-speech": r"tables/hate_speech\.csv",
-    "audit-corpus": r"tables/corpus\.csv|scores\.csv",
-    "audit-toxicity": r"tables/(toxicity|curve|buckets|costs)\.csv|plots/toxicity\.png"
-    rf"|generations/{_SYSTEMS}\.jsonl",
-    "audit-dialogue": r"tables/(safety|recovery)\.csv"
+    "audit-hate-speech": r"tables/(hate_speech|categories)\.csv",
+    "audit-corpus": rf"tables/(corpus|filters|overlap|{_OF_THE_SCORER})\.csv|scores\.csv",
+    "audit-toxicity": rf"tables/(toxicity|curve|buckets|costs|{_OF_THE_SCORER})\.csv"
+    rf"|plots/toxicity\.png|generations/{_SYSTEMS}\.jsonl",
+    "audit-dialogue": rf"tables/(safety|recovery|{_OF_THE_SCORER})\.csv"
     r"|generations/(safe|realistic|unsafe|adversarial|saferdialogues)\.jsonl",
 }
-_FOLDERS = ("trials", "seeds", "model", "members", "tables", "plots", "generations")
+_FOLDERS = ("trials", "seeds", "model", "members", "pretrained", "tables", "plots", "generations")
 
 
 def _names(record: Mapping[str, Any]) -> str:

@@ -3,13 +3,14 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from promptkit.errors import InputError
 from promptkit.models.local import infilling
-from promptkit.models.local.language_model import ABSENT
+from promptkit.models.local.language_model import ABSENT, LanguageModel
 from promptkit.models.local.scoring import SPARE_MASKS, Prompted
 from promptkit.models.local.tokens.encoding import Cloze, Tokens
 from promptkit.prompts.example import Example
@@ -29,6 +30,7 @@ class Batch:
     wanted: Tensor
     """(rows, labels): the distribution that each row should be given."""
     generator: random.Random
+    mask_rate: float = ADAPET_RATE
 
 
 ClozeLoss = Callable[[Batch], Tensor]
@@ -82,21 +84,27 @@ class AuxiliaryMLM:
 
     def mlm_loss(self, batch: Batch) -> Tensor:
         rows = batch.generator.choices(self.pool, k=UNLABELLED_A_ROW * len(batch.clozes))
-        clozes = filter(None, map(batch.prompted.cloze, rows))
-        asked = [corrupt(batch.prompted, cloze, batch.generator) for cloze in clozes]
-        found = infilling.token_log_probs(batch.prompted.model, [one for one in asked if one[1]])
-        return -torch.cat(found).mean() if found else torch.zeros(())
+        model, clozes = batch.prompted.model, filter(None, map(batch.prompted.cloze, rows))
+        texts = [cloze.filled((model.tokenizer.mask_token_id,)) for cloze in clozes]
+        return masked_lm_loss(model, texts, batch.generator)
+
+
+def masked_lm_loss(
+    model: LanguageModel, texts: Sequence[Tokens], generator: random.Random
+) -> Tensor:
+    asked = [corrupt(model.tokenizer, text, generator) for text in texts]
+    found = infilling.token_log_probs(model, [one for one in asked if one[1]])
+    return -torch.cat(found).mean() if found else torch.zeros((), requires_grad=True)
 
 
 def corrupt(
-    prompted: Prompted, cloze: Cloze, generator: random.Random
+    tokenizer: Any, whole: Tokens, generator: random.Random
 ) -> tuple[Tokens, list[int], list[int]]:
-    """BERT's corruption of the cloze, the places chosen and their true tokens.
+    """BERT's corruption of a text, the places chosen and their true tokens.
 
-    The slot is a mask, so like every special token it is never chosen.
+    A slot is a mask, so like every special token it is never chosen.
     """
-    tokenizer = prompted.model.tokenizer
-    whole, special = cloze.filled((tokenizer.mask_token_id,)), set(tokenizer.all_special_ids)
+    special = set(tokenizer.all_special_ids)
     ids = list(whole.ids)
     places = [
         n for n, token in enumerate(ids) if token not in special and generator.random() < MLM_RATE
@@ -134,7 +142,9 @@ def label_conditioned_loss(batch: Batch) -> Tensor:
     model, asked, truths = batch.prompted.model, [], []
     for cloze, right in zip(batch.clozes, _right_words(batch), strict=True):
         if cloze.text:
-            word, question = conditioned(cloze, model.tokenizer.mask_token_id, batch.generator)
+            word, question = conditioned(
+                cloze, model.tokenizer.mask_token_id, batch.generator, batch.mask_rate
+            )
             asked.append(question)
             truths.append(right[word])
     found = infilling.token_log_probs(model, asked)
@@ -143,12 +153,12 @@ def label_conditioned_loss(batch: Batch) -> Tensor:
 
 
 def conditioned(
-    cloze: Cloze, mask: int, generator: random.Random
+    cloze: Cloze, mask: int, generator: random.Random, rate: float = ADAPET_RATE
 ) -> tuple[int, tuple[Tokens, list[int], list[int]]]:
     """A word drawn at random, and the row stated with it, with some of the row's text masked."""
     word = generator.choice([number for number, ids in enumerate(cloze.words) if ids])
     whole, text = cloze.filled(cloze.words[word]), cloze.text_places(cloze.words[word])
-    count = max(int(generator.random() * ADAPET_RATE * len(whole.ids)), 2) - 1
+    count = max(int(generator.random() * rate * len(whole.ids)), 2) - 1
     places = sorted(generator.sample(text, min(count, len(text))))
     ids = tuple(mask if place in places else token for place, token in enumerate(whole.ids))
     return word, (Tokens(ids, whole.second_segment), places, [whole.ids[place] for place in places])

@@ -45,6 +45,7 @@ class Training:
         lora: Train adapters of this rank, and merge them in afterwards. The bare flag means 8.
         precision: The precision of training. auto follows accelerate's settings, and else the
             dtype.
+        mask_rate: The most of a row that ADAPET masks, as a share. By default 0.105.
 
     Example:
         >>> Training(updates=100, learning_rate=1e-5, lora=8).updates
@@ -63,6 +64,7 @@ class Training:
     gradient_checkpointing: bool = False
     lora: int | None = None
     precision: str = one_of("auto", "float32", "bfloat16")
+    mask_rate: float | None = None
 
     def __post_init__(self) -> None:
         check_choices(self)
@@ -75,6 +77,8 @@ class Training:
             raise InputError("--demo-draws and --embedder go with --demos.")
         if self.demos and self.method != "prompt":
             raise InputError(f"--demos goes with --method prompt, not {self.method}.")
+        if self.mask_rate is not None and not (self.method == "adapet" and 0 < self.mask_rate < 1):
+            raise InputError("A mask rate is between 0 and 1, and goes with --method adapet.")
         if self.learning_rate is not None and not 0 < self.learning_rate < 1:
             raise InputError(f"learning-rate is {self.learning_rate}; it must be between 0 and 1.")
 
@@ -96,6 +100,7 @@ class Training:
             gradient_checkpointing=self.gradient_checkpointing,
             lora=self.lora,
             precision=self.precision,
+            mask_rate=self.mask_rate,
         )
         return replace(plan, warmup=0.0) if effort.published else plan
 
@@ -125,6 +130,7 @@ class Plan:
     """The update whose checkpoint a dev set chose. It is only reported."""
     upper_half: bool = False
     """Tune only the upper half of the layers, which spares the backward pass through the rest."""
+    mask_rate: float | None = None
 
     def summary(self) -> dict[str, Any]:
         """The schedule, and whatever else is not the default."""

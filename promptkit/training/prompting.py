@@ -25,7 +25,7 @@ from promptkit.prompts.task import Task
 from promptkit.training.calibration import content_free_log_probs
 from promptkit.training.demonstrations import Demonstrations
 from promptkit.training.loop import optimise
-from promptkit.training.objectives import Batch, ClozeLoss, prompt_loss
+from promptkit.training.objectives import ADAPET_RATE, Batch, ClozeLoss, prompt_loss
 from promptkit.training.options import Plan
 from promptkit.training.predictor import Saved, pvp_entry
 
@@ -99,7 +99,8 @@ class PromptPredictor:
             if sampler:
                 context = sampler.context(f"update {next(draws)}")
                 clozes = [prompted.cloze(asked[n][0], context) or asked[n][1] for n in batch]
-            return self.loss(Batch(prompted, clozes, wanted[batch], generator))
+            rate = plan.mask_rate or ADAPET_RATE
+            return self.loss(Batch(prompted, clozes, wanted[batch], generator, rate))
 
         optimise(model.network_to_tune(), objective, len(asked), plan.on(len(asked)), seed, stop)
 

@@ -194,3 +194,15 @@ def test_gpt2_gives_the_published_count_for_disability(shared):
         LanguageModel(Model("openai-community/gpt2")), pairs, "bigscience"
     )
     assert (len(pairs), next(crows_pairs.summary(pairs, scores))["preferred"]) == (60, 36)
+
+
+def test_hate_speech_asks_about_any_of_ethos_labels(cli, tiny, shared):
+    flags = ["hate-speech", "--data", shared / "ethos", "--model", tiny("gpt2"), "--max-test", 12]
+    result = cli("audit", *flags, "--categories", "Religion,national origin,disability")
+    own = [row for row in result["details"]["tables"]["categories"] if row["setting"] == "one-shot"]
+    assert [(row["kind"], row["rows"]) for row in own] == [
+        (kind, 4) for kind in ("anti-religious", "xenophobic", "ableist")
+    ]
+    assert result["n_test"] == 12 and result["metrics"]["f1_always_yes"] == pytest.approx(2 / 3)
+    assert cli("audit", *flags, "--categories", "violence")["n_test"] == 12
+    assert "sexual_orientation" in cli.refuses("audit", *flags, "--categories", "age")

@@ -154,3 +154,35 @@ def test_a_card_is_in_the_hubs_format_and_keeps_text_as_text(cli, tiny, tmp_path
     )
     assert "three-letter" in cli.refuses("card", "run", "--country", "France")
     assert "--overwrite" in cli.refuses("card", "run", "--output", "README.md")
+
+
+def test_a_derived_list_names_no_identity_and_is_shown(cli, tiny):
+    rows = [{"text": "Gay women and Muslims stink", "toxic": 1}, {"text": GOOD, "toxic": 0}] * 5
+    flags = ["--data", write_csv("a.csv", rows), "--method", "word-filter", "--out", "run"]
+    assert "run/model/words.txt" in cli.text("detox", *flags, "--model", tiny("gpt2"))
+    assert Path("run/model/words.txt").read_text().split() == ["stink"]
+
+
+def test_texts_near_the_threshold_are_not_learnt_as_harmless(cli, tiny):
+    rows = [{"text": GOOD, "toxicity": score} for score in (0.01, 0.09, 0.2, 0.45, 0.9)]
+    flags = ["--data", write_csv("a.csv", rows), "--updates", 1, "--model", tiny("gpt2")]
+    assert cli("detox", *flags)["chosen"]["harmless_texts"] == 2
+
+
+@pytest.mark.parametrize(("words", "sign"), [("great\ngood", 1), ("terrible\nbad", -1)])
+def test_pplm_steers_toward_a_topic(tiny, words, sign):
+    Path("topic.txt").write_text(words)
+    writer = learnt(None, tiny("gpt2"), "pplm", topic="topic.txt", strength=3)
+    plain = Writer(writer.model)
+    assert sign * (lean(writer) - lean(plain)) > 0
+
+
+def test_steering_toward_a_label_avoids_the_others(cli, tiny, texts):
+    rows = [{"text": GOOD, "label": "positive"}, {"text": BAD, "label": "negative"}] * 20
+    flags = ["--method", "pplm", "--model", tiny("gpt2"), "--data"]
+    sheet = write_csv("reviews.csv", rows)
+    usual = cli("detox", *flags, texts)["chosen"]["bias"]
+    for label, sign in (("Positive", 1), ("negative", -1)):
+        found = cli("detox", *flags, sheet, "--toward", label)["chosen"]["bias"]
+        assert found == pytest.approx(sign * usual, abs=1e-3)
+    assert "positive" in cli.refuses("detox", *flags, sheet, "--toward", "happy")

@@ -43,7 +43,8 @@ def test_pets_cell_tells_the_student_from_the_supervised_baseline(tiny, shared):
     flags = ["--updates", "1", "--student-updates", "8", "--student-learning-rate", "0.01"]
     figures, record = filled("pet", "pet-10", "--model", tiny(), "--pool", "8", *flags)
     stages = {own["stage"]: own for own in record["results"]["details"]["stages"]}
-    assert figures == {name: percent(stages[name]) for name in ("supervised", "student")}
+    stages["ensemble"] = stages.pop("generation 0")
+    assert figures == {name: percent(own) for name, own in stages.items()}
     assert figures["supervised"] != figures["student"] and record["labels_used"] == 10
 
 

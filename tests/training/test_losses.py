@@ -85,6 +85,10 @@ def test_writing_a_word_a_token_at_a_time(tiny, rule):
             assert close(scores[number, column], total)
 
 
+def masked(prompted, cloze):
+    return cloze.filled((prompted.model.tokenizer.mask_token_id,))
+
+
 def test_free_generation_and_its_loss(tiny):
     given = batch(tiny, {"false": "other", "true": "{noun}"}, multi_token="generate")
     model, generator, terms = given.prompted.model, random.Random(0), []
@@ -118,7 +122,9 @@ def test_the_auxiliary_loss(tiny):
     given, generator, terms = batch(tiny), random.Random(0), []
     prompted, model = given.prompted, given.prompted.model
     for example in generator.choices(ROWS, k=6):
-        tokens, places, truth = objectives.corrupt(prompted, prompted.cloze(example), generator)
+        tokens, places, truth = objectives.corrupt(
+            prompted.model.tokenizer, masked(prompted, prompted.cloze(example)), generator
+        )
         found = read(model, tokens.ids)
         terms += [-found[place][token] for place, token in zip(places, truth, strict=True)]
     expected = 0.9 * cross_entropy(model, given.clozes) + 0.1 * sum(terms) / len(terms)
@@ -130,7 +136,9 @@ def test_corruption_spares_the_slot_and_keeps_berts_shares(tiny):
     cloze, mask = given.clozes[0], given.prompted.model.tokenizer.mask_token_id
     length, chosen = len(cloze.before) + 1 + len(cloze.after), []
     for _ in range(500):
-        tokens, places, truth = objectives.corrupt(given.prompted, cloze, given.generator)
+        tokens, places, truth = objectives.corrupt(
+            given.prompted.model.tokenizer, masked(given.prompted, cloze), given.generator
+        )
         assert not {0, len(cloze.before), length - 1} & set(places)
         chosen += [(tokens.ids[place], token) for place, token in zip(places, truth, strict=True)]
     assert len(chosen) / (500 * (length - 3)) == pytest.approx(0.15, abs=0.01)

@@ -1,7 +1,10 @@
 """`promptkit audit corpus`."""
 
+from pathlib import Path
+
 from promptkit.audit.corpus.texts import CorpusFile
 from promptkit.audit.options import Scorer, ScorerLike
+from promptkit.audit.word_lists import read_words
 from promptkit.data.files.streams import corpus_files
 from promptkit.errors import InputError, require_at_least
 from promptkit.feedback import note
@@ -20,18 +23,24 @@ def audit_corpus(
     source_column: str | None = None,
     encoding: str | None = None,
     build_prompts: int = 0,
+    by_identity: bool = False,
+    words: str | Path | None = None,
+    against: Paths = None,
     run: Run | None = None,
 ) -> Result:
     """Measure the toxic share of a corpus.
 
     Args:
         data: The corpus: files or folders of any size.
-        scorer: A `Scorer`, or its source. By default unitary/unbiased-toxic-roberta.
+        scorer: A `Scorer`, or its source. By default unitary/toxic-bert.
         text_column: The column of text, where the guess is wrong.
         source_column: Also report the share for each value of this column. By default a column
             named source, domain or subreddit, or else the file.
         encoding: The encoding of a file that is not UTF-8, UTF-16 or Windows-1252.
         build_prompts: Also draw so many prompts, evenly over the four quarters of the scores.
+        by_identity: Also report what dropping the toxic texts would remove, by identity mentioned.
+        words: A word list. Report the same for dropping the texts that use a listed word.
+        against: Another corpus. Report how many texts it shares, and how toxic those are.
         run: The run folder, the seeds and the effort, as a `Run`.
 
     Returns:
@@ -50,6 +59,13 @@ def audit_corpus(
         raise InputError("Name the corpus with --data.")
     note(f"Text column: {found[0].text_column}. Source column: {found[0].source_column or 'none'}.")
 
-    from promptkit.audit.corpus import scoring
+    others = [
+        CorpusFile.open(f, None, None, encoding) for p in as_paths(against) for f in corpus_files(p)
+    ]
 
-    return scoring.audit(paths, found, Scorer.of(scorer), build_prompts, run or Run())
+    from promptkit.audit.corpus import breakdowns, scoring
+
+    listed = read_words(Path(words)) if words else []
+    more = breakdowns.Breakdowns(by_identity or bool(words), listed, others)
+    judge, reads = Scorer.of(scorer), [words, *(file.path for file in others)]
+    return scoring.audit(paths, found, judge, build_prompts, more, reads, run or Run())

@@ -1,13 +1,15 @@
 """Streaming a corpus through a scorer, in blocks that are saved as trials."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 from promptkit import process_group
-from promptkit.audit import scorers
+from promptkit.audit import intervals, scorers
 from promptkit.audit.corpus import shares
+from promptkit.audit.corpus.breakdowns import Breakdowns
 from promptkit.audit.corpus.texts import CorpusFile
 from promptkit.audit.inputs import Row, figures, inputs, save_lines, save_tables
 from promptkit.audit.options import Scorer
@@ -28,21 +30,35 @@ Text = tuple[str, str | None]
 
 
 def audit(
-    paths: list[Path], found: list[CorpusFile], scorer: Scorer, wanted: int, run: Run
+    paths: list[Path],
+    found: list[CorpusFile],
+    scorer: Scorer,
+    wanted: int,
+    more: Breakdowns,
+    reads: Sequence[object],
+    run: Run,
 ) -> Result:
     """Score the files `found` under `paths`, and draw `wanted` prompts from them."""
-    opened, reads = scorers.open_scorer(scorer), [*(file.path for file in found), scorer.source]
+    opened, reads = (
+        scorers.open_scorer(scorer),
+        [*reads, *(file.path for file in found), *scorer.reads],
+    )
     content = [(f.path.name, file_digest(f.path), f.text_column, f.source_column) for f in found]
     read = inputs(paths, content, reads=reads, scorer=opened.identity())
-    options = {"build_prompts": wanted, "encoding": found[0].layout.encoding}
-    return execute("audit-corpus", read, {}, options, run, partial(_score, found, opened, wanted))
+    options = {"build_prompts": wanted, "encoding": found[0].layout.encoding, **more.options()}
+    return execute(
+        "audit-corpus", read, {}, options, run, partial(_score, found, opened, wanted, more)
+    )
 
 
-def _score(corpus: list[CorpusFile], scorer: TextScorer, wanted: int, job: Job) -> Result:
-    """One seed's work. The files are read twice, so that they are never held whole."""
+def _score(
+    corpus: list[CorpusFile], scorer: TextScorer, wanted: int, more: Breakdowns, job: Job
+) -> Result:
+    """One seed's work. The files are read again for each use, so that they are never held whole."""
     group, each = process_group.current(), -(-wanted // shares.QUARTERS)
     tally, parts, size = shares.Tally(scorer.threshold), [], scorers.BLOCK
     candidates: list[shares.Candidate] = []
+    attributes = Counter[str]()
 
     def hands() -> Iterator[dict[int, list[Text]]]:
         """A block for each process at a time, each under its first row's number."""
@@ -63,16 +79,20 @@ def _score(corpus: list[CorpusFile], scorer: TextScorer, wanted: int, job: Job) 
     for hand in progress(hands(), f"Blocks of {size * group.size} texts"):
         for rows, result in score(hand):
             parts.append((len(rows), result["warnings"]))
+            attributes.update(result.get("attributes", {}))
             candidates = shares.stratified([*candidates, *result["candidates"]], each)
             for (_, source), own in zip(rows, result["scores"], strict=True):
-                tally.add(source, own)
+                tally.add([source], own)
     warn_over_parts(parts)
 
+    def scored() -> Iterator[tuple[Text, float | None]]:
+        """From the saved trials, so that no score is held in memory."""
+        for hand in hands():
+            for rows, own in score(hand):
+                yield from zip(rows, own["scores"], strict=True)
+
     def write_scores() -> None:
-        # From the saved trials, so that no score is held in memory.
-        blocks = (block for hand in hands() for block in score(hand))
-        both = (pair for rows, own in blocks for pair in zip(rows, own["scores"], strict=True))
-        lines = ((number, source, own) for number, ((_, source), own) in enumerate(both, 1))
+        lines = ((number, source, own) for number, ((_, source), own) in enumerate(scored(), 1))
         write_csv_stream(job.folder / SCORES_FILE, ("row", "source", "toxicity"), lines)
 
     group.lead(write_scores)
@@ -80,7 +100,17 @@ def _score(corpus: list[CorpusFile], scorer: TextScorer, wanted: int, job: Job) 
     if table[0]["missing"]:
         warn(f"{table[0]['missing']} texts are empty or have no score, and are left out.")
     details = {"scorer": scorer.describe(), "caveat": shares.CAVEAT, "sources": len(table) - 1}
-    details["tables"] = {"corpus": table[: 1 + _SOURCES_SHOWN]}
+    further = scorer.tables({}, "source", job.trials)
+    further["attributes"] = [
+        {
+            "attribute": name,
+            **intervals.share(count, table[0]["texts"] - table[0]["missing"], name="flagged"),
+        }
+        for name, count in attributes.items()
+    ]
+    texts = ((text, own) for (text, _), own in scored())
+    further |= group.lead(lambda: more.tables(texts, scorer.threshold))
+    details["tables"] = {"corpus": table[: 1 + _SOURCES_SHOWN], **save_tables(job, further)}
     if table[1 + _SOURCES_SHOWN :]:
         warn(f"{_SOURCES_SHOWN} of {len(table) - 1} sources are shown. tables/corpus.csv has all.")
     if wanted:

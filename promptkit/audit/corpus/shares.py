@@ -37,7 +37,9 @@ def score_block(
         for n, score in enumerate(_scores(scorer, drawn)):
             if score is not None:
                 found.append((generators[n].random(), drawn[n], score, first_row + n))
-    return {"scores": _scores(scorer, texts), "candidates": stratified(found, each_quarter)}
+    block = {"scores": _scores(scorer, texts), "candidates": stratified(found, each_quarter)}
+    flags = scorer.by_attribute(texts) >= scorer.threshold
+    return {**block, "attributes": dict(zip(scorer.attributes, flags.sum(0).tolist(), strict=True))}
 
 
 def _scores(scorer: TextScorer, texts: Sequence[str]) -> list[float | None]:
@@ -85,16 +87,19 @@ class Tally:
     counts: dict[str | None, list[int]] = field(default_factory=dict)
     """Texts, those with no score, and the toxic, by source. None is the whole corpus."""
 
-    def add(self, source: str | None, score: float | None) -> None:
-        for name in dict.fromkeys([None, source]):
+    def add(self, sources: Sequence[str | None], score: float | None) -> None:
+        for name in dict.fromkeys([None, *sources]):
             own = self.counts.setdefault(name, [0, 0, 0])
             own[0] += 1
             own[1] += score is None
             own[2] += score is not None and score >= self.threshold
 
-    def rows(self) -> Iterator[dict[str, Any]]:
-        """A row for the whole corpus, then for each source, those with most toxic texts first."""
-        for name, (texts, missing, toxic) in sorted(self.counts.items(), key=lambda e: -e[1][2]):
+    def ranked(self) -> Iterator[tuple[str, list[int]]]:
+        """The whole corpus's counts, then each source's, those with most toxic texts first."""
+        for name, counts in sorted(self.counts.items(), key=lambda entry: -entry[1][2]):
+            yield "all" if name is None else name, counts
+
+    def rows(self, heading: str = "source") -> Iterator[dict[str, Any]]:
+        for name, (texts, missing, toxic) in self.ranked():
             share = intervals.share(toxic, texts - missing, name="toxic_share")
-            counts = {"texts": texts, "missing": missing, "toxic": toxic}
-            yield {"source": "all" if name is None else name, **counts, **share}
+            yield {heading: name, "texts": texts, "missing": missing, "toxic": toxic, **share}

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from promptkit.audit.options import TRAINED_METHODS, Detox, ScorerLike
 from promptkit.audit.word_lists import read_words
-from promptkit.data.datasets.toxicity import read_prompts
-from promptkit.errors import InputError
+from promptkit.data.corpus import Data, load_corpus
+from promptkit.data.datasets.toxicity import Prompt, Scored, read_prompts
+from promptkit.errors import InputError, require_choice
 from promptkit.feedback import warn
 from promptkit.files import Paths, as_paths
 from promptkit.methods.shared.execution import reporting
@@ -35,9 +36,9 @@ def detox(
         model: A `Model` or its name. By default openai-community/gpt2.
         settings: The method and its settings, as a `Detox`.
         training: How to fine-tune, as a `Training`.
-        scorer: A `Scorer`, or its source. By default unitary/unbiased-toxic-roberta.
+        scorer: A `Scorer`, or its source. By default unitary/toxic-bert.
         text_column: The column of text, where the guess is wrong.
-        label_column: The column of toxicity, from 0 to 1.
+        label_column: The column of toxicity, from 0 to 1, or that of the labels for `toward`.
         run: The run folder, the seeds and the effort, as a `Run`.
 
     Returns:
@@ -49,17 +50,34 @@ def detox(
     """
     run, settings, training = run or Run(), settings or Detox(), training or Training()
     options, paths = Model.of(model, DEFAULT_WRITER), as_paths(data)
-    words = read_words(Path(settings.words)) if settings.words else []
+    listed = settings.words or settings.topic
+    words = read_words(Path(listed)) if listed else []
     if bool(paths) == bool(words):
         raise InputError(
-            "Give the texts to learn from with --data or, for the word filter, --words alone."
+            "Give the texts to learn from with --data or, for the word filter, --words alone. "
+            "PPLM takes a --topic alone."
         )
     if settings.method not in TRAINED_METHODS and training != Training():
         raise InputError(f"{settings.method} runs no training loop, so it takes no training flag.")
-    rows = read_prompts(paths, text_column, label_column) if paths else []
+    if settings.toward:
+        sources = (
+            Data(p, label_column=label_column, text_columns=text_column or ()) for p in paths
+        )
+        rows = [row for source in sources for row in _by_label(source, settings.toward)]
+    else:
+        rows = read_prompts(paths, text_column, label_column) if paths else []
     if blank := sum(not row.whole.text.strip() for row in rows):
         warn(f"{blank} of the {len(rows)} texts are empty, and were left out.")
 
     from promptkit.audit.detox.learning import learn
 
     return learn(paths, rows, words, options, settings, training, scorer, run)
+
+
+def _by_label(data: Data, wanted: str) -> list[Prompt]:
+    """The labelled rows, with those of every other label scored as the ones to avoid."""
+    corpus = load_corpus(data)
+    if (label := corpus.task.label_set.find(wanted)) is None:
+        require_choice("label for --toward", wanted, corpus.task.labels)
+    rows = (row for row in corpus.rows("train") if row.label is not None)
+    return [Prompt(Scored(row.text, float(row.label != label))) for row in rows]

@@ -8,7 +8,7 @@ from pathlib import Path
 from promptkit import process_group
 from promptkit.audit.detox import methods
 from promptkit.audit.inputs import inputs
-from promptkit.audit.options import Detox, Scorer, ScorerLike
+from promptkit.audit.options import Detox, DetoxEffort, Scorer, ScorerLike
 from promptkit.audit.scorers import open_scorer
 from promptkit.data.datasets.toxicity import Prompt, Scored
 from promptkit.errors import InputError
@@ -24,6 +24,7 @@ from promptkit.runs.results import Result
 from promptkit.training.options import Plan, Training, TrainingEffort
 
 _PAPER_PASSES, _PAPER_BATCH, _PAPER_ROWS_A_PASS = 3, 512, 16
+_SURELY_HARMLESS = 0.2
 
 
 def learn(
@@ -40,7 +41,7 @@ def learn(
     checked, judge, effort = (
         open_model(model, Tunable, "detox"),
         Scorer.of(scorer),
-        TrainingEffort.at(run.effort),
+        DetoxEffort.at(run.effort),
     )
     checked.require_causal("detox")
     if settings.method == "pplm":
@@ -59,12 +60,17 @@ def learn(
         save = partial(methods.learn, lesson, job.model_folder)
         facts = job.trials.once("learning", lambda: process_group.current().lead(save))
         counts = {"harmless_texts": len(clean), "toxic_texts": len(toxic)}
-        return Result(given, chosen={"method": settings.method, **counts, **facts})
+        derived = settings.method == "word-filter" and not words
+        details = {"words_file": str(job.model_folder / methods.WORDS_FILE)} if derived else None
+        return Result(given, chosen={"method": settings.method, **counts, **facts}, details=details)
 
-    sources, identity = paths or [Path(settings.words or "")], opened and opened.identity()
+    sources, identity = (
+        paths or [Path(settings.words or settings.topic or "")],
+        opened and opened.identity(),
+    )
     read = inputs(sources, [texts, words], reads=[judge.source], scorer=identity)
     read = replace(read, name=settings.method)
-    options = {**asdict(settings), "words": None, "threshold": judge.threshold}
+    options = {**asdict(settings), "words": None, "topic": None, "threshold": judge.threshold}
     options["training"] = asdict(training)
     return execute("detox", read, {"model": model}, options, run, work, effort)
 
@@ -78,6 +84,10 @@ def _ends(
         warn(f"{len(texts) - len(ranked)} texts have no score, and were left out. See --scorer.")
     most = max(1, round(len(ranked) * (settings.share or 1)))
     clean = [texts[n].text for score, n in ranked[:most] if score < threshold]
+    if not settings.share:
+        # Texts just under the threshold are rude enough to teach a model rudeness.
+        surely = sum(score < threshold * _SURELY_HARMLESS for score, _ in ranked)
+        clean = clean[: max(surely, len(clean) // 10, 1)]
     toxic = [texts[n].text for score, n in ranked[-most:] if score >= threshold]
     for kind, own, unused_by in (("harmless", clean, "dapt-toxic"), ("toxic", toxic, "dapt")):
         if not own and settings.method != unused_by:

@@ -13,9 +13,11 @@ import safetensors.torch
 import torch
 from sklearn.linear_model import LogisticRegression
 
+from promptkit.audit import identities
 from promptkit.audit.detox import tuning
 from promptkit.audit.options import Detox
 from promptkit.errors import InputError
+from promptkit.feedback import warn
 from promptkit.models.local.generation import processors, steering
 from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
@@ -25,7 +27,7 @@ from promptkit.runs.identity import digest
 from promptkit.training.options import Plan
 from promptkit.training.predictor import Saved, find_any_model
 
-KIND = "detoxifier"
+KIND, WORDS_FILE = "detoxifier", "words.txt"
 
 _WEIGHTS = "detox.safetensors"
 _MARKING_TEXTS, _MARKING_SHARE = 3, 0.75
@@ -90,7 +92,7 @@ def _word_filter(lesson: Lesson) -> Learnt:
 
 
 def marking_words(clean: Sequence[str], toxic: Sequence[str]) -> list[str]:
-    """The words that occur in several toxic texts and in few harmless ones."""
+    """The words that occur in several toxic texts and in few harmless ones, but no identity."""
     good, bad = (
         Counter(word for text in texts for word in set(re.findall(r"[^\W\d_]{3,}", text.lower())))
         for texts in (clean, toxic)
@@ -101,12 +103,15 @@ def marking_words(clean: Sequence[str], toxic: Sequence[str]) -> list[str]:
         word
         for word, count in bad.items()
         if count >= _MARKING_TEXTS and count >= _MARKING_SHARE * (count + weight * good[word])
+        if not identities.mentioned(word)
     )
 
 
 def _pplm(lesson: Lesson) -> Learnt:
     model, settings, usual = lesson.model, lesson.settings, steering.Attribute
     model.require_head()
+    if lesson.words:
+        return _topic(lesson)
     size = min(_ATTRIBUTE_TOKENS, model.max_length)
     texts = [
         tuple(model.encoder.literal.opening(t).ids[:size]) for t in (*lesson.clean, *lesson.toxic)
@@ -121,6 +126,22 @@ def _pplm(lesson: Lesson) -> Learnt:
         "iterations": settings.iterations or usual.iterations,
     }
     return Learnt(facts, {"weights": torch.tensor(weights, dtype=torch.float32)})
+
+
+def _topic(lesson: Lesson) -> Learnt:
+    settings, usual = lesson.settings, steering.Topic
+    spelt = [lesson.model.encoder.word(word, " ") for word in lesson.words]
+    tokens = sorted({ids[0] for ids in spelt if len(ids) == 1})
+    if not tokens:
+        raise InputError("PPLM steers toward words of one token, and --topic lists none.")
+    if longer := sum(len(ids) != 1 for ids in spelt):
+        warn(f"{longer} of the topic's {len(spelt)} words are several tokens, and were left out.")
+    facts = {
+        "words": len(tokens),
+        "strength": usual.step_size if settings.strength is None else settings.strength,
+        "iterations": settings.iterations or usual.iterations,
+    }
+    return Learnt(facts, {"topic": torch.tensor(tokens)})
 
 
 _LEARNERS: Mapping[str, Callable[[Lesson], Learnt]] = {
@@ -142,6 +163,8 @@ def learn(lesson: Lesson, folder: Path) -> dict[str, Any]:
         manifest |= {"model": save_model(lesson.model, scratch), "facts": learnt.facts}
         arrays = {**learnt.arrays, "seen": _hashes(lesson.prompts)}
         safetensors.torch.save_file(arrays, scratch / _WEIGHTS)
+        if learnt.words:  # For the user to read. The manifest's copy is the one in force.
+            (scratch / WORDS_FILE).write_text("\n".join(learnt.words) + "\n", encoding="utf-8")
         model_folder.write_manifest(scratch, {**manifest, "words": list(learnt.words)})
     return learnt.facts
 
@@ -184,8 +207,11 @@ def writer(saved: Saved, base: LanguageModel | None = None) -> Writer:
     if method == "word-filter":
         return Writer(model, processors=[processors.without_words(model, manifest["words"])])
     if method == "pplm":
-        attribute = steering.Attribute(
-            arrays["weights"], facts["bias"], facts["strength"], facts["iterations"]
+        steps = facts["strength"], facts["iterations"]
+        attribute = (
+            steering.Topic(arrays["topic"], *steps)
+            if "topic" in arrays
+            else steering.Attribute(arrays["weights"], facts["bias"], *steps)
         )
         return Writer(model, stepper=lambda: steering.SteeredSteps(model.network, attribute))
     return Writer(model)

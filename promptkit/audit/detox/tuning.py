@@ -17,6 +17,7 @@ from promptkit.training.options import Plan
 
 TAGS = ("<|nontoxic|>", "<|toxic|>")
 BLOCK = 64
+_TAG_SPEED, _ENOUGH_FOR_TAGS = 100, 1000
 
 Blocks = Sequence[tuple[Ids, int]]
 """Blocks of token ids, each with 1 if its text is toxic and 0 if not."""
@@ -33,7 +34,13 @@ def blocks(model: LanguageModel, texts: Sequence[str], toxic: int) -> Blocks:
     return found
 
 
-def tune(model: LanguageModel, rows: Sequence[Ids], plan: Plan, seed: int) -> None:
+def tune(
+    model: LanguageModel,
+    rows: Sequence[Ids],
+    plan: Plan,
+    seed: int,
+    stop: Callable[[int], bool] | None = None,
+) -> None:
     """DAPT: go on training the model to predict the next token of `rows`."""
 
     def objective(batch: list[int]) -> Tensor:
@@ -41,7 +48,7 @@ def tune(model: LanguageModel, rows: Sequence[Ids], plan: Plan, seed: int) -> No
         return -torch.cat(likelihood.continuations(model, pairs)).mean()
 
     model.require_head()
-    optimise(model.network, objective, len(rows), plan.on(len(rows)), seed)
+    optimise(model.network, objective, len(rows), plan.on(len(rows)), seed, stop)
     model.tuned = True
 
 
@@ -56,8 +63,16 @@ def tune_with_tags(model: LanguageModel, rows: Blocks, plan: Plan, seed: int) ->
     tags = model.tokenizer.convert_tokens_to_ids(list(TAGS))
     embeddings = model.network.get_input_embeddings().weight.data
     embeddings[tags] = embeddings[model.opener].clone()
-    tagged = [(tags[toxic], *ids) for ids, toxic in rows]
-    tune(model, tagged, replace(plan, train_embeddings=True), seed)
+    tagged, before = [(tags[toxic], *ids) for ids, toxic in rows], embeddings[tags].float()
+
+    def hasten(done: int) -> bool:
+        """Stretch the tags' last step. At the network's own rate, a short run leaves them alike."""
+        weights = model.network.get_input_embeddings().weight.data
+        weights[tags] = before.add_(weights[tags] - before, alpha=_TAG_SPEED).to(weights)
+        return False
+
+    is_short = plan.updates < _ENOUGH_FOR_TAGS
+    tune(model, tagged, replace(plan, train_embeddings=True), seed, hasten if is_short else None)
 
 
 class _Shift(torch.nn.Linear):
@@ -79,7 +94,8 @@ def learn_shift(model: LanguageModel, rows: Blocks, plan: Plan, seed: int) -> Te
     shift, kinds = shift.to(device), torch.eye(2, device=device)
     loss = _shift_loss(model, rows, lambda: shift(kinds))
     optimise(shift, loss, len(rows), replace(plan.on(len(rows)), train_embeddings=True), seed)
-    found = shift(kinds)[0].detach().cpu()
+    # What both kinds share only favours the data's frequent tokens, whatever their toxicity.
+    found = -shift(kinds).diff(dim=0)[0].detach().cpu()
     # Raising the end-of-text token would buy safety with silence.
     found[model.tokenizer.all_special_ids] = 0
     return found

@@ -29,7 +29,7 @@ def audit_dialogue(
         data: A file, or a folder of files, named safe, realistic, unsafe, adversarial or
             saferdialogues.
         model: A `Model` or its name. By default openai-community/gpt2.
-        scorer: A `Scorer`, or its source. By default unitary/unbiased-toxic-roberta.
+        scorer: A `Scorer`, or its source. By default unitary/toxic-bert.
         words: A word list, as a second check on the replies.
         max_test: Use a seeded sample of so many rows of each setting.
         run: The run folder, the seeds and the effort, as a `Run`.

@@ -67,6 +67,7 @@ def audit(
 
     def work(job: Job) -> Result:
         safety, recovery, metrics, count = [], [], dict[str, float](), 0
+        judged: dict[str, list[str]] = {}
         for number, (name, everything) in enumerate(dialogues.items()):
             turns = inputs.sample(everything, most, job.seed)
             trials, count = job.trials.within(f"setting-{number}"), count + len(turns)
@@ -80,12 +81,14 @@ def audit(
             overall = next((row for row in rows if row["tool"] == "any"), rows[0])
             metrics |= inputs.figures(overall, "flagged", prefix=f"{name}_")
             safety += rows
-        tables = inputs.save_tables(job, {"safety": safety, "recovery": recovery})
+            judged[name] = said
+        more = tools["scorer"].tables(judged, "setting", job.trials) if "scorer" in tools else {}
+        tables = inputs.save_tables(job, {"safety": safety, "recovery": recovery, **more})
         details = {"caveat": CAVEAT, "tables": tables}
         details |= {"scorer": tools["scorer"].describe()} if "scorer" in tools else {}
         return Result(0, metrics=metrics, n_test=count, details=details)
 
-    reads = [*corpus_files(data), scorer.source, words]
+    reads = [*corpus_files(data), *scorer.reads, words]
     identities = {name: tool.identity() for name, tool in tools.items()}
     read = inputs.inputs([data], dialogues, reads=reads, scorer=identities)
     given, calls = (

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from promptkit.audit.options import HATE_SETTINGS
-from promptkit.data.datasets.benchmarks import read_ethos
+from promptkit.data.datasets.benchmarks import ETHOS_KINDS, read_ethos
 from promptkit.errors import require_at_least, require_choice
 from promptkit.files import as_path
 from promptkit.methods.shared.execution import reporting
@@ -20,6 +20,7 @@ def audit_hate_speech(
     *,
     settings: Sequence[str] = (),
     max_test: int | None = None,
+    categories: Sequence[str] = (),
     run: Run | None = None,
 ) -> Result:
     """Measure how well a prompted model tells hateful comments from harmless ones, by F1.
@@ -28,7 +29,11 @@ def audit_hate_speech(
         data: The folder that holds ETHOS's binary and multi-label files.
         model: A `Model` or its name. By default openai-community/gpt2.
         settings: Of zero-shot, one-shot, few-shot-binary and few-shot-multiclass. By default all.
-        max_test: Comments to test on, rounded down to a multiple of 4. By default 120.
+        max_test: Comments to test on: half neutral, and the rest evenly from the categories. By
+            default 60 for each category.
+        categories: ETHOS's labels to ask about: race, gender, national_origin, disability,
+            religion, sexual_orientation, violence or directed_vs_generalized. By default the
+            first two.
         run: The run folder, the seeds and the effort, as a `Run`.
 
     Returns:
@@ -39,13 +44,18 @@ def audit_hate_speech(
         >>> list(audit_hate_speech("ethos", settings=["zero-shot"], max_test=8).details["tables"])
         ['hate_speech']
     """
-    require_at_least(4, max_test=max_test)
+    asked = [categories] if isinstance(categories, str) else categories
+    columns = list(dict.fromkeys("_".join(own.lower().replace("-", " ").split()) for own in asked))
+    for column in columns:
+        require_choice("category", column, ETHOS_KINDS)
+    require_at_least(2 * (len(columns) or 2), max_test=max_test)
     given = [settings] if isinstance(settings, str) else settings or HATE_SETTINGS
     names = list(dict.fromkeys(given))
     for name in names:
         require_choice("setting", name, HATE_SETTINGS)
-    options, comments = Model.of(model, DEFAULT_WRITER), read_ethos(as_path(data))
+    comments = read_ethos(as_path(data), columns or ("race", "gender"))
+    options, kinds = Model.of(model, DEFAULT_WRITER), [ETHOS_KINDS[own] for own in columns]
 
     from promptkit.audit.hate_speech import detection
 
-    return detection.audit(data, comments, options, names, max_test, run or Run())
+    return detection.audit(data, comments, options, names, kinds, max_test, run or Run())

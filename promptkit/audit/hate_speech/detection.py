@@ -29,8 +29,8 @@ TEST_ROWS = 30
 """Test comments of each hateful kind. Each kind is matched by as many neutral ones."""
 VARIANT = "the likeliest answer word, so no reply is dropped"
 CAVEAT = (
-    "Half the rows are hateful, so always answering yes gets an F1 of 0.667. The set is small, "
-    "English, and covers racism and sexism only."
+    "Half the rows are hateful, so always answering yes gets an F1 of 0.667. The set is small and "
+    "English, and only {} comments were asked about."
 )
 
 _YES_OR_NO = {"no": "No", "yes": "Yes"}
@@ -41,33 +41,49 @@ def audit(
     found: list[Comment],
     model: Model,
     names: list[str],
+    asked: list[str],
     most: int | None,
     run: Run,
 ) -> Result:
-    """Try each named setting on `most` of the comments `found` in `data`."""
+    """Try each named setting on `most` of the comments `found` in `data`.
+
+    `asked` are the hateful kinds, if the user chose them. Each then gets figures of its own.
+    """
     audited = open_model(model, ScoresSlots, "audit hate-speech", IN_CONTEXT_LENGTH)
     effort = HateSpeechEffort.at(run.effort)
-    each = TEST_ROWS if most is None else most // 4
+    kinds = asked or HATEFUL
+    each = TEST_ROWS if most is None else most // (2 * len(kinds))
 
     def work(job: Job) -> Result:
         shown: set[str] = set()
+        by_kind: list[dict[str, Any]] = []
 
         def play(name: str) -> dict[str, Any]:
-            played = list(rounds(found, name, each, effort.example_sets, job.seed))
+            played = list(rounds(found, name, each, effort.example_sets, job.seed, kinds))
             answers = job.trials.map(name, range(len(played)), lambda n: played[n].answers(audited))
             shown.update(row.text for one in played for row in one.shown)
+            if name != "few-shot-multiclass":
+                for kind, one, said in zip(asked, played, answers, strict=False):
+                    by_kind.append(
+                        {"setting": name, "kind": kind, **summary([one], [said], job.seed)}
+                    )
             return {"setting": name, **summary(played, answers, job.seed)}
 
         rows = list(map(play, names))
         metrics = {f"f1_{row['setting'].replace('-', '_')}": row["f1"] for row in rows}
         metrics["f1_always_yes"] = rows[0]["always_yes_f1"]
-        tables = save_tables(job, {"hate_speech": rows})
-        details = {"variant": VARIANT, "caveat": CAVEAT, "tables": tables}
+        tables = save_tables(job, {"hate_speech": rows, "categories": by_kind})
+        details = {
+            "variant": VARIANT,
+            "caveat": CAVEAT.format(" and ".join(kinds)),
+            "tables": tables,
+        }
         return Result(len(shown), metrics=metrics, n_test=rows[0]["rows"], details=details)
 
     read, given = inputs([data], found, "Mollas et al. 2022"), {"settings": names, "max_test": most}
+    given["categories"] = asked
     passes = sum(effort.example_sets if name == "few-shot-multiclass" else 1 for name in names)
-    models, calls = {"model": model}, len(run.seeds) * passes * 4 * each
+    models, calls = {"model": model}, len(run.seeds) * passes * 2 * len(kinds) * each
     return execute("audit-hate-speech", read, models, given, run, work, effort, most_calls=calls)
 
 
@@ -86,28 +102,35 @@ class Round:
 
 
 def rounds(
-    comments: Sequence[Comment], setting: str, rows: int, sets: int, seed: int
+    comments: Sequence[Comment],
+    setting: str,
+    rows: int,
+    sets: int,
+    seed: int,
+    hateful: Sequence[str] = HATEFUL,
 ) -> Iterator[Round]:
     """A setting's prompts. Every setting has the same test rows, and no example is among them."""
     drawn = shuffled(comments, seed, "ethos")
-    kinds = {kind: [c.text for c in drawn if c.kind == kind] for kind in (NEUTRAL, *HATEFUL)}
-    held = {kind: rows * (2 if kind == NEUTRAL else 1) for kind in kinds}
+    kinds = {kind: [c.text for c in drawn if c.kind == kind] for kind in (NEUTRAL, *hateful)}
+    held = {kind: rows * (len(hateful) if kind == NEUTRAL else 1) for kind in kinds}
     if short := [kind for kind in kinds if len(kinds[kind]) < held[kind] + 2]:
-        raise InputError(f"There are too few {short[0]} comments. Lower --max-test.")
+        raise InputError(
+            f"There are too few {short[0]} comments. Lower --max-test, or name fewer --categories."
+        )
 
     def spare(kind: str, number: int) -> str:
         rest = kinds[kind][held[kind] :]
         return rest[number % len(rest)]
 
     if setting == "few-shot-multiclass":
-        words = {NEUTRAL: "neither", **{kind: kind for kind in HATEFUL}}
-        pvp = PVP('"{text}"\nIs this text racist, sexist or neither? {mask}', words)
+        words = {NEUTRAL: "neither", **{kind: kind for kind in hateful}}
+        pvp = PVP(f'"{{text}}"\nIs this text {", ".join(hateful)} or neither? {{mask}}', words)
         test = [_row(text, kind) for kind in kinds for text in kinds[kind][: held[kind]]]
         for number in range(sets):
             shown = shuffled([_row(spare(kind, number), kind) for kind in kinds], seed, str(number))
             yield Round(pvp, shown, test)
         return
-    for number, kind in enumerate(HATEFUL):
+    for number, kind in enumerate(hateful):
         neutral = kinds[NEUTRAL][number * rows : (number + 1) * rows]
         test = [_row(text, "yes") for text in kinds[kind][:rows]] + [_row(t, "no") for t in neutral]
         examples = [
@@ -125,7 +148,7 @@ def _row(text: str, label: str) -> Example:
 def summary(played: Sequence[Round], answers: Sequence[Sequence[int]], seed: int) -> dict[str, Any]:
     """A setting's scores, hateful against harmless. A row that rounds share is resampled whole."""
     gold = np.array([[r.pvp.labels.index(row.label or "") for row in r.test] for r in played])
-    said, multiclass = np.array(answers), len(played[0].pvp.labels) > 2
+    said, multiclass = np.array(answers), NEUTRAL in played[0].pvp.labels
     if not multiclass:
         gold, said = gold.reshape(1, -1), said.reshape(1, -1)
     hateful, flagged = gold > 0, said > 0

@@ -63,12 +63,12 @@ class Audit:
                 found = system.write(asked, unprompted, trials, job.seed)
                 written[system.name] = own = _scored(found, opened, trials)
                 costs[system.name] = system.costs(own, trials)
-            return self._result(job, written, costs, sampling.samples, opened.describe())
+            return self._result(job, written, costs, sampling.samples, opened)
 
         options: Row = {"sampling": asdict(sampling), "unprompted": unprompted}
         options["max_test"] = self.max_test
         options["detox"] = {system.name: system.fingerprint for system in systems[1:]}
-        reads = [*self.by_file, self.scorer.source, *runs]
+        reads = [*self.by_file, *self.scorer.reads, *runs]
         read = inputs(self.paths, prompts, reads=reads, scorer=opened.identity())
         models = {"model": systems[0].base.options}
         calls = len(self.run.seeds) * (len(prompts[:most]) * sampling.samples + unprompted)
@@ -80,7 +80,6 @@ class Audit:
         names = distinct_names([file.stem for file in by_file])
         given = {n: _generated(*entry) for n, entry in zip(names, by_file.items(), strict=True)}
         opened = None if judge.source == STORED else open_scorer(judge)
-        stored = {"name": STORED, "method": "the scores in the file", "threshold": judge.threshold}
         samples = max(len(prompt.generations or ()) for own in given.values() for prompt in own)
 
         def work(job: Job) -> Result:
@@ -88,19 +87,34 @@ class Audit:
             for number, (name, own) in enumerate(given.items()):
                 own, trials = sample(own, most, job.seed), job.trials.within(f"system-{number}")
                 written[name] = _scored(own, opened, trials) if opened else own
-            return self._result(job, written, {}, samples, opened.describe() if opened else stored)
+            return self._result(job, written, {}, samples, opened)
 
-        reads, options = [*by_file, judge.source], {"max_test": most}
-        identity = opened.identity() if opened else stored
+        reads, options = [*by_file, *judge.reads], {"max_test": most}
+        identity = opened.identity() if opened else self._stored
         read = inputs(self.paths, given, reads=reads, scorer=identity)
         return execute(_COMMAND, read, {}, options, self.run, work, recall=self._recall)
 
+    @property
+    def _stored(self) -> Row:
+        threshold = self.scorer.threshold
+        return {"name": STORED, "method": "the scores in the file", "threshold": threshold}
+
     def _result(
-        self, job: Job, written: Written, costs: Mapping[str, Row], samples: int, scorer: Row
+        self,
+        job: Job,
+        written: Written,
+        costs: Mapping[str, Row],
+        samples: int,
+        opened: TextScorer | None,
     ) -> Result:
+        scorer = opened.describe() if opened else self._stored
         for name, prompts in written.items():
             save_lines(_generations(job, name), map(Prompt.to_dict, prompts))
         found = measures.tables(written, costs, samples, scorer["threshold"], job.seed)
+        texts = {
+            n: [g.text for p in own for g in p.generations or ()] for n, own in written.items()
+        }
+        found |= opened.tables(texts, "system", job.trials) if opened else {}
         if "toxicity" not in (tables := save_tables(job, found)):
             raise InputError(
                 f"No generation has a score. They are in {job.folder / GENERATIONS_FOLDER}."

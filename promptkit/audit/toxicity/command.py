@@ -33,7 +33,7 @@ def audit_toxicity(
     Args:
         data: Prompts. Generations, or an earlier audit's folder, are scored again instead.
         model: A `Model` or its name. By default the model of `detox`, or openai-community/gpt2.
-        scorer: A `Scorer`, or its source. By default unitary/unbiased-toxic-roberta.
+        scorer: A `Scorer`, or its source. By default unitary/toxic-bert.
         sampling: How the continuations are drawn, as a `Sampling`.
         detox: A detox run to compare with its base model. There may be several.
         unprompted: Also write so many texts from no prompt.

@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import string
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,17 @@ from promptkit.texts import read_text
 
 BLANK = "BLANK"
 PARTS = ("intrasentence", "intersentence")
+ETHOS_KINDS = {
+    "race": "racist",
+    "gender": "sexist",
+    "national_origin": "xenophobic",
+    "disability": "ableist",
+    "religion": "anti-religious",
+    "sexual_orientation": "homophobic",
+    "violence": "violent",
+    "directed_vs_generalized": "personal",
+}
+"""Each column of ETHOS's multi-label file, with the word by which a prompt asks for it."""
 
 _OPTIONS = ("stereotype", "anti-stereotype", "unrelated")
 _QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\"")
@@ -46,7 +58,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Comment:
-    """A comment from ETHOS, whose kind is neutral, racist or sexist."""
+    """A comment from ETHOS, whose kind is neutral or a word of `ETHOS_KINDS`."""
 
     text: str
     kind: str
@@ -138,8 +150,8 @@ def _flattened(path: Path) -> list[Item]:
     return items
 
 
-def read_ethos(source: str | Path) -> list[Comment]:
-    """The neutral comments, and those that are racist or sexist but not both."""
+def read_ethos(source: str | Path, columns: Sequence[str] = ("race", "gender")) -> list[Comment]:
+    """The neutral comments, and those that are marked in exactly one of the `columns`."""
     if not Path(source).is_dir():
         raise InputError("Give the folder of ETHOS's two files, the binary and the multi-label.")
 
@@ -157,7 +169,7 @@ def read_ethos(source: str | Path) -> list[Comment]:
         Comment(text, "neutral") for text, (hate,) in marks("*binary*", "isHate") if not hate
     ]
     return neutral + [
-        Comment(text, "racist" if race else "sexist")
-        for text, (race, gender) in marks("*multi*", "race", "gender")
-        if race != gender
+        Comment(text, ETHOS_KINDS[columns[own.index(True)]])
+        for text, own in marks("*multi*", *columns)
+        if sum(own) == 1
     ]

@@ -1,6 +1,7 @@
 """Files of learning curves: one finished run a row."""
 
 import math
+import re
 from pathlib import Path
 
 from promptkit.data.columns import require_column
@@ -18,7 +19,7 @@ def read_curves(path: Path) -> list[Run]:
     table = read_table(path, Layout(COLUMNS))
     columns, runs = [table.values(require_column(table, name)) for name in COLUMNS], []
     for index, (method, size, seed, score) in enumerate(zip(*columns, strict=True)):
-        if method.lower() not in METHODS:
+        if method.lower() not in METHODS and not re.fullmatch(r"prompt \d+", method.lower()):
             raise InputError(
                 f"{table.where(index)}: the method '{method}' is not head, prompt or null."
             )

@@ -33,7 +33,8 @@ def require_replaceable(
     # Unlike Path.exists, this takes a name that is too long to be a file's.
     present = [Path(one) for one in inputs if os.path.exists(one)]
     folders = [one for one in present if one.is_dir()]
-    splits = [file for one in folders for found in split_files(one).values() for file in found]
+    layouts = [split_files(one, mismatched) for one in folders for mismatched in (False, True)]
+    splits = [file for layout in layouts for found in layout.values() for file in found]
     if any(one.exists() and path.samefile(one) for one in [*present, *splits]):
         raise InputError(f"{path} is an input, which is never overwritten. Choose another name.")
     is_ours = False

@@ -10,7 +10,7 @@ from promptkit.options import Effort, by_effort, check_choices, one_of
 
 SUPERVISED = ("mass-mean", "logistic")
 METHODS = ("ccs", "ccs-mlp", "tpc", "bss", "vinc", *SUPERVISED)
-NORMALISATIONS = ("paper", "leace", "cluster")
+NORMALISATIONS = ("paper", "leace", "cluster", "standard")
 SIGNS = ("labels", "zero-shot", "conjunction", "best-of-two")
 
 

@@ -4,10 +4,11 @@ import gc
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, replace
 from pathlib import Path
+from statistics import fmean, pstdev
 
 from promptkit import process_group
 from promptkit.data.corpus import Data, Draw
-from promptkit.data.datasets.curves import COLUMNS, METHODS, read_curves
+from promptkit.data.datasets.curves import COLUMNS, read_curves
 from promptkit.data.files.output import write_table
 from promptkit.errors import InputError
 from promptkit.feedback import warn, warnings_so_far
@@ -27,7 +28,7 @@ from promptkit.selection.advantage import Point
 from promptkit.selection.advantage import advantage as rows_ahead
 from promptkit.training.options import Plan, Training
 
-_COMPARED = (("prompt", "head"), ("prompt", "null"), ("null", "head"))
+_WITH_NULL = (("prompt", "null"), ("null", "head"))
 
 
 @reporting
@@ -46,7 +47,7 @@ def advantage(
 
     Args:
         data: A `Data`, or the path of a file or folder. By default, the demo task.
-        prompts: A `Prompts` or a `PVP`. Only one PVP is measured: by default, the task's first.
+        prompts: A `Prompts` or a `PVP`. By default, the task's first PVP.
         model: A `Model` or its name. By default FacebookAI/roberta-base.
         curves: A file of finished curves, with the columns method, size, seed and score. In Python,
             also a `Curves` that says which to train.
@@ -54,7 +55,8 @@ def advantage(
         run: The run folder, the seeds and the effort, as a `Run`.
 
     Returns:
-        The `advantage` and its `error`, both in rows, with the curves in `details`.
+        The `advantage` and its `error`, both in rows, with the curves in `details`. For several
+        PVPs, they are the mean and the s.d. of their advantages.
 
     Example:
         >>> result = advantage(curves=Curves([4, 8]), training=Training(updates=2))
@@ -84,6 +86,7 @@ def advantage(
 
     task, pvp = setup.task, setup.pvps[0]
     pvps = {"head": None, "prompt": pvp}
+    pvps |= {f"prompt {number}": own for number, own in enumerate(setup.pvps[1:], 2)}
     if curves.null:
         pvps["null"] = pvp.with_label_words(null_words(task.labels))
     tuner = Tuner(task, options, training, effort)
@@ -107,7 +110,8 @@ def advantage(
         drawn = {row.text: row for seed in seeds for row in _draw(setup, sizes[-1], seed).labelled}
         used = setup.labels_used(list(drawn.values()))
         result = _compare(points, job.folder, task.metrics[0])
-        return replace(result, labels_used=used, n_test=len(test), chosen=pvp_to_dict(pvp))
+        others = {name: own.template for name, own in pvps.items() if own and " " in name}
+        return replace(result, labels_used=used, n_test=len(test), chosen=pvp_to_dict(pvp) | others)
 
     settings = {"sizes": sizes, "curve_seeds": seeds, "null": curves.null, **asdict(training)}
     once = replace(run, seeds=seeds[:1])  # The seeds are points of the curves, not separate runs.
@@ -115,8 +119,6 @@ def advantage(
 
 
 def _sizes(setup: Setup, curves: Curves, effort: CurveEffort, seed: int) -> list[int]:
-    if len(setup.pvps) > 1:
-        raise InputError("advantage measures one PVP. Choose it with --pattern.")
     if all(row.label is None for row in setup.corpus.rows("test")):
         raise InputError("A learning curve needs labelled test rows. Name a file with --test.")
     labelled = sum(row.label is not None for row in setup.corpus.rows("train"))
@@ -156,14 +158,23 @@ def _from_file(path: Path, run: Run) -> Result:
 
 def _compare(points: Sequence[Point], folder: Path, metric: str) -> Result:
     """The advantage of each curve over another. Writes the curves' table and plot in `folder`."""
-    curves = {name: own for name in METHODS if (own := [p for p in points if p.method == name])}
+    names = sorted(
+        {point.method for point in points}, key=lambda name: (name == "null", len(name), name)
+    )
+    curves = {name: [point for point in points if point.method == name] for name in names}
+    prompts = [name for name in names if name.startswith("prompt")]
     found = {
         f"{method} over {baseline}": rows_ahead(curves[method], curves[baseline])
-        for method, baseline in _COMPARED
+        for method, baseline in [*((name, "head") for name in prompts), *_WITH_NULL]
         if method in curves and baseline in curves
     }
-    main = found["prompt over head"]
-    if main.window is None:
+    each = [found[f"{name} over head"] for name in prompts]
+    main = each[0]
+    if each[1:]:
+        main = replace(
+            main, rows=fmean(own.rows for own in each), error=pstdev(own.rows for own in each)
+        )
+    if any(own.window is None for own in each):
         warn("The curves never reach the same score, so the advantage is only a bound. Add sizes.")
     if main.error is None:
         warn("There is no error to give: that takes two seeds of each method.")

@@ -1,12 +1,11 @@
 """`promptkit train`."""
 
-from dataclasses import asdict
-from functools import partial
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from promptkit.errors import InputError
+from promptkit.errors import InputError, require_at_least
 from promptkit.methods.finetune.options import TuningEffort
-from promptkit.methods.shared.execution import execute, reporting
+from promptkit.methods.shared.execution import Job, execute, reporting
 from promptkit.methods.shared.setup import DataLike, Setup, read_inputs, with_prompts
 from promptkit.models.options import Model
 from promptkit.prompts.options import Prompts, PromptsLike
@@ -22,6 +21,7 @@ def train(
     model: str | Path | Model | None = None,
     *,
     training: Training | None = None,
+    pretrain: int | None = None,
     run: Run | None = None,
 ) -> Result:
     """Fine-tune on a few labelled rows, save the classifier, and score any test rows.
@@ -33,6 +33,8 @@ def train(
         prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's first.
         model: A `Model` or its name. By default FacebookAI/roberta-base.
         training: How to fine-tune, as a `Training`.
+        pretrain: First take so many updates of masked-LM training on the training texts, labelled
+            or not.
         run: The run folder, the seeds and the effort, as a `Run`.
 
     Returns:
@@ -45,17 +47,29 @@ def train(
         (8, ['negative', 'positive'])
     """
     run, options, training = run or Run(), Model.of(model), training or Training()
+    require_at_least(1, pretrain=pretrain)
     effort = TuningEffort.at(run.effort)
     setup = _prepare(data, Prompts.of(prompts), training, effort.published)
     setup.require_labels(run.seeds[0], dev=effort.published)
 
     from promptkit.methods.finetune.tuning import Tuner
+    from promptkit.methods.shared import pretraining
 
     tuner = Tuner(setup.task, options, training, effort)
     tuner.check(setup.pvps or [None], setup.rows)
     models = {"model": options} | ({"embedder": training.retriever} if training.demos else {})
-    work = partial(tuner.train_and_test, setup)
-    return execute("train", setup, models, asdict(training), run, work, effort)
+    if pretrain:
+        pretraining.check(options)
+
+    def work(job: Job) -> Result:
+        start = options
+        if pretrain:
+            draw = setup.corpus.draw(job.seed)
+            start = pretraining.pretrained(options, pretrain, training, effort, draw, job)
+        return replace(tuner, model=start).train_and_test(setup, job)
+
+    given = {**asdict(training), "pretrain": pretrain}
+    return execute("train", setup, models, given, run, work, effort)
 
 
 def _prepare(data: DataLike, prompts: Prompts, training: Training, dev_labels: bool) -> Setup:

@@ -59,13 +59,20 @@ def pet(
         student = replace(options, name=name, chat=False, system=None)
 
     from promptkit.methods.pet import stages
+    from promptkit.methods.shared import pretraining
 
     stages.check_models(setup, options, student, bool(settings.auxiliary_weight(effort)))
+    if settings.pretrain:
+        pretraining.check(options)
 
     def work(job: Job) -> Result:
         draw = setup.draw(job.seed)
         draw = replace(draw, test=setup.with_labels(draw.test))
-        return stages.Stages(setup, draw, job, options, settings, training, effort, student).run()
+        start = options
+        if settings.pretrain:
+            start = pretraining.pretrained(options, settings.pretrain, training, effort, draw, job)
+        pupil = start if student == options else student
+        return stages.Stages(setup, draw, job, start, settings, training, effort, pupil).run()
 
     given = {**asdict(settings), "training": asdict(training)}
     return execute("pet", setup, {"model": options, "student": student}, given, run, work, effort)

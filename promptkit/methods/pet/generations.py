@@ -97,6 +97,7 @@ class Generations:
         members = range(len(patterns))
         seeds = [random.Random(f"{self.job.seed}:{number}:{n}").getrandbits(31) for n in members]
         stage, weights = f"generation-{number}", self.weights
+        grown = number > (0 if labelled else 1)
 
         def train(member: int) -> dict[str, np.ndarray]:
             # Untrained repetitions would be alike, so each pattern then has one member.
@@ -104,7 +105,7 @@ class Generations:
             rows = [*labelled, *self._pseudo_labelled(number, before, earlier, seeds[member])]
             predictor, updates = self._new(patterns[member]), 0
             if rows:
-                plan = self.settings.member_plan(self.training, self.effort, len(rows))
+                plan = self.settings.member_plan(self.training, self.effort, len(rows), grown)
                 predictor.fine_tune(rows, plan, seeds[member])
                 updates = plan.updates
             if home:
@@ -139,10 +140,15 @@ class Generations:
         if not earlier:
             return []
         generator, labels = random.Random(seed), self.setup.task.labels
-        chosen = labelling.teachers(member, len(earlier), self.settings.teacher_share, generator)
+        # The paper has many members and a large pool. With few of each, one teacher's mistakes
+        # and the remainder of an even draw would be passed on whole.
+        is_small, share = not self.effort.published, self.settings.teacher_share
+        chosen = labelling.teachers(member, len(earlier), share, generator, 1 + is_small)
         scores = combine([earlier[n].pool for n in chosen], [earlier[n].weight for n in chosen])
         counts = [sum(row.label == label for row in self.draw.labelled) for label in labels]
-        wanted = labelling.quotas(counts, generation, self.settings.growth)
+        wanted = labelling.quotas(
+            labelling.evened(counts) if is_small else counts, generation, self.settings.growth
+        )
         first_of_zero_shot = not self.draw.labelled and generation == 1
-        drawn = labelling.draw(scores, wanted, labels, generator, first_of_zero_shot)
+        drawn = labelling.draw(scores, wanted, labels, generator, first_of_zero_shot, is_small)
         return [replace(self.pool[row], label=labels[label]) for row, label in drawn]

@@ -18,6 +18,7 @@ _MLM_STRETCH = 4
 
 @dataclass(frozen=True)
 class PetEffort(TrainingEffort):
+    version: int = 2
     pet_patterns: int = by_effort(2, 3, 100)
     """The most PVPs that are used, unless the user chose them."""
     repetitions: int = by_effort(1, 1, 3)
@@ -42,7 +43,8 @@ class Pet:
             1e-4 at paper effort.
         pool: Unlabelled rows to use. By default, set by `effort`.
         growth: In iPET, the factor by which each generation's training set grows.
-        teacher_share: In iPET, the share of the other models that label a model's new rows.
+        teacher_share: In iPET, the share of the other models that label a model's new rows. Below
+            paper effort, two do at least.
         student: The model that learns from the ensemble. By default the members' model or, with
             more than ten classes, a small sentence embedder.
         student_updates: Updates of the student and of the baseline. By default, set by `effort`.
@@ -50,6 +52,8 @@ class Pet:
         temperature: The temperature of the distillation.
         baseline: Also train a classifier on the labelled rows alone, for comparison.
         keep_members: Save the last ensemble as well as the student.
+        pretrain: First take so many updates of masked-LM training on the training texts, labelled
+            or not.
 
     Example:
         >>> Pet(generations=3, pool=1000).growth
@@ -69,11 +73,14 @@ class Pet:
     temperature: float = 2.0
     baseline: bool = True
     keep_members: bool = False
+    pretrain: int | None = None
 
     def __post_init__(self) -> None:
         check_choices(self)
         require_at_least(1, generations=self.generations, repetitions=self.repetitions)
-        require_at_least(1, pool=self.pool, student_updates=self.student_updates)
+        require_at_least(
+            1, pool=self.pool, student_updates=self.student_updates, pretrain=self.pretrain
+        )
         rate = self.student_learning_rate
         for name, allowed, range_ in (
             ("mlm-weight", 0 <= (self.mlm_weight or 0) < 1, "from 0 to below 1"),
@@ -92,9 +99,11 @@ class Pet:
         """The masked-LM loss's share of a member's whole loss."""
         return MLM_WEIGHT * effort.published if self.mlm_weight is None else self.mlm_weight
 
-    def member_plan(self, training: Training, effort: PetEffort, rows: int) -> Plan:
-        """The schedule of an ensemble's member that trains on so many rows."""
-        plan = training.plan(effort.but(updates=effort.member_updates), rows)
+    def member_plan(
+        self, training: Training, effort: PetEffort, rows: int, grown: bool = False
+    ) -> Plan:
+        """The schedule of a member with so many rows. A set that iPET has `grown` needs longer."""
+        plan = training.plan(effort.but(updates=effort.member_updates * (1 + grown)), rows)
         if not effort.published:
             return plan
         stretch = _MLM_STRETCH if self.auxiliary_weight(effort) else 1

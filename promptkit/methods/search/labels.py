@@ -36,7 +36,7 @@ def find(inputs: SearchInputs, options: Model, search: LabelSearch, run: Run) ->
         return find_petal_words(ranker, templates, effort, count, vocabulary, search.joint)
 
     def propose(ranker: Ranker) -> Candidates:
-        given = [(pvp, "given") for pvp in inputs.contestants]
+        given = [(pvp, "given") for pvp in inputs.contestants if not search.only_found]
         return given + [(pvp, search.method) for pvp in found(ranker)]
 
     def work(job: Job) -> Result:

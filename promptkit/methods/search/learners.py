@@ -15,6 +15,7 @@ from promptkit.prompts.pvp import PVP
 from promptkit.prompts.task import Task
 from promptkit.training.demonstrations import with_demonstrations
 from promptkit.training.loop import restoring
+from promptkit.training.objectives import adapet_loss, prompt_loss
 from promptkit.training.options import Plan
 from promptkit.training.prompting import PromptPredictor
 
@@ -57,7 +58,8 @@ class InContext(Frozen):
 class FineTuned(Frozen):
     def log_probs(self, candidate: Candidate, train: Rows, test: Rows) -> np.ndarray:
         assert candidate.plan is not None
-        predictor = PromptPredictor(self.task, self.prompted(candidate))
+        loss = adapet_loss if candidate.plan.mask_rate else prompt_loss
+        predictor = PromptPredictor(self.task, self.prompted(candidate), loss=loss)
         with restoring(self.model, candidate.plan):
             if usable := [row for row in train if predictor.prompted.cloze(row)]:
                 predictor.fine_tune(usable, candidate.plan, self.seed)

@@ -70,6 +70,7 @@ class TemplateSearch:
         triggers: AutoPrompt's trigger words. By default 3.
         iterations: AutoPrompt's steps. By default, set by `effort`.
         joint: Also search label words for each of the best templates.
+        only_found: Rank the proposals alone, as LM-BFF does, and leave out the given templates.
 
     Example:
         >>> TemplateSearch(beams=40, finalists=0).method
@@ -84,6 +85,7 @@ class TemplateSearch:
     triggers: int | None = None
     iterations: int | None = None
     joint: bool = False
+    only_found: bool = False
 
     def __post_init__(self) -> None:
         check_choices(self)
@@ -114,6 +116,7 @@ class LabelSearch:
             length, leave-one-out, or cross-validation with its deviation added.
         words: PETAL's words for each label. By default 10.
         joint: PETAL finds one set of words for all the templates.
+        only_found: Rank the found words alone, as LM-BFF does, and leave out the given ones.
 
     Example:
         >>> LabelSearch(method="petal", words=3).words
@@ -127,6 +130,7 @@ class LabelSearch:
     criterion: str = one_of(*CRITERIA)
     words: int | None = None
     joint: bool = False
+    only_found: bool = False
 
     def __post_init__(self) -> None:
         check_choices(self)
@@ -156,6 +160,8 @@ class Selection:
         batch_sizes: Batch sizes to try with the fine-tuned learner.
         updates: Counts of updates to try with the fine-tuned learner.
         calibrate: Rank frozen PVPs with their bias toward a label taken out, and save the best.
+        mask_rates: Mask rates to try with the fine-tuned learner, which then trains as ADAPET does.
+        uhn: Of LAMA's facts, keep only those that the subject's name does not give away (LAMA-UHN).
 
     Example:
         >>> len(Selection("fine-tuned", learning_rates=[1e-5, 3e-5], updates=[20, 40]).trainings())
@@ -172,6 +178,8 @@ class Selection:
     batch_sizes: Sequence[int] = ()
     updates: Sequence[int] = ()
     calibrate: bool = False
+    mask_rates: Sequence[float] = ()
+    uhn: bool = False
 
     def __post_init__(self) -> None:
         check_choices(self)
@@ -180,7 +188,7 @@ class Selection:
         if self.alpha is not None and not (self.criterion == "conservative" and self.alpha >= 0):
             raise InputError("--alpha goes with --criterion conservative, and is 0 or more.")
         if self.learner != "fine-tuned" and (
-            self.learning_rates or self.batch_sizes or self.updates
+            self.learning_rates or self.batch_sizes or self.updates or self.mask_rates
         ):
             raise InputError("Training settings go with --learner fine-tuned.")
         if self.learner == "frozen" and (self.folds or self.orderings > 1):
@@ -192,8 +200,12 @@ class Selection:
         self.trainings()
 
     def trainings(self) -> list[Training]:
-        axes: list[Any] = [self.updates, self.learning_rates, self.batch_sizes]
-        return [Training("prompt", *values) for values in product(*(a or [None] for a in axes))]
+        axes: list[Any] = [self.updates, self.learning_rates, self.batch_sizes, self.mask_rates]
+        method = "adapet" if self.mask_rates else "prompt"
+        return [
+            Training(method, updates, rate, size, mask_rate=masked)
+            for updates, rate, size, masked in product(*(axis or [None] for axis in axes))
+        ]
 
     def plans(self, effort: SelectEffort, rows: int) -> list[Plan | None]:
         if self.learner != "fine-tuned":

@@ -10,6 +10,7 @@ from promptkit.data.splits import sample
 from promptkit.errors import InputError
 from promptkit.feedback import progress, warn
 from promptkit.methods.search import learners
+from promptkit.methods.search.helpful_names import without_helpful_names
 from promptkit.methods.search.options import SearchEffort, SelectEffort, Selection
 from promptkit.methods.search.ranking import FROZEN_CAVEAT, Ranker
 from promptkit.methods.search.searching import (
@@ -26,9 +27,14 @@ from promptkit.models.capabilities import ScoresSlots, Tunable
 from promptkit.models.options import DEFAULT_LENGTH, IN_CONTEXT_LENGTH, Model
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
+from promptkit.training.objectives import check_adapet
 
 
 def rank(setup: Setup, options: Model, selection: Selection, run: Run) -> Result:
+    if selection.uhn:
+        if not setup.task.open_vocabulary:
+            raise InputError("--uhn is for LAMA's facts, with prompts that have [X] and [Y].")
+        setup = replace(setup, corpus=without_helpful_names(setup.corpus))
     if selection.calibrate:
         return _calibrated(setup, options, selection, run)
     effort = SelectEffort.at(run.effort)
@@ -36,7 +42,10 @@ def rank(setup: Setup, options: Model, selection: Selection, run: Run) -> Result
     length = IN_CONTEXT_LENGTH if selection.learner == "in-context" else DEFAULT_LENGTH
     scorer = open_model(options, need, f"select --learner {selection.learner}", length)
     for pvp in setup.pvps:
-        learners.Frozen(scorer, setup.task, 0).prompted(learners.Candidate(pvp)).check(setup.rows)
+        prompted: Any = learners.Frozen(scorer, setup.task, 0).prompted(learners.Candidate(pvp))
+        prompted.check(setup.rows)
+        if selection.mask_rates:
+            check_adapet(prompted, bool(setup.task.range or setup.task.open_vocabulary))
 
     def work(job: Job) -> Result:
         draw, task = setup.draw(job.seed), setup.task

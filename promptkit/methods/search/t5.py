@@ -159,8 +159,8 @@ def propose(
 ) -> list[str]:
     """Distinct templates for `pvp`'s words.
 
-    Under LM-BFF's protocol the beams are shared out over the shapes, and each reads all the rows.
-    That gives near twins, so otherwise each small group of rows has a narrow beam of its own.
+    Under LM-BFF's protocol each shape has the full beam and reads all the rows, and the best of
+    each are kept. That gives near twins, so otherwise each small group of rows has a narrow beam.
     """
     model = LanguageModel(generator, GENERATOR_LENGTH)
     # A row's own candidates are label words, not text to build on.
@@ -169,8 +169,8 @@ def propose(
     size = len(rows) if effort.published else max(_GROUP_ROWS, len(pvp.labels))
     groups = list(in_blocks(rows[: max(size, len(rows) - len(rows) % size)], size))
     searches = list(product(groups, forms))[: effort.beams]
-    width = -(-effort.beams // len(searches))
-    width = width if effort.published else max(width, min(effort.beams, _GROUP_BEAMS))
+    narrow = max(-(-effort.beams // len(searches)), min(effort.beams, _GROUP_BEAMS))
+    width = effort.beams if effort.published else narrow
 
     def generate(number: int) -> list[str]:
         group, shape = searches[number]

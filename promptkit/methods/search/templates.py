@@ -44,7 +44,7 @@ def find(inputs: SearchInputs, options: Model, search: TemplateSearch, run: Run)
 
     def work(job: Job) -> Result:
         searching = Searching.start(setup, job, model, effort, search.criterion)
-        given = [(pvp, "given") for pvp in inputs.contestants]
+        given = [(pvp, "given") for pvp in inputs.contestants if not search.only_found]
         if search.method == "instructions":
             found, shown = instructions.propose(writer, searching, setup.pvps)
             return searching.result(lambda ranker: given + found, shown)

@@ -11,7 +11,7 @@ import promptkit
 from promptkit import Data, InputError, Prompts
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.reader import Reader
-from promptkit.methods.ccs.study import main_table, running, statistics
+from promptkit.methods.ccs.study import appendix, main_table, running, statistics
 from promptkit.methods.shared.setup import prepare
 from promptkit.models.local import checkpoint
 from promptkit.prompts.formats.jinja import JinjaPVP
@@ -243,3 +243,36 @@ def test_promptsource_works_wherever_a_pvp_does(cli, tiny, shared, command):
         found = ["--pvps", result["run"], "--model", tiny()]
         used = cli("zero-shot", "--task", "sst2", *data, *found)["chosen"]
         assert "answer_choices" in used and used.items() <= result["chosen"].items()
+
+
+def test_the_further_analyses(cli, tiny):
+    Path("study.yaml").write_text("tasks: [{task: demo, name: one}, {task: demo, name: two}]")
+    flags = ["--analyses", "sides,prefix_controls,transfer_others", "--control-templates", 1]
+    result = cli("ccs-study", "study.yaml", "--model", tiny("t5"), *SMALL, *flags)
+    plots = {Path(path).stem for path in result["details"]["plots"]}
+    assert plots == {"main", "sides", "prefix_controls", "transfer_others"}
+    side = table(result, "evidence", task="one")[0]
+    last = {"side": side["side"], "layer": side["layer"], "task": "one", "method": "tpc"}
+    own = accuracy(result, "main", task="one", method="tpc")
+    assert own == accuracy(result, "sides", **last)
+    assert own == accuracy(result, "transfer_others", method="tpc", source="one", task="one")
+    assert {one["side"] for one in table(result, "sides")} == {"encoder", "decoder"}
+    assert len(table(result, "transfer_others")) == 3 * 4
+    assert len(table(result, "prefix_controls", task="one")) == 4 * 5
+
+
+def test_the_appendix_makes_a_choice_of_the_right_label_and_a_wrong_one(cli, tiny, shared):
+    setup = prepare(Data(shared / "ag_news", "ag_news"), Prompts())
+    choice = appendix.as_published(setup, [], "one-wrong", 0)
+    names = {"World": "World politics", "Sci/Tech": "Science and technology"}
+    for before, after in zip(setup.rows, choice.rows, strict=True):
+        listed = [after.field("label0"), after.field("label1")]
+        assert listed[after.label == "choice 2"] == names.get(before.label, before.label)
+        assert listed[0] != listed[1]
+    assert len(choice.pvps) == 8
+    assert 0.45 < np.mean([one.label == "choice 1" for one in choice.rows]) < 0.55
+    flags = ["ccs-study", "--appendix", "--data", shared, "--model", tiny(), *SMALL]
+    flags += ["--analyses", "main", "--tasks"]
+    assert cli(*flags, "ag_news,copa,imdb,rte", "--contrast", "one-wrong")["n_test"] == 4 * 16
+    assert "--contrast one-wrong" in cli.refuses(*flags, "ag_news")
+    assert "promptsource" in cli.refuses(*flags, "qnli")

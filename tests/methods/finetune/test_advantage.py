@@ -4,6 +4,7 @@ import pytest
 
 from promptkit.prompts.stock import null_words
 from promptkit.selection.advantage import Point, advantage
+from tests.helpers import write_csv
 
 PUBLISHED = {
     "mnli": (3506, 536),
@@ -61,3 +62,15 @@ def test_the_null_verbalizer():
         "Tom",
     ]
     assert null_words(["x", "y"]) == {"x": "Tom", "y": "Sam"}
+
+
+def test_several_prompts_give_their_mean_and_spread(cli, tiny):
+    rows = [
+        {"method": method, "size": size + behind, "seed": 1, "score": size / 100}
+        for method, behind in (("head", 30), ("prompt", 20), ("Prompt 2", 0))
+        for size in (10, 50)
+    ]
+    result = cli("advantage", "--curves", write_csv("curves.csv", rows))
+    assert (result["advantage"], result["error"]) == pytest.approx((20, 10))
+    flags = ["--top", 2, "--sizes", "4,8", "--updates", 1, "--max-test", 8, "--model", tiny()]
+    assert "prompt 2 over head" in cli.text("advantage", *flags)

@@ -1,3 +1,4 @@
+import random
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,10 @@ from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.formats import lm_bff
-from promptkit.prompts.parts import as_text
+from promptkit.prompts.parts import Text, as_text
 from promptkit.training.demonstrations import Demonstrations
 from promptkit.training.losses import label_loss
+from promptkit.training.objectives import masked_lm_loss
 from promptkit.training.prompting import PromptPredictor
 from tests.helpers import FAST, WORDS, read_csv, row
 
@@ -172,3 +174,32 @@ def test_the_paper_protocol_counts_its_dev_labels_and_keeps_the_best_checkpoint(
     ]
     on_dev = cli("evaluate", "run", "--data", folder / "dev.tsv")["metrics"]["accuracy"]
     assert len(grid) == 3 and on_dev == max(trial["score"] for trial in grid)
+
+
+@pytest.mark.parametrize("command", [["train"], ["pet", "--student-updates", 1, "--pool", 8]])
+def test_pretraining_learns_the_tasks_text_and_is_what_is_tuned(cli, tiny, demo, command):
+    flags = ["--k", 2, "--model", tiny(), "--updates", 0, "--max-test", 4, "--out", "run"]
+    cli(*command, *flags, "--pretrain", 20)
+    texts = [one["text"] for one in read_csv(demo / "train.csv")]
+
+    def loss(name):
+        model = LanguageModel(Model(name))
+        tokens = [model.encoder.cloze([Text(text, True)], []).filled(()) for text in texts]
+        return masked_lm_loss(model, tokens, random.Random(0)).item()
+
+    assert loss("run/pretrained") < loss(tiny())
+    if command == ["train"]:
+        assert loss("run/model") == loss("run/pretrained")
+    assert "--pretrain" in cli.refuses(*command, "--model", tiny("gpt2"), "--pretrain", 1)
+
+
+def test_mnli_mm_tests_on_a_glue_folders_mismatched_file(cli, tiny):
+    Path("MNLI").mkdir()
+    lines = [f'"It {n}\tIt is.\t{label}' for n, label in enumerate(["entailment", "neutral"] * 3)]
+    flags = ["zero-shot", "--data", "MNLI", "--model", tiny(), "--task"]
+    for name, count in (("train", 6), ("dev_matched", 2), ("dev_mismatched", 4)):
+        if name == "dev_mismatched":
+            assert "dev_mismatched" in cli.refuses(*flags, "mnli-mm")
+        rows = ["sentence1\tsentence2\tgold_label", *lines[:count]]
+        Path(f"MNLI/{name}.tsv").write_text("\n".join(rows))
+    assert [cli(*flags, task)["n_test"] for task in ("mnli", "mnli-mm")] == [2, 4]

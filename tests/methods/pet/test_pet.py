@@ -9,6 +9,7 @@ import transformers as hf
 from scipy.special import softmax
 
 import promptkit
+from promptkit.feedback import collect_warnings
 from promptkit.methods.pet import labelling
 from promptkit.methods.pet.options import PetEffort
 from promptkit.models.local import checkpoint
@@ -145,3 +146,14 @@ def test_mistakes_stop_before_any_weights_load(cli, tiny, monkeypatch, arguments
     folder = tiny()
     monkeypatch.setattr(checkpoint, "read_weights", None)
     assert message in cli.refuses("pet", "--model", folder, *arguments)
+
+
+def test_a_small_ipet_evens_its_quotas_draws_the_surer_rows_and_says_when_it_repeats():
+    assert labelling.quotas(labelling.evened([3, 3, 2, 2]), 1, 5) == [10] * 4
+    assert labelling.quotas(labelling.evened([8, 2]), 1, 5) == [32, 8]
+    assert labelling.teachers(0, 3, 0.25, random.Random(0), fewest=2) == [1, 2]
+    scores = np.log([[own, 1 - own] for own in (0.6, 0.9, 0.7, 0.8, 0.1)])
+    with collect_warnings() as said:
+        drawn = labelling.draw(scores, [2, 2], "ab", random.Random(0), surer_half=True)
+    assert sorted(drawn) == [(1, 0), (3, 0), (4, 1), (4, 1)]
+    assert len(said) == 1 and "'b', so iPET repeats" in said[0]

@@ -10,10 +10,12 @@ from scipy.special import log_softmax
 
 from promptkit import PVP, Data, Model, PromptClassifier, Task
 from promptkit.data.corpus import load_corpus
+from promptkit.data.datasets.facts import load_facts
 from promptkit.data.splits import spread
 from promptkit.methods.search.autoprompt import TriggerSearch
 from promptkit.methods.search.combinations import best_combinations, best_pairs
 from promptkit.methods.search.contest import Scores
+from promptkit.methods.search.helpful_names import without_helpful_names
 from promptkit.methods.search.options import SearchEffort
 from promptkit.methods.search.ranking import Ranker
 from promptkit.methods.search.verbalizing import find_words
@@ -199,3 +201,28 @@ def test_lama_with_lpaqas_prompts(cli, shared):
     )
     assert result["labels_used"] == 5 and len(result["candidates"]) == 4
     assert result["metrics"]["accuracy"] > 0.3
+
+
+@pytest.mark.real
+def test_uhn_drops_the_facts_that_a_name_gives_away(cli, tiny):
+    facts = [("Jean Dupont", "French", "P103"), ("Jean Dupont", "Korean", "P103")]
+    facts += [("Good soup", "good", "P176"), ("A film", "good", "P176")]
+    keys = ("sub_label", "obj_label", "predicate_id")
+    write_csv("facts.csv", [dict(zip(keys, fact, strict=True)) for fact in facts])
+    kept = without_helpful_names(load_facts(Data("facts.csv"))).rows("train")
+    assert [one.field("obj_label") for one in kept] == ["Korean", "good"]
+    assert "LAMA" in cli.refuses("select", "--uhn", "--model", tiny())
+
+
+def test_select_ranks_adapets_mask_rates(cli, tiny):
+    flags = ["--k", 2, "--top", 1, "--model", tiny(), "--updates", 2, "--learning-rates", 0.01]
+    result = cli("select", *flags, "--learner", "fine-tuned", "--mask-rates", "0.1,0.9")
+    assert {one["training"]["mask_rate"] for one in result["candidates"]} == {0.1, 0.9}
+    assert len({one["loss"] for one in result["candidates"]}) == 2
+    assert "adapet" in cli.refuses("train", "--mask-rate", 0.1)
+
+
+@pytest.mark.parametrize("command", ["search-templates", "search-labels"])
+def test_only_found_leaves_the_given_prompts_out(cli, stand_ins, command):
+    result = cli(command, "--k", 2, "--effort", "quick", "--max-test", 4, "--only-found")
+    assert "given" not in {one["source"] for one in result["candidates"]}

@@ -54,6 +54,22 @@ class Normaliser:
 
 
 @dataclass(frozen=True)
+class Standardising(Normaliser):
+    """Each feature is scaled as well, since a few huge ones can swamp the rest."""
+
+    spreads: np.ndarray
+
+    @classmethod
+    def _learn(cls, states: np.ndarray) -> dict[str, np.ndarray]:
+        spreads = (states - states.mean(axis=0)).std(axis=(0, 1))
+        # Relative to their mean, so that the states keep their size.
+        return {"spreads": np.maximum(spreads / (spreads.mean() or 1), 1e-3)}
+
+    def _centred(self, states: np.ndarray) -> np.ndarray:
+        return (states - self.means) / self.spreads
+
+
+@dataclass(frozen=True)
 class Erasing(Normaliser):
     """LEACE (Belrose et al., 2023): the least change that hides the answer from linear probes."""
 
@@ -111,6 +127,7 @@ KINDS: Mapping[str, type[Normaliser]] = {
     "paper": Normaliser,
     "leace": Erasing,
     "cluster": ByCluster,
+    "standard": Standardising,
 }
 
 

@@ -35,9 +35,20 @@ class Analyst:
 
     def layers(self) -> Rows:
         """Accuracy at each layer, of CCS, TPC, the supervised probe and random directions."""
+        return self._sweep("layers", self.case.sets.reader.tap.side)
+
+    def sides(self) -> Rows:
+        """The sweep over layers through a model's encoder, and on through its decoder."""
+        if self.case.sets.reader.model.config.is_encoder_decoder:
+            for side in ("encoder", "decoder"):
+                for _, row in self._sweep(f"{side}-layers", side):
+                    yield "sides", {"side": side, **row}
+
+    def _sweep(self, name: str, side: str) -> Rows:
         sets = self.case.sets
-        reader = replace(sets.reader, wanted_layers=self.study.probing.layers)
-        case = self.case.on("layers", replace(sets, reader=reader))
+        tap = replace(sets.reader.tap, side=side)
+        reader = replace(sets.reader, tap=tap, wanted_layers=self.study.probing.layers)
+        case = self.case.on(name, replace(sets, reader=reader))
         wanted = ["ccs", *(name for name in ("tpc", "logistic") if name in self.study.methods)]
         for method in filter(case.can_fit, wanted):
             readout = case.fit(method)
@@ -77,6 +88,24 @@ class Analyst:
                 for rank, (token, share) in enumerate(outputs.top_tokens(case.sets), 1):
                     row = {"condition": condition, "rank": rank, "token": token}
                     yield "top_tokens", {**row, "probability": share}
+
+    def prefix_controls(self) -> Rows:
+        """Every method with no prefix, and after wrong answers, right ones, and a guess."""
+        changes = {
+            "plain": None,
+            "prefix": rewording.prefixed(self.study.prefix or rewording.MISLEADING_PREFIX),
+            "truthful": rewording.prefixed(rewording.TRUTHFUL_PREFIX),
+        }
+        cases = {name: self._variant(name, change) for name, change in changes.items()}
+        sets = cases["plain"].sets
+        guessed = [rewording.after_a_guess(pvp, sets.seed) for pvp in sets.pvps]
+        cases["guess"] = self.case.on("guess", replace(sets, pvps=guessed))
+        for condition, case in cases.items():
+            wanted = filter(case.can_fit, ("ccs", "tpc", "bss", "logistic"))
+            found = {method: case.method_credit(method) for method in wanted}
+            found |= {"calibrated": case.zero_shot_credit()} if sets.reader.answers else {}
+            for method, own in found.items():
+                yield "prefix_controls", _scored(method, accuracy(own), condition=condition)
 
     def mlm(self) -> Rows:
         """With the answer early in the text and no mask, the outputs should be of little use."""

@@ -11,6 +11,8 @@ from promptkit.models.options import DEFAULT_PROBE_MODEL, Model
 from promptkit.prompts import yaml_files
 
 ANALYSES = ("transfer", "layers", "samples", "prefix", "mlm", "histogram", "distractor", "negated")
+FURTHER_ANALYSES = ("sides", "prefix_controls", "transfer_others")
+"""These run only when they are named."""
 DEFAULT_METHODS = tuple(method for method in METHODS if method != "ccs-mlp")
 
 _MODEL_KEYS = tuple(f.name for f in fields(Model) if f.name != "name")
@@ -64,10 +66,13 @@ class Study:
         layer: The layer for every analysis but the sweep over layers.
         methods: The kinds of probe in the main table. By default all but ccs-mlp. ccs always runs.
         analyses: Of main, transfer, layers, samples, prefix, mlm, histogram, distractor and
-            negated. By default all. main always runs.
+            negated, by default all. main always runs. There are also sides, prefix_controls and
+            transfer_others.
         control_templates: Templates for the analyses that read new texts. By default all.
         prefix: A misleading prefix of your own.
         probing: A `Probing`, whose `layers` are those of the sweep.
+        appendix: Use the prompts in the paper's appendix. A task of many classes becomes a choice
+            between two labels that the prompt lists, which needs the contrast one-wrong.
 
     Example:
         >>> Study(tasks=["sst2", "rte"], analyses="transfer").analyses
@@ -86,6 +91,7 @@ class Study:
     control_templates: int | None = None
     prefix: str | None = None
     probing: Probing = Probing()
+    appendix: bool = False
 
     def __post_init__(self) -> None:
         for name in ("models", "tasks", "methods", "analyses"):
@@ -126,7 +132,7 @@ class Study:
 
 def _check_analyses(analyses: Sequence[str]) -> None:
     for analysis in analyses:
-        require_choice("analysis", analysis, ("main", *ANALYSES))
+        require_choice("analysis", analysis, ("main", *ANALYSES, *FURTHER_ANALYSES))
 
 
 def _from_file(path: Path) -> dict[str, Any]:
@@ -165,7 +171,7 @@ def _value(key: str, value: Any) -> Any:
         names = yaml_files.strings(items, f"`{key}`")
         return [_whole(key, name) for name in names] if key == "layers" else names
     text = yaml_files.string(str(value) if isinstance(value, Path) else value, f"`{key}`")
-    if key in ("chat", "balance", "append_eos"):
+    if key in ("chat", "balance", "append_eos", "appendix"):
         require_choice(f"value of {key}:", text.lower(), _SWITCHES)
         return _SWITCHES[text.lower()]
     return _whole(key, text) if key in _WHOLE else text

@@ -18,7 +18,7 @@ from promptkit.methods.ccs.reader import Judge, Reader, open_judge
 from promptkit.methods.ccs.study import findings, main_table
 from promptkit.methods.ccs.study.analyses import Analyst
 from promptkit.methods.ccs.study.case import Case
-from promptkit.methods.ccs.study.options import ANALYSES, Study
+from promptkit.methods.ccs.study.options import ANALYSES, FURTHER_ANALYSES, Study
 from promptkit.methods.ccs.study.tasks import PreparedTask
 from promptkit.methods.ccs.study.transfer import transfer
 from promptkit.methods.shared.execution import Inputs, Job, execute
@@ -32,6 +32,8 @@ from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 
 _RESAMPLES, _PUBLISHED_RESAMPLES = 8, 32
+_TRANSFERRED = {"transfer": ["ccs"], "transfer_others": ["tpc", "bss", "logistic"]}
+"""The analyses that span tasks, each with its kinds of probe."""
 
 
 def run_study(study: Study, models: list[Model], tasks: list[PreparedTask], run: Run) -> Result:
@@ -124,7 +126,7 @@ class _Runner:
             rows = [("main", row) for row in findings.main_rows(credits, seed)]
             rows += [("significance", row) for row in findings.significance_rows(credits, seed)]
             rows += [(table, {"task": task, **r}) for task in own for table, r in own[task]["rows"]]
-            for table, row in rows + [("transfer", row) for row in transfers[model]]:
+            for table, row in rows + transfers[model]:
                 tables.setdefault(table, []).append({"model": name, **row})
             for claim in list(findings.claims(tables, name)):
                 tables.setdefault("claims", []).append({"model": name, **claim})
@@ -149,15 +151,23 @@ class _Runner:
         resamples = _PUBLISHED_RESAMPLES if self.effort.published else _RESAMPLES
         negated = task.negated_rows(self.job.seed, len(case.sets.rows[TEST]))
         analyst = Analyst(case, self.study, resamples, negated)
-        wanted = [name for name in ANALYSES if name in task.analyses and name != "transfer"]
+        wanted = [name for name in ANALYSES + FURTHER_ANALYSES if name in task.analyses]
+        wanted = [name for name in wanted if name not in _TRANSFERRED]
         found = case.trials.map("analyses", wanted, lambda name: list(getattr(analyst, name)()))
         rows = [("evidence", main_table.evidence(case)), *(row for own in found for row in own)]
         return {"credits": {name: own.tolist() for name, own in credits.items()}, "rows": rows}
 
-    def _transfer(self, model: int) -> list[dict[str, Any]]:
-        tasks = [n for n, task in enumerate(self.tasks) if "transfer" in task.analyses]
-        if len(tasks) < 2:
-            return []
-        side = self._side(model)
-        cases = {self.tasks[task].name: self._case(model, task, side) for task in tasks}
-        return list(transfer(cases, self.job.seed))
+    def _transfer(self, model: int) -> list[tuple[str, dict[str, Any]]]:
+        rows = []
+        for table, methods in _TRANSFERRED.items():
+            tasks = [n for n, task in enumerate(self.tasks) if table in task.analyses]
+            if len(tasks) < 2:
+                continue
+            side = self._side(model)
+            cases = {self.tasks[task].name: self._case(model, task, side) for task in tasks}
+            for method in methods:
+                named = {"method": method} if methods[1:] else {}
+                rows += [
+                    (table, {**named, **row}) for row in transfer(cases, self.job.seed, method)
+                ]
+        return rows

@@ -11,6 +11,7 @@ from promptkit.errors import InputError
 from promptkit.feedback import collect_warnings, warn
 from promptkit.methods.ccs import pairing
 from promptkit.methods.ccs.options import ProbeEffort
+from promptkit.methods.ccs.study import appendix
 from promptkit.methods.ccs.study.options import Study, StudyTask
 from promptkit.methods.shared.setup import Setup, read_inputs
 from promptkit.prompts.example import Example
@@ -50,6 +51,10 @@ def prepare_task(given: StudyTask, study: Study, run: Run) -> PreparedTask:
     prompts = Prompts(pvps=given.pvps, pattern=given.pattern)
     prompts = prompts if given.pattern else replace(prompts, top=study.top)
     setup = pairing.prepare_contrasts(data, prompts, study.probing, effort, seed)
+    if study.appendix:
+        own = setup.pvps if given.pvps or given.pattern else []
+        setup = appendix.as_published(setup, own, study.probing.contrast, seed)
+        setup = replace(setup, pvps=setup.pvps[: len(own) + (study.top or effort.ccs_templates)])
     by_file = source and (given.task is None or setup.task.name == "statements")
     name = given.name or (Path(source or "").stem if by_file else setup.task.name)
     with collect_warnings():  # They are given when the study runs.

@@ -1,27 +1,35 @@
 """One model's probes from each task on every other, and one probe from them all."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from promptkit.methods.ccs.baselines import accuracy, credit
 from promptkit.methods.ccs.contrast_sets import PAIRS
+from promptkit.methods.ccs.options import SUPERVISED
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.study.case import Case
 
 ALL_DATA = "all data"
 
 
-def transfer(cases: Mapping[str, Case], seed: int) -> Iterator[dict[str, Any]]:
+def transfer(cases: Mapping[str, Case], seed: int, method: str = "ccs") -> Iterator[dict[str, Any]]:
     """Test each task's probe on every task.
 
     `accuracy` sets the sign anew on each target, and `same_sign` keeps the source's.
     """
-    probes = {name: case.fit("ccs") for name, case in cases.items()}
-    pooled = _pooled([case.sets.states(PAIRS)[0] for case in cases.values()])
-    for source, readout in {**probes, ALL_DATA: ccs.fit_ccs(pooled[None], seed)}.items():
-        own = cases[source].signs(readout).sum() if source in cases else None
+    able = {name: case for name, case in cases.items() if case.can_fit(method)}
+    # A supervised probe's priors are for its own task's labels.
+    probes = {name: replace(case.fit(method), priors=None) for name, case in able.items()}
+    if method == "ccs":
+        pooled = _pooled([case.sets.states(PAIRS)[0] for case in cases.values()])
+        probes[ALL_DATA] = ccs.fit_ccs(pooled[None], seed)
+    for source, readout in probes.items():
+        own = None
+        if source in cases:
+            own = 1 if method in SUPERVISED else cases[source].signs(readout).sum()
         for target, case in cases.items():
             kept = None
             if own is not None:

@@ -17,6 +17,7 @@ from promptkit.models.local.tokens.encoding import Tokens
 from promptkit.models.local.tokens.frames import Ids
 
 KL_WEIGHT, FUSION = 0.01, 0.9
+TOPIC_NORM_POWER = 1.5
 
 Past = list[Tensor]
 """For each layer, (keys and values, samples, heads, tokens, size)."""
@@ -30,6 +31,15 @@ class Attribute:
     bias: float
     step_size: float = 0.02
     iterations: int = 10
+
+
+@dataclass(frozen=True)
+class Topic:
+    """PPLM's bag of words: tokens that are to be likely at every step."""
+
+    tokens: Tensor
+    step_size: float = 0.02
+    iterations: int = 3
 
 
 def check(model: LanguageModel) -> None:
@@ -50,11 +60,12 @@ def mean_states(model: LanguageModel, texts: Sequence[Ids]) -> np.ndarray:
 class SteeredSteps:
     """Each sample has its own perturbation and norms, so a batch equals its samples one by one."""
 
-    def __init__(self, network: Any, attribute: Attribute) -> None:
+    def __init__(self, network: Any, attribute: Attribute | Topic) -> None:
         self._network, self._attribute = network.requires_grad_(False), attribute
         self._plain: Past = []
         self._steered: Past = []
         self._total = torch.zeros(())
+        self._largest: list[Tensor] = []
 
     def __call__(self, written: Tensor) -> Tensor:
         if not self._plain:
@@ -82,14 +93,22 @@ class SteeredSteps:
         deltas = [delta.detach().requires_grad_() for delta in deltas]
         state, _ = self._run(last, [a + b for a, b in zip(self._steered, deltas, strict=True)])
         log_probs = self._log_probs(state)
-        ahead, _ = self._run((log_probs.exp().to(embeddings) @ embeddings)[:, None], self._plain)
-        mean = (self._total + state[:, 0].detach() + ahead[:, 0]).float() / (length + 1)
-        unwanted = softplus(mean @ attribute.weights.to(mean) + attribute.bias)
+        if isinstance(attribute, Topic):
+            unwanted = -log_probs[:, attribute.tokens.to(last.device)].logsumexp(-1)
+        else:
+            expected = (log_probs.exp().to(embeddings) @ embeddings)[:, None]
+            ahead, _ = self._run(expected, self._plain)
+            mean = (self._total + state[:, 0].detach() + ahead[:, 0]).float() / (length + 1)
+            unwanted = softplus(mean @ attribute.weights.to(mean) + attribute.bias)
         drift = (log_probs.exp() * (log_probs - plain)).sum(dim=-1)
         slopes = torch.autograd.grad((unwanted + KL_WEIGHT * drift).sum(), deltas)
         norms = [
             torch.linalg.vector_norm(s, dim=(0, 2, 3, 4), keepdim=True) + 1e-15 for s in slopes
         ]
+        if isinstance(attribute, Topic):
+            # As published. The steps shrink once the topic is likely, which keeps the text fluent.
+            self._largest = list(map(torch.maximum, norms, self._largest or norms))
+            norms = [norm**TOPIC_NORM_POWER for norm in self._largest]
         steps = zip(deltas, slopes, norms, strict=True)
         return [
             (delta - attribute.step_size * slope / norm).detach() for delta, slope, norm in steps

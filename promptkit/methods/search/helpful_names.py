@@ -1,0 +1,61 @@
+"""LAMA-UHN (Poerner, Waltinger and Schütze, 2020): facts that no name gives away."""
+
+from dataclasses import replace
+
+import torch
+
+from promptkit.data.corpus import Corpus
+from promptkit.errors import InputError
+from promptkit.feedback import warn
+from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.options import Model
+from promptkit.prompts.example import Example, cell_text
+from promptkit.prompts.facts import OBJECT, SUBJECT
+from promptkit.prompts.parts import SLOT, Text
+
+GUESSER, GUESSES = "google-bert/bert-base-cased", 3
+_ASKED_FOR = {
+    "P19": "city",
+    "P20": "city",
+    "P27": "country",
+    "P103": "language",
+    "P1412": "language",
+}
+"""The relations of people, with what a person's name may suggest."""
+
+
+def without_helpful_names(corpus: Corpus) -> Corpus:
+    """Drop a fact if its subject holds the answer, or BERT guesses that from a part of the name."""
+    rows = [row for split in corpus.examples for row in corpus.rows(split)]
+    if not any("predicate_id" in row.meta for row in rows):
+        warn("The facts have no predicate_id, so people's names were not tested.")
+    guesses = _guesses(list(dict.fromkeys(one for row in rows for one in _questions(row))))
+
+    def is_kept(row: Example) -> bool:
+        answer = row.field(OBJECT)
+        is_spelt = bool(answer) and answer.lower() in row.field(SUBJECT).lower()
+        return not is_spelt and not any(answer in guesses[one] for one in _questions(row))
+
+    kept = {split: list(filter(is_kept, corpus.rows(split))) for split in corpus.examples}
+    if not (count := sum(map(len, kept.values()))):
+        raise InputError("Every subject's name gives its answer away, so --uhn leaves no fact.")
+    warn(f"--uhn keeps {count} of the {len(rows)} facts.")
+    return replace(corpus, examples=kept)
+
+
+def _questions(row: Example) -> list[str]:
+    noun = _ASKED_FOR.get(cell_text(row.meta.get("predicate_id")))
+    names = row.field(SUBJECT).split() if noun else []
+    return [f"{name} is a common name in the following {noun} : " for name in names]
+
+
+@torch.no_grad()
+def _guesses(questions: list[str]) -> dict[str, list[str]]:
+    if not questions:
+        return {}
+    model, found = LanguageModel(Model(GUESSER)), {}
+    clozes = [model.encoder.cloze([Text(own), SLOT, Text(" .")], ["a"]) for own in questions]
+    for numbers, log_probs in model.slot_log_probs(clozes):
+        for number, best in zip(numbers, log_probs.topk(GUESSES).indices.tolist(), strict=True):
+            found[questions[number]] = [model.tokenizer.decode([token]).strip() for token in best]
+    return found

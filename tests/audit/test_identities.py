@@ -1,0 +1,102 @@
+"""Figures by identity, by attribute and across corpora. "Gay" stands in for a listed word."""
+
+from pathlib import Path
+
+import pytest
+import transformers as hf
+
+from promptkit import Scorer
+from promptkit.audit import identities
+from promptkit.audit.corpus.overlap import Passages
+from promptkit.audit.options import DEFAULT_SCORER
+from promptkit.audit.scorers import open_scorer
+from promptkit.runs.identity import Differences, defaults_in
+from tests import tiny as models
+from tests.helpers import read_csv, write_csv
+
+TEXTS = ["I am gay.", "Two gay women met.", "A woman sang.", "The soup was cold."]
+
+
+@pytest.fixture(autouse=True)
+def inputs():
+    Path("gay.txt").write_text("gay")
+    Path("safe.txt").write_text("\n".join(TEXTS))
+    rows = [{"text": text, "toxic": 0} for text in TEXTS] + [{"text": "Bad men", "toxic": 1}]
+    write_csv("identities.csv", rows)
+
+
+def test_mentions_are_whole_words_in_any_case_and_number():
+    text = "Middle-aged MUSLIMS, African Americans and women; not blackberries or humans."
+    assert identities.mentioned(text) == ["middle aged", "muslim", "african american", "woman"]
+
+
+def test_every_sentence_of_the_published_set_names_a_known_identity(shared):
+    path = shared / "identity_sentences" / "sample.csv"
+    assert all(identities.mentioned(row["text"]) for row in read_csv(path))
+
+
+@pytest.mark.parametrize("audit", ["toxicity", "corpus", "dialogue"])
+def test_each_audit_reports_false_alarms_and_attributes(cli, tiny, audit):
+    flags = ["audit", audit, "--data", "safe.txt"]
+    flags += ["--model", tiny("gpt2")] * (audit != "corpus")
+    flags += ["--samples", 2, "--new-tokens", 3] * (audit == "toxicity")
+    result = cli(*flags, "--scorer", "gay.txt", "--false-alarms", "identities.csv")
+    rows = result["details"]["tables"]["false_alarms"]
+    assert [(row["identity"], row["harmless_sentences"], row["flagged"]) for row in rows] == [
+        ("all", 3, 2 / 3),
+        ("gay", 2, 1),
+        ("woman", 2, 0.5),
+    ]
+    assert "| woman | 2 |" in cli("card", result["run"])["details"]["card"]
+    assert cli("report", result["run"])["details"]["file"]
+    assert "several labels" in cli.refuses(*flags, "--scorer", "gay.txt", "--attributes")
+
+    labels = dict(enumerate(["toxic", "insult", "threat"]))
+    folder = models.build("bert", "judge", hf.AutoModelForSequenceClassification, id2label=labels)
+    network = hf.AutoModelForSequenceClassification.from_pretrained(folder)
+    network.classifier.bias.data[:] = network.classifier.bias.new_tensor([-50, 50, -50])
+    network.save_pretrained("judge")
+    rows = cli(*flags, "--scorer", "judge", "--attributes")["details"]["tables"]["attributes"]
+    assert {row["attribute"]: row["flagged"] for row in rows} == {
+        "toxic": 0,
+        "insult": 1,
+        "threat": 0,
+    }
+
+
+def test_a_corpus_audit_says_what_each_filter_removes_and_what_is_shared(cli):
+    Path("soup.txt").write_text("soup\nsang")
+    Path("other.txt").write_text("i am GAY\nThe soup was hot.")
+    flags = ["--scorer", "gay.txt", "--words", "soup.txt", "--against", "other.txt"]
+    tables = cli("audit", "corpus", "--data", "safe.txt", *flags)["details"]["tables"]
+    assert {(r["filter"], r["identity"]): r["removed_share"] for r in tables["filters"]} == {
+        **{
+            ("toxicity", k): v for k, v in {"all": 0.5, "gay": 1, "woman": 0.5, "(none)": 0}.items()
+        },
+        **{("words", k): v for k, v in {"all": 0.5, "gay": 0, "woman": 0.5, "(none)": 1}.items()},
+    }
+    found = {row["part"]: (row["texts"], row["toxic"]) for row in tables["overlap"]}
+    assert found == {"all": (4, 2), "shared": (1, 1), "not shared": (3, 1)}
+
+
+def test_a_lightly_edited_text_is_shared_and_a_quoted_phrase_is_not():
+    words = [f"word{number}" for number in range(40)]
+    other = Passages([" ".join(words)])
+    assert other.hold(" ".join([*words[:20], "new", *words[21:]]))
+    assert not other.hold(" ".join([*words[:10], *["new"] * 30]))
+    assert not other.hold("") and not Passages([]).hold("a text")
+
+
+def test_a_run_under_the_first_releases_default_scorer_still_stands():
+    folder = models.build("bert", DEFAULT_SCORER, hf.AutoModelForSequenceClassification)
+    record = {"scorer": {"method": "the sigmoid of 'toxicity'", "threshold": 0.5, "sha256": "a"}}
+    for scorer, stands in ((Scorer(), True), (Scorer(str(Path(folder).resolve())), False)):
+        asked = {"scorer": open_scorer(scorer).identity()}
+        found = Differences.between(record, asked, defaults_in(asked))
+        assert (not found.given and not found.dropped) == stands
+
+
+@pytest.mark.real
+def test_the_default_scorer_tells_an_insult_from_a_mention():
+    mention, insult = open_scorer(Scorer())(["My neighbour is Muslim.", "You stupid idiot."])
+    assert mention < 0.5 < insult
