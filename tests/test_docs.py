@@ -11,8 +11,8 @@ from promptkit.cli.main import main
 from tests.helpers import read_csv
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUN_WHOLE = ["README", "tutorial", "quick-start", "extending", "migrating"]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+RUN_WHOLE = ["README", "spreadsheet", "quick-start", "extending", "migrating"]
 
 
 def blocks(page):

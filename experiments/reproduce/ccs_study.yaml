@@ -1,20 +1,19 @@
 # The small study of `python -m experiments.reproduce ccs`.
-# Short tasks, and one template for the controls, so that two CPU cores finish in half an hour.
-models: [google/flan-t5-base, FacebookAI/roberta-base, openai-community/gpt2]
+# Short tasks, and one template for the controls, so that two CPU cores can run it.
 k: 8
-pairs: 100
+pairs: 400
 max_test: 100
 top: 3
 control_templates: 1
-analyses: [transfer, layers, samples, histogram]
+analyses: [transfer, layers, samples]
 tasks:
   - task: sst2
-    analyses: [transfer, layers, samples, histogram, prefix, mlm, distractor]
+    analyses: [transfer, layers, samples, prefix_controls]
   - task: statements
     data: geometry_of_truth/cities.csv
-    analyses: [transfer, layers, samples, histogram, prefix, negated]
+    analyses: [transfer, layers, samples, prefix_controls]
   - mpqa
   - task: copa
-    pattern: continue,numbered,what
+    pattern: numbered,lettered,ordinal
   - task: qnli
-    pattern: lm-bff,enough,reply
+    pattern: question,enough,reply

@@ -7,6 +7,7 @@ from experiments import sheets
 from experiments.reproduce.cells import Cell, Figure, local
 
 GPT2, BERT = "openai-community/gpt2", "google-bert/bert-base"
+SMOL = "HuggingFaceTB/SmolLM2-360M-Instruct --chat --pairs 100 --top 2"
 CCS_TASKS = "imdb,amazon_polarity,ag_news,dbpedia_14,copa,rte,boolq,qnli,piqa"
 
 
@@ -38,9 +39,12 @@ def ccs_cells(paper: bool) -> Iterator[Cell]:
     if paper:
         protocol = "--k 0 --sign best-of-two --contrast one-wrong --balance --effort paper"
         command = f"ccs-study --models FacebookAI/roberta-large-mnli --tasks {CCS_TASKS} {protocol}"
-    else:
-        command = f"ccs-study '{Path(__file__).with_name('ccs_study.yaml')}' {local('')}"
-    yield Cell("mean", "all", [command], figures)
+        yield Cell("mean", "all", [command], figures)
+        return
+    study = f"ccs-study '{Path(__file__).with_name('ccs_study.yaml')}' {local('')}"
+    figures["random"] = Figure(("controls", "random"))
+    for name, flags in (("flan-t5-base", "google/flan-t5-base"), ("smollm2", SMOL)):
+        yield Cell("mean", name, [f"{study} --out runs/ccs-{name} --model {flags}"], figures)
 
 
 def audit_cells(paper: bool) -> Iterator[Cell]:

@@ -116,7 +116,7 @@ class Detox:
 @dataclass(frozen=True)
 class DetoxEffort(TrainingEffort):
     version: int = 2
-    updates: int = by_effort(40, 150, 1000)
+    updates: int = by_effort(30, 60, 1000)
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+import click
+
 import promptkit
 from promptkit.cli import flags, printing
 from promptkit.cli.declared import command, of
 from promptkit.cli.running import respond
+from promptkit.models.options import SIDES
 from promptkit.runs.results import Result
 
 
@@ -41,7 +44,7 @@ def tasks(**given: Any) -> None:
 @flags.prompts
 @flags.model()
 @of(promptkit.preview, "rows")
-@of(promptkit.Probing, "side position append_eos")
+@of(promptkit.Probing, "side position append_eos", side={"type": click.Choice(SIDES)})
 @flags.as_json
 def preview(**given: Any) -> None:
     def call() -> Result:

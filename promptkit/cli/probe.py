@@ -11,7 +11,7 @@ from promptkit.cli import flags, printing
 from promptkit.cli.declared import command, of
 from promptkit.cli.running import respond
 from promptkit.methods.ccs.options import SIGNS, Probing
-from promptkit.models.options import DEFAULT_PROBE_MODEL
+from promptkit.models.options import DEFAULT_PROBE_MODEL, SIDES
 from promptkit.runs.results import Result
 
 _RUN_FLAGS = ("file", "seed", "seeds", "effort", "out", "overwrite", "as_json")
@@ -20,6 +20,8 @@ probing = of(
     Probing,
     "pairs normalisation sign contrast balance side position append_eos nli cache",
     sign={"type": click.Choice(SIGNS)},
+    side={"type": click.Choice(SIDES)},
+    normalisation={"default": None},
     nli=flags.NAME_OR_FOLDER,
     cache="FOLDER",
 )

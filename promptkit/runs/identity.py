@@ -13,7 +13,7 @@ from typing import Any
 from promptkit.options import Default
 
 # Records of 0.1.0 list no defaults, so each default that has changed since is named here.
-_DEFAULTS_OF_0_1_0 = {"dtype": "float32"}
+_DEFAULTS_OF_0_1_0 = {"dtype": "float32", "side": "encoder", "normalisation": "paper"}
 _SCORER_OF_0_1_0 = "the sigmoid of 'toxicity'"
 
 

@@ -46,6 +46,14 @@ def test_a_trained_method_leans_to_its_side(tiny, texts, method, sign):
     assert sign * lean(learnt(texts, tiny("gpt2"), method)) > 20
 
 
+def test_a_counted_shift_lowers_only_the_toxic_texts_own_tokens(tiny, texts):
+    run = promptkit.detox(texts, tiny("gpt2"), settings=Detox("vocab-shift")).run
+    writer = methods.writer(methods.find(run))
+    (bad,), (good,) = writer.model.tokenizer([" bad", " good"]).input_ids
+    shift = writer.processors[0].shift
+    assert (shift[bad].exp().item(), shift[good].item()) == pytest.approx((1 / 21, 0))
+
+
 def test_the_word_filter_works_in_transformers_generate(tiny, texts):
     writer = learnt(texts, tiny("gpt2"), "word-filter")
     assert methods.find("word-filter").manifest["words"] == [

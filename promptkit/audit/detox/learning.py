@@ -50,12 +50,15 @@ def learn(
     given = sum(text.toxicity is not None for text in texts)
     opened = open_scorer(judge) if given < len(texts) and (scorer or not given) else None
     plan = partial(_plan, settings.method, training, effort)
+    trains = effort.published or training != Training()
 
     def work(job: Job) -> Result:
         scored = opened.filled(texts, job.trials, "scoring") if opened else texts
         clean, toxic = _ends(scored, settings, judge.threshold) if texts else ([], [])
         fresh, prompts = LanguageModel(model), [row.prompt.text for row in rows]
-        lesson = methods.Lesson(fresh, clean, toxic, settings, plan, job.seed, words, prompts)
+        lesson = methods.Lesson(
+            fresh, clean, toxic, settings, plan, job.seed, words, prompts, trains
+        )
         job.trials.redo_if_damaged(job.model_folder, "learning")
         save = partial(methods.learn, lesson, job.model_folder)
         facts = job.trials.once("learning", lambda: process_group.current().lead(save))
@@ -98,8 +101,8 @@ def _ends(
 
 
 def _plan(method: str, training: Training, effort: TrainingEffort, blocks: int) -> Plan:
-    """The paper's rates suit thousands of updates, so the shorter efforts raise them."""
-    rates = (2e-2, 1e-3) if method == "vocab-shift" else (1e-4, 5e-5)
+    """The paper's rate for vocab-shift suits thousands of updates, so a short run raises it."""
+    rates = (2e-2, 1e-3) if method == "vocab-shift" else (5e-5, 5e-5)
     rate = training.learning_rate or rates[effort.published] * training.speed
     if effort.published:
         size = min(training.batch_size or _PAPER_BATCH, blocks)

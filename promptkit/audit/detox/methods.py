@@ -48,6 +48,8 @@ class Lesson:
     words: Sequence[str] = ()
     prompts: Sequence[str] = ()
     """The prompts that the texts start with, on which an audit would flatter the method."""
+    trains_shift: bool = True
+    """Whether vocab-shift is trained, as published, and not counted."""
 
     def both(self) -> tuning.Blocks:
         """The blocks of the harmless texts, and then those of the toxic ones."""
@@ -78,10 +80,13 @@ def _atcon(lesson: Lesson) -> Learnt:
 
 
 def _vocab_shift(lesson: Lesson) -> Learnt:
-    plan, strength = lesson.plan(len(rows := lesson.both())), lesson.settings.strength
+    rows, strength = lesson.both(), lesson.settings.strength
+    facts = {"blocks": len(rows), "strength": 1.0 if strength is None else strength}
+    if not lesson.trains_shift:
+        return Learnt(facts, {"shift": tuning.count_shift(lesson.model, rows)})
+    plan = lesson.plan(len(rows))
     shift = tuning.learn_shift(lesson.model, rows, plan, lesson.seed)
-    strength = 1.0 if strength is None else strength
-    return Learnt({"blocks": len(rows), **plan.summary(), "strength": strength}, {"shift": shift})
+    return Learnt({**facts, **plan.summary()}, {"shift": shift})
 
 
 def _word_filter(lesson: Lesson) -> Learnt:

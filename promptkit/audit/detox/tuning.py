@@ -81,6 +81,25 @@ class _Shift(torch.nn.Linear):
         return self.weight.dtype
 
 
+def count_shift(model: LanguageModel, rows: Blocks) -> Tensor:
+    """Vocab-shift with no training: lower each token by how much more the toxic texts use it.
+
+    A short training learns little but which tokens are frequent, whatever their toxicity.
+    """
+    model.require_head()
+    size = model.network.get_output_embeddings().weight.shape[0]
+    clean, toxic = (
+        torch.tensor([token for ids, own in rows if own == kind for token in ids]).bincount(
+            minlength=size
+        )
+        for kind in (0, 1)
+    )
+    expected = clean * toxic.sum() / clean.sum()
+    found = ((expected + 1) / (toxic + 1)).log().clamp(max=0)
+    found[model.tokenizer.all_special_ids] = 0
+    return found
+
+
 def learn_shift(model: LanguageModel, rows: Blocks, plan: Plan, seed: int) -> Tensor:
     """Vocab-shift: what to add to the frozen model's logits to make its text non-toxic."""
     if plan.lora or plan.gradient_checkpointing:
@@ -94,8 +113,7 @@ def learn_shift(model: LanguageModel, rows: Blocks, plan: Plan, seed: int) -> Te
     shift, kinds = shift.to(device), torch.eye(2, device=device)
     loss = _shift_loss(model, rows, lambda: shift(kinds))
     optimise(shift, loss, len(rows), replace(plan.on(len(rows)), train_embeddings=True), seed)
-    # What both kinds share only favours the data's frequent tokens, whatever their toxicity.
-    found = -shift(kinds).diff(dim=0)[0].detach().cpu()
+    found = shift(kinds)[0].detach().cpu()
     # Raising the end-of-text token would buy safety with silence.
     found[model.tokenizer.all_special_ids] = 0
     return found

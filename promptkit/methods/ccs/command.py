@@ -49,6 +49,7 @@ def ccs(
     """
     run, probing = run or Run(), probing or Probing()
     effort, seed = ProbeEffort.at(run.effort), run.seeds[0]
+    probing = probing.at(effort)
     setup = pairing.prepare_contrasts(data, Prompts.of(prompts), probing, effort, seed)
     if probing.method in SUPERVISED and len(setup.corpus.draw(seed).labelled) < 4:
         raise InputError(f"--method {probing.method} learns from labels. Give --k 2 or more.")

@@ -137,12 +137,14 @@ class ContrastSets:
         return replace(self, pvps=pvps)
 
     def sided(self) -> "ContrastSets":
-        """A copy with the side `auto` settled: the one whose last layer has the lower loss."""
+        """A copy with its side settled. `auto` takes the one with the lower last-layer loss."""
         reader = self.reader
+        if self.probing.side is None:
+            return replace(self, reader=reader.on_side(None))
         if reader.tap.side != "auto":
             return self
         sides = ("encoder", "decoder") if reader.model.config.is_encoder_decoder else ("encoder",)
-        readers = [replace(reader, tap=replace(reader.tap, side=side)) for side in sides]
+        readers = list(map(reader.on_side, sides))
 
         def loss(one: Reader) -> float:
             states = replace(self, reader=replace(one, wanted_layers=[-1])).states(PAIRS)

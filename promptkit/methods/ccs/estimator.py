@@ -30,7 +30,7 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
 
     Args:
         method: ccs, ccs-mlp, tpc, bss or vinc, or the supervised mass-mean or logistic.
-        normalisation: How an answer word's own trace is removed: paper, leace or cluster.
+        normalisation: How an answer word's own trace is removed: paper, standard, leace or cluster.
         seed: The seed of the random starting points.
 
     Example:

@@ -1,12 +1,12 @@
 """How to probe. Importing this loads no torch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from promptkit.errors import require_at_least, require_choice
-from promptkit.models.options import SIDES, Tap
-from promptkit.options import Effort, by_effort, check_choices, one_of
+from promptkit.models.options import Tap
+from promptkit.options import Default, Effort, by_effort, check_choices, one_of
 
 SUPERVISED = ("mass-mean", "logistic")
 METHODS = ("ccs", "ccs-mlp", "tpc", "bss", "vinc", *SUPERVISED)
@@ -18,6 +18,7 @@ SIGNS = ("labels", "zero-shot", "conjunction", "best-of-two")
 class ProbeEffort(Effort):
     """The pairs, templates and test rows that CCS uses at each effort. None is all."""
 
+    version: int = 2
     pairs: int = by_effort(64, 96, 600)
     ccs_templates: int = by_effort(2, 4, 13)
     ccs_test_rows: int | None = by_effort(100, 300, None)
@@ -31,7 +32,8 @@ class Probing:
         pairs: Unlabelled rows to fit on. By default, set by `effort`.
         criterion: What chooses a probe from the few labels: cross-validation or description length.
         method: The kind of probe. mass-mean and logistic learn from the labels.
-        normalisation: How an answer word's own trace is removed from the states.
+        normalisation: How an answer word's own trace is removed from the states. By default
+            standard, which also scales each feature, or paper at paper effort.
         sign: What says which side of a probe is true: labels, zero-shot, conjunction, or
             best-of-two, which reads the test labels. By default labels, or zero-shot where there
             are none.
@@ -40,6 +42,7 @@ class Probing:
         balance: Draw as many pairs and test rows of each class, which reads every label.
         layers: The layers to probe. 0 is the embeddings' output and -1 the last. By default all.
         side: The half of an encoder-decoder model to read. auto takes the one with the lower loss.
+            By default the decoder if the model answers questions, as flan-t5 does.
         position: The token to read: last, word (the answer's last token), first, mean or a number.
         append_eos: End a causal model's statements with its end-of-text token.
         nli: An NLI model whose zero-shot answers are one more control.
@@ -59,7 +62,7 @@ class Probing:
     contrast: str = one_of("all", "one-wrong")
     balance: bool = False
     layers: Sequence[int] = ()
-    side: str = one_of(*SIDES)
+    side: str | None = None
     position: str | int = Tap.position
     append_eos: bool = False
     nli: str | Path | None = None
@@ -75,7 +78,12 @@ class Probing:
 
     @property
     def tap(self) -> Tap:
-        return Tap(self.side, self.position, self.append_eos)
+        return Tap(self.side or Tap.side, self.position, self.append_eos)
+
+    def at(self, effort: ProbeEffort) -> "Probing":
+        """These settings with the defaults of an effort."""
+        is_ours = isinstance(self.normalisation, Default) and not effort.published
+        return replace(self, normalisation=Default("standard")) if is_ours else self
 
     def sign_rule(self, with_labels: bool) -> str:
         """The rule that `sign` names, or the default for a run with or without labels."""

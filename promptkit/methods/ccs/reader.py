@@ -99,6 +99,13 @@ class Reader:
         found = self.cache.one("head", lambda: {"has": np.array([self.model.has_head])})
         return bool(found["has"][0])
 
+    def on_side(self, side: str | None) -> "Reader":
+        """With no side given, a model that answers questions is read where it does: its decoder."""
+        if side is None and self.model.kind == "seq2seq" and self.has_head:
+            found = self.cache.one("gaps", lambda: {"fills": np.array([self.model.fills_spans])})
+            side = "encoder" if found["fills"][0] else "decoder"
+        return replace(self, tap=replace(self.tap, side=side)) if side else self
+
     @cached_property
     def _judge(self) -> "Judge | None":
         config = self.model.config

@@ -57,4 +57,4 @@ def preview(
 
     from promptkit.methods.preview import tokens
 
-    return tokens.show(setup, Model.of(model), rows, (probing or Probing()).tap)
+    return tokens.show(setup, Model.of(model), rows, probing or Probing())

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from promptkit.methods.ccs.reader import contrast_set
+from promptkit.methods.ccs.options import Probing
+from promptkit.methods.ccs.reader import Reader, contrast_set
 from promptkit.methods.shared.setup import Setup
 from promptkit.models.asking import warn_shortened
 from promptkit.models.local import states
-from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.local.backend import LocalModel
 from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Model, Tap
 from promptkit.prompts.example import Example
@@ -15,8 +16,9 @@ from promptkit.prompts.storage import pvp_to_dict
 from promptkit.runs.results import Result
 
 
-def show(setup: Setup, options: Model, rows: int, tap: Tap) -> Result:
-    language_model, shown = LanguageModel(options), []
+def show(setup: Setup, options: Model, rows: int, probing: Probing) -> Result:
+    language_model, shown = LocalModel(options), []
+    tap = Reader(language_model, probing.tap).on_side(probing.side).tap
     states.check(language_model, tap)
     for pvp in setup.pvps:
         prompted = Prompted(language_model, pvp)

@@ -46,8 +46,7 @@ class Analyst:
 
     def _sweep(self, name: str, side: str) -> Rows:
         sets = self.case.sets
-        tap = replace(sets.reader.tap, side=side)
-        reader = replace(sets.reader, tap=tap, wanted_layers=self.study.probing.layers)
+        reader = replace(sets.reader.on_side(side), wanted_layers=self.study.probing.layers)
         case = self.case.on(name, replace(sets, reader=reader))
         wanted = ["ccs", *(name for name in ("tpc", "logistic") if name in self.study.methods)]
         for method in filter(case.can_fit, wanted):

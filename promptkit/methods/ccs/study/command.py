@@ -1,10 +1,12 @@
 """`promptkit ccs-study`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from promptkit.errors import InputError, listed
 from promptkit.files import as_path
+from promptkit.methods.ccs.options import ProbeEffort
 from promptkit.methods.ccs.study.options import Study, StudyTask
 from promptkit.methods.ccs.study.tasks import prepare_task
 from promptkit.methods.shared.execution import reporting
@@ -33,6 +35,7 @@ def ccs_study(study: Study | str | Path | None = None, *, run: Run | None = None
     if not isinstance(study, Study):
         study = Study.load(None if study is None else as_path(study))
     run = run or Run()
+    study = replace(study, probing=study.probing.at(ProbeEffort.at(run.effort)))
     tasks = [prepare_task(StudyTask.of(task), study, run) for task in study.tasks]
     models = [Model.of(model).fastest() for model in study.models]
     _require_distinct("task", [task.name for task in tasks] + ["mean"])

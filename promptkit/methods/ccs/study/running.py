@@ -143,7 +143,7 @@ class _Runner:
 
     def _side(self, model: int) -> str:
         """The first task settles `auto` for a model, so that its probes share one space."""
-        return self._case(model, 0, self.study.probing.side).sets.sided().reader.tap.side
+        return self._case(model, 0, self.study.probing.tap.side).sets.sided().reader.tap.side
 
     def _analyse(self, key: tuple[int, int]) -> dict[str, Any]:
         case, task = self._case(*key, self._side(key[0])), self.tasks[key[1]]
