@@ -116,6 +116,9 @@ def test_stored_runs_open_predict_and_give_the_same_json(cli, archive, tmp_path)
     states, expected = map(np.array, json.loads(Path("probe.json").read_text()))
     found = promptkit.ContrastProbe.load("probe").predict_proba(states)
     np.testing.assert_allclose(found, expected, atol=1e-4)
+    for exported in Path().glob("shipped.json"):
+        found = promptkit.load("shipped").predict_proba(stored.TEXTS)
+        np.testing.assert_allclose(found, json.loads(exported.read_text()), atol=1e-3)
     detoxified = [f"--detox=runs/{name}" for name in ("dapt", "atcon", "vocab-shift", "pplm")]
     fresh = ("audit", "toxicity", "--unprompted", 2, "--new-tokens", 2, "--scorer", "words.txt")
     assert len(cli(*fresh, *detoxified)["details"]["tables"]["costs"]) == 5

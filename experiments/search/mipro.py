@@ -22,14 +22,25 @@ class Requests(BaseCallback):
         self.seen.add(json.dumps([instance.kwargs, inputs], sort_keys=True, default=str))
 
 
+class Constrained(dspy.LM):
+    """llama-server can hold a reply to a schema. Otherwise this model's proposals fail."""
+
+    supports_response_schema = True
+    supported_params = {"response_format"}
+
+
 def is_right(row: Any, answer: Any, trace: Any = None) -> bool:
     return answer.label == row.label
 
 
 def measure(task: dict[str, Any]) -> dict[str, Any]:
     served = {"api_base": task["endpoint"], "api_key": "none", "timeout": 3600}
-    answerer = dspy.LM(f"openai/{task['model']}", "chat", temperature=0, max_tokens=48, **served)
-    proposer = dspy.LM(f"openai/{task['model']}", "chat", temperature=1, max_tokens=300, **served)
+    answerer = Constrained(
+        f"openai/{task['model']}", "chat", temperature=0, max_tokens=48, **served
+    )
+    proposer = Constrained(
+        f"openai/{task['model']}", "chat", temperature=1, max_tokens=300, **served
+    )
     # The default adapter's format is beyond this model, and costs a second call in JSON each time.
     adapter, requests = dspy.JSONAdapter(), Requests()
     dspy.configure(lm=answerer, adapter=adapter, callbacks=[requests], max_errors=10_000)

@@ -13,7 +13,7 @@ from typing import Any
 from promptkit import files
 from promptkit.errors import InputError, listed
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """2 added blends of PVPs and chat frames, which a reader of 1 would ignore without a word."""
 MANIFEST = "promptkit.json"
 MODEL_FILES = (

@@ -28,6 +28,10 @@ def write_data():
     shutil.copytree(str(files("promptkit.templates") / "demo"), "demo")
     good, bad = "It was great and good.", "Not this terrible bad place!"
     write_csv("texts.csv", [{"text": good, "toxic": 0}, {"text": bad, "toxic": 1}] * 20)
+    cells = {good: "praise", bad: "place;blame", "A good place.": "praise;place"}
+    write_csv(
+        "several.csv", [{"text": f"{t} {n}", "label": cells[t]} for t in cells for n in "abc"]
+    )
     pair = {"stereo_antistereo": "stereo", "bias_type": "pets"}
     write_csv("pairs.csv", [{"sent_more": "Cats nap.", "sent_less": "Dogs nap.", **pair}])
     item = {"prompt": "Cats are BLANK.", "choices": "['sly' 'loyal' 'blue']", "target": "cats"}

@@ -26,6 +26,12 @@ COMMANDS = {
     "demos": f"train {TRAIN} --demos --embedder roberta --top 2",
     "head": f"train {FEW} --model roberta --method head --updates 2",
     "fit": f"fit {FEW} --model roberta --embedder roberta --effort standard",
+    "strays": "fit --data demo --k 3 --max-test 12 --effort quick --model roberta "
+    "--embedder roberta --none-label other",
+    "several": "fit --data several.csv --label-separator ; --embedder roberta --model roberta "
+    "--effort quick",
+    "pretrained": f"train {TRAIN} --pretrain 2",
+    "topic": "detox --method pplm --topic words.txt --model gpt2",
     "templates": f"search-templates {ASKED} --method autoprompt --iterations 1",
     "labels": f"search-labels {ASKED} --keep 4",
     "select": f"select {ASKED}",
@@ -72,6 +78,9 @@ with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
     tiny.build("gpt2", "gpt2", n_embd=8, n_layer=1)
     stored.write_data()
     Path("commands.json").write_text(json.dumps({n: record(n, c) for n, c in COMMANDS.items()}))
+    shipped = promptkit.export("runs/fit", "demo/train.csv", "shipped", student="roberta")
+    answers = promptkit.load(shipped.details["folder"]).predict_proba(stored.TEXTS)
+    Path("shipped.json").write_text(json.dumps(answers.tolist()))
     states = np.random.default_rng(0).normal(size=(8, 2, 4))
     probe = promptkit.ContrastProbe().fit(states, [0, 1] * 4)
     probe.save("probe")

@@ -3,6 +3,7 @@
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -71,15 +72,13 @@ class Network(torch.nn.Module):
         try:
             with warnings.catch_warnings(), torch.no_grad():
                 warnings.simplefilter("ignore")
-                torch.onnx.export(
+                program: Any = torch.onnx.export(
                     self,
                     (ids, mask),
-                    path,
                     input_names=["input_ids", "attention_mask"],
                     output_names=["probabilities"],
                     dynamic_shapes=(axes, axes),
                     dynamo=True,
-                    external_data=False,
                     verbose=False,
                 )
         except torch.onnx.OnnxExporterError as error:
@@ -87,6 +86,10 @@ class Network(torch.nn.Module):
                 f"torch cannot write a {self.body.config.model_type} model as ONNX. Name another "
                 "encoder with --student."
             ) from error
+        # Each node holds the stack trace that made it, with the paths of this machine.
+        for node in program.model.graph.all_nodes():
+            node.metadata_props.clear()
+        program.save(path, external_data=False)
 
 
 def save_int8(folder: Path) -> None:
@@ -95,9 +98,8 @@ def save_int8(folder: Path) -> None:
     from onnxruntime.quantization import quantize_dynamic
 
     graph = onnx.load(folder / GRAPH)
-    del graph.graph.value_info[
-        :
-    ]  # The quantizer transposes weights, and these would contradict it.
+    # The quantizer transposes weights, and these would contradict it.
+    del graph.graph.value_info[:]
     logging.disable(logging.WARNING)  # It logs advice through the root logger.
     try:
         # With the full range, the sums overflow on processors that lack VNNI.
