@@ -16,7 +16,7 @@ from promptkit.cli.main import main
 from tests import stored
 
 PUBLIC = {name: getattr(promptkit, name) for name in promptkit.__all__}
-REFERENCE = (Path(__file__).parents[1] / "docs" / "api.md").read_text()
+REFERENCE = (Path(__file__).parents[1] / "docs" / "reference" / "api.md").read_text()
 
 
 def arguments(value):

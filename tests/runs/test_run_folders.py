@@ -134,7 +134,11 @@ def test_damaged_folders_of_the_first_release(cli, tmp_path):
         cut_short(path := Path("runs", name, "model", file))
         size = path.stat().st_size
         assert f"{file} is missing or" in cli.refuses("predict", f"runs/{name}", "--data", "demo")
-        cli(*commands[name]["command"].split(), "--out", f"runs/{name}")
+        again = [*commands[name]["command"].split(), "--out", f"runs/{name}"]
+        warnings = cli(*again)["warnings"]
+        if name == "pplm":  # Its defaults have changed, so the same model cannot be rebuilt.
+            assert "is damaged. To run anew, pass --overwrite" in " ".join(warnings)
+            cli(*again, "--overwrite")
         assert path.stat().st_size > size
     cut_short("runs/corpus/run.json")
     assert "again with --overwrite" in cli.refuses("card", "runs/corpus")
