@@ -24,7 +24,7 @@ def serving() -> Iterator[dict[str, Any]]:
     texts = rows["text"].tolist()
     # Training would not change the body's speed, so only its head is fitted.
     theirs = SetFitModel.from_pretrained("sentence-transformers/paraphrase-mpnet-base-v2")
-    theirs.model_head.fit(theirs.encode(texts[:100]), rows["label"][:100])
+    theirs.model_head.fit(theirs.encode(texts[:100]), list(rows["label"][:100]))
     graphs = {
         name: Graph(FOLDER, name) for name in (GRAPH, SMALL_GRAPH) if (FOLDER / name).exists()
     }
