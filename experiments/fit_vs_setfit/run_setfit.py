@@ -17,7 +17,7 @@ from transformers import TrainerCallback
 from experiments import record, sheets
 
 RESULTS = Path(__file__).parent / "results" / "setfit.jsonl"
-MOST_SECONDS = 240
+MOST_SECONDS = 500
 """On the user tasks, the body's training stops here, and its whole time is extrapolated."""
 
 
