@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.sparse import csr_matrix
+from scipy.stats import binomtest
 from sklearn.kernel_ridge import KernelRidge
 
 import promptkit
@@ -20,7 +21,7 @@ from promptkit.methods.fit.ridge import PENALTY, fit_ridge
 from promptkit.methods.shared import language
 from promptkit.models.local.embedder import Embedder
 from promptkit.options import Default
-from promptkit.selection.estimate import estimate
+from promptkit.selection.estimate import estimate, interval
 from promptkit.selection.stacking import stack
 from promptkit.training.estimator import read_training_rows
 from tests.helpers import read_csv, row, write_csv
@@ -83,8 +84,14 @@ def test_the_estimate_by_hand():
     assert found["recall"] == {"a": 0.9, "b": 0.8}
     assert found["if_checked"] == pytest.approx({"0.1": 0.95, "0.25": 0.95})
     assert [found[k] for k in ("low", "accuracy", "high")] == pytest.approx(
-        [0.678, 0.85, 0.938], abs=1e-3
+        [0.668, 0.85, 0.941], abs=1e-3
     )
+
+
+@pytest.mark.parametrize("right", [0, 37, 50])
+def test_twenty_classes_give_wilsons_interval_for_half_the_rows(right):
+    wanted = binomtest(right, 50).proportion_ci(0.9, "wilson")
+    assert interval(right / 50, 100, 20) == pytest.approx(tuple(wanted))
 
 
 def quick(tiny, texts, labels, **options):
