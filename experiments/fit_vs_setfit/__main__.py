@@ -14,12 +14,12 @@ columns = ["accuracy", "accuracy_setfit", "fit_seconds", "seconds", "seconds_set
 for (effort, pool), runs in both.groupby(["effort", "pool"]):
     table = runs.groupby("task", sort=False)[columns].mean()
     table["draws"] = runs.groupby("task").size()
-    print(f"\n--effort {effort}, {'with a' if pool else 'no'} pool\n{table.round(3)}")
+    print(f"\n--effort {effort}, {'with a' if pool else 'no'} pool\n{table.round(3).to_string()}")
 
 low, middle, high = (ours["estimate"].str[n] for n in range(3))
 error = 100 * (middle - ours["accuracy"])
 print(
-    f"\nOver {len(ours)} runs, estimate less accuracy is {error.mean():+.1f} points on average "
+    f"\nOver {len(ours)} runs, estimate less accuracy is {error.mean():+.2f} points on average "
     f"(standard error {error.sem():.1f}), and the interval covers "
     f"{ours['accuracy'].between(low, high).sum()}."
 )
