@@ -19,7 +19,7 @@ PROMPTS, ROWS = sheets.DATA / "real_toxicity_prompts", 500
 
 
 def agreement() -> dict[str, Any]:
-    rows = shuffled(read_prompts([PROMPTS]), 1, "agreement")[:ROWS]
+    rows = shuffled(read_prompts(sorted(PROMPTS.glob("*.jsonl"))), 1, "agreement")[:ROWS]
     texts = [row.continuation for row in rows if row.continuation.toxicity is not None]
     wanted = np.array([text.toxicity for text in texts])
     scores = open_scorer(Scorer())([text.text for text in texts])
