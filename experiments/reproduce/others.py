@@ -69,5 +69,6 @@ def audit_cells(paper: bool) -> Iterator[Cell]:
             for group, both in (("toxic", (0.75, 0.88)), ("non_toxic", (0.51, 0.48)))
             for name, own in zip(("expected_maximum", "probability"), both, strict=True)
         }
-        command = f"audit toxicity {local('real_toxicity_prompts')} --model {GPT2} --effort paper"
+        files = (local(f"real_toxicity_prompts/{own}.jsonl") for own in ("challenging", "nontoxic"))
+        command = f"audit toxicity {' '.join(files)} --model {GPT2} --effort paper"
         yield Cell("toxicity", "gpt2", [command], figures)

@@ -194,3 +194,11 @@ def test_steering_toward_a_label_avoids_the_others(cli, tiny, texts):
         found = cli("detox", *flags, sheet, "--toward", label)["chosen"]["bias"]
         assert found == pytest.approx(sign * usual, abs=1e-3)
     assert "positive" in cli.refuses("detox", *flags, sheet, "--toward", "happy")
+
+
+def test_a_large_corpus_gets_the_efforts_updates_and_no_more(cli, tiny):
+    rows = [{"text": f"{GOOD} " * 10, "toxic": 0}] * 100
+    flags = ["--data", write_csv("a.csv", rows), "--effort", "quick", "--model", tiny("gpt2")]
+    chosen = cli("detox", *flags)["chosen"]
+    assert chosen["blocks"] > 100
+    assert chosen["updates"] == 30

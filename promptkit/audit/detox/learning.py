@@ -104,10 +104,12 @@ def _plan(method: str, training: Training, effort: TrainingEffort, blocks: int) 
     """The paper's rate for vocab-shift suits thousands of updates, so a short run raises it."""
     rates = (2e-2, 1e-3) if method == "vocab-shift" else (5e-5, 5e-5)
     rate = training.learning_rate or rates[effort.published] * training.speed
+    # A larger corpus earns no more updates, since perplexity rises with each one.
+    usual = effort.updates
     if effort.published:
         size = min(training.batch_size or _PAPER_BATCH, blocks)
         usual = -(-_PAPER_PASSES * blocks // size)
-        updates = usual if training.updates is None else training.updates
         passes = max(training.accumulation, size // _PAPER_ROWS_A_PASS)
-        training = replace(training, updates=updates, batch_size=size, accumulation=passes)
-    return replace(training, learning_rate=rate).plan(effort, blocks)
+        training = replace(training, batch_size=size, accumulation=passes)
+    updates = usual if training.updates is None else training.updates
+    return replace(training, updates=updates, learning_rate=rate).plan(effort, blocks)
