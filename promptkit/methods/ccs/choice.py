@@ -8,7 +8,7 @@ and any permutation of the labels.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from promptkit.selection.criteria import Schedule
 
@@ -50,10 +50,24 @@ class Chooser:
         """`scores` is (probes, rows, labels), of about unit spread, NaN where a row is skipped."""
         self._scores, self._table, self._schedule = scores, _label_losses(scores), schedule
 
-    def choose(self, labels: np.ndarray) -> Choice:
+    def choose(self, labels: np.ndarray, unlabelled: np.ndarray | None = None) -> Choice:
+        """The probe with the lowest loss or, given scores of unlabelled rows, the most typical.
+
+        A few labels leave many probes all but level, and the lowest loss is partly luck. So they
+        vote on the unlabelled rows, each weighted by how likely it finds the labels, and the one
+        whose answers agree best with the vote wins.
+        """
         losses = self.losses(labels)
-        probe = int(losses.argmin())
-        return Choice(probe, fitted_scale(self._scores[probe], labels), losses)
+        scales = np.array([fitted_scale(own, labels) for own in self._scores])
+        agreement = np.zeros(len(losses))
+        if unlabelled is not None:
+            chances = softmax(np.nan_to_num(unlabelled) * scales[:, None, None], axis=-1)
+            vote = np.tensordot(softmax(-len(labels) * losses), chances, axes=1)
+            # A probe that skips a row, or cannot tell its answers apart, is guessing there.
+            answers = chances == chances.max(axis=-1, keepdims=True)
+            agreement = (vote * answers / answers.sum(axis=-1, keepdims=True)).sum(axis=(1, 2))
+        probe = int(np.lexsort((losses, -agreement))[0])
+        return Choice(probe, float(scales[probe]), losses)
 
     def losses(self, labels: np.ndarray) -> np.ndarray:
         table, schedule = self._row_losses(labels), self._schedule

@@ -24,7 +24,7 @@ FOLDS = 8
 
 @dataclass(frozen=True)
 class Pick:
-    """The probe that was chosen, with its sign and the loss by which it won."""
+    """The probe that was chosen, with its sign and its loss on the held-out rows."""
 
     probe: PlacedProbe
     """Signed and scaled, so that its scores are logits."""
@@ -85,7 +85,8 @@ class Discovery:
         among = self.informative if among is None else among
         units, places = self._units(readouts), np.argwhere(among)
         if self.with_labels:
-            choice = self._chooser(units, among).choose(self._gold)
+            pairs = self._scores(units, PAIRS)[among]
+            choice = self._chooser(units, among).choose(self._gold, pairs)
             losses, best, scale = choice.losses, choice.probe, choice.scale
         else:
             losses = np.nan_to_num(self.held_out_losses(readouts)[among], nan=np.inf)
@@ -132,8 +133,11 @@ class Discovery:
 
     def _chooser(self, units: Sequence[Readout], among: np.ndarray) -> Chooser:
         sets = self.sets
-        scores = np.stack([one.scores(self.of(HELD_OUT, n)) for n, one in enumerate(units)])
         schedule = criteria.schedule(
             sets.probing.criterion, self._gold.tolist(), FOLDS, sets.choices
         )
-        return Chooser(scores[among][:, self._choosing, 0], schedule)
+        return Chooser(self._scores(units, HELD_OUT)[among][:, self._choosing], schedule)
+
+    def _scores(self, units: Sequence[Readout], split: str) -> np.ndarray:
+        """(templates, layers, rows, answers)"""
+        return np.stack([one.scores(self.of(split, n))[:, :, 0] for n, one in enumerate(units)])

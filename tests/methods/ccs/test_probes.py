@@ -254,6 +254,21 @@ def test_the_best_of_many_noise_probes_is_not_significant():
     assert sum(choice.Chooser(s, plan).p_value(labels, 0) <= 0.05 for s in noise) <= 2
 
 
+def test_a_probe_that_fits_the_labels_by_luck_is_outvoted():
+    generator, labels = np.random.default_rng(0), np.arange(16) % 2
+    truth = np.eye(2)[generator.integers(2, size=100)]
+    unlabelled = truth + generator.normal(0, 0.1, size=(4, 100, 2))
+    unlabelled[0] = generator.normal(size=(100, 2))
+    labelled = np.eye(2)[labels] * np.array([1.2, 1, 1, 1])[:, None, None]
+    # The honest probes' signs are arbitrary, and so is what a probe skips.
+    labelled[1:3], unlabelled[1:3] = -labelled[1:3], -unlabelled[1:3]
+    unlabelled[[1, 3], :10] = np.nan
+    chooser = choice.Chooser(labelled, schedule("cv", labels.tolist(), 8, 2))
+    assert chooser.choose(labels).probe == 0
+    chosen = chooser.choose(labels, unlabelled)
+    assert chosen.probe == 2 and chosen.scale < 0
+
+
 def test_calibration_splits_a_biased_model_at_its_median():
     scores = np.array([[0.0, 1.0], [0.0, 2.0], [5.0, 8.0], [0.0, 4.0]])
     assert baselines.calibrated(scores, scores).argmax(axis=1).tolist() == [0, 0, 1, 1]
