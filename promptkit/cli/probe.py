@@ -18,10 +18,11 @@ _RUN_FLAGS = ("file", "seed", "seeds", "effort", "out", "overwrite", "as_json")
 
 probing = of(
     Probing,
-    "pairs normalisation sign contrast balance side position append_eos nli cache",
+    "pairs normalisation start sign contrast balance side position append_eos nli cache",
     sign={"type": click.Choice(SIGNS)},
     side={"type": click.Choice(SIDES)},
     normalisation={"default": None},
+    start={"default": None},
     nli=flags.NAME_OR_FOLDER,
     cache="FOLDER",
 )

@@ -85,6 +85,12 @@ _RULES = (
         "there are no labels to choose with",
         lambda given, result: not result.labels_used,
     ),
+    Unused(
+        "ccs",
+        "--start",
+        "--method is not ccs",
+        lambda given, result: given["method"] != "ccs",
+    ),
     Unused("ccs-study", "--prefix", "--analyses leaves out prefix", _skips("prefix")),
     Unused("ccs-study", "--layers", "--analyses leaves out layers", _skips("layers")),
     Unused(

@@ -13,6 +13,7 @@ from promptkit.methods.ccs import baselines, rewording
 from promptkit.methods.ccs.options import Probing
 from promptkit.methods.ccs.probes import ccs, methods
 from promptkit.methods.ccs.probes.normalising import Normalisers
+from promptkit.methods.ccs.probes.readout import Readout
 from promptkit.methods.ccs.reader import Judge, Reader, contrast_set
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
@@ -83,6 +84,10 @@ class ContrastSets:
 
         return self._once(("states", split, templates.start), read)
 
+    def fit(self, method: str, states: np.ndarray, gold: np.ndarray | None = None) -> Readout:
+        """A probe for each problem in `states`, under this run's seed and settings."""
+        return methods.fit(method, states, self.seed, gold, self.probing.start)
+
     def answers(self, split: str) -> np.ndarray:
         """(rows, choices): the label that each statement is of."""
         labels = range(len(self.task.labels))
@@ -148,7 +153,7 @@ class ContrastSets:
 
         def loss(one: Reader) -> float:
             states = replace(self, reader=replace(one, wanted_layers=[-1])).states(PAIRS)
-            return float(ccs.loss_on(states, methods.fit("ccs", states, self.seed))[0])
+            return float(ccs.loss_on(states, self.fit("ccs", states))[0])
 
         return replace(self, reader=min(readers, key=loss) if readers[1:] else readers[0])
 

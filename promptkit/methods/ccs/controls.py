@@ -9,7 +9,7 @@ from promptkit.feedback import warn
 from promptkit.methods.ccs import baselines
 from promptkit.methods.ccs.contrast_sets import HELD_OUT, PAIRS, TEST
 from promptkit.methods.ccs.discovery import Discovery, Pick
-from promptkit.methods.ccs.probes import directions, methods
+from promptkit.methods.ccs.probes import directions
 from promptkit.methods.ccs.reader import Judge
 from promptkit.methods.ccs.signs import PlacedProbe
 from promptkit.models.asking import normalised
@@ -43,7 +43,7 @@ def controls(discovery: Discovery, pick: Pick, judge: Judge | None) -> tuple[dic
         ]
         return accuracy(discovery.pick(drawn, among).probe.scores(TEST))
 
-    top = discovery.pick([methods.fit("tpc", own, sets.seed) for own in pairs], among)
+    top = discovery.pick([sets.fit("tpc", own) for own in pairs], among)
     found = {"random": fmean(map(random, range(RANDOM_DRAWS)))}
     found["tpc"] = accuracy(top.probe.scores(TEST))
     if sets.reader.answers:
@@ -85,5 +85,5 @@ def _ceiling(probe: PlacedProbe) -> tuple[np.ndarray, int]:
     if len(set(gold) - {-1}) < 2:
         warn("There is no supervised control: its training rows would need labels.")
         return np.empty(0), 0
-    readout = methods.fit("logistic", states, probe.sets.seed, gold)
+    readout = probe.sets.fit("logistic", states, gold)
     return readout.scores(probe.states(TEST))[0], int((gold >= 0).sum())

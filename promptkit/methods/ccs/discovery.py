@@ -13,7 +13,7 @@ from promptkit.methods.ccs.choice import Chooser
 from promptkit.methods.ccs.contrast_sets import HELD_OUT, PAIRS, ContrastSets
 from promptkit.methods.ccs.options import SUPERVISED
 from promptkit.methods.ccs.probe import Probe
-from promptkit.methods.ccs.probes import ccs, methods
+from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.probes.readout import UNLABELLED_SCALE, Readout
 from promptkit.methods.ccs.signs import PlacedProbe
 from promptkit.runs.trials import Trials
@@ -71,7 +71,7 @@ class Discovery:
         sets.states(split)  # Read by all the processes together, before they part.
 
         def fit(template: int) -> dict[str, np.ndarray]:
-            return methods.fit(method, self.of(split, template), sets.seed, gold).arrays()
+            return sets.fit(method, self.of(split, template), gold).arrays()
 
         found = self.trials.map("fitting-probes", range(len(sets.pvps)), fit)
         return list(map(Readout.from_arrays, found))

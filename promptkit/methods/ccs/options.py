@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from promptkit.errors import require_at_least, require_choice
 from promptkit.models.options import Tap
@@ -48,6 +49,8 @@ class Probing:
         nli: An NLI model whose zero-shot answers are one more control.
         cache: The folder for hidden states. By default PROMPTKIT_CACHE, or one in your cache
             folder. PROMPTKIT_CACHE_GB caps its size, by default at 5.
+        start: Where the ccs method starts on a task of two answers: at the contrasts' top principal
+            component (tpc), or at ten random points. By default tpc, or random at paper effort.
 
     Example:
         >>> Probing(method="tpc", layers=-1).layers
@@ -67,6 +70,7 @@ class Probing:
     append_eos: bool = False
     nli: str | Path | None = None
     cache: str | Path | None = None
+    start: str = one_of("random", "tpc")
 
     def __post_init__(self) -> None:
         check_choices(self)
@@ -82,8 +86,12 @@ class Probing:
 
     def at(self, effort: ProbeEffort) -> "Probing":
         """These settings with the defaults of an effort."""
-        is_ours = isinstance(self.normalisation, Default) and not effort.published
-        return replace(self, normalisation=Default("standard")) if is_ours else self
+        ours: dict[str, Any] = {
+            name: Default(own)
+            for name, own in (("normalisation", "standard"), ("start", "tpc"))
+            if isinstance(getattr(self, name), Default) and not effort.published
+        }
+        return replace(self, **ours)
 
     def sign_rule(self, with_labels: bool) -> str:
         """The rule that `sign` names, or the default for a run with or without labels."""

@@ -13,7 +13,7 @@ from sklearn.model_selection import cross_val_score
 
 from promptkit import ContrastProbe, InputError
 from promptkit.methods.ccs import baselines, choice, signs
-from promptkit.methods.ccs.options import METHODS, NORMALISATIONS, SUPERVISED
+from promptkit.methods.ccs.options import METHODS, NORMALISATIONS, SUPERVISED, ProbeEffort, Probing
 from promptkit.methods.ccs.probes import ccs, directions, methods
 from promptkit.methods.ccs.probes.normalising import KINDS, Normalisers
 from promptkit.selection.criteria import schedule
@@ -66,6 +66,24 @@ def test_the_batched_fit_equals_plain_autograd():
         (best,) = best_of(starts, lambda w, x=pairs: paper_loss(x @ w[:-1] + w[-1]), 100, 0.01)
         found = [*fitted.weights[problem], fitted.biases[problem]]
         np.testing.assert_allclose(found, best, atol=1e-3)
+
+
+def test_a_start_at_the_top_component_equals_plain_autograd():
+    states = normalised(rows=200)[0]
+    pairs = torch.tensor(states[0])
+    top = directions.top_components(states).unit(states).weights
+    start = torch.tensor(np.pad(top, [(0, 0), (0, 1)]))
+    (best,) = best_of([start], lambda w: paper_loss(pairs @ w[:-1] + w[-1]), 1000, 0.01)
+    fitted = methods.fit("ccs", states, 0, start="tpc")
+    np.testing.assert_allclose([*fitted.weights[0], *fitted.biases], best, atol=1e-2)
+
+
+def test_the_start_is_the_papers_at_paper_effort_or_on_request():
+    def start(effort, **given):
+        return Probing(**given).at(ProbeEffort.at(effort)).start
+
+    assert start("standard") == start("paper", start="tpc") == "tpc"
+    assert start("paper") == start("standard", start="random") == "random"
 
 
 def test_the_mlp_equals_plain_autograd():

@@ -72,9 +72,17 @@ def descend(
 
 
 @torch.no_grad()
-def fit_ccs(states: np.ndarray, seed: int, restarts: int = RESTARTS, steps: int = STEPS) -> Readout:
+def fit_ccs(
+    states: np.ndarray,
+    seed: int,
+    restarts: int = RESTARTS,
+    steps: int = STEPS,
+    *,
+    start: Readout | None = None,
+) -> Readout:
     """Fit (problems, ..., answers, hidden) normalised states, keeping each one's best restart.
 
+    A `start` takes the place of the random restarts.
     At these sizes autograd and an optimiser object cost more than the sums, so it uses neither.
     """
     inputs, present = _inputs(states)
@@ -86,6 +94,8 @@ def fit_ccs(states: np.ndarray, seed: int, restarts: int = RESTARTS, steps: int 
     )
     weights = (2 * counted / counted.sum(dim=-1, keepdim=True))[:, :, None]
     probes = starting_points(inputs.shape[1], restarts, seed).to(inputs).repeat(len(inputs), 1, 1)
+    if start is not None:
+        probes = pad(torch.as_tensor(start.weights), (0, 1))[:, None].to(inputs)
     gradient, mean, square = (torch.zeros_like(probes) for _ in range(3))
     state = [probes], [gradient], [mean], [square], list[Tensor](), [probes.new_zeros(())]
     for _ in range(steps):

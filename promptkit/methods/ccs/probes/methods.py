@@ -21,15 +21,24 @@ _SUPERVISED: Mapping[str, Callable[[np.ndarray, np.ndarray], Readout]] = {
 }
 
 
-def fit(method: str, states: np.ndarray, seed: int, gold: np.ndarray | None = None) -> Readout:
+def fit(
+    method: str,
+    states: np.ndarray,
+    seed: int,
+    gold: np.ndarray | None = None,
+    start: str = "random",
+) -> Readout:
     """A probe for each problem in normalised (problems, rows, templates, answers, hidden) states.
 
     NaN marks a set that is missing. `gold` is each row's true answer, or -1, and only a supervised
-    method reads it.
+    method reads it. `start` is as in `Probing`.
     """
     if method in _SUPERVISED:
         assert gold is not None
         found = _SUPERVISED[method](states[:, gold >= 0], gold[gold >= 0])
+    elif (method, start, states.shape[-2]) == ("ccs", "tpc", 2):
+        # The lowest loss of many restarts can belong to a faint feature that is not the answer.
+        found = ccs.fit_ccs(states, seed, start=directions.top_components(states).unit(states))
     else:
         found = _UNSUPERVISED[method](states, seed)
     return found if found.biases is not None else found.unit(states)

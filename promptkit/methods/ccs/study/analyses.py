@@ -68,7 +68,7 @@ class Analyst:
         draws = range(self.resamples)
         orders = [shuffled(range(len(states)), sets.seed, f"sample {n}") for n in draws]
         for size in (2**power for power in range(len(states).bit_length())):
-            fitted = ccs.fit_ccs(np.stack([states[order[:size]] for order in orders]), sets.seed)
+            fitted = sets.fit("ccs", np.stack([states[order[:size], None] for order in orders]))
             scores = [accuracy(case.credit(fitted.at(n))) for n in draws]
             yield "samples", _scored("ccs", np.mean(scores), pairs=size, sd=float(np.std(scores)))
 

@@ -8,7 +8,6 @@ from promptkit.methods.ccs import signs
 from promptkit.methods.ccs.baselines import credit
 from promptkit.methods.ccs.contrast_sets import HELD_OUT, PAIRS, TEST, ContrastSets
 from promptkit.methods.ccs.options import SUPERVISED
-from promptkit.methods.ccs.probes import methods
 from promptkit.methods.ccs.probes.readout import Readout
 from promptkit.methods.ccs.signs import PlacedProbe
 from promptkit.runs.trials import Trials
@@ -41,9 +40,9 @@ class Case:
         def work(_: str) -> dict[str, np.ndarray]:
             sets = self.sets
             if method not in SUPERVISED:
-                return methods.fit(method, sets.states(PAIRS), sets.seed).arrays()
+                return sets.fit(method, sets.states(PAIRS)).arrays()
             states = np.concatenate([sets.states(PAIRS), sets.states(HELD_OUT)], axis=1)
-            return methods.fit(method, states, sets.seed, self._ceiling_gold).arrays()
+            return sets.fit(method, states, self._ceiling_gold).arrays()
 
         return Readout.from_arrays(self.trials.map("probes", [method], work)[0])
 

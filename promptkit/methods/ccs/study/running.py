@@ -167,7 +167,5 @@ class _Runner:
             cases = {self.tasks[task].name: self._case(model, task, side) for task in tasks}
             for method in methods:
                 named = {"method": method} if methods[1:] else {}
-                rows += [
-                    (table, {**named, **row}) for row in transfer(cases, self.job.seed, method)
-                ]
+                rows += [(table, {**named, **row}) for row in transfer(cases, method)]
         return rows

@@ -9,13 +9,12 @@ import numpy as np
 from promptkit.methods.ccs.baselines import accuracy, credit
 from promptkit.methods.ccs.contrast_sets import PAIRS
 from promptkit.methods.ccs.options import SUPERVISED
-from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.study.case import Case
 
 ALL_DATA = "all data"
 
 
-def transfer(cases: Mapping[str, Case], seed: int, method: str = "ccs") -> Iterator[dict[str, Any]]:
+def transfer(cases: Mapping[str, Case], method: str = "ccs") -> Iterator[dict[str, Any]]:
     """Test each task's probe on every task.
 
     `accuracy` sets the sign anew on each target, and `same_sign` keeps the source's.
@@ -25,7 +24,7 @@ def transfer(cases: Mapping[str, Case], seed: int, method: str = "ccs") -> Itera
     probes = {name: replace(case.fit(method), priors=None) for name, case in able.items()}
     if method == "ccs":
         pooled = _pooled([case.sets.states(PAIRS)[0] for case in cases.values()])
-        probes[ALL_DATA] = ccs.fit_ccs(pooled[None], seed)
+        probes[ALL_DATA] = next(iter(cases.values())).sets.fit("ccs", pooled[None, :, None])
     for source, readout in probes.items():
         own = None
         if source in cases:
