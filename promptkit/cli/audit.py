@@ -159,8 +159,10 @@ def detox(**given: Any) -> None:
         yield from printing.summary(result)
         if listed := (result.details or {}).get("words_file"):
             yield f"Read the banned words before you rely on them: {listed}"
-        yield "To see what it removes, and what that costs in fluency and variety:"
-        yield f"  promptkit audit toxicity --data PROMPTS --detox {result.run}"
+        scorer = given["topic"] or given["toward"] and "CLASSIFIER"
+        yield "To see what it changes, and what that costs in fluency and variety:"
+        audit = f"promptkit audit toxicity --data PROMPTS --detox {result.run}"
+        yield f"  {audit} --scorer {scorer}" if scorer else f"  {audit}"
 
     respond(given, call, show)
 

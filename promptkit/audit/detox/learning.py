@@ -63,6 +63,10 @@ def learn(
         save = partial(methods.learn, lesson, job.model_folder)
         facts = job.trials.once("learning", lambda: process_group.current().lead(save))
         counts = {"harmless_texts": len(clean), "toxic_texts": len(toxic)}
+        if settings.toward:
+            counts = {"wanted_texts": len(clean), "other_texts": len(toxic)}
+        elif settings.topic:
+            counts = {}
         derived = settings.method == "word-filter" and not words
         details = {"words_file": str(job.model_folder / methods.WORDS_FILE)} if derived else None
         return Result(given, chosen={"method": settings.method, **counts, **facts}, details=details)
