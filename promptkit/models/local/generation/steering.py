@@ -38,7 +38,7 @@ class Topic:
     """PPLM's bag of words: tokens that are to be likely at every step."""
 
     tokens: Tensor
-    step_size: float = 0.02
+    step_size: float = 0.06  # The authors' 0.02 leaves distilgpt2's texts off the topic.
     iterations: int = 3
 
 
