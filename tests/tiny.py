@@ -1,5 +1,8 @@
 """Tiny random models with real tokenizer algorithms, trained on the demo texts. No download."""
 
+import re
+from collections import Counter
+
 import torch
 import transformers as hf
 from tokenizers import (
@@ -43,13 +46,15 @@ def byte_bpe(masked):
 
 
 def word_piece():
-    backend = Tokenizer(models.WordPiece(unk_token="[UNK]"))
+    """Listed, not trained: the WordPiece trainer gives each process a different vocabulary."""
+    text = " ".join(corpus()).lower()
+    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    words = [word for word, _ in Counter(re.findall("[a-z]{2,}", text)).most_common(600)]
+    letters = sorted(set(text) - {" "})
+    pieces = [*special, *letters, *(f"##{letter}" for letter in letters), *words]
+    backend = Tokenizer(models.WordPiece({p: n for n, p in enumerate(pieces)}, unk_token="[UNK]"))
     backend.normalizer = normalizers.BertNormalizer()
     backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    backend.train_from_iterator(
-        corpus(), trainers.WordPieceTrainer(vocab_size=700, special_tokens=special)
-    )
     backend.decoder = decoders.WordPiece()
     backend.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     names = {f"{token[1:-1].lower()}_token": token for token in special}

@@ -42,8 +42,7 @@ def test_the_export_agrees_with_its_teacher_and_stock_libraries_load_it(shipped,
     from transformers import pipeline
 
     folder, result = shipped
-    # Agreement is on 26 rows, and moves by a few of them between runs. Chance is under a third.
-    assert result["agreement"] > 0.55 and result["details"]["difference_from_torch"] < 1e-4
+    assert result["agreement"] > 0.8 and result["details"]["difference_from_torch"] < 1e-4
     assert "rows to learn from" in str(result["warnings"]) and result["labels_used"] == 22
     names = list(json.loads((folder / "out/config.json").read_text())["id2label"].values())
     assert names == [*sorted(CLASSES), "none"]
