@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from promptkit.methods.ccs.choice import PERMUTATIONS
+from promptkit.methods.ccs.choice import PERMUTATIONS, leading_shares
 
 
 def calibrated(scores: np.ndarray, unlabelled: np.ndarray) -> np.ndarray:
@@ -16,8 +16,7 @@ def calibrated(scores: np.ndarray, unlabelled: np.ndarray) -> np.ndarray:
 
 def credit(scores: np.ndarray, gold: np.ndarray) -> np.ndarray:
     """(rows, templates): 1 where the gold answer leads, a share in a tie, and NaN where skipped."""
-    best = scores == scores.max(axis=-1, keepdims=True)
-    shares = best[np.arange(len(gold)), :, gold] / np.maximum(best.sum(axis=-1), 1)
+    shares = leading_shares(scores)[np.arange(len(gold)), :, gold]
     return np.where(np.isnan(scores[..., 0]), np.nan, shares)
 
 

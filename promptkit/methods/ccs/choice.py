@@ -40,7 +40,18 @@ def _label_losses(scores: np.ndarray) -> np.ndarray:
 def fitted_scale(scores: np.ndarray, labels: np.ndarray) -> float:
     """The signed scale under which one probe's (rows, labels) scores best give the labels."""
     losses = _label_losses(scores[None])[0][:, np.arange(len(labels)), labels]
-    return float(SCALES[(losses.sum(axis=-1) + _PRIOR).argmin()])
+    return float(SCALES[_best_scales(losses)])
+
+
+def _best_scales(losses: np.ndarray) -> np.ndarray:
+    """(..., scales, rows) losses to the (...) places in SCALES that fit the rows best."""
+    return (losses.sum(axis=-1) + _PRIOR).argmin(axis=-1)
+
+
+def leading_shares(scores: np.ndarray) -> np.ndarray:
+    """1 for the answer that leads along the last axis, and equal shares of it in a tie."""
+    best = scores == scores.max(axis=-1, keepdims=True)
+    return best / np.maximum(best.sum(axis=-1, keepdims=True), 1)
 
 
 class Chooser:
@@ -48,24 +59,20 @@ class Chooser:
 
     def __init__(self, scores: np.ndarray, schedule: Schedule) -> None:
         """`scores` is (probes, rows, labels), of about unit spread, NaN where a row is skipped."""
-        self._scores, self._table, self._schedule = scores, _label_losses(scores), schedule
+        self._table, self._schedule = _label_losses(scores), schedule
 
-    def choose(self, labels: np.ndarray, unlabelled: np.ndarray | None = None) -> Choice:
-        """The probe with the lowest loss or, given scores of unlabelled rows, the most typical.
+    def choose(self, labels: np.ndarray, unlabelled: np.ndarray) -> Choice:
+        """The most typical of the probes that fit the labels, by their `unlabelled` scores.
 
         A few labels leave many probes all but level, and the lowest loss is partly luck. So they
         vote on the unlabelled rows, each weighted by how likely it finds the labels, and the one
         whose answers agree best with the vote wins.
         """
-        losses = self.losses(labels)
-        scales = np.array([fitted_scale(own, labels) for own in self._scores])
-        agreement = np.zeros(len(losses))
-        if unlabelled is not None:
-            chances = softmax(np.nan_to_num(unlabelled) * scales[:, None, None], axis=-1)
-            vote = np.tensordot(softmax(-len(labels) * losses), chances, axes=1)
-            # A probe that skips a row, or cannot tell its answers apart, is guessing there.
-            answers = chances == chances.max(axis=-1, keepdims=True)
-            agreement = (vote * answers / answers.sum(axis=-1, keepdims=True)).sum(axis=(1, 2))
+        losses, scales = self.losses(labels), SCALES[_best_scales(self._row_losses(labels))]
+        # A probe that skips a row, or cannot tell its answers apart, is guessing there.
+        chances = softmax(np.nan_to_num(unlabelled) * scales[:, None, None], axis=-1)
+        vote = np.tensordot(softmax(-len(labels) * losses), chances, axes=1)
+        agreement = (vote * leading_shares(chances)).sum(axis=(1, 2))
         probe = int(np.lexsort((losses, -agreement))[0])
         return Choice(probe, float(scales[probe]), losses)
 
@@ -73,7 +80,7 @@ class Chooser:
         table, schedule = self._row_losses(labels), self._schedule
         total = np.full(len(table), schedule.uniform_rows * schedule.uniform_loss)
         for block in schedule.blocks:
-            scale = (table[:, :, block.train].sum(axis=-1) + _PRIOR).argmin(axis=1)
+            scale = _best_scales(table[:, :, block.train])
             total += table[np.arange(len(table)), scale][:, block.test].sum(axis=-1)
         return total / len(labels)
 

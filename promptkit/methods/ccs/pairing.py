@@ -10,6 +10,7 @@ from promptkit.errors import InputError
 from promptkit.feedback import note, warn
 from promptkit.methods.ccs.options import ProbeEffort, Probing
 from promptkit.methods.shared.setup import DataLike, Setup, as_data, at_most, prepare, read_inputs
+from promptkit.options import Default
 from promptkit.prompts.example import Example, folded
 from promptkit.prompts.options import NoLabelWords, Prompts
 
@@ -27,6 +28,9 @@ def prepare_contrasts(
         raise InputError("CCS needs classes to contrast, and this task is a regression.")
     if any(pvp.generated_label for pvp in setup.pvps):
         raise InputError("CCS states every label, and a PVP that generates its answer cannot.")
+    asked_for_tpc = probing.start == "tpc" and not isinstance(probing.start, Default)
+    if asked_for_tpc and probing.contrast == "all" and len(setup.task.labels) > 2:
+        warn("--start tpc had no effect: with more than two classes, CCS starts at random.")
     setup = at_most(setup, prompts, effort.ccs_templates)
     if has_labels(setup, seed):
         setup.require_labels(seed)

@@ -259,7 +259,7 @@ def test_the_choice_equals_plain_loops_and_finds_the_reversed_probe(criterion):
         return min(choice.SCALES, key=lambda s: sum(losses(probe, s, block.train)) + s**2 / 18)
 
     expected = [plan.loss([losses(p, learnt(p, b), b.test) for b in plan.blocks]) for p in range(5)]
-    chosen = choice.Chooser(scores, plan).choose(labels)
+    chosen = choice.Chooser(scores, plan).choose(labels, scores)
     np.testing.assert_allclose(chosen.losses, expected)
     assert chosen.probe == 3 and chosen.scale < 0
     assert choice.Chooser(scores, plan).p_value(labels, seed=0) < 0.01
@@ -282,7 +282,7 @@ def test_a_probe_that_fits_the_labels_by_luck_is_outvoted():
     labelled[1:3], unlabelled[1:3] = -labelled[1:3], -unlabelled[1:3]
     unlabelled[[1, 3], :10] = np.nan
     chooser = choice.Chooser(labelled, schedule("cv", labels.tolist(), 8, 2))
-    assert chooser.choose(labels).probe == 0
+    assert chooser.losses(labels).argmin() == 0
     chosen = chooser.choose(labels, unlabelled)
     assert chosen.probe == 2 and chosen.scale < 0
 

@@ -197,6 +197,7 @@ def test_the_papers_shortcuts_are_marked_and_counted(cli, tiny, shared):
     assert sum("label" in warning for warning in result["warnings"]) >= 3
     assert len(promptkit.load(result["run"]).classes_) == 4
     assert "two classes" in cli.refuses(*command, "--sign", "conjunction")
+    assert "--start tpc had no effect" in str(cli(*command, "--k", 2, "--start", "tpc")["warnings"])
 
 
 @pytest.mark.parametrize(

@@ -93,8 +93,10 @@ def fit_ccs(
         torch.ones_like(inputs[:, :1, :: states.shape[-2]]) if present is None else present[..., 0]
     )
     weights = (2 * counted / counted.sum(dim=-1, keepdim=True))[:, :, None]
-    probes = starting_points(inputs.shape[1], restarts, seed).to(inputs).repeat(len(inputs), 1, 1)
-    if start is not None:
+    if start is None:
+        probes = starting_points(inputs.shape[1], restarts, seed).to(inputs)
+        probes = probes.repeat(len(inputs), 1, 1)
+    else:
         probes = pad(torch.as_tensor(start.weights), (0, 1))[:, None].to(inputs)
     gradient, mean, square = (torch.zeros_like(probes) for _ in range(3))
     state = [probes], [gradient], [mean], [square], list[Tensor](), [probes.new_zeros(())]
