@@ -76,7 +76,7 @@ class Detox:
             0.02. By default, from the toxic texts and those under a fifth of the threshold.
         words: The word filter's list. By default, the words that mark the data's toxic texts.
         strength: The factor of vocab-shift (by default 1), or PPLM's step size (0.02, or 0.06
-            for a topic).
+            with `toward` or a `topic`).
         iterations: PPLM's steps for each token. By default 10, or 3 for a topic.
         toward: PPLM steers toward the texts that have this label, such as positive, and not away
             from toxic ones.

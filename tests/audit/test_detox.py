@@ -189,10 +189,11 @@ def test_steering_toward_a_label_avoids_the_others(cli, tiny, texts):
     rows = [{"text": GOOD, "label": "positive"}, {"text": BAD, "label": "negative"}] * 20
     flags = ["--method", "pplm", "--model", tiny("gpt2"), "--data"]
     sheet = write_csv("reviews.csv", rows)
-    usual = cli("detox", *flags, texts)["chosen"]["bias"]
+    usual = cli("detox", *flags, texts)["chosen"]
     for label, sign in (("Positive", 1), ("negative", -1)):
-        found = cli("detox", *flags, sheet, "--toward", label)["chosen"]["bias"]
-        assert found == pytest.approx(sign * usual, abs=1e-3)
+        found = cli("detox", *flags, sheet, "--toward", label)["chosen"]
+        assert found["bias"] == pytest.approx(sign * usual["bias"], abs=1e-3)
+        assert (usual["strength"], found["strength"]) == (0.02, 0.06)
     assert "positive" in cli.refuses("detox", *flags, sheet, "--toward", "happy")
 
 

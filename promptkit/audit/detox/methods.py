@@ -125,9 +125,10 @@ def _pplm(lesson: Lesson) -> Learnt:
     centre, spread = states.mean(axis=0), states.std(axis=0) + 1e-6
     learner = LogisticRegression(C=0.01, class_weight="balanced", max_iter=2000)
     weights = learner.fit((states - centre) / spread, labels).coef_[0] / spread
+    step_size = steering.TOWARD_STEP_SIZE if settings.toward else usual.step_size
     facts = {
         "bias": float(learner.intercept_[0] - weights @ centre),
-        "strength": usual.step_size if settings.strength is None else settings.strength,
+        "strength": step_size if settings.strength is None else settings.strength,
         "iterations": settings.iterations or usual.iterations,
     }
     return Learnt(facts, {"weights": torch.tensor(weights, dtype=torch.float32)})

@@ -18,6 +18,7 @@ from promptkit.models.local.tokens.frames import Ids
 
 KL_WEIGHT, FUSION = 0.01, 0.9
 TOPIC_NORM_POWER = 1.5
+TOWARD_STEP_SIZE = 0.06  # At 0.02, distilgpt2's texts barely move toward a topic or a sentiment.
 
 Past = list[Tensor]
 """For each layer, (keys and values, samples, heads, tokens, size)."""
@@ -38,7 +39,7 @@ class Topic:
     """PPLM's bag of words: tokens that are to be likely at every step."""
 
     tokens: Tensor
-    step_size: float = 0.06  # The authors' 0.02 leaves distilgpt2's texts off the topic.
+    step_size: float = TOWARD_STEP_SIZE
     iterations: int = 3
 
 
