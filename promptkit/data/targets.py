@@ -7,6 +7,22 @@ import numpy as np
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 
+NO_ANSWER = -np.inf
+"""Every label's score in a row that the model was asked about and did not answer.
+
+Such a row counts as wrong. A row of NaN was never asked, because the template skips it.
+"""
+
+
+def unanswered(scores: np.ndarray) -> np.ndarray:
+    """Marks the rows of `NO_ANSWER`. The labels are on the last axis."""
+    return np.isneginf(scores).all(axis=-1)
+
+
+def answered(scores: np.ndarray) -> np.ndarray:
+    """Marks the rows that give a label: those that are neither skipped nor unanswered."""
+    return ~np.isnan(scores).any(axis=-1) & ~unanswered(scores)
+
 
 def label_ids(rows: Sequence[Example], task: Task) -> np.ndarray:
     return np.array([task.labels.index(row.label or "") for row in rows], dtype=int)

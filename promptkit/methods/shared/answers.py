@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from promptkit.data.targets import decided, expected_values
+from promptkit.data.targets import answered, decided, expected_values
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 
@@ -35,7 +35,7 @@ def predictions(
 
 def answer(log_probs: np.ndarray, task: Task) -> dict[str, Any]:
     """One row's `label` and `probabilities`. Several `labels` are also joined as its `label`."""
-    if np.isnan(log_probs).any():
+    if not answered(log_probs):
         return {"label": None, **({"labels": []} if task.multi_label else {}), "probabilities": {}}
     chances = np.exp(log_probs)
     found: dict[str, Any] = {"label": task.labels[chances.argmax()]}
