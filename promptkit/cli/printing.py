@@ -6,6 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from promptkit.lazy import Replay
+from promptkit.runs.frames import row_counts
 from promptkit.runs.results import Result
 from promptkit.texts import described
 
@@ -41,9 +42,9 @@ def summary(result: Result, metrics_of: str = "") -> Iterator[str]:
                 yield f"{key.replace('_', ' ').capitalize()}: {_entry(key, value)}"
     yield f"Labels used: {result.labels_used}"
     if result.metrics:
-        skipped = f", {result.n_skipped} skipped" if result.n_skipped else ""
+        counts = "".join(f", {count} {what}" for what, count in row_counts(vars(result)).items())
         over = f", mean and s.d. of {len(result.seeds)} seeds" if result.seeds else ""
-        yield f"On {result.n_test} test rows{skipped}{metrics_of}{over}:"
+        yield f"On {result.n_test} test rows{counts}{metrics_of}{over}:"
         for name, value in result.metrics.items():
             spread = f" ± {result.metrics_sd[name]:.4f}" if result.metrics_sd else ""
             yield f"  {name} {value:.4f}{spread}"

@@ -13,14 +13,17 @@ import numpy as np
 
 from promptkit.data.datasets import superglue
 from promptkit.data.diagnostics import diagnose
-from promptkit.data.targets import decided, expected_values, label_ids, targets
+from promptkit.data.targets import decided, expected_values, label_ids, targets, unanswered
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 
 Metric = Callable[[np.ndarray, np.ndarray, Sequence[Example]], dict[str, Any]]
-"""Given the gold labels, the predicted ones and the rows, it returns scores by name."""
+"""Given the gold labels, the predicted ones and the rows, it returns scores by name.
+
+Among three classes or more, a row with no answer is predicted as -1, which is no class.
+"""
 
 _CLASSIFICATION: dict[str, tuple[str, dict[str, Any]]] = {
     "accuracy": ("accuracy_score", {}),
@@ -38,6 +41,7 @@ class Scores:
     metrics: dict[str, float]
     n_test: int
     n_skipped: int
+    n_unanswered: int
     diagnostics: dict[str, Any] | None
 
 
@@ -59,27 +63,35 @@ def load_metrics(task: Task, extra: Sequence[str] = ()) -> list[Metric]:
 def measure(
     rows: Sequence[Example], log_probs: np.ndarray, task: Task, metrics: Sequence[Metric]
 ) -> Scores | None:
-    """Scores over the rows that have a label and were not skipped; None if there are none."""
+    """Scores over the rows that have a label and were not skipped; None if there are none.
+
+    A row that the model did not answer is scored as if it had given a wrong answer.
+    """
     has_label = np.array([row.label is not None for row in rows], dtype=bool)
     skipped = has_label & np.isnan(log_probs).any(axis=1)
     kept = np.flatnonzero(has_label & ~skipped).tolist()
     if not kept:
         return None
-    scored = [rows[index] for index in kept]
+    scored, log_probs = [rows[index] for index in kept], log_probs[kept]
     if task.multi_label:
-        gold, predicted = targets(scored, task) > 0, decided(log_probs[kept], several=True)
+        gold, predicted = targets(scored, task) > 0, decided(log_probs, several=True)
+        wrong = ~gold
     elif task.range:
         gold = np.array([row.value for row in scored])
-        predicted = expected_values(np.exp(log_probs[kept]), task.range)
+        predicted = expected_values(np.exp(log_probs), task.range)
+        wrong = np.where(gold < np.mean(task.range), task.range[1], task.range[0])
     else:
-        gold = label_ids(scored, task)
-        predicted = log_probs[kept].argmax(axis=1)
+        gold, predicted = label_ids(scored, task), log_probs.argmax(axis=1)
+        # Binary F1 takes no third value, and would not count a negative row that had one.
+        wrong = 1 - gold if len(task.labels) == 2 else np.full_like(gold, -1)
+    missing = unanswered(log_probs)
+    predicted[missing] = wrong[missing]
     values = {k: v for metric in metrics for k, v in metric(gold, predicted, scored).items()}
     defined = {n: float(v) for n, v in values.items() if isinstance(v, Real) and math.isfinite(v)}
     if undefined := values.keys() - defined.keys():
         warn(f"These metrics gave no number on the test rows: {listed(sorted(undefined))}.")
-    found = None if task.range else diagnose(scored, log_probs[kept], task)
-    return Scores(defined, len(kept), int(skipped.sum()), found)
+    found = None if task.range else diagnose(scored, log_probs, task)
+    return Scores(defined, len(kept), int(skipped.sum()), int(missing.sum()), found)
 
 
 @cache
@@ -92,6 +104,8 @@ def _metric(name: str) -> Metric:
             warnings.simplefilter("ignore")  # `measure` reports a metric that is undefined.
             if name in _CLASSIFICATION:
                 function, options = _CLASSIFICATION[name]
+                if name == "macro_f1" and gold.ndim == 1:
+                    options = {**options, "labels": np.union1d(gold, predicted[predicted >= 0])}
                 scorer = getattr(import_module("sklearn.metrics"), function)
                 return {name: scorer(gold, predicted, **options)}
             correlate = getattr(import_module("scipy.stats"), _CORRELATION[name])

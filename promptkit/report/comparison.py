@@ -9,6 +9,7 @@ from statistics import fmean, pstdev
 from typing import Any
 
 from promptkit.data.files.output import inert
+from promptkit.runs.frames import row_counts
 from promptkit.runs.identity import digest
 from promptkit.texts import described
 
@@ -31,9 +32,11 @@ class _Group:
     @property
     def warnings(self) -> str:
         found = [sentence for own in self.results for sentence in own["warnings"]]
-        runs = sum(len(own.get("seeds", [own])) for own in self.results)
-        if repeats := runs - len(self.seeds):
-            found.append(f"{repeats} of {runs} scores repeat a seed, and are left out.")
+        runs = [seed for own in self.results for seed in own.get("seeds", [own])]
+        counts = row_counts({"seeds": runs})
+        found += [f"Test rows {what}: {count}." for what, count in counts.items()]
+        if repeats := len(runs) - len(self.seeds):
+            found.append(f"{repeats} of {len(runs)} scores repeat a seed, and are left out.")
         return " ".join(dict.fromkeys(found))
 
     @property

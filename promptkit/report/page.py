@@ -11,6 +11,7 @@ from typing import Any
 from promptkit.report import charts, comparison
 from promptkit.report.comparison import Record, Row
 from promptkit.runs.folder import CURVES_PLOT, PLOTS_FOLDER
+from promptkit.runs.frames import row_counts
 from promptkit.texts import described, encodable
 
 _CANDIDATES, _CLASSES, _SUSPECTS = 20, 15, 50
@@ -36,6 +37,7 @@ def render(runs: Mapping[str, tuple[Path, Record]], table: Sequence[Row]) -> str
             "name": name,
             "record": record,
             "models": comparison.model_names(record),
+            "row_counts": row_counts(record["results"]),
             "panels": [*_panels(folder, record["results"])],
         }
         for name, (folder, record) in runs.items()

@@ -15,12 +15,26 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 _ROWS_SHOWN = 10
 
+ROW_COUNTS = {"n_unanswered": "unanswered and counted as wrong", "n_skipped": "skipped"}
+"""The counts of test rows that are shown beside a score, each with what it says of its rows."""
+
+
+def row_counts(result: Mapping[str, Any]) -> dict[str, str]:
+    """Each of the `ROW_COUNTS` that is not zero, by its wording. Seeds that differ give a range."""
+    found = {}
+    for name, wording in ROW_COUNTS.items():
+        counts = [seed.get(name) or 0 for seed in result.get("seeds") or [result]]
+        if most := max(counts):
+            found[wording] = str(most) if min(counts) == most else f"{min(counts)} to {most}"
+    return found
+
 
 def tables(result: Mapping[str, Any]) -> dict[str, Iterable[Row]]:
     """The result's tables by name, with the main one first."""
     details, seeds = result["details"] or {}, result["seeds"] or [result]
     grouped = details.get("tables")
-    counts = ("seed", "labels_used", "n_test")
+    counts = ["seed", "labels_used", "n_test"]
+    counts += [name for name in ROW_COUNTS if any(own.get(name) for own in seeds)]
     found: dict[str, Any] = {
         "predictions": result["predictions"] and Replay(lambda: map(_flat, result["predictions"])),
         "candidates": result["candidates"],

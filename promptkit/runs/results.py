@@ -44,6 +44,8 @@ class Result:
             that was `given`, and the one `suggested`.
         rows: The blank rows that are most worth labelling, each with its `id` and a `reason`.
         agreement: The share of rows on which an export gives the original model's answer.
+        n_unanswered: How many of the `n_test` rows the model gave no answer for. They count as
+            wrong.
 
     Example:
         >>> result = zero_shot()
@@ -72,6 +74,7 @@ class Result:
     suspects: list[dict[str, Any]] | None = None
     rows: list[dict[str, Any]] | None = None
     agreement: float | None = None
+    n_unanswered: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Copy the result as plain data.

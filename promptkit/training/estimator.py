@@ -1,16 +1,18 @@
 """scikit-learn's interface over any predictor."""
 
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 
 from promptkit.data import inputs
 from promptkit.data.examples import label_names, labelled
-from promptkit.data.targets import expected_values
+from promptkit.data.targets import answered, expected_values, unanswered
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
 from promptkit.models.references import copying_weights
@@ -43,27 +45,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             X: Strings, tuples for pairs of texts, dicts, a DataFrame or a `datasets.Dataset`.
 
         Returns:
-            A (rows, classes) array, with its columns in the order of `classes_`. A row that is
-            blank, or that the template skips, gets equal probabilities and a warning.
+            A (rows, classes) array, with its columns in the order of `classes_`. A row that
+            `predict` gives no label gets equal probabilities.
         """
-        rows = inputs.as_rows(X)
-        order = self._order()
-        if not rows:
-            return np.empty((0, len(order)))
-        predictor = self._predictor(rows)
-        examples = inputs.as_examples(rows, predictor.task.fields)
-        asked = [number for number, row in enumerate(examples) if inputs.has_text(row)]
-        log_probs = np.full((len(rows), len(order)), np.nan)
-        if asked:
-            log_probs[asked] = predictor.log_probs([examples[number] for number in asked])
-        if blank := sorted(set(range(len(rows))).difference(asked)):
-            warn(
-                f"{len(blank)} of {len(rows)} rows have no text (row {listed(blank)}). They get "
-                "equal probabilities, so the label that predict gives them means nothing."
-            )
-        if skipped := int(np.isnan(log_probs[asked]).any(axis=1).sum()):
-            warn(f"The template skips {skipped} of {len(rows)} rows; they get equal probabilities.")
-        return np.nan_to_num(np.exp(log_probs), nan=1 / len(order))[:, order]
+        probabilities = self._probabilities(X)
+        return np.nan_to_num(probabilities, nan=1 / probabilities.shape[1])
 
     def predict(self, X: Any) -> Any:
         """Give each row's likeliest label.
@@ -74,18 +60,75 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         Returns:
             One of `classes_` for each row, or a number if the task was a regression. If a row may
             have several labels, a list of them for each row, or a 0/1 matrix if they came as one.
+            A row that is blank, that the template skips or that the model does not answer gets
+            None, which is NaN in a regression or a matrix.
         """
-        probabilities = self.predict_proba(X)
-        task = self.predictor_.task if hasattr(self, "predictor_") else None
-        if task and task.range:
+        probabilities = self._probabilities(X)
+        labels, missing = self._decided(probabilities), np.isnan(probabilities).any(axis=1)
+        if isinstance(labels, list):
+            return [None if gap else row for row, gap in zip(labels, missing, strict=True)]
+        if missing.any():
+            labels = labels.astype(float if self.as_matrix_ or self._task_range() else object)
+            labels[missing] = None
+        return labels
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the accuracy of `predict`. A row that gets no label counts as wrong.
+
+        Args:
+            X: Strings, tuples for pairs of texts, dicts, a DataFrame or a `datasets.Dataset`.
+            y: Each row's right label.
+            sample_weight: Each row's weight. By default they all weigh the same.
+
+        Returns:
+            The share of the rows that get their right label.
+        """
+        probabilities = self._probabilities(X)
+        weights = np.ones(len(probabilities)) if sample_weight is None else np.array(sample_weight)
+        counted = weights * ~np.isnan(probabilities).any(axis=1)
+        if not counted.any():
+            return 0.0
+        labels = self._decided(probabilities)
+        return accuracy_score(y, labels, sample_weight=counted, normalize=False) / weights.sum()
+
+    def _probabilities(self, X: Any) -> np.ndarray:
+        """(rows, classes) in the order of `classes_`, with NaN in the rows that get no label."""
+        rows, order = inputs.as_rows(X), self._order()
+        if not rows:
+            return np.empty((0, len(order)))
+        predictor = self._predictor(rows)
+        examples = inputs.as_examples(rows, predictor.task.fields)
+        asked = np.array([inputs.has_text(row) for row in examples])
+        log_probs = np.full((len(rows), len(order)), np.nan)
+        if asked.any():
+            log_probs[asked] = predictor.log_probs(list(compress(examples, asked)))
+        for reason, marks in {
+            "have no text": ~asked,
+            "are skipped by the template": asked & np.isnan(log_probs).any(axis=1),
+            "were not answered by the model": unanswered(log_probs),
+        }.items():
+            if places := np.flatnonzero(marks).tolist():
+                warn(
+                    f"{len(places)} of {len(rows)} rows {reason} (row {listed(places)}), and get "
+                    "no label."
+                )
+        return np.where(answered(log_probs)[:, None], np.exp(log_probs), np.nan)[:, order]
+
+    def _decided(self, probabilities: np.ndarray) -> np.ndarray | list[list[Any]]:
+        """Each row's answer in the form that `predict` gives. A row of NaN gets any answer."""
+        if ends := self._task_range():
             in_task_order = probabilities[:, np.searchsorted(self.classes_, self.labels_)]
-            return expected_values(in_task_order, task.range)
-        if task and task.multi_label:
+            return expected_values(in_task_order, ends)
+        if hasattr(self, "predictor_") and (task := self.predictor_.task).multi_label:
             marks, none = probabilities > 0.5, list(filter(None, [task.none_label]))
             if self.as_matrix_:
                 return marks.astype(int)
-            return [self.classes_[own].tolist() or list(none) for own in marks]
+            return [self.classes_[row].tolist() or list(none) for row in marks]
         return self.classes_[probabilities.argmax(axis=1)]
+
+    def _task_range(self) -> tuple[float, float] | None:
+        """The ends of a regression's scale, or None for a task of classes."""
+        return self.predictor_.task.range if hasattr(self, "predictor_") else None
 
     def save(self, folder: str | Path) -> None:
         """Write a folder that holds every weight, which `load` opens anywhere with no network.

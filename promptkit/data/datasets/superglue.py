@@ -55,6 +55,8 @@ def _best_answer(
     rows: Sequence[Example],
 ) -> dict[str, float]:
     def score(row: Example, label: int) -> float:
+        if label < 0:  # The model gave no answer.
+            return 0.0
         answers = row.meta.get("answers")
         answers = answers if isinstance(answers, list) else [row.field(row.label or "")]
         return max(measure(row.field(labels[label]), answer) for answer in answers)

@@ -123,9 +123,10 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
             X: Activations, with the templates, answers and hidden size that `fit` saw.
 
         Returns:
-            The likeliest answer's number for each row, from 0.
+            The likeliest answer's number for each row, from 0, or -1 if every template skips it.
         """
-        return self.predict_proba(X).argmax(axis=1)
+        skipped = np.isnan(_states(X)[0, :, :, 0, 0]).all(axis=1)
+        return np.where(skipped, -1, self.predict_proba(X).argmax(axis=1))
 
     def loss(self, X: Any) -> float:
         """Measure CCS's loss of consistency and confidence, which needs no label.
