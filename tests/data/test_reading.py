@@ -81,6 +81,40 @@ def test_a_label_that_could_name_a_column_is_no_header():
     assert [label for _, label in rows] == ["bug"] * 3 + ["question"] * 3
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Great product", "Terrible service", "Would I buy it again?"],
+        ["Great, thanks", "Bad, sadly", "Fine, I suppose"],
+        ["Well, it works, mostly", "Slow; loud", "Fine, I suppose", "It cost 1,200 euros"],
+        ['"Superb" they said', 'A 13" screen, too small', '"Never again'],
+        ["Nice", "Question", "text", "Nice", "Total"],
+        ["The only line, and a long one at that, with more than six words"],
+    ],
+)
+def test_every_line_of_a_txt_file_of_texts_is_a_row(lines):
+    Path("rows.txt").write_text(table(*lines))
+    assert read_table(Path("rows.txt")).rows == [{"text": line} for line in lines]
+
+
+@pytest.mark.parametrize("separator", [",", ", ", ";", "\t", "|"])
+@pytest.mark.parametrize("names", [("text", "label"), ("What they wrote", "Kind")])
+@pytest.mark.parametrize("title", [[], ["Tickets", ""]])
+def test_a_txt_file_that_is_a_table_is_read_as_one(separator, names, title):
+    rows = [(text.replace(",", ""), label) for text, label in ROWS]
+    assert read("rows.txt", table(*title, *map(separator.join, [names, *rows])))[0] == rows
+
+
+def test_one_column_has_a_header_only_if_it_reads_like_one():
+    texts = ["Great, thanks", "Bad, sadly", "Fine, I suppose"]
+    for path in map(Path, ("rows.txt", "rows.csv")):
+        path.write_text(table("text", *texts))
+        assert read_table(path).values("text") == texts
+    for name, lines in {"rows.txt": LINES, "rows.csv": ["It broke.", "I love it."]}.items():
+        with pytest.raises(InputError, match="no header"):
+            read(name, table(*lines))
+
+
 def test_separators_and_quotes():
     tied = ['"Oddly, the ""undo"" key is dead, twice now.";bug', "I've one wish, it's: tabs.;wish"]
     assert read("rows.csv", table("text;label", *tied))[0] == [

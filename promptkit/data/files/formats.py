@@ -187,6 +187,10 @@ def trec_records(path: Path, encoding: str | None) -> Records:
         yield number, dict(zip(("coarse_label", "fine_label", "text"), found.groups(), strict=True))
 
 
+def line_records(path: Path, encoding: str | None) -> Records:
+    return ((number, {"text": line}) for number, line in text_lines(path, encoding))
+
+
 def text_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
     lines = enumerate(read_lines(path, encoding), 1)
     return ((number, line.strip()) for number, line in lines if line.strip())

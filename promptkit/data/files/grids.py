@@ -16,6 +16,8 @@ from promptkit.texts import from_csv_cell
 
 _HEAD = 1100
 """Rows that are enough to find the header."""
+_MARKS_OF_OUTPUT = frozenset(("predicted label", "label source", "to label"))
+"""Columns that show that `--output` wrote a file, and so escaped what looks like a formula."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,18 @@ def delimited_records(path: Path, layout: Layout) -> tuple[Records, Place]:
     cells, delimiter = formats.delimited_cells(path, layout.encoding)
     rows = Replay(lambda: (row for row in cells if header.filled(row[1])))
     return _records(path, rows, layout, delimiter=delimiter)
+
+
+def is_delimited(path: Path, layout: Layout) -> bool:
+    """Whether a .txt file is a table. If not, each of its lines is a text."""
+    cells, delimiter = formats.delimited_cells(path, layout.encoding)
+    head: Grid = []
+    try:
+        head.extend(islice((row for row in cells if header.filled(row[1])), _HEAD))
+    except InputError:  # Quotes in prose need not close as a table's do.
+        lines = islice(formats.text_lines(path, layout.encoding), _HEAD)
+        head = [(number, line.split(delimiter)) for number, line in lines]
+    return bool(head) and header.is_table(head, delimiter, layout.expected)
 
 
 def sheet_records(path: Path, layout: Layout) -> tuple[Records, Place]:
@@ -101,7 +115,7 @@ def _records(
     if len(set(given)) < len(given):
         raise InputError(f"{path}: two columns have one name, in {listed(names)}. Rename one.")
     start = _first_data_row(path, head, at, unit) if at else 0
-    escaped = bool(delimiter) and "predicted label" in given
+    escaped = bool(delimiter) and not _MARKS_OF_OUTPUT.isdisjoint(given)
 
     def body() -> Iterator[Cells]:
         for number, cells in islice(rows, start, None):

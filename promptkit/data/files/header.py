@@ -33,7 +33,7 @@ def named_header(grid: Grid, expected: Collection[str]) -> int | None:
     def names_in(index: int) -> int:
         cells = [folded(cell_text(cell)) for cell in grid[index][1]]
         below = grid[index + 1 :]
-        lone = filled(cells) == 1 and cells[0] not in wanted
+        lone = filled(cells) == 1 and cells[0] not in ("text", *wanted)
         if lone and len(below) > 1 and 1 not in _widths(below):
             return 0  # A title, above a table of several columns.
         count = sum(
@@ -68,9 +68,34 @@ def first_full_row(grid: Grid) -> int:
 def looks_like_data(grid: Grid, index: int) -> bool:
     """A header's names do not turn up again below it, and are not sentences."""
     cells = [cell_text(cell) for cell in grid[index][1]]
+    if len(cells) == 1 and " " in cells[0] and cells[0].endswith((".", "!")):
+        return True
     return any(
         cell and (_recurs(grid, index, column) or (len(cell.split()) > 6 and cell[-1] != "?"))
         for column, cell in enumerate(cells)
+    )
+
+
+def is_table(grid: Grid, delimiter: str, expected: Collection[str]) -> bool:
+    """Whether lines that were split at `delimiter` are a table, and not one text each."""
+    named = named_header(grid, expected)
+    at = first_full_row(grid) if named is None else named
+    top, below = [cell_text(cell) for cell in grid[at][1]], [cells for _, cells in grid[at + 1 :]]
+    names, wanted = [folded(cell) for cell in top if cell], {"text", *map(folded, expected)}
+    if len(names) == 1:
+        # Further down, a word such as "Question" is one of the texts.
+        under_title = at == 1 and grid[1][0] > grid[0][0] + 1
+        return names[0] in wanted.union(TEXT_NAMES) and (at == 0 or under_title)
+    if at <= 3 and len(wanted.union(USUAL_NAMES).intersection(names)) > 1:
+        return True
+    if sum(len(cells) > 1 for cells in below) <= len(below) / 2:
+        return False
+    # Prose has a space after its commas, and its clauses do not recur as labels do.
+    if delimiter == "\t" or not any(cell.startswith(" ") for cell in grid[at][1][1:]):
+        return True
+    return all(len(cells) == len(top) for cells in below) and (
+        named is not None
+        or any(len(set(column)) <= len(below) / 2 for column in zip(*below, strict=True))
     )
 
 

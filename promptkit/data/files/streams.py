@@ -32,5 +32,5 @@ def file_digest(path: Path) -> str:
 def stream_rows(path: Path, layout: Layout) -> Iterator[Row]:
     """The file's rows, one at a time. A .txt file has a text on each line."""
     if formats.suffix_of(path) == ".txt":
-        return ({"text": line} for _, line in formats.text_lines(path, layout.encoding))
+        return (row for _, row in formats.line_records(path, layout.encoding))
     return (row for block in open_table(path, layout).blocks(_BLOCK) for row in block.rows)

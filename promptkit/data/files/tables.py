@@ -120,6 +120,10 @@ def open_table(path: Path, layout: Layout | None = None) -> TableFile:
     if suffix == ".label" or (suffix == ".txt" and formats.is_fasttext(path, layout.encoding)):
         read = formats.trec_records if suffix == ".label" else formats.fasttext_records
         return TableFile(source, Replay(lambda: read(path, layout.encoding)), "line")
+    if suffix == ".txt" and not grids.is_delimited(path, layout):
+        return TableFile(
+            source, Replay(lambda: formats.line_records(path, layout.encoding)), "line"
+        )
     if suffix in _JSON_SUFFIXES:
         records, unit = formats.json_records(path, layout.encoding)
         return TableFile(source, exports.plain_records(source, records, unit), unit)
