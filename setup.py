@@ -37,6 +37,7 @@ setup(
         "filelock>=3.13",
         "jinja2>=3.1.6",
         "lazy-loader>=0.4",
+        "lxml>=5",
         "matplotlib>=3.9",
         "numpy>=2",
         "openai>=3",

@@ -12,6 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from promptkit.data.files import workbooks
 from promptkit.data.files.tables import Table
 from promptkit.errors import InputError, listed
 from promptkit.files import atomic
@@ -23,12 +24,22 @@ Rows = Iterable[dict[str, Any]]
 
 _EXCEL_CELL, _EXCEL_ROWS, _EXCEL_DIGITS = 32_767, 1_048_576, 15
 _NUMBERS = int | float | Decimal | datetime.timedelta
+_NUMBER_OR_DATE = re.compile(r"[-+.]?\d[-+.,:/%eE\d]*")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def require_writable(path: Path) -> None:
-    if path.suffix.lower() not in _WRITERS:
-        raise InputError(f"Cannot write {path}: its name must end in {listed(_WRITERS)}.")
+def copies_workbook(path: Path, table: Table) -> bool:
+    """Whether the output is to be a copy of the workbook that the table was read from."""
+    in_a_sheet = table.place is not None and table.place.sheet is not None
+    return path.suffix.lower() in workbooks.SUFFIXES and in_a_sheet and table.has_header
+
+
+def require_writable(path: Path, table: Table) -> None:
+    if path.suffix.lower() not in _WRITERS and not copies_workbook(path, table):
+        raise InputError(
+            f"Cannot write {path}: its name must end in {listed(_WRITERS)}, or in .xlsm for a "
+            "copy of a workbook."
+        )
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder, or its folder does not exist.")
     if not os.access(path.parent, os.W_OK):
@@ -38,7 +49,7 @@ def require_writable(path: Path) -> None:
 def require_room(path: Path, blocks: Iterable[Table]) -> None:
     """Refuse, before any scoring, rows that the format of `path` cannot hold."""
     count = 0
-    for block in blocks if path.suffix.lower() == ".xlsx" else ():
+    for block in blocks if path.suffix.lower() in workbooks.SUFFIXES else ():
         if (count := count + len(block.rows)) >= _EXCEL_ROWS:
             raise InputError(f"A sheet holds at most {_EXCEL_ROWS:,} rows. Write a .csv.")
         for index, row in enumerate(block.rows):
@@ -80,20 +91,31 @@ def inert(value: Any) -> Any:
     return to_csv_cell(value) if is_text else _flat(value)
 
 
-def set_cell(cell: Any, value: Any) -> Any:
-    """Put the value in an openpyxl cell: as text wherever Excel would alter or refuse it."""
+def excel_value(value: Any) -> Any:
+    """The value for a workbook's cell: text wherever Excel would alter or refuse it."""
     if isinstance(value, datetime.date | datetime.time):
-        if getattr(value, "tzinfo", None) or getattr(value, "year", 1900) < 1900:
-            value = value.isoformat()
-    elif is_long_number(value) or not isinstance(value, _NUMBERS | None):
-        value = _NOT_IN_XML.sub(" ", encodable(str(_flat(value))))
-    cell.value = value
+        is_held = not getattr(value, "tzinfo", None) and getattr(value, "year", 1900) >= 1900
+        return value if is_held else value.isoformat()
+    if _is_long_number(value) or not isinstance(value, _NUMBERS | None):
+        return _NOT_IN_XML.sub(" ", encodable(str(_flat(value))))
+    return value
+
+
+def looks_numeric(value: Any) -> bool:
+    """Whether it is text such as 01 or 1-2, which Excel would make a number or date if retyped."""
+    return isinstance(value, str) and bool(_NUMBER_OR_DATE.fullmatch(value))
+
+
+def _set_cell(cell: Any, value: Any) -> Any:
+    cell.value = value = excel_value(value)
     if isinstance(value, str):
         cell.data_type = "s"  # openpyxl would take a leading = for a formula.
+    if looks_numeric(value):
+        cell.number_format = "@"
     return cell
 
 
-def is_long_number(value: Any) -> bool:
+def _is_long_number(value: Any) -> bool:
     """Whether Excel would lose digits of it, as it does of a 19-digit id."""
     return isinstance(value, int | Decimal) and sum(map(str.isdigit, str(value))) > _EXCEL_DIGITS
 
@@ -148,7 +170,7 @@ def _xlsx(path: Path, rows: Rows) -> None:
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("predictions")
     for cells in chain([next(iter(rows))], (row.values() for row in rows)):
-        sheet.append([set_cell(WriteOnlyCell(sheet), value) for value in cells])
+        sheet.append([_set_cell(WriteOnlyCell(sheet), value) for value in cells])
     book.save(path)
 
 

@@ -1,5 +1,6 @@
 """The sheets of an Excel workbook as numbered rows of cells."""
 
+import warnings
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +30,9 @@ def read_sheets(path: Path) -> dict[str, Sheet]:
     try:
         with zipfile.ZipFile(path) as archive:
             require_small(path, sum(member.file_size for member in archive.infolist()))
-        with path.open("rb") as file:
+        with path.open("rb") as file, warnings.catch_warnings():
+            # It says what it would drop on saving, but we never save with it.
+            warnings.filterwarnings("ignore", module="openpyxl")
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             sheets = sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
             return {sheet.title: _read(sheet) for sheet in sheets}

@@ -1,14 +1,22 @@
-"""A copy of the user's own workbook, with cells filled in and columns added."""
+"""A copy of the user's own workbook, with cells filled in and columns added.
+
+openpyxl would drop what it has no model of, such as shapes, macros and formulas' values. So the
+sheet's XML is edited, and the workbook's other parts are copied.
+"""
 
 from collections.abc import Collection, Iterable
-from copy import copy
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
-from promptkit.data.files.output import is_long_number, set_cell
+from openpyxl.utils import absolute_coordinate, get_column_letter
+from openpyxl.worksheet.cell_range import CellRange
+
+from promptkit.data.files.sheet_cells import SheetCells
 from promptkit.data.files.tables import Table
-from promptkit.errors import listed
+from promptkit.data.files.workbook_parts import Element, WorkbookParts, new_child
+from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
 from promptkit.files import atomic
 
@@ -16,9 +24,14 @@ Changes = Iterable[tuple[int, dict[str, Any]]]
 """For each row, its number in the sheet and its new cells by column."""
 
 
-def can_write_back(path: Path, table: Table) -> bool:
-    in_a_sheet = table.place is not None and table.place.sheet is not None
-    return path.suffix.lower() == ".xlsx" and in_a_sheet and table.has_header
+def require_room_for_macros(path: Path, table: Table) -> None:
+    if path.suffix.lower() == ".xlsx":
+        with ZipFile(table.source) as archive:
+            if WorkbookParts(archive).has_macros():
+                raise InputError(
+                    f"{table.source} has macros, which an .xlsx file cannot hold. "
+                    f"Write {path.with_suffix('.xlsm')} instead."
+                )
 
 
 def write_back(
@@ -28,83 +41,93 @@ def write_back(
 
     The `added` columns take the places of the `stale` ones, and then go after all others.
     """
-    import openpyxl
-
     place = table.place
     assert place and place.sheet and place.header_row
-    book = openpyxl.load_workbook(table.source, rich_text=True)
-    sheet = book[place.sheet]
-    last = _last_column(sheet)
-    columns = {n: c for n, c in place.columns.items() if n not in stale or n in added}
-    freed = [column for name, column in place.columns.items() if name not in columns]
-    for column in freed:
-        sheet.cell(place.header_row, column).value = None
-    model = sheet.cell(place.header_row, min(place.columns.values()))
-    free = chain(freed, count(last + 1))
-    for name in added:
-        if name not in columns:
-            columns[name] = next(free)
-            title = set_cell(sheet.cell(place.header_row, columns[name]), name)
-            title.font, title.fill = copy(model.font), copy(model.fill)
-    merged = {cell: area for area in sheet.merged_cells.ranges for cell in area.cells}
-    formulas = []
-    for number, cells in changes:
-        for column, value in (dict.fromkeys(freed) | {columns[n]: cells[n] for n in cells}).items():
-            area = merged.get((number, column))
-            if area is not None and area in sheet.merged_cells.ranges:
-                sheet.unmerge_cells(area.coord)  # Each row gets an answer of its own.
-            cell = sheet.cell(number, column)
-            if cell.data_type == "f":
-                formulas.append(cell.coordinate)
-            else:
-                set_cell(cell, value)
-    if formulas:
-        warn(
-            f"{path}: {len(formulas)} cells hold formulas and were not filled ({listed(formulas)})."
-        )
-    _widen_filters(sheet, place.header_row, max(columns.values()), {*freed})
-    # openpyxl writes a number to 16 digits.
-    for cell in (cell for own in book.worksheets for cell in _cells(own)):
-        if is_long_number(cell.value):
-            set_cell(cell, cell.value)
-    with atomic(path) as scratch:
-        book.save(scratch)
+    with ZipFile(table.source) as archive:
+        parts = WorkbookParts(archive)
+        tab, part = parts.find_sheet(place.sheet)
+        sheet, header_row = SheetCells(parts, part), place.header_row
+        columns = {n: c for n, c in place.columns.items() if n not in stale or n in added}
+        freed = [column for name, column in place.columns.items() if name not in columns]
+        free = chain(freed, count(sheet.last_column() + 1))
+        new = {name: next(free) for name in added if name not in columns}
+        columns |= new
+        style = sheet.style(header_row, min(place.columns.values()))
+        for column, name in (dict.fromkeys(freed) | {new[name]: name for name in new}).items():
+            sheet.write(header_row, column, name, style)
+        formulas = []
+        for row, cells in changes:
+            values = dict.fromkeys(freed) | {columns[name]: cells[name] for name in cells}
+            for column, value in values.items():
+                if not sheet.has_formula(row, column):
+                    sheet.write(row, column, value)
+                elif value is not None:
+                    formulas.append(f"{get_column_letter(column)}{row}")
+        if formulas:
+            warn(
+                f"{path}: {len(formulas)} cells keep their formulas and were not filled "
+                f"({listed(formulas)})."
+            )
+        names = {column: name for name, column in columns.items()}
+        tables = list(map(parts.open, parts.related(part, "table").values()))
+        _widen_table(sheet, tables, header_row, names, freed)
+        _widen_filter(parts, sheet, tab, header_row, max(names))
+        sheet.record_size()
+        parts.recalculate_on_opening()
+        with atomic(path) as scratch:
+            parts.save(scratch, path.suffix.lower())
 
 
-def _widen_filters(sheet: Any, header_row: int, last: int, renamed: set[int]) -> None:
-    """Sorting within a filter or an Excel table must move our columns with their rows."""
-    from openpyxl.worksheet.cell_range import CellRange
-    from openpyxl.worksheet.table import TableColumn
+def _widened(ref: str, last_column: int) -> CellRange:
+    area = CellRange(ref)
+    area.expand(right=max(0, last_column - area.max_col))
+    return area
 
-    def widened(ref: str) -> str:
-        area = CellRange(ref)
-        area.expand(right=max(0, last - area.max_col) if area.min_row == header_row else 0)
-        return area.coord
 
-    if sheet.auto_filter.ref and sheet.auto_filter.ref[-1].isdigit():
-        sheet.auto_filter.ref = widened(sheet.auto_filter.ref)
-    tables = [one for one in sheet.tables.values() if CellRange(one.ref).min_row == header_row]
-    if len(tables) != 1 or not tables[0].headerRowCount:
+def _widen_filter(
+    parts: WorkbookParts, sheet: SheetCells, tab: int, header_row: int, last_column: int
+) -> None:
+    """Sorting within a filter must move our columns with their rows."""
+    for element in sheet.root.iterfind("{*}autoFilter"):
+        ref = element.get("ref", "")
+        if ref[-1:].isdigit() and ref[0].isalpha() and CellRange(ref).min_row == header_row:
+            element.set("ref", area := _widened(ref, last_column).coord)
+            # LibreOffice takes the filter's range from this hidden name.
+            hidden = f"{{*}}definedName[@name='_xlnm._FilterDatabase'][@localSheetId='{tab}']"
+            for name in parts.workbook.iterfind(f"{{*}}definedNames/{hidden}"):
+                name.text = f"{name.text.rpartition('!')[0]}!{absolute_coordinate(area)}"
+
+
+def _widen_table(
+    sheet: SheetCells,
+    tables: list[Element],
+    header_row: int,
+    names: dict[int, str],
+    renamed: Collection[int],
+) -> None:
+    """Sorting an Excel table must move our columns with their rows."""
+    areas = {table: CellRange(table.get("ref")) for table in tables}
+    headed = [table for table in tables if table.get("headerRowCount") != "0"]
+    level = [table for table in headed if areas[table].min_row == header_row]
+    if (table := min(level, key=lambda one: areas[one].min_col, default=None)) is None:
         return
-    (table,) = tables
-    table.ref = widened(table.ref)
-    if table.autoFilter:
-        table.autoFilter.ref = widened(table.autoFilter.ref)
-    area, own = CellRange(table.ref), table.tableColumns
+    narrow = areas.pop(table)
+    area = _widened(narrow.coord, max(names))
+    # Excel allows no table over another or over merged cells, and none that outgrows its query.
+    is_blocked = not all(map(area.isdisjoint, [*areas.values(), *sheet.merged_areas()]))
+    gained = range(narrow.max_col + 1, area.max_col + 1)
+    is_blocked |= any(sheet.has_formula(header_row, column) for column in gained)
+    if is_blocked or table.get("tableType", "worksheet") != "worksheet":
+        area = narrow
+    for element in (table, *table.iterfind("{*}autoFilter")):
+        element.set("ref", _widened(element.get("ref"), area.max_col).coord)
+    entries = table.find("{*}tableColumns")
     for index, column in enumerate(range(area.min_col, area.max_col + 1)):
-        if is_new := index == len(own):
-            own.append(TableColumn(id=max(one.id for one in own) + 1, name="new"))
+        if is_new := index == len(entries):
+            new_child(entries, "tableColumn", id=str(max(int(e.get("id")) for e in entries) + 1))
         if is_new or column in renamed:
             # Excel calls a workbook damaged unless each column is named as its header cell is.
-            title = sheet.cell(header_row, column)
-            own[index].name = set_cell(title, str(title.value or f"column {column}")).value
-
-
-def _cells(sheet: Any) -> list[Any]:
-    # iter_rows would make a cell for every blank up to the last one that has a format.
-    return list(sheet._cells.values())
-
-
-def _last_column(sheet: Any) -> int:
-    used = (cell.column for cell in _cells(sheet) if cell.value is not None)
-    return max(chain(used, (area.max_col for area in sheet.merged_cells.ranges)))
+            name = names.get(column, f"column {column}")
+            sheet.write(header_row, column, name)
+            entries[index].set("name", name.replace("\n", "_x000a_"))
+    entries.set("count", str(len(entries)))

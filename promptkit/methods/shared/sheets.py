@@ -8,10 +8,9 @@ import numpy as np
 
 from promptkit.data import guesses
 from promptkit.data.examples import cell_labels, has_no_labels
-from promptkit.data.files.output import require_room, require_writable, write_table
+from promptkit.data.files.output import copies_workbook, require_room, require_writable, write_table
 from promptkit.data.files.overwriting import require_replaceable
 from promptkit.data.files.tables import Table
-from promptkit.data.files.write_back import can_write_back, write_back
 from promptkit.data.label_cells import rows_to_fill
 from promptkit.lazy import Replay
 from promptkit.prompts.example import folded
@@ -29,16 +28,25 @@ def check_output(
     path: Path, inputs: Iterable[str | Path], task: Task, blocks: Iterable[Table]
 ) -> None:
     """Refuse a file that cannot hold these rows, or whose loss would be the user's."""
-    require_writable(path)
+    require_writable(path, first := next(iter(blocks)))
+    if copies_workbook(path, first):
+        from promptkit.data.files.write_back import require_room_for_macros
+
+        require_room_for_macros(path, first)
     require_replaceable(path, inputs, task, blocks)
     require_room(path, blocks)
+    for block in blocks:
+        if column := block.find(task.label_column):
+            guesses.sort_filled_rows(block, column, task.label_set)  # It may refuse the table.
 
 
 def write_changes(
     path: Path, first: Table, changes: Changes, added: Collection[str], stale: Collection[str]
 ) -> None:
     """Write the table that starts with `first`, with the `added` columns and not the `stale`."""
-    if can_write_back(path, first):
+    if copies_workbook(path, first):
+        from promptkit.data.files.write_back import write_back
+
         write_back(path, first, ((n, cells) for n, _, cells in changes()), added, stale)
         return
 
