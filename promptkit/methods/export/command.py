@@ -9,12 +9,12 @@ from promptkit.data.splits import shuffled
 from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.methods import predict
+from promptkit.methods.export.folder import require_replaceable
 from promptkit.methods.shared.execution import reporting
 from promptkit.models import exported
 from promptkit.models.options import Model
 from promptkit.options import Effort, by_effort
 from promptkit.prompts.options import PromptsLike
-from promptkit.runs import model_folder
 from promptkit.runs.options import DEFAULT_SEED, Run
 from promptkit.runs.results import Result
 
@@ -47,7 +47,8 @@ def export(
     Args:
         run: A run folder, or a saved model's folder.
         data: A `Data`, or the path of a file. Its rows need no labels.
-        output: The folder to write: a new or empty one, or an earlier export.
+        output: The folder to write: a new or empty one, or an earlier export that has not been
+            edited.
         student: The encoder to distil into. By default a small sentence embedder for the text's
             language, or none if the model is already one small network.
         effort: How much work to do: quick, standard or paper.
@@ -73,7 +74,7 @@ def export(
     saved, data, task = predict.open_saved(run, data, pvps)
     if saved.manifest["kind"] == exported.KIND:
         raise InputError(f"{run} is already an export. Name the run that it was made from.")
-    _require_free(folder := Path(output))
+    require_replaceable(folder := Path(output))
     table = predict.whole_table(data, task)
     rows = examples.read_examples(table, task, None, data.text_columns, with_labels=False)[1]
     # A repeated text would be both learnt and checked.
@@ -92,15 +93,3 @@ def export(
     from promptkit.methods.export.exporting import write
 
     return write(saved, teacher, rows, folder, str(student or ""), amounts.passes, seed)
-
-
-def _require_free(folder: Path) -> None:
-    is_export = (
-        model_folder.read_manifest(folder).get("kind") == exported.KIND
-        if folder.is_dir()
-        else False
-    )
-    if folder.is_file() or (any(folder.glob("*")) and not is_export):
-        raise InputError(
-            f"{folder} is in use, and is not an earlier export. Choose another --output."
-        )

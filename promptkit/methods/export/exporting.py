@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from promptkit import files, process_group
-from promptkit.data.targets import decided
+from promptkit.data.targets import answered, decided
 from promptkit.errors import InputError
 from promptkit.feedback import note, warn
 from promptkit.methods.export import networks
+from promptkit.methods.export.folder import DIGESTS, README, digests, require_unedited
 from promptkit.methods.export.networks import Network
 from promptkit.methods.export.readme import readme
 from promptkit.methods.shared import language
@@ -52,12 +53,12 @@ def write(
         open_model(Model(student), Tunable, "export").require_masked("--student")
     rows = rows[:_MOST_CHECKED] if as_it_is else rows
     answers = Trials().scores("teaching", rows, teacher.log_probs)
-    answered = np.flatnonzero(~np.isnan(answers).any(axis=1)).tolist()
-    if len(answered) < 2:
+    usable = np.flatnonzero(answered(answers)).tolist()
+    if len(usable) < 2:
         raise InputError(
-            "The model's template skips these rows, so there is nothing to learn from."
+            "The model skips these rows or gives them no answer, so there is nothing to learn from."
         )
-    rows, answers = [rows[n] for n in answered], answers[answered]
+    rows, answers = [rows[n] for n in usable], answers[usable]
     kept = len(rows) if as_it_is else min(int(np.ceil(_CHECKED_SHARE * len(rows))), _MOST_CHECKED)
     facts: dict[str, Any] = {"student": None, "learnt_rows": len(rows) - kept, "checked_rows": kept}
     if not as_it_is:
@@ -74,12 +75,14 @@ def write(
         with model_folder.replacing(folder) as scratch:
             network.save(scratch)
             found = {**facts, **_measured(network, scratch, inputs, said)}
-            files.write_text(scratch / "README.md", readme(task, network.pairs, found))
+            files.write_text(scratch / README, readme(task, network.pairs, found))
             spelling = {
                 key: own for key, own in saved.manifest.items() if key in ("classes", "as_matrix")
             }
             entries = {"kind": KIND, "pairs": network.pairs, "labels_used": used, **spelling}
-            model_folder.write_manifest(scratch, {**entries, "task": task.to_dict()})
+            entries |= {"task": task.to_dict(), DIGESTS: digests(scratch)}
+            model_folder.write_manifest(scratch, entries)
+            require_unedited(folder)  # The user has had the whole training's time to edit it.
         return found
 
     details = process_group.current().lead(save)

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import chdir
@@ -89,6 +90,37 @@ def test_mistakes_are_refused_before_any_work(shipped, cli, monkeypatch):
     monkeypatch.setattr(exported, "find_spec", lambda name: None)
     assert "promptkit[export]" in cli.refuses("export", run, *data, "--output", "x")
     assert "promptkit[export]" in cli.refuses("predict", shipped[0] / "out", *data)
+
+
+@pytest.fixture
+def export_again(shipped, tiny, monkeypatch):
+    """The command that made `shipped`, into `out`, with its graphs copied and not made afresh."""
+    folder, result = shipped
+    monkeypatch.setattr(exporting, "_measured", lambda *_: result["details"])
+    monkeypatch.setattr(exporting.Network, "_save_graph", lambda _, path: path.write_text("graph"))
+    data = ["--data", folder / "a.csv", "--student", tiny("bert"), "--effort", "quick"]
+    return ["export", folder / "run", *data, "--output", "out"]
+
+
+@pytest.mark.parametrize("left", ["..promptkit-incoming.partial", ".promptkit-incoming"])
+def test_an_export_that_was_killed_can_be_run_again(shipped, cli, export_again, left):
+    shutil.copytree(shipped[0] / "out", f"out/{left}")
+    Path(f"out/{left}/config.json").rename(
+        "config.json" if "partial" in left else "out/config.json"
+    )
+    cli(*export_again)
+    assert Path("out/model.onnx").read_text() == "graph" and not list(Path("out").glob(".*"))
+
+
+@pytest.mark.parametrize("name", ["README.md", "config.json"])
+def test_a_second_export_replaces_no_file_that_was_edited(shipped, cli, export_again, name):
+    shutil.copytree(shipped[0] / "out", "out")
+    edited = Path("out", name)
+    edited.write_text(mine := edited.read_text() + "\n\n")
+    assert f"{edited} has changed" in cli.refuses(*export_again) and edited.read_text() == mine
+    edited.rename("out/mine")
+    cli(*export_again)
+    assert edited.exists() and Path("out/mine").read_text() == mine
 
 
 def test_a_graph_that_ignores_its_padding_is_caught(shipped):
