@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from promptkit.data import columns
+from promptkit.data import columns, hub
 from promptkit.data.files.header import USUAL_NAMES
 from promptkit.data.files.tables import Table
 from promptkit.data.guesses import GIVEN, PREDICTION, SOURCE, added_column, added_columns
@@ -32,6 +32,10 @@ MAX_TEXT = 1_000_000
 
 _WORDS_FOR_MISSING = ("na", "n/a", "nan", "null", "<na>", "\\n")
 _WORDS_FOR_NONE = ("none", "none of these", "none of the above", "other", "oos", "out of scope")
+_NAME_THE_CLASSES = (
+    " Say which label each of the set's classes means with `label_aliases` in a --task file, or "
+    "give no task and name the classes in --label-words."
+)
 
 
 @dataclass(frozen=True)
@@ -126,10 +130,7 @@ def _choose_labels(
     table: Table, in_file: Sequence[str], known: LabelSet | None, fewest: int
 ) -> tuple[str, ...]:
     if known is not None:
-        keys = set(map(label_key, known.names))
-        by_id = [f"{raw} as {known.find(raw)}" for raw in in_file if known.find(raw)]
-        if by_id and keys.isdisjoint(map(label_key, in_file)):
-            warn(f"Label ids were read in the order of the label words: {listed(by_id)}.")
+        _require_settled_ids(table, in_file, known)
         # The file's spelling wins, so that predictions match the labels beside them.
         spelling = {label_key(name): name for name in in_file}
         return tuple(spelling.get(label_key(name), name) for name in known.names)
@@ -148,6 +149,23 @@ def _choose_labels(
         )
     _warn_of_doubtful_classes(table, in_file)
     return tuple(in_file)
+
+
+def _require_settled_ids(table: Table, in_file: Sequence[str], known: LabelSet) -> None:
+    """Ids may count the label words as given or sorted by name, so the two orders must agree."""
+    by_id = [
+        f"{raw} as {name}"
+        for raw in in_file
+        if (name := known.find(raw)) and as_number(raw) is not None and as_number(name) is None
+    ]
+    if by_id and list(known.names) != sorted(known.names, key=str.casefold):
+        raise InputError(
+            f"{table.source} has label ids, and nothing says which of {listed(known.names)} each "
+            "one means. Give each id its word, as in --label-words 0=WORD,1=WORD, or list the "
+            "labels in the order of their ids in a --task file."
+        )
+    if by_id:
+        note(f"Label ids: {listed(by_id)}.")
 
 
 def _warn_of_doubtful_classes(table: Table, names: Sequence[str]) -> None:
@@ -212,12 +230,16 @@ def example_reader(
         for name, joined in sources.items():
             meta[name] = " ".join(filter(None, (cell_text(row[column]) for column in joined)))
         cell = row[label_column] if label_column and with_labels else None
+        if max(len(meta[name]) for name in sources) > MAX_TEXT:
+            raise InputError(
+                f"{table.where(index)}: a text is over the limit of {MAX_TEXT:,} characters. "
+                "Cut it."
+            )
         try:
-            if max(len(meta[name]) for name in sources) > MAX_TEXT:
-                raise InputError(f"a text is over the limit of {MAX_TEXT:,} characters. Cut it.")
             return labelled(Example(meta, task.fields, place=index + 1), cell, task, labels)
         except InputError as error:
-            raise InputError(f"{table.where(index)}: {error}") from None
+            fix = _NAME_THE_CLASSES * table.source.startswith(hub.PREFIX)
+            raise InputError(f"{table.where(index)}: {error}{fix}") from None
 
     return lambda table: [one(table, index) for index in range(len(table.rows))]
 

@@ -1,13 +1,13 @@
 """Data sets of the Hugging Face hub, named as hf:NAME[:CONFIG][@REVISION], as tables."""
 
 import random
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from promptkit.data.files.tables import Table
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
-from promptkit.prompts.example import folded
+from promptkit.prompts.example import cell_text, folded
 from promptkit.prompts.labels import LabelSet, as_number, label_key
 from promptkit.prompts.task import Task
 
@@ -59,36 +59,39 @@ def _table(source: str, split: Any, task: Task | None, expected: Collection[str]
         numbers = sorted(random.Random(0).sample(numbers, MAX_ROWS))
         warn(f"{source} has {len(split):,} rows; a fixed sample of {MAX_ROWS:,} was read.")
     rows = split.select(numbers).to_list()
-    classes = {name: own.names for name, own in split.features.items() if hasattr(own, "names")}
+    features = split.features.items()
+    classes = {name: dict(enumerate(one.names)) for name, one in features if hasattr(one, "names")}
     if task:
+        classes = _named_in_rows(rows, task) | classes
         named = [column for column in classes if folded(column) in map(folded, expected)]
-        classes = {c: _as_labels(source, classes[c], task.label_set) for c in named or classes}
+        classes = {c: _as_labels(classes[c], task.label_set) for c in named or classes}
     for column, names in classes.items():
         for row in rows if names else ():
-            row[column] = None if row[column] is None or row[column] < 0 else names[row[column]]
+            row[column] = names.get(row[column])
     return Table.from_records(source, [(n + 1, row) for n, row in zip(numbers, rows, strict=True)])
 
 
-def _as_labels(source: str, names: Sequence[str], labels: LabelSet) -> list[str] | None:
-    """What to write for each id of a `ClassLabel`, or None if the task's own ids will do.
+def _named_in_rows(rows: list[dict[str, Any]], task: Task) -> dict[str, dict[int, str]]:
+    """The name of each id, in a set that has them in a column such as SetFit's `label_text`."""
+    column, names = task.label_column, f"{task.label_column}_text"
+    if task.range or not all(type(row.get(column)) is int and names in row for row in rows):
+        return {}
+    return {column: {row[column]: cell_text(row[names]) for row in rows if row[column] >= 0}}
 
-    Ids that agree are left alone, since a run folder knows its rows by their content.
+
+def _as_labels(names: Mapping[int, str], labels: LabelSet) -> dict[int, str]:
+    """What to write for each id: its label or, if its name settles none, that name.
+
+    Empty if the task's ids mean the same. They then stay, since a run folder knows its rows by
+    their content.
     """
-    meant = [_label_named(name, labels) for name in names]
-    by_id = [labels.find(number) for number in range(len(names))]
-    if any(label and label != own for label, own in zip(meant, by_id, strict=True)):
-        return [label or name for label, name in zip(meant, names, strict=True)]
-    guesses = [
-        f"{name} as {own}"
-        for name, label, own in zip(names, meant, by_id, strict=True)
-        if own and not label and as_number(name) is None
-    ]
-    if guesses:
-        warn(
-            f"{source}: classes that the task does not name were read in its order: "
-            f"{listed(guesses)}. If that is wrong, give the task `label_aliases`."
-        )
-    return None
+    meant = {number: _label_named(name, labels) for number, name in names.items()}
+    numbers = [as_number(names[number]) for number in sorted(names)]
+    # Names such as 1 and 2 say no more than the ids do.
+    only_counts = None not in numbers and numbers == sorted(numbers, key=lambda n: n or 0)
+    if all(label == labels.find(n) if label else only_counts for n, label in meant.items()):
+        return {}
+    return {number: meant[number] or name for number, name in names.items()}
 
 
 def _label_named(name: str, labels: LabelSet) -> str | None:

@@ -10,6 +10,13 @@ from promptkit import Data, InputError, Task
 from promptkit.data.corpus import load_corpus
 from promptkit.feedback import collect_warnings
 
+ALIASED = Task(
+    "t",
+    ("text",),
+    ("negative", "positive"),
+    label_aliases={"fresh": "positive", "rotten": "negative"},
+)
+
 
 @pytest.fixture
 def serve(monkeypatch):
@@ -31,30 +38,49 @@ def serve(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("task", "names", "labels", "ids_stay", "warned"),
+    ("task", "names", "labels", "ids_stay"),
     [
-        ("mr", ["positive", "negative"], ["positive", "negative"], False, False),
-        ("mr", ["pos", "neg"], ["positive", "negative"], False, False),
-        ("mr", ["neg", "pos"], ["negative", "positive"], True, False),
-        ("mr", ["fresh", "rotten"], ["negative", "positive"], True, True),
-        ("yelp_polarity", ["1", "2"], ["negative", "positive"], True, False),
-        (Task("stars", ("text",), ("1", "2")), ["1", "2"], ["1", "2"], False, False),
+        ("mr", ["positive", "negative"], ["positive", "negative"], False),
+        ("mr", ["pos", "neg"], ["positive", "negative"], False),
+        ("mr", ["neg", "pos"], ["negative", "positive"], True),
+        ("mr", ["1", "0"], ["positive", "negative"], False),
+        (ALIASED, ["fresh", "rotten"], ["positive", "negative"], False),
+        ("yelp_polarity", ["1", "2"], ["negative", "positive"], True),
+        (Task("stars", ("text",), ("1", "2")), ["1", "2"], ["1", "2"], False),
     ],
 )
-def test_class_names_decide_the_labels(serve, task, names, labels, ids_stay, warned):
+def test_class_names_decide_the_labels(serve, task, names, labels, ids_stay):
     serve(names, text=["a", "b", "c"], label=[0, 1, -1])
     with collect_warnings() as warnings:
         corpus = load_corpus(Data("hf:some/set", task))
-    assert [row.label for row in corpus.rows("train")] == [*labels, None]
+    assert [row.label for row in corpus.rows("train")] == [*labels, None] and not warnings
     # Runs of 0.1.0 know their rows by a hash of the ids.
     assert (corpus.tables["train"].rows[0]["label"] == 0) == ids_stay
-    assert any("fresh as negative" in own for own in warnings) == bool(warnings) == warned
 
 
-def test_an_unknown_class_beside_a_moved_one_is_refused(serve):
-    serve(["positive", "awful"], text=["a", "b"], label=[0, 1])
-    with pytest.raises(InputError, match="'awful' is not one of"):
+@pytest.mark.parametrize("names", [["fresh", "rotten"], ["positive", "awful"], ["neg", "neutral"]])
+def test_classes_that_the_task_does_not_name_are_refused(serve, names):
+    serve(names, text=["a", "b"], label=[0, 1])
+    with pytest.raises(InputError, match="is not one of negative, positive.*label_aliases"):
         load_corpus(Data("hf:some/set", "mr"))
+
+
+def test_names_in_a_column_beside_the_ids_decide_the_labels(serve):
+    serve(text=["a", "b"], label=[0, 1], label_text=["positive", "negative"])
+    rows = load_corpus(Data("hf:some/set", "mr")).rows("train")
+    assert [row.label for row in rows] == ["positive", "negative"]
+
+
+def test_ids_are_not_read_in_an_order_of_label_words_that_may_be_chance():
+    Path("rows.csv").write_text("text,label\nA bore,0\nA joy,1\n")
+
+    def labels(*named):
+        return [row.label for row in load_corpus(Data("rows.csv"), (), named).rows("train")]
+
+    with pytest.raises(InputError, match="--label-words 0=WORD,1=WORD"):
+        labels("positive", "negative")
+    assert labels("1", "0") == ["0", "1"]
+    assert labels("negative", "positive") == ["negative", "positive"]
 
 
 def test_a_revision_and_a_config_reach_datasets(serve):
