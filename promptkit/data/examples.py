@@ -82,7 +82,16 @@ def label_names(values: Iterable[str]) -> tuple[str, ...]:
     for value in sorted(counts, key=lambda value: (-counts[value], value)):
         spellings.setdefault(label_key(value), label_name(value))
     numeric = all(as_number(name) is not None for name in spellings)
-    return tuple(sorted(spellings.values(), key=float if numeric else str.casefold))
+    return tuple(sorted(sorted(spellings.values()), key=float if numeric else str.casefold))
+
+
+def _classes_in(cells: Sequence[Any], separator: str | None) -> tuple[str, ...]:
+    """The distinct labels. A spreadsheet stores a typed 01 as the number 1: it is no new class."""
+    numbers = [cell_text(cell) for cell in cells if isinstance(cell, int | float)]
+    others = (cell for cell in cells if not isinstance(cell, int | float))
+    texts = [label for cell in others for label in label_texts(cell, separator)]
+    codes = LabelSet(tuple(name for name in label_names(texts) if as_number(name) is not None))
+    return label_names([*texts, *(codes.find(number) or number for number in numbers)])
 
 
 def infer_task(
@@ -111,8 +120,7 @@ def infer_task(
         own = only_users_labels(table, label_column, known)
         if not opened:
             require_single_labels(own, label_column, separator)
-        cells = (label_texts(row[label_column], separator) for row in own.rows)
-        in_file = label_names(label for cell in cells for label in cell)
+        in_file = _classes_in([row[label_column] for row in own.rows], separator)
     labels = _choose_labels(table, in_file, known, 0 if opened and opened.described else 2)
     note(f"Text: {listed(fields)}. Label: {label_column or 'no column'} ({listed(labels)}).")
     path = Path(re.sub(r"^(hf:[^@]*)@\S*", r"\1", table.source))  # A revision names no task.
@@ -179,7 +187,7 @@ def _warn_of_doubtful_classes(table: Table, names: Sequence[str]) -> None:
                 f"{table.source}: '{name}' is read as one class. If it is several labels, give fit "
                 f"--label-separator '{mark[0]}'."
             )
-        plain = folded(unicodedata.normalize("NFKC", name)).strip(".,;: ")
+        plain = folded(unicodedata.normalize("NFKC", name)).strip(".,;: ").lstrip("0")
         if (other := seen.setdefault(plain, name)) != name:
             warn(
                 f"{table.source}: '{other}' and '{name}' are two classes. If not, spell them alike."

@@ -4,9 +4,12 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import compress
+from typing import Any
 
 from promptkit.data.files.tables import Table
-from promptkit.prompts.example import folded
+from promptkit.errors import InputError, listed
+from promptkit.prompts.example import cell_text, folded
 from promptkit.prompts.labels import LabelSet, as_number, label_key, label_text
 
 PREDICTION, SOURCE = "predicted_label", "label_source"
@@ -14,28 +17,57 @@ CONFIDENCE, SECOND_CHOICE, CHECK = "confidence", "second_choice", "check"
 SIMILAR_ID, SIMILAR_TEXT = "similar_id", "similar_text"
 TO_LABEL, TYPICAL, UNSURE, UNLIKE = "to_label", "typical", "unsure", "unlike any labelled row"
 """The column that `suggest` adds, and the reasons that it gives there."""
-GIVEN, PREDICTED = "given", "predicted"
-"""The values of the `label_source` column."""
+GIVEN, PREDICTED, UNANSWERED, UNLABELLED = "given", "predicted", "unanswered", "unlabelled"
+"""The values of the `label_source` column. The last is for a table with no label column to fill."""
 CLASH_SUFFIX = "_new"
 """Added to a column's name for as long as the user has a column of that name."""
+
+_ALWAYS_TOGETHER = (PREDICTION, CONFIDENCE, SECOND_CHOICE, CHECK)
+_ESTIMATE = re.compile(r"-?\d+[.,]\d{9,}")
+"""A regression model's answer has more digits than a person would type."""
 
 
 def added_columns(table: Table) -> list[str]:
     """The columns that we added to the user's own. Empty if we did not write this table."""
     sources = _source_columns(table)
-    marks = sources or _named(table, SECOND_CHOICE)
-    ours = {*sources, *filter(None, (_prediction_beside(table, name) for name in marks))}
+    marks = sources or _remains_of_output(table)
+    ours = {*marks, *filter(None, (_prediction_beside(table, name) for name in marks))}
     reasons = {"", TYPICAL, UNSURE, UNLIKE}
     suggested = [c for c in _named(table, TO_LABEL) if reasons.issuperset(table.values(c))]
     if not ours:
         return suggested
     # Ours were put after the user's, so a `confidence` further left is theirs.
-    later = table.columns[min(map(table.columns.index, ours)) :]
-    for name in (CONFIDENCE, SECOND_CHOICE, CHECK, SIMILAR_ID, SIMILAR_TEXT):
+    start = min(map(table.columns.index, ours))
+    if not _named(table, PREDICTION) and (second := _named(table, SECOND_CHOICE)):
+        start = min(start, table.columns.index(second[-1]))
+        start -= table.columns[start - 1] in _named(table, CONFIDENCE)
+    later = table.columns[start:]
+    for name in (CONFIDENCE, SECOND_CHOICE, CHECK, SOURCE, SIMILAR_ID, SIMILAR_TEXT):
         ours.update(column for column in _named(table, name) if column in later)
     between = later[: max((n for n, column in enumerate(later) if column in ours), default=0)]
     ours.update(column for column in between if column.lower().startswith("p_"))
     return [column for column in table.columns if column in ours or column in suggested]
+
+
+def added_for_other_labels(table: Table, column: str | None) -> list[str]:
+    """Our columns that tell guesses from labels in a label column other than `column`."""
+    added, found = added_columns(table), []
+    for source in _source_columns(table):
+        if (prediction := _prediction_beside(table, source)) is None:
+            continue
+        filled = [folded(mark) == PREDICTED for mark in table.values(source)]
+        guessed, written = (
+            list(compress(_predictions(table, prediction), filled)),
+            written_labels(table),
+        )
+        holders = []
+        for name in (name for name in table.columns if name not in added):
+            cells = (label_text(row[name]) for row in compress(table.rows, filled))
+            same = map(_same, (written.find(cell) or cell for cell in cells), guessed)
+            holders += [name] * (sum(same) > len(guessed) / 2)
+        if holders and column not in holders:
+            found += added[added.index(prediction) : added.index(source) + 1]
+    return found
 
 
 def added_column(table: Table, name: str) -> str | None:
@@ -47,24 +79,38 @@ def added_column(table: Table, name: str) -> str | None:
 def sort_filled_rows(
     table: Table, column: str, labels: LabelSet | None = None
 ) -> tuple[set[int], set[int]]:
-    """The rows that still hold our guess, and those where the user has typed over it.
+    """The rows that still hold our guess, and those where the user has typed a label since.
 
-    A row whose `label_source` is `given` is in neither.
+    A row whose `label_source` is `given` is in neither. Where so many of our columns were deleted
+    that a guess cannot be told from a label, the table is refused.
     """
     guessed: set[int] = set()
-    unconfirmed: set[int] = set()
+    typed: set[int] = set()
     cells = [label_text(row[column]) for row in table.rows]
-    # Release 0.1.0 added another set of columns each time that it read its own output.
-    for source in _source_columns(table):
-        marks = table.values(source)
-        own = [n for n, mark in enumerate(marks) if cells[n] and folded(mark) != GIVEN]
-        unconfirmed.update(own)
-        prediction = _prediction_beside(table, source)
-        if prediction is None:  # With the predictions deleted, no correction can be seen.
-            guessed.update(n for n in own if folded(marks[n]) == PREDICTED)
-        else:
-            guessed.update(_unchanged(table, cells, table.values(prediction), own, labels))
-    return guessed, unconfirmed - guessed
+    if not (sources := _source_columns(table)):
+        _require_no_guesses(table, cells, labels)
+    # A table that was filled more than once may have several sets of our columns.
+    for source in sources:
+        marks = list(map(folded, table.values(source)))
+        typed = {n for n, mark in enumerate(marks) if cells[n] and mark != GIVEN}
+        filled = [n for n in sorted(typed) if marks[n] not in (UNANSWERED, UNLABELLED)]
+        if (guesses := _guesses(table, source, cells)) is not None:
+            guessed.update(_unchanged(table, cells, guesses, filled, labels))
+        elif filled:
+            raise InputError(
+                f"{table.source} has lost its {PREDICTION} column, so your corrections cannot be "
+                f"told from our guesses ({table.unit} {listed(table.numbers[n] for n in filled)}). "
+                f"Put it back, or set {SOURCE} to {GIVEN} where the label is yours and blank the "
+                "other labels."
+            )
+    if guessed and (retyped := guessed.intersection(retyped_predictions(table))):
+        said = table.values(added_column(table, PREDICTION) or "")
+        if misplaced := [n for n in sorted(retyped) if not _same(cells[n], label_text(said[n]))]:
+            raise InputError(
+                f"{table.where(misplaced[0])}: {PREDICTION} was changed, but {column} still holds "
+                f"our guess. Type your corrections in {column}."
+            )
+    return guessed, typed - guessed
 
 
 def picked_as_hard(table: Table) -> set[int]:
@@ -79,34 +125,134 @@ def picked_as_hard(table: Table) -> set[int]:
 
 def written_labels(table: Table) -> LabelSet:
     """The classes of the model that wrote the table, in the order of their ids."""
-    names = (column[2:] for column in added_columns(table) if column.lower().startswith("p_"))
-    return LabelSet(tuple(dict.fromkeys(name.removesuffix(CLASH_SUFFIX) for name in names)))
+    return LabelSet(tuple(probability_columns(table)))
+
+
+def probability_columns(table: Table) -> dict[str, str]:
+    """The column of each class's probability."""
+    added, found = added_columns(table), {}
+    for column in (column for column in added if column.lower().startswith("p_")):
+        name, plain = column, column.removesuffix(CLASH_SUFFIX)
+        while name != plain and table.find(plain) not in (None, *added):
+            name, plain = plain, plain.removesuffix(CLASH_SUFFIX)
+        found[name[2:]] = column
+    return found
+
+
+def _require_no_guesses(table: Table, cells: list[str], labels: LabelSet | None) -> None:
+    """Refuse a table of ours that has no `label_source`, if any label in it may be our guess."""
+    if not (remains := _remains_of_output(table)):
+        return
+    doubtful = [n for n, cell in enumerate(cells) if cell]
+    if (guesses := _guesses(table, remains[-1], cells)) is not None:
+        doubtful = list(_unchanged(table, cells, guesses, doubtful, labels))
+    if doubtful:
+        raise InputError(
+            f"{table.source} has our predictions but no {SOURCE}, so {len(doubtful)} labels cannot "
+            f"be told from our guesses ({table.unit} {listed(table.numbers[n] for n in doubtful)})"
+            f". Put that column back, or add one named {SOURCE} with {GIVEN} in each row whose "
+            "label is yours."
+        )
+
+
+def retyped_predictions(table: Table) -> dict[int, str]:
+    """The model's own answer, in each row whose prediction was typed over."""
+    prediction, confidence = (added_column(table, name) for name in (PREDICTION, CONFIDENCE))
+    if not (prediction and confidence and (columns := probability_columns(table))):
+        return {}
+    found = {}
+    for n, name in enumerate(_predictions(table, prediction)):
+        row = table.rows[n]
+        is_intact = not name or name in columns and row[columns[name]] == row[confidence]
+        if not is_intact and (likeliest := _likeliest(row, columns, name)) not in (None, "", name):
+            found[n] = likeliest or ""
+    return found
+
+
+def _predictions(table: Table, column: str) -> list[str]:
+    """The column's classes, by their names before any spreadsheet took them for numbers."""
+    written, cells = written_labels(table), map(label_text, table.values(column))
+    return [_class_in(cell, written) or cell for cell in cells]
+
+
+def _class_in(cell: str, classes: LabelSet) -> str | None:
+    return classes.find(cell) or classes.find(cell.replace(",", "."))
+
+
+def _likeliest(row: dict[str, Any], columns: dict[str, str], preferred: str | None) -> str | None:
+    """The row's likeliest class, or "" if it has no answer. Rounding may tie it with `preferred`.
+
+    None if the probabilities do not sum to 1, as when one is deleted or a row has several labels.
+    """
+    chances = {name: _number(cell_text(row[column])) or 0 for name, column in columns.items()}
+    if abs((total := sum(chances.values())) - 1) > 0.01:
+        return None if total else ""
+    return max(chances, key=lambda name: (chances[name], name == preferred))
+
+
+def _guesses(table: Table, beside: str, cells: list[str]) -> list[str] | None:
+    """What the model answered in each row. None if the columns that say so were deleted."""
+    columns, find = probability_columns(table), written_labels(table).find
+    if not (prediction := _prediction_beside(table, beside)):
+        found = [_likeliest(r, columns, find(c)) for r, c in zip(table.rows, cells, strict=True)]
+        return [name or "" for name in found] if any(found) and None not in found else None
+    guesses = _predictions(table, prediction)
+    # A class that is gone from both columns was renamed throughout, which corrects nothing.
+    in_use = {*guesses, *cells}
+    retyped = retyped_predictions(table) if prediction == added_column(table, PREDICTION) else {}
+    return [retyped[n] if retyped.get(n) in in_use else guess for n, guess in enumerate(guesses)]
 
 
 def _unchanged(
     table: Table, cells: list[str], guesses: list[str], rows: list[int], labels: LabelSet | None
 ) -> Iterator[int]:
     """Those of the `rows` whose cell is still our guess, by name, by id or by a task's alias."""
-    written, given = written_labels(table), {cells[n] for n in set(range(len(cells))) - set(rows)}
+    written, counts = written_labels(table), Counter(map(label_key, cells))
+    given = {cells[n] for n in set(range(len(cells))) - set(rows)} - {""}
     aliased = written.names and not any(map(written.find, given))
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for n in rows:
         spellings[guesses[n]][cells[n]] += 1
     for n in rows:
         cell, guess = cells[n], guesses[n]
-        name = written.find(cell) or (labels and labels.find(cell)) or cell
-        if _same(cell, guess) or _same(name, guess):
+        name = _class_in(cell, written) or (labels and labels.find(cell)) or cell
+        if _same(cell, guess):
             yield n
-        elif aliased and cell in given and not written.find(name):
+        elif _same(name, guess):
+            # We write a guess as the given labels are spelt, so a rarer spelling was typed.
+            yield from [n] * (cell in given or counts[label_key(cell)] > counts[label_key(guess)])
+        elif aliased and cell in given and not written.find(name) and guess not in spellings[guess]:
             # An alias of a task that is not at hand shows as the usual cell beside its guess.
-            yield from [n] if cell == spellings[guess].most_common(1)[0][0] else []
+            yield from [n] * (cell == spellings[guess].most_common(1)[0][0])
 
 
 def _same(label: str, guess: str) -> bool:
-    first, second = (as_number(text.replace(",", ".")) for text in (label, guess))
-    if first is not None and second is not None and not second.is_integer():
+    first, second = _number(label), _number(guess)
+    if first is not None and second is not None and any(map(_ESTIMATE.fullmatch, (label, guess))):
         return math.isclose(first, second, rel_tol=1e-6)  # A spreadsheet rounds when it saves.
-    return label_key(label) == label_key(label_text(guess))
+    return label_key(label) == label_key(guess)
+
+
+def _number(text: str) -> float | None:
+    return as_number(text.replace(",", "."))
+
+
+def _remains_of_output(table: Table) -> list[str]:
+    """The columns that show that we wrote a table whose `label_source` was deleted."""
+    prediction, confidence, second, check = (_named(table, name) for name in _ALWAYS_TOGETHER)
+    if second and (prediction or confidence):
+        return second
+    if prediction and confidence and check:
+        return check[-1:]
+    # A regression model adds no other column, but its answers are in the label column too.
+    return [
+        column
+        for column in prediction
+        if any(
+            _ESTIMATE.fullmatch(guess) and list(map(cell_text, row.values())).count(guess) > 1
+            for guess, row in zip(table.values(column), table.rows, strict=True)
+        )
+    ]
 
 
 def _named(table: Table, name: str) -> list[str]:
@@ -118,7 +264,7 @@ def _source_columns(table: Table) -> list[str]:
     return [
         column
         for column in _named(table, SOURCE)
-        if not {GIVEN, PREDICTED}.isdisjoint(map(folded, table.values(column)))
+        if {GIVEN, PREDICTED, UNANSWERED, UNLABELLED} & set(map(folded, table.values(column)))
     ]
 
 

@@ -1,7 +1,5 @@
 """Which cells of a label column are labels that the user gave."""
 
-from functools import partial
-
 from promptkit.data import guesses
 from promptkit.data.files.tables import Table
 from promptkit.errors import InputError, listed
@@ -31,17 +29,12 @@ def only_users_labels(table: Table, column: str, labels: LabelSet | None = None)
         return table
     guessed, corrected = guesses.sort_filled_rows(table, column, labels)
     table = table.blanked(column, guessed)
-    own = sum(bool(labels_in(row[column])) for row in table.rows)
+    labelled_count = sum(bool(labels_in(row[column])) for row in table.rows)
     if guessed or corrected:
         warn(
-            f"{table.source}: {own} labels are yours, {len(corrected)} of them corrections. "
-            f"{len(guessed)} rows still hold our guess and count as unlabelled; to confirm one, "
-            f"set its {guesses.SOURCE} to {guesses.GIVEN}."
-        )
-    elif own and _lacks_source(table):
-        warn(
-            f"{table.source} has our predictions but no {guesses.SOURCE} column, so all {own} "
-            "labels count as yours. Blank any that we filled in."
+            f"{table.source}: {labelled_count} labels are yours, {len(corrected)} of them "
+            f"corrections. {len(guessed)} rows still hold our guess and count as unlabelled; to "
+            f"confirm one, set its {guesses.SOURCE} to {guesses.GIVEN}."
         )
     return table
 
@@ -53,13 +46,8 @@ def rows_to_fill(table: Table, column: str, labels: LabelSet) -> set[int]:
     return {*blank, *_errors(table, column, labels), *guessed}
 
 
-def _lacks_source(table: Table) -> bool:
-    has = partial(guesses.added_column, table)
-    return bool(has(guesses.PREDICTION)) and not has(guesses.SOURCE)
-
-
 def _errors(table: Table, column: str, labels: LabelSet | None) -> list[int]:
-    errors = _SHEET_ERRORS.difference(labels.names if labels else ())
+    errors = _SHEET_ERRORS.difference((labels or guesses.written_labels(table)).names)
     return [index for index, cell in enumerate(table.values(column)) if cell in errors]
 
 

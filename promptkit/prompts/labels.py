@@ -2,10 +2,12 @@
 
 import ast
 import json
+import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,7 @@ from promptkit.texts import from_csv_cell, read_text
 
 MAX_LABELS = 1000
 
-_WHOLE = re.compile(r"([+-]?\d{1,1000})(\.0*)?")
+_WHOLE_AS_FLOAT = re.compile(r"-?(0|[1-9]\d*)\.0")
 # Not [0, 5], which may be a class that stands for a range.
 _PRINTED_LIST = re.compile(r"""\[\s*(["'{\[].*|\d+)?\s*\]""", re.DOTALL)
 
@@ -28,25 +30,21 @@ class FileId(int):
 
 
 def as_number(text: str) -> float | None:
+    """The finite number that `text` spells. Words such as nan and inf spell none."""
     try:
-        return float(text)
+        return number if math.isfinite(number := float(text)) and "_" not in text else None
     except ValueError:
         return None
 
 
 def label_key(raw: Any) -> str:
-    """The same key for `Positive` and `positive `, and for 1 and 1.0."""
-    text = cell_text(raw)
-    if whole := _WHOLE.fullmatch(text):
-        return str(int(whole[1]))  # A float would round a long code.
-    number = as_number(text)
-    return str(int(number)) if number is not None and number.is_integer() else folded(text)
+    """The same key for `Positive` and `positive `, and for 1 and 1.0, but not for 1 and 01."""
+    return folded(label_name(cell_text(raw)))
 
 
 def label_name(text: str) -> str:
     """A class is named as the file writes it, but for the .0 that pandas adds beside blanks."""
-    whole = _WHOLE.fullmatch(text)
-    return whole[1] if whole else text
+    return text.removesuffix(".0") if _WHOLE_AS_FLOAT.fullmatch(text) else text
 
 
 def labels_in(cell: Any, separator: str | None = None) -> list[Any]:
@@ -115,7 +113,27 @@ class LabelSet:
     def find(self, raw: Any) -> str | None:
         if isinstance(raw, FileId) and str(raw) in self.file_ids:
             return self.file_ids[str(raw)]
-        return raw if raw in self.names else self._by_key.get(label_key(raw))
+        if raw in self.names:
+            return raw
+        return self._by_key.get(key := label_key(raw)) or self._same_number(key)
+
+    @cached_property
+    def _by_number(self) -> dict[Decimal, list[str]]:
+        found: dict[Decimal, list[str]] = {}
+        for key, name in self._by_key.items():
+            if as_number(key) is not None:
+                found.setdefault(Decimal(key), []).append(name)
+        return found
+
+    def _same_number(self, key: str) -> str | None:
+        """The one label that a spreadsheet may have turned into this number, as 01 into 1."""
+        if as_number(key) is None:
+            return None
+        number = Decimal(key)
+        # A spreadsheet makes 1.1 of 1.10, but never the reverse.
+        is_padded = number != number.to_integral_value() and re.search(r"\.\d*0$", key)
+        names = self._by_number.get(number, [])
+        return names[0] if len(names) == 1 and not is_padded else None
 
     def unknown(self, raw: Any) -> str:
         close = closest(cell_text(raw), self.names)

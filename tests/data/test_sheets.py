@@ -143,10 +143,8 @@ def test_sheets_of_the_first_release_and_sheets_with_columns_deleted():
     frame = pd.read_csv("filled.csv")
     frame.assign(predicted_label_new="bad", label_source_new="given").to_csv("old.csv", index=False)
     frame.drop(columns="predicted_label").to_csv("no-guess.csv", index=False)
-    frame.drop(columns="label_source").to_csv("no-source.csv", index=False)
     frame.drop(columns=["label", "label_source"]).to_csv("no-label.csv", index=False)
     assert labels_read("old.csv")[0] == labels_read("no-guess.csv")[0] == GIVEN
-    assert "no label_source column" in labels_read("no-source.csv")[1]
     with pytest.raises(InputError, match="no labels of yours"):
         labels_read("no-label.csv")
     fill("old.csv", "new.csv", task, "good")

@@ -1,6 +1,5 @@
 """Files of learning curves: one finished run a row."""
 
-import math
 import re
 from pathlib import Path
 
@@ -26,7 +25,7 @@ def read_curves(path: Path) -> list[Run]:
         rows, value = as_number(size), as_number(score.replace(",", "."))
         if rows is None or not rows.is_integer() or rows < 1:
             raise InputError(f"{table.where(index)}: the size '{size}' is not a count of rows.")
-        if value is None or not math.isfinite(value):
+        if value is None:
             raise InputError(f"{table.where(index)}: the score '{score}' is not a number.")
         runs.append((method.lower(), int(rows), label_key(seed), value))
     for method in METHODS[:2]:

@@ -60,7 +60,9 @@ def _earlier_predictions(path: Path) -> Iterator[Table]:
     """The file's rows, a block at a time, if it is a table that `--output` wrote."""
     sheets: Iterable[str | None] = [None]
     with suppress(InputError):
-        sheets = workbooks.read_sheets(path) if path.suffix.lower() == ".xlsx" else sheets
+        sheets = (
+            workbooks.read_sheets(path) if path.suffix.lower() in workbooks.SUFFIXES else sheets
+        )
     for sheet in sheets:
         try:
             blocks = open_table(path, Layout([guesses.PREDICTION], sheet=sheet)).blocks(_BLOCK)
@@ -79,11 +81,17 @@ def _earlier_predictions(path: Path) -> Iterator[Table]:
 
 def _first_correction(earlier: Table, task: Task, blocks: Iterable[Table]) -> int | None:
     """The index of a row that the user has changed or confirmed since we wrote it."""
-    changed = set() if task.multi_label else set(_changed_predictions(earlier))
+    if retyped := guesses.retyped_predictions(earlier):
+        return min(retyped)
+    changed: set[int] = set()
     column = earlier.find(task.label_column)
     if column is None and guesses.added_column(earlier, guesses.SOURCE):
         with suppress(InputError):
             column = guess_label_column(earlier)
+        # With no label column to fill, we left a column of the input's categories as it was.
+        marks = earlier.values(guesses.added_column(earlier, guesses.SOURCE) or "")
+        if column and guesses.UNLABELLED in marks and next(iter(blocks)).find(column):
+            column = None
     if column is not None:
         labels = task.label_set
         unlabelled = rows_to_fill(earlier, column, labels)
@@ -92,19 +100,6 @@ def _first_correction(earlier: Table, task: Task, blocks: Iterable[Table]) -> in
         changed.update(_at_odds_with_check(earlier, column, own, task))
         changed.update(_missing_from_input(earlier, column, own, task, blocks))
     return min(changed, default=None)
-
-
-def _changed_predictions(earlier: Table) -> Iterator[int]:
-    """Rows where the prediction itself was typed over, so that it is not the likeliest label."""
-    names = (guesses.PREDICTION, guesses.CONFIDENCE)
-    prediction, confidence = (guesses.added_column(earlier, name) for name in names)
-    labels = guesses.written_labels(earlier)
-    chances = {name: guesses.added_column(earlier, f"p_{name}") for name in labels.names}
-    for index, row in enumerate(earlier.rows if prediction and confidence and chances else ()):
-        if label := label_text(row[prediction or ""]):
-            column = chances.get(labels.find(label) or "")
-            if column is None or row[column] != row[confidence or ""]:
-                yield index
 
 
 def _at_odds_with_check(earlier: Table, column: str, own: list[int], task: Task) -> Iterator[int]:

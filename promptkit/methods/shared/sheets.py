@@ -77,9 +77,13 @@ def write_sheet(
     In a table that we wrote earlier, our guesses and our columns are replaced.
     """
     first, labels = next(iter(blocks)), task.label_set
-    stale = guesses.added_columns(first)
     label_column = first.find(task.label_column)
-    label_column = None if label_column in stale else label_column
+    label_column = None if label_column in guesses.added_columns(first) else label_column
+    # The rows that we filled may all lie beyond the first block.
+    kept = {
+        name for block in blocks for name in guesses.added_for_other_labels(block, label_column)
+    }
+    stale = [name for name in guesses.added_columns(first) if name not in kept]
 
     def given_labels() -> Iterator[tuple[int, Cells, Any]]:
         """Each row with the label cell that the user filled, or with None."""
@@ -91,31 +95,36 @@ def write_sheet(
                 yield block.numbers[index], row, cell if is_given else None
 
     # Blanks are filled in the sheet's own spelling, which may be ids.
-    spelling, sureness, explains = {}, np.full(len(answers), np.inf), False
+    spelling: dict[str | None, Any] = {}
+    sureness, explains, has_unanswered = np.full(len(answers), np.inf), False, False
     for index, ((_, _, given), answer) in enumerate(zip(given_labels(), answers, strict=True)):
         explains |= "similar" in answer
+        has_unanswered |= answer["label"] is None
         if given is not None:
-            spelling[labels.find(label_text(given))] = given
+            name = labels.find(label_text(given))
+            if label_text(spelling.get(name)) != name:
+                spelling[name] = given
         elif answer["label"] is not None:
             sureness[index] = _confidence(answer, task)
     doubtful = _least_sure(sureness, check_share)
 
     def added_cells(answer: Cells, given: Any, is_doubtful: bool) -> Cells:
         if given is None:
-            is_doubtful |= answer["label"] is None or _is_stray(answer, task)
-        else:
+            is_doubtful = not task.range and (is_doubtful or _is_stray(answer, task))
+        elif not task.range:
             # A model repeats a label that it has learnt, so it is asked as if it had not seen it.
             answer = answer | answer.get("held_out", {})
             is_doubtful = _differs(given, answer, task, labels)
         cells = {guesses.PREDICTION: _label_cell(answer, task)}
         if not task.range:
             cells |= _certainty(answer, task)
-            cells[guesses.CHECK] = "yes" if is_doubtful else ""
-        if label_column:
-            filled = "" if answer["label"] is None else guesses.PREDICTED
-            cells[guesses.SOURCE] = filled if given is None else guesses.GIVEN
+        if has_unanswered or not task.range:
+            cells[guesses.CHECK] = "yes" if is_doubtful or answer["label"] is None else ""
+        source = guesses.PREDICTED if label_column else guesses.UNLABELLED
+        source = guesses.UNANSWERED if answer["label"] is None else source
+        cells[guesses.SOURCE] = source if given is None else guesses.GIVEN
         if explains:
-            similar = answer.get("similar", {})
+            similar = answer.get("similar") or {}
             cells[guesses.SIMILAR_ID] = similar.get("id")
             cells[guesses.SIMILAR_TEXT] = similar.get("text")
         return cells
@@ -127,11 +136,10 @@ def write_sheet(
             given_labels(), answers, doubtful.tolist(), strict=True
         ):
             cells = {names[n]: cell for n, cell in added_cells(answer, given, is_doubtful).items()}
-            if label_column and given is None and answer["label"] is not None:
-                own = _label_cell(answer, task)
-                cells[label_column] = own if task.multi_label else spelling.get(own, own)
-            elif label_column and given is None and label_text(row[label_column]) and stale:
-                cells[label_column] = None  # An earlier guess that has no successor.
+            if label_column and given is None:
+                guess = _label_cell(answer, task)
+                is_class = guess is not None and not task.multi_label
+                cells[label_column] = spelling.get(guess, guess) if is_class else guess
             yield number, row, cells
 
     write_changes(path, first, changes, names.values(), stale)
