@@ -87,9 +87,10 @@ def _as_labels(names: Mapping[int, str], labels: LabelSet) -> dict[int, str]:
     """
     meant = {number: _label_named(name, labels) for number, name in names.items()}
     numbers = [as_number(names[number]) for number in sorted(names)]
-    # Names such as 1 and 2 say no more than the ids do.
-    only_counts = None not in numbers and numbers == sorted(numbers, key=lambda n: n or 0)
-    if all(label == labels.find(n) if label else only_counts for n, label in meant.items()):
+    # Names such as 1 and 2 say no more than the ids do, and a task may name the ids themselves.
+    ids_decide = None not in numbers and numbers == sorted(numbers, key=lambda n: n or 0)
+    ids_decide |= {*labels.names, *labels.aliases}.issuperset(map(str, names))
+    if all(label == labels.find(n) if label else ids_decide for n, label in meant.items()):
         return {}
     return {number: meant[number] or name for number, name in names.items()}
 

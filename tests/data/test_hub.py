@@ -45,6 +45,7 @@ def serve(monkeypatch):
         ("mr", ["neg", "pos"], ["negative", "positive"], True),
         ("mr", ["1", "0"], ["positive", "negative"], False),
         (ALIASED, ["fresh", "rotten"], ["positive", "negative"], False),
+        (Task("ids", ("text",), ("0", "1")), ["fresh", "rotten"], ["0", "1"], True),
         ("yelp_polarity", ["1", "2"], ["negative", "positive"], True),
         (Task("stars", ("text",), ("1", "2")), ["1", "2"], ["1", "2"], False),
     ],
