@@ -51,15 +51,12 @@ def added_columns(table: Table) -> list[str]:
 
 def added_for_other_labels(table: Table, column: str | None) -> list[str]:
     """Our columns that tell guesses from labels in a label column other than `column`."""
-    added, found = added_columns(table), []
+    added, written, found = added_columns(table), written_labels(table), []
     for source in _source_columns(table):
         if (prediction := _prediction_beside(table, source)) is None:
             continue
         filled = [folded(mark) == PREDICTED for mark in table.values(source)]
-        guessed, written = (
-            list(compress(_predictions(table, prediction), filled)),
-            written_labels(table),
-        )
+        guessed = list(compress(_predictions(table, prediction), filled))
         holders = []
         for name in (name for name in table.columns if name not in added):
             cells = (label_text(row[name]) for row in compress(table.rows, filled))
@@ -158,7 +155,9 @@ def _require_no_guesses(table: Table, cells: list[str], labels: LabelSet | None)
 def retyped_predictions(table: Table) -> dict[int, str]:
     """The model's own answer, in each row whose prediction was typed over."""
     prediction, confidence = (added_column(table, name) for name in (PREDICTION, CONFIDENCE))
-    if not (prediction and confidence and (columns := probability_columns(table))):
+    # With several sets of our columns, the probabilities may be another model's.
+    columns = {} if _source_columns(table)[1:] else probability_columns(table)
+    if not (prediction and confidence and columns):
         return {}
     found = {}
     for n, name in enumerate(_predictions(table, prediction)):
@@ -193,13 +192,12 @@ def _likeliest(row: dict[str, Any], columns: dict[str, str], preferred: str | No
 def _guesses(table: Table, beside: str, cells: list[str]) -> list[str] | None:
     """What the model answered in each row. None if the columns that say so were deleted."""
     columns, find = probability_columns(table), written_labels(table).find
-    if not (prediction := _prediction_beside(table, beside)):
+    if not (prediction := _prediction_beside(table, beside)) or not any(table.values(prediction)):
         found = [_likeliest(r, columns, find(c)) for r, c in zip(table.rows, cells, strict=True)]
         return [name or "" for name in found] if any(found) and None not in found else None
     guesses = _predictions(table, prediction)
     # A class that is gone from both columns was renamed throughout, which corrects nothing.
-    in_use = {*guesses, *cells}
-    retyped = retyped_predictions(table) if prediction == added_column(table, PREDICTION) else {}
+    in_use, retyped = {*guesses, *cells}, retyped_predictions(table)
     return [retyped[n] if retyped.get(n) in in_use else guess for n, guess in enumerate(guesses)]
 
 
@@ -240,7 +238,7 @@ def _number(text: str) -> float | None:
 def _remains_of_output(table: Table) -> list[str]:
     """The columns that show that we wrote a table whose `label_source` was deleted."""
     prediction, confidence, second, check = (_named(table, name) for name in _ALWAYS_TOGETHER)
-    if second and (prediction or confidence):
+    if second and (prediction or (confidence and check)):
         return second
     if prediction and confidence and check:
         return check[-1:]
@@ -261,11 +259,17 @@ def _named(table: Table, name: str) -> list[str]:
 
 
 def _source_columns(table: Table) -> list[str]:
-    return [
-        column
-        for column in _named(table, SOURCE)
-        if {GIVEN, PREDICTED, UNANSWERED, UNLABELLED} & set(map(folded, table.values(column)))
-    ]
+    """Our `label_source` columns, as against any of the user's that has the name."""
+
+    def is_ours(column: str) -> bool:
+        marks = set(map(folded, table.values(column))) - {""}
+        if marks & {GIVEN, PREDICTED}:
+            return True
+        before = table.columns[: table.columns.index(column)]
+        follows_predictions = any(name in before for name in _named(table, PREDICTION))
+        return follows_predictions and bool(marks) and marks <= {UNANSWERED, UNLABELLED}
+
+    return list(filter(is_ours, _named(table, SOURCE)))
 
 
 def _prediction_beside(table: Table, column: str) -> str | None:

@@ -125,9 +125,15 @@ def test_regression_guesses_are_no_labels_once_label_source_is_deleted():
         load_corpus(Data(without("filled.csv", "label_source"), task))
 
 
-def test_a_column_of_the_users_that_is_named_predicted_label_is_theirs():
-    save("rows.csv", predicted_label="good", confidence=0.5)
+@pytest.mark.parametrize(
+    "theirs", [{"predicted_label": "good"}, {"second_choice": "x"}, {"label_source": "unlabelled"}]
+)
+def test_a_column_of_the_users_that_is_named_as_one_of_ours_is_theirs(theirs):
+    save("rows.csv", confidence=0.5, **theirs)
     assert labels_read("rows.csv") == (GIVEN, "")
+    fill("rows.csv", "filled.csv", TASK, "good")
+    assert labels_read("filled.csv")[0] == GIVEN
+    assert theirs.items() <= rows_of("filled.csv")[0].items()
 
 
 def test_a_correction_stands_once_predicted_label_is_deleted():
@@ -135,6 +141,8 @@ def test_a_correction_stands_once_predicted_label_is_deleted():
     fill("rows.csv", "filled.csv", TASK, "good")
     edit("filled.csv", 4, label="bad")
     cut = without("filled.csv", "predicted_label")
+    assert labels_read(cut)[0] == [*GIVEN[:4], "bad", None, None, None]
+    write_table(Path(cut), [row | {"predicted_label": ""} for row in rows_of("filled.csv")])
     assert labels_read(cut)[0] == [*GIVEN[:4], "bad", None, None, None]
     with pytest.raises(InputError, match="lost its predicted_label"):
         labels_read(without("filled.csv", "predicted_label", "p_bad", "p_good"))
