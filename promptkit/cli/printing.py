@@ -41,8 +41,10 @@ def summary(result: Result, metrics_of: str = "") -> Iterator[str]:
             if key not in hidden:
                 yield f"{key.replace('_', ' ').capitalize()}: {_entry(key, value)}"
     yield f"Labels used: {result.labels_used}"
+    counts = "".join(f", {count} {what}" for what, count in row_counts(vars(result)).items())
+    if counts and not result.metrics:
+        yield f"Test rows: {result.n_test}{counts}"
     if result.metrics:
-        counts = "".join(f", {count} {what}" for what, count in row_counts(vars(result)).items())
         over = f", mean and s.d. of {len(result.seeds)} seeds" if result.seeds else ""
         yield f"On {result.n_test} test rows{counts}{metrics_of}{over}:"
         for name, value in result.metrics.items():

@@ -9,13 +9,20 @@ from typing import Literal
 
 from promptkit.data import splits
 from promptkit.data.columns import guess_label_column
-from promptkit.data.datasets import originals
-from promptkit.data.examples import OpenLabels, has_several_labels, infer_task, read_examples
+from promptkit.data.datasets import originals, superglue
+from promptkit.data.examples import (
+    OpenLabels,
+    has_several_labels,
+    infer_task,
+    label_names,
+    read_examples,
+)
 from promptkit.data.files.tables import Layout, Table, read_table
 from promptkit.data.sources import read_source
-from promptkit.errors import InputError, listed, require_at_least
+from promptkit.errors import InputError, closest, listed, require_at_least
 from promptkit.feedback import warn
 from promptkit.prompts.example import Example
+from promptkit.prompts.labels import label_key, label_texts
 from promptkit.prompts.task import Task
 
 BUILTIN_K = 16
@@ -114,7 +121,7 @@ class Draw:
 
     labelled: list[Example]
     unlabelled: list[Example]
-    """The pool of rows that were not drawn, in random order and with their labels removed."""
+    """The rows that were not drawn and copy no test row, in random order and with no labels."""
     test: list[Example]
     hidden: list[Example]
     """`unlabelled` with whatever labels the file had. Only a control may read these."""
@@ -152,8 +159,19 @@ class Corpus:
             extra, taken = [train[index] for index in further], taken.union(further)
         rest = self.rows("unlabeled") or [r for i, r in enumerate(train) if i not in taken]
         hidden = splits.shuffled(rest, seed, "unlabelled")
-        test = splits.sample(self.rows("test"), self.options.max_test, seed, "test")
+        if test := self.rows("test"):
+            tested = {splits.text_key(row.text) for row in test}
+            untested = [row for row in hidden if splits.text_key(row.text) not in tested]
+            # Whoever gives only the test rows as unlabelled means their texts to be learnt from.
+            hidden = hidden if self.options.unlabeled and not untested else untested
+        test = [test[place] for place in self.test_sample(test, self.options.max_test, seed)]
         return Draw(labelled, [row.unlabelled() for row in hidden], test, hidden, extra)
+
+    def test_sample(self, rows: Sequence[Example], size: int | None, seed: int) -> list[int]:
+        """The places of at most `size` of these test rows."""
+        if size and self.task.format == "multirc":  # Its exact match is of whole questions.
+            return splits.sample_groups(list(map(superglue.question_of, rows)), size, seed, "test")
+        return splits.sample(range(len(rows)), size, seed, "test")
 
     def _drawn(self, train: Sequence[Example], seed: int, times: int = 1) -> list[int]:
         total = self.options.total if self.task.classes or self.k is None else self.k
@@ -191,7 +209,7 @@ def load_corpus(
     """Read and check every file. A lone file plays the split `lone_file`.
 
     A folder's dev file stands in for a missing test file, unless `dev_labels` claims it. Without
-    `opened`, a row with several labels is refused.
+    `opened`, a row with several labels is refused, and so is a test row of an unknown class.
     """
     task = data.load_task()
     source = data.source or (task and task.data)
@@ -222,8 +240,10 @@ def load_corpus(
         raise InputError(f"The task {task.name} has several labels a row, which only fit learns.")
     examples = {}
     for split, table in tables.items():
+        is_open = opened and split == "test"
+        read_as = with_unknown_classes(task, table, label_column) if is_open else task
         tables[split], examples[split] = read_examples(
-            table, task, label_column, text_columns, with_labels=split != "unlabeled"
+            table, read_as, label_column, text_columns, with_labels=split != "unlabeled"
         )
     corpus = Corpus(task, data, tables, examples)
     if not any(map(corpus.rows, tables)):
@@ -231,8 +251,38 @@ def load_corpus(
     return replace(corpus, task=replace(task, label_column=label_column or task.label_column))
 
 
+def with_unknown_classes(task: Task, test: Table, label_column: str | None) -> Task:
+    """The task to read a test table with: it also has the classes that only that table has.
+
+    If the task knows none of the table's labels, it stays as it is, and reading refuses them.
+    """
+    column = _find_labels(test, task, label_column)
+    if column is None or task.range:
+        return task
+    names = label_names(
+        name for row in test.rows for name in label_texts(row[column], task.label_separator)
+    )
+    no_class, find = {"-1", label_key(task.none_label)}, task.label_set.find
+    unknown = [name for name in names if not find(name) and label_key(name) not in no_class]
+    if len(unknown) in (0, len(names)):
+        return task
+    hints = (
+        f"'{name}'" + (f" (is it '{close}'?)" if (close := closest(name, task.labels)) else "")
+        for name in unknown
+    )
+    warn(
+        f"{test.source} has classes that the model was not taught: {listed(hints)}. Their rows "
+        "count as wrong. To teach a class, label some training rows of it."
+    )
+    return replace(task, labels=(*task.labels, *unknown), pvps=())
+
+
+def _find_labels(table: Table, task: Task, label_column: str | None) -> str | None:
+    column = table.find(label_column or task.label_column)
+    return column or guess_label_column(table, task.fields, task.label_set)
+
+
 def _has_labels(table: Table, task: Task, data: Data) -> bool:
     table = originals.reshape(table, task)
-    column = table.find(data.label_column or task.label_column)
-    column = column or guess_label_column(table, task.fields, task.label_set)
+    column = _find_labels(table, task, data.label_column)
     return column is not None and any(table.values(column))

@@ -3,9 +3,10 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -27,7 +28,8 @@ Among three classes or more, a row with no answer is predicted as -1, which is n
 
 _CLASSIFICATION: dict[str, tuple[str, dict[str, Any]]] = {
     "accuracy": ("accuracy_score", {}),
-    "f1": ("f1_score", {"zero_division": 0}),
+    # The second class's F1, also where the test rows have a third that the model lacks.
+    "f1": ("f1_score", {"labels": [1], "average": "macro", "zero_division": 0}),
     "micro_f1": ("f1_score", {"average": "micro", "zero_division": 0}),
     "macro_f1": ("f1_score", {"average": "macro", "zero_division": 0}),
     "balanced_accuracy": ("balanced_accuracy_score", {}),
@@ -65,7 +67,8 @@ def measure(
 ) -> Scores | None:
     """Scores over the rows that have a label and were not skipped; None if there are none.
 
-    A row that the model did not answer is scored as if it had given a wrong answer.
+    A row that the model did not answer is scored as if it had given a wrong answer. A row may have
+    a class that the task lacks, which the model is taken to rule out.
     """
     has_label = np.array([row.label is not None for row in rows], dtype=bool)
     skipped = has_label & np.isnan(log_probs).any(axis=1)
@@ -73,9 +76,13 @@ def measure(
     if not kept:
         return None
     scored, log_probs = [rows[index] for index in kept], log_probs[kept]
+    given = chain.from_iterable(row.labels or [row.label or ""] for row in scored)
+    if unknown := sorted(set(given).difference(task.labels, [""])):
+        task = replace(task, labels=(*task.labels, *unknown), pvps=())
+        log_probs = np.pad(log_probs, [(0, 0), (0, len(unknown))], constant_values=-np.inf)
     if task.multi_label:
         gold, predicted = targets(scored, task) > 0, decided(log_probs, several=True)
-        wrong = ~gold
+        wrong: np.ndarray = ~gold
     elif task.range:
         gold = np.array([row.value for row in scored])
         predicted = expected_values(np.exp(log_probs), task.range)

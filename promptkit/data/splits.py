@@ -1,14 +1,20 @@
 """Seeded draws. They use Python's generator, so the rows never depend on a library's version."""
 
 import random
+import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import count
 from typing import TypeVar
 
 from promptkit.prompts.example import Example
 
 T = TypeVar("T")
+
+
+def text_key(text: str) -> str:
+    """The same key for texts that differ only in case or spacing."""
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def shuffled(items: Sequence[T], seed: int, purpose: str) -> list[T]:
@@ -23,6 +29,21 @@ def sample(items: Sequence[T], size: int | None, seed: int, purpose: str) -> lis
     if size is None or size >= len(items):
         return list(items)
     return [items[index] for index in sorted(shuffled(range(len(items)), seed, purpose)[:size])]
+
+
+def sample_groups(groups: Sequence[Hashable], size: int, seed: int, purpose: str) -> list[int]:
+    """The places of at most `size` items, in order, given each item's group.
+
+    A group is taken whole or not at all, unless every one is larger than `size`.
+    """
+    places: dict[Hashable, list[int]] = defaultdict(list)
+    for place, group in enumerate(groups):
+        places[group].append(place)
+    order, taken = shuffled(list(places.values()), seed, purpose), list[int]()
+    for members in order:
+        if len(taken) + len(members) <= size:
+            taken += members
+    return sorted(taken or order[0][:size]) if order else []
 
 
 def k_shot(rows: Sequence[Example], k: int | None, seed: int) -> list[int]:

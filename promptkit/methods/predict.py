@@ -9,7 +9,7 @@ import numpy as np
 
 from promptkit import process_group
 from promptkit.data import examples
-from promptkit.data.corpus import Corpus, Data
+from promptkit.data.corpus import Corpus, Data, with_unknown_classes
 from promptkit.data.datasets.originals import reshape
 from promptkit.data.files.tables import Table, open_table
 from promptkit.data.guesses import added_columns
@@ -22,7 +22,7 @@ from promptkit.lazy import Replay, Spool
 from promptkit.methods.shared import answers, sheets
 from promptkit.methods.shared.answering import Answering
 from promptkit.methods.shared.execution import Job, reporting
-from promptkit.methods.shared.setup import Setup
+from promptkit.methods.shared.setup import Setup, no_test_rows_left
 from promptkit.models import exported
 from promptkit.models.options import Model
 from promptkit.models.served import calls
@@ -34,6 +34,7 @@ from promptkit.runs.options import DEFAULT_SEED
 from promptkit.runs.results import Result
 from promptkit.runs.trials import ROWS_A_TRIAL, Trials
 from promptkit.training.exported import Exported
+from promptkit.training.labels_used import EXCERPT_LENGTH, LabelsUsed, fingerprints_of
 from promptkit.training.predictor import MANIFEST, Explains, Predictor, Saved, find_saved
 
 _IN_MEMORY = 5000
@@ -69,7 +70,7 @@ def predict(
     Returns:
         The `predictions`, one for each row. Past 5,000 rows they are kept in a temporary file. A
         model from `fit` adds each row's most `similar` labelled row, and whether it is `unlike`
-        them all.
+        them all. `similar` has that row's `text` only if the row is in `data` too.
 
     Example:
         >>> sorted(predict(zero_shot().run, "reviews.csv").predictions[0])
@@ -78,7 +79,7 @@ def predict(
     if not 0 <= check <= 1:
         raise InputError(f"--check is {check}; it must be a share from 0 to 1.")
     saved, data, task = open_saved(run, data, pvps)
-    rows = _Rows.checked(data, task)
+    rows = _Rows.checked(data, task, saved.used)
     if output is not None:
         inputs = [run, *model_folders(saved), *data.paths(task), *Prompts.of(pvps).files()]
         sheets.check_output(Path(output), inputs, task, rows.blocks)
@@ -103,6 +104,8 @@ def evaluate(
 ) -> Result:
     """Score the classifier or probe that a run saved, on labelled rows.
 
+    Rows whose labels the model has seen are left out, and counted in `n_seen`.
+
     Args:
         run: A run folder, or a saved model's folder.
         data: A `Data`, or the path of a file.
@@ -122,21 +125,30 @@ def evaluate(
         20
     """
     saved, data, task = open_saved(run, data, pvps)
-    table, rows = examples.read_examples(
-        whole_table(data, task), task, data.label_column, data.text_columns
-    )
-    if all(row.label is None for row in rows):
+    table, used = whole_table(data, task), saved.used
+    # `fit` knows only the classes that its labelled rows had, and so does an export of its model.
+    is_open = saved.manifest["kind"] in ("fitted", exported.KIND)
+    read_as = with_unknown_classes(task, table, data.label_column) if is_open else task
+    table, rows = examples.read_examples(table, read_as, data.label_column, data.text_columns)
+    if not (labelled := [row for row in rows if row.label is not None and row.text]):
         ours = " of yours: our own guesses do not count" if added_columns(table) else ""
         raise InputError(
             f"No row has a label{ours}. Name the column with --label-column, or use predict "
             "instead."
         )
+    if all(map(used.covers, labelled)):
+        raise InputError(no_test_rows_left(len(labelled)))
+    if used.count and not used.fingerprints:
+        warn(
+            f"The model in {saved.folder} does not record the {used.count} rows that it was made "
+            "from, so any of them in this file are scored too. Make it again to record them."
+        )
     corpus = Corpus(task, data, {"test": table}, {"test": rows})
-    answering = Answering(Setup(corpus, [], load_metrics(task, data.metrics)), "test")
+    answering = Answering(Setup(corpus, [], load_metrics(task, data.metrics), used=used), "test")
     server = Model(endpoint=endpoint, max_calls=max_calls, concurrency=concurrency)
     scorer = opened(saved, server, len(rows[: data.max_test or None])).log_probs
     scored = answering.score(Job(seed, Trials(), saved.folder), scorer)
-    result = Result(saved.manifest.get("labels_used", 0), run=str(run), **scored)
+    result = Result(used.count, run=str(run), **scored)
     return replace(result, predictions=None)
 
 
@@ -148,9 +160,11 @@ class _Rows:
     blocks: Iterable[Table]
     read: Callable[[Table], list[Example]]
     count: int
+    excerpts: dict[str, str]
+    """The start of each row that is one of the model's labelled rows, by its fingerprint."""
 
     @classmethod
-    def checked(cls, data: Data, task: Task) -> "_Rows":
+    def checked(cls, data: Data, task: Task, used: LabelsUsed) -> "_Rows":
         """A first pass finds any mistake before the model loads."""
         blocks: Iterable[Table]
         if (path := Path(_source(data))).is_file():
@@ -162,11 +176,14 @@ class _Rows:
         read = examples.example_reader(
             first, task, data.label_column, data.text_columns, with_labels=False
         )
+        excerpts: dict[str, str] = {}
         for block in blocks:
-            count += len(block.rows)
-            blank += examples.blank_rows(block, read(block))
+            count += len(rows := read(block))
+            blank += examples.blank_rows(block, rows)
+            for row in filter(used.covers, rows):
+                excerpts |= dict.fromkeys(fingerprints_of(row.text), row.text[:EXCERPT_LENGTH])
         examples.warn_blank(first, blank, count)
-        return cls(task, blocks, read, count)
+        return cls(task, blocks, read, count, excerpts)
 
     def predictions(self, predictor: Predictor) -> Iterator[dict[str, Any]]:
         explainer = predictor if isinstance(predictor, Explains) else None
@@ -182,7 +199,9 @@ class _Rows:
             log_probs, evidence = np.hsplit(scores, [len(self.task.labels)])
             found = answers.predictions(rows, log_probs, self.task, range(done, done + len(rows)))
             for row, answer, own in zip(rows, found, evidence, strict=True):
-                yield answer | (explainer.explain(row, own) if explainer and row.text else {})
+                if explainer and row.text:
+                    answer |= explainer.explain(row, own, self.excerpts)
+                yield answer
             done += len(rows)
         warn_over_parts(parts)
 

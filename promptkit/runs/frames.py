@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 _ROWS_SHOWN = 10
 
-ROW_COUNTS = {"n_unanswered": "unanswered and counted as wrong", "n_skipped": "skipped"}
+ROW_COUNTS = {
+    "n_unanswered": "unanswered and counted as wrong",
+    "n_skipped": "skipped",
+    "n_seen": "left out as seen in training",
+}
 """The counts of test rows that are shown beside a score, each with what it says of its rows."""
 
 

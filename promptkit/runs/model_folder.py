@@ -13,8 +13,11 @@ from typing import Any
 from promptkit import files
 from promptkit.errors import InputError, listed
 
-FORMAT_VERSION = 3
-"""2 added blends of PVPs and chat frames, which a reader of 1 would ignore without a word."""
+FORMAT_VERSION = 4
+"""2 added blends of PVPs and chat frames, which a reader of 1 would ignore without a word.
+
+4 knows its labelled rows by their fingerprints, and no longer holds their texts.
+"""
 MANIFEST = "promptkit.json"
 MODEL_FILES = (
     r"(promptkit|config|generation_config|tokenizer|tokenizer_config|memory)\.json|chat_template\.jinja"

@@ -46,6 +46,8 @@ class Result:
         agreement: The share of rows on which an export gives the original model's answer.
         n_unanswered: How many of the `n_test` rows the model gave no answer for. They count as
             wrong.
+        n_seen: How many more test rows were left out, because the model was trained on them, shows
+            them as demonstrations, or has a prompt that was chosen on them.
 
     Example:
         >>> result = zero_shot()
@@ -75,6 +77,7 @@ class Result:
     rows: list[dict[str, Any]] | None = None
     agreement: float | None = None
     n_unanswered: int | None = None
+    n_seen: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Copy the result as plain data.

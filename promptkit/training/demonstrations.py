@@ -1,21 +1,27 @@
 """Solved examples written beside the row that is being asked."""
 
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 
+from promptkit.feedback import warn
 from promptkit.models import references
 from promptkit.models.asking import Asking, Context
 from promptkit.models.local.embedder import Embedder
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import BREAK, Part, Text
+from promptkit.prompts.pvp import PVP
+from promptkit.training.labels_used import exact_fingerprint
 
 _NEAREST_SHARE = 0.5
+_EMBEDDINGS = "demonstrations.safetensors"
 
 
 def with_demonstrations(
@@ -37,6 +43,11 @@ class Demonstrations:
     embedder: Embedder | None = None
     draws: int = 1
     seed: int = 0
+    pvp: PVP | None = None
+    """The PVP that shows them. `save` leaves out the rows and columns that it does not show."""
+    saved_fingerprints: Sequence[str] = ()
+    saved_embeddings: np.ndarray | None = None
+    """With `saved_fingerprints`, what stands for each row's whole text once it has been saved."""
 
     def sampler(self, prompted: Asking, rows: Sequence[Example]) -> "Sampler":
         candidates = {}
@@ -49,20 +60,46 @@ class Demonstrations:
 
     @cached_property
     def _embeddings(self) -> np.ndarray:
+        if self.saved_embeddings is not None:
+            return self.saved_embeddings
         assert self.embedder is not None
         return self.embedder.embed([row.text for row in self.pool])
+
+    @cached_property
+    def _fingerprints(self) -> Sequence[str]:
+        return self.saved_fingerprints or [exact_fingerprint(row.text) for row in self.pool]
+
+    def others(self, row: Example, places: Iterable[int]) -> list[Example]:
+        """The pool's rows at these places, less any with the text of `row`."""
+        asked = exact_fingerprint(row.text)
+        return [self.pool[n] for n in places if self._fingerprints[n] != asked]
 
     def _nearest(
         self, row: Example, similarity: np.ndarray, usable: list[int], labels: Sequence[str]
     ) -> list[list[Example]]:
-        ranked = [self.pool[n] for n in sorted(usable, key=lambda n: -similarity[n])]
-        others = [other for other in ranked if other.text != row.text]
+        others = self.others(row, sorted(usable, key=lambda n: -similarity[n]))
         keep = max(1, int(len(others) // len(labels) * _NEAREST_SHARE))
         return [[other for other in others if other.label == label][:keep] for label in labels]
 
     def save(self, folder: Path) -> dict[str, Any]:
+        pvp = self.pvp
+        kept = [n for n, row in enumerate(self.pool) if not pvp or pvp.ask(row) is not None]
+        pool = [
+            {
+                "meta": _shown_cells(pvp, self.pool[n]) if pvp else dict(self.pool[n].meta),
+                "label": self.pool[n].label,
+                "fingerprint": self._fingerprints[n],
+            }
+            for n in kept
+        ]
+        if self.embedder:
+            safetensors.numpy.save_file({"pool": self._embeddings[kept]}, folder / _EMBEDDINGS)
+        warn(
+            f"The saved model holds the text of {len(pool)} labelled rows, which its prompt shows "
+            "as demonstrations. Whoever gets the model can read them."
+        )
         return {
-            "pool": [{"meta": dict(row.meta), "label": row.label} for row in self.pool],
+            "pool": pool,
             "embedder": self.embedder and references.save_embedder(self.embedder, folder),
             "draws": self.draws,
             "seed": self.seed,
@@ -74,7 +111,31 @@ class Demonstrations:
     ) -> "Demonstrations":
         pool = [Example(row["meta"], fields, row["label"]) for row in content["pool"]]
         embedder = content["embedder"] and references.open_embedder(content["embedder"], folder)
-        return cls(pool, embedder, content["draws"], content["seed"])
+        # Before format 4, the rows were saved whole, and needed neither.
+        fingerprints = [row["fingerprint"] for row in content["pool"] if "fingerprint" in row]
+        embeddings = None
+        if embedder and fingerprints:
+            embeddings = safetensors.numpy.load_file(folder / _EMBEDDINGS)["pool"]
+        return cls(
+            pool, embedder, content["draws"], content["seed"], None, fingerprints, embeddings
+        )
+
+
+def _shown_cells(pvp: PVP, row: Example) -> dict[str, Any]:
+    """The cells that the row's demonstration depends on.
+
+    A subclass's code may read any column, so each is found by trying the row without it, and
+    then with it blank.
+    """
+    cells, shown = dict(row.meta), pvp.state(row, row.label or "")
+    for name in row.meta:
+        dropped = {column: cell for column, cell in cells.items() if column != name}
+        for fewer in (dropped, cells | {name: ""}):
+            with suppress(Exception):  # The PVP needs the column.
+                if pvp.state(replace(row, meta=fewer), row.label or "") == shown:
+                    cells = fewer
+                    break
+    return cells
 
 
 @dataclass(frozen=True)
@@ -86,7 +147,7 @@ class Sampler:
     def shown(self, row: Example, draw: object) -> list[Example]:
         """A draw depends on the row's text, not on its place or its neighbours in the file."""
         if self.source.embedder is None:
-            return [other for other in self.source.pool if other.text != row.text]
+            return self.source.others(row, range(len(self.source.pool)))
         generator = random.Random(ascii((self.source.seed, draw, row.text)))
         return [generator.choice(own) for own in self.candidates[row.text] if own]
 

@@ -19,6 +19,7 @@ from promptkit.models.references import copying_weights
 from promptkit.prompts.example import Example, cell_text
 from promptkit.prompts.labels import LabelSet, label_key
 from promptkit.prompts.task import Task
+from promptkit.training.labels_used import LabelsUsed
 from promptkit.training.predictor import Predictor, Saved, save_predictor
 
 
@@ -30,6 +31,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     """The labels in the task's order, as the user wrote them."""
     labels_used_: int
     """How many labels shaped it."""
+    _used: LabelsUsed = LabelsUsed()
     as_matrix_: bool = False
     """Whether its labels came as a 0/1 matrix, so that its answers go as one."""
 
@@ -133,14 +135,16 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def save(self, folder: str | Path) -> None:
         """Write a folder that holds every weight, which `load` opens anywhere with no network.
 
+        It holds no row's text, except for any demonstrations that its prompt shows.
+
         Args:
             folder: A new or empty folder, or one whose saved model is to be replaced.
         """
-        predictor, used = self._predictor([]), getattr(self, "labels_used_", 0)
-        entries = {"classes": self._labels(), "labels_used": used, "origin": self._origin()}
+        predictor = self._predictor([])
+        entries = {"classes": self._labels(), "origin": self._origin()}
         entries |= {"as_matrix": True} if self.as_matrix_ else {}
         with copying_weights():
-            save_predictor(predictor, Path(folder), **entries)
+            save_predictor(predictor, Path(folder), self._labels_used(), **entries)
 
     def adopt(self, predictor: Predictor, saved: Saved) -> Self:
         """Take an opened model as this classifier's fitted state, as `load` does.
@@ -154,13 +158,17 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """
         self.predictor_ = predictor
         self.labels_ = saved.manifest.get("classes", list(predictor.task.labels))
-        self.labels_used_ = saved.manifest.get("labels_used", 0)
+        self._used = saved.used
+        self.labels_used_ = self._used.count
         self.as_matrix_ = saved.manifest.get("as_matrix", False)
         return self
 
     def _order(self) -> np.ndarray:
         labels = np.array(self._labels())
         return np.arange(len(labels)) if self.as_matrix_ else np.argsort(labels)
+
+    def _labels_used(self) -> LabelsUsed:
+        return self._used
 
     def _origin(self) -> dict[str, Any]:
         """What `origin.read_origin` will give back once this is saved."""

@@ -18,6 +18,7 @@ from promptkit.prompts.example import Example
 from promptkit.runs import model_folder
 from promptkit.runs.trials import Trials
 from promptkit.training.head import HeadPredictor
+from promptkit.training.labels_used import LabelsUsed
 from promptkit.training.options import Plan, Training
 from promptkit.training.predictor import Predictor, save_predictor
 
@@ -98,8 +99,10 @@ class Grid:
     trials: Trials
     seed: int
 
-    def search(self, plan: Plan, training: Training, home: Path, **entries: Any) -> Plan:
-        """Save the best checkpoint of all in `home`, with `entries` in its manifest.
+    def search(
+        self, plan: Plan, training: Training, home: Path, used: LabelsUsed | None = None
+    ) -> Plan:
+        """Save the best checkpoint of all in `home`, with a record of the labels it `used`.
 
         Returns its plan, with its update as `stop_after`. A setting that the user gave stays.
         """
@@ -115,7 +118,7 @@ class Grid:
             gc.collect()  # The last model may live on in a reference cycle.
             own = self.new()
             best = best_checkpoint(own, self.train, self.dev, plans[number], self.seed, rewind=True)
-            save_predictor(own, homes[number], **entries)
+            save_predictor(own, homes[number], used)
             return vars(best)
 
         # In rounds, so that a loser is removed only once all are recorded and none is writing.

@@ -16,6 +16,7 @@ from promptkit.prompts.task import Task
 from promptkit.runs import model_folder, outputs
 from promptkit.runs.folder import MODEL_FOLDER, is_run, read_record, rebuild_advice
 from promptkit.runs.model_folder import MANIFEST
+from promptkit.training.labels_used import LabelsUsed
 
 
 class Predictor(Protocol):
@@ -39,8 +40,13 @@ class Explains(Protocol):
     def with_evidence(self, rows: Sequence[Example]) -> np.ndarray:
         """`log_probs`, followed by columns that only `explain` reads."""
 
-    def explain(self, row: Example, evidence: np.ndarray) -> dict[str, Any]:
-        """The entries to add to the row's prediction."""
+    def explain(
+        self, row: Example, evidence: np.ndarray, excerpts: Mapping[str, str]
+    ) -> dict[str, Any]:
+        """The entries to add to the row's prediction.
+
+        `excerpts` are those of the labelled rows that are in the row's file, by fingerprint.
+        """
 
 
 @dataclass(frozen=True)
@@ -54,11 +60,16 @@ class Saved:
     def task(self) -> Task:
         return Task.from_dict(self.manifest["task"])
 
+    @property
+    def used(self) -> LabelsUsed:
+        return LabelsUsed.saved_in(self.folder)
+
     def calls_a_row(self) -> int:
         """The requests to a served model that labelling one row takes, over any members."""
         manifests = map(files.read_json, self.folder.rglob(MANIFEST))
         served = [own for own in manifests if (own.get("model") or {}).get("endpoint")]
-        return sum((own.get("demonstrations") or {}).get("draws", 1) for own in served)
+        draws = sum((entry.get("demonstrations") or {}).get("draws", 1) for entry in served)
+        return draws + sum(len(entry.get("partners", ())) for entry in served)
 
     def pvp(self) -> PVP:
         entry = self.manifest["pvp"]
@@ -90,8 +101,14 @@ def write_manifest(folder: Path, task: Task, entries: dict[str, Any]) -> None:
     process_group.current().lead(lambda: model_folder.write_manifest(folder, manifest))
 
 
-def save_predictor(predictor: Predictor, folder: Path, **extra: Any) -> None:
-    """An earlier model in `folder` is replaced. Files that the user put beside it stay."""
+def save_predictor(
+    predictor: Predictor, folder: Path, used: LabelsUsed | None = None, /, **extra: Any
+) -> None:
+    """Save a model with a record of the labelled rows it `used`, and any `extra` manifest entries.
+
+    An earlier model in `folder` is replaced. Files that the user put beside it stay.
+    """
+    extra = {**(used.entries() if used else {}), **extra}
     process_group.current().lead(lambda: _save(predictor, folder, extra))
 
 

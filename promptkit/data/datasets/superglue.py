@@ -36,10 +36,15 @@ def _same_words(said: str, answer: str) -> float:
     return float(_words(said) == _words(answer))
 
 
+def question_of(row: Example) -> tuple[str, str]:
+    """The MultiRC question that a row holds one answer to."""
+    return row.field("paragraph"), row.field("question")
+
+
 def _whole_questions(
     gold: np.ndarray, predicted: np.ndarray, rows: Sequence[Example]
 ) -> dict[str, float]:
-    questions = [(row.field("paragraph"), row.field("question")) for row in rows]
+    questions = list(map(question_of, rows))
     missed = {
         question for question, wrong in zip(questions, gold != predicted, strict=True) if wrong
     }

@@ -19,7 +19,7 @@ SIGNS = ("labels", "zero-shot", "conjunction", "best-of-two")
 class ProbeEffort(Effort):
     """The pairs, templates and test rows that CCS uses at each effort. None is all."""
 
-    version: int = 2
+    version: int = 3
     pairs: int = by_effort(64, 96, 600)
     ccs_templates: int = by_effort(2, 4, 13)
     ccs_test_rows: int | None = by_effort(100, 300, None)

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from itertools import compress
 from typing import Any
 
 from promptkit.data.corpus import Data
-from promptkit.data.splits import in_turns, sample, shuffled
+from promptkit.data.splits import in_turns, shuffled
 from promptkit.errors import InputError
 from promptkit.feedback import note, warn
 from promptkit.methods.ccs.options import ProbeEffort, Probing
@@ -13,6 +14,7 @@ from promptkit.methods.shared.setup import DataLike, Setup, as_data, at_most, pr
 from promptkit.options import Default
 from promptkit.prompts.example import Example, folded
 from promptkit.prompts.options import NoLabelWords, Prompts
+from promptkit.training.labels_used import LabelsUsed
 
 Splits = dict[str, list[Example]]
 
@@ -61,8 +63,11 @@ def settings(probing: Probing) -> dict[str, Any]:
     return {name: value for name, value in asdict(probing).items() if name != "cache"}
 
 
-def divide(setup: Setup, probing: Probing, effort: ProbeEffort, seed: int) -> Splits:
-    """The pairs, held-out rows and test rows, with whatever labels they have."""
+def divide(setup: Setup, probing: Probing, effort: ProbeEffort, seed: int) -> tuple[Splits, int]:
+    """The pairs, held-out rows and test rows, with whatever labels they have.
+
+    Also gives how many test rows were left out as copies of the others.
+    """
     draw, wanted = setup.draw(seed), probing.pairs or effort.pairs
     # A file that is labelled throughout leaves no pool, and its texts serve without their labels.
     short = len(draw.hidden) < min(wanted, len(draw.labelled))
@@ -76,16 +81,19 @@ def divide(setup: Setup, probing: Probing, effort: ProbeEffort, seed: int) -> Sp
         warn(f"There are {len(pairs)} rows to make pairs of, not {wanted}.")
     elif len(pool) > wanted and not probing.pairs:
         warn(f"At this effort, {wanted} of {len(pool)} rows are paired. Raise that with --pairs.")
-    test = _test_rows(setup, [] if short else pool[wanted:], probing, effort, seed)
+    # The supervised controls learn the pairs' labels.
+    spent = setup.having_used([*draw.labelled, *pairs])
+    test, seen = _test_rows(spent, [] if short else pool[wanted:], probing, effort, seed)
     if draw.labelled:
-        return {"pairs": pairs, "held-out": draw.labelled, "test": test}
+        return {"pairs": pairs, "held-out": draw.labelled, "test": test}, seen
     cut = len(pairs) - len(pairs) // 4
-    return {"pairs": pairs[:cut], "held-out": pairs[cut:], "test": test}
+    return {"pairs": pairs[:cut], "held-out": pairs[cut:], "test": test}, seen
 
 
 def _test_rows(
     setup: Setup, unpaired: Sequence[Example], probing: Probing, effort: ProbeEffort, seed: int
-) -> list[Example]:
+) -> tuple[list[Example], int]:
+    """The rows to test on, and how many were left out because the `setup` has used them."""
     corpus = setup.seeded_corpus(seed)
     test = setup.with_labels(corpus.rows("test"))
     unseen = [row for row in unpaired if row.label is not None]
@@ -94,15 +102,17 @@ def _test_rows(
             "With no test file, the scores are on labelled rows that were neither drawn nor paired."
         )
         test = unseen
+    seen = setup.is_seen(test)
+    test = list(compress(test, ~seen))
     cap = corpus.options.max_test or effort.ccs_test_rows
     if corpus.options.max_test is None and cap and len(test) > cap:
         warn(f"The scores are on {cap} of the {len(test)} test rows. Raise that with --max-test.")
     if probing.balance:
-        return in_turns(shuffled(test, seed, "test"))[:cap]
-    return sample(test, cap, seed, "test")
+        return in_turns(shuffled(test, seed, "test"))[:cap], int(seen.sum())
+    return [test[place] for place in corpus.test_sample(test, cap, seed)], int(seen.sum())
 
 
-def labels_spent(setup: Setup, splits: Splits, probing: Probing, with_labels: bool) -> int:
+def labels_spent(setup: Setup, splits: Splits, probing: Probing, with_labels: bool) -> LabelsUsed:
     """Every label that shapes a probe or its score, with a warning for the paper's shortcuts."""
     spent = {"held-out"} if with_labels else set()
     if probing.sign == "best-of-two":
@@ -118,4 +128,7 @@ def labels_spent(setup: Setup, splits: Splits, probing: Probing, with_labels: bo
         warn("The pairs and test rows were balanced by their labels.")
         spent |= set(splits)
     rows = {id(row): row for split in spent for row in splits[split]}
-    return setup.labels_used(list(rows.values()))
+    # Test labels that only shape the test are counted, but the probe has not learnt them.
+    learnt = spent if probing.sign == "best-of-two" else spent - {"test"}
+    used = setup.having_used([row for split in learnt for row in splits[split]]).used
+    return replace(used, count=setup.labels_used(list(rows.values())))

@@ -40,7 +40,7 @@ def find_probe(
     always_answers = answering.output is not None or not with_labels
 
     def work(job: Job) -> Result:
-        rows = pairing.divide(setup, probing, effort, job.seed)
+        rows, seen = pairing.divide(setup, probing, effort, job.seed)
         sets = ContrastSets(setup.task, reader, setup.pvps, rows, probing, job.seed)
         signs.check(probing.sign_rule(with_labels), sets)
         used = pairing.labels_spent(setup, rows, probing, with_labels)
@@ -48,23 +48,23 @@ def find_probe(
         pick = discovery.pick(discovery.fitted)
         signs.warn_if_doubtful(discovery.sign_rule, pick.probe)
         probe = discovery.probe(pick)
-        save_predictor(probe, job.model_folder, labels_used=used)
+        save_predictor(probe, job.model_folder, used)
         details = {"pairs": len(rows["pairs"]), **_evidence(discovery, pick)}
-        result = Result(used, chosen=_chosen(discovery, pick), details=details)
+        result = Result(used.count, chosen=_chosen(discovery, pick), details=details)
         if rows[TEST]:
             found, ceiling_labels = controls.controls(discovery, pick, judge)
             details["control_labels_used"] = {"supervised": ceiling_labels}
             details |= _against_chance(discovery, pick)
             details["layers"] = list(controls.by_layer(discovery, pick))
             scored = setup.scored(rows[TEST], controls.log_probs(pick.probe))
-            result = replace(result, controls=found, **scored)
+            result = replace(replace(result, **scored), controls=found, n_seen=seen)
         if always_answers or not rows[TEST]:
             return replace(result, **answering.score(job, probe.log_probs, measure=False))
         return result
 
     def recall(job: Job) -> dict[str, Any]:
         with collect_warnings():  # The record has them already.
-            if not always_answers and pairing.divide(setup, probing, effort, job.seed)[TEST]:
+            if not always_answers and pairing.divide(setup, probing, effort, job.seed)[0][TEST]:
                 return {}
         saved = loading.scorer(job.model_folder, setup.pvps, {"probe": Probe.load})
         return answering.score(job, saved, measure=False)

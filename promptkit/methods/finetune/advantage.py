@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, replace
+from itertools import compress
 from pathlib import Path
 from statistics import fmean, pstdev
 
@@ -14,7 +15,7 @@ from promptkit.errors import InputError
 from promptkit.feedback import warn, warnings_so_far
 from promptkit.methods.finetune.options import CurveEffort, Curves
 from promptkit.methods.shared.execution import Job, execute, reporting
-from promptkit.methods.shared.setup import DataLike, Setup, as_data, prepare
+from promptkit.methods.shared.setup import DataLike, Setup, as_data, no_test_rows_left, prepare
 from promptkit.models.options import Model
 from promptkit.prompts.options import Prompts, PromptsLike
 from promptkit.prompts.stock import null_words
@@ -93,7 +94,12 @@ def advantage(
     tuner.check(list(pvps.values()), setup.rows)
 
     def work(job: Job) -> Result:
-        test = setup.with_labels(setup.corpus.draw(job.seed).test)
+        labelled = setup.with_labels(setup.corpus.draw(job.seed).test)
+        # Every point is scored on the same rows: those that no point learns from.
+        drawn = {row.text: row for seed in seeds for row in _draw(setup, sizes[-1], seed).labelled}
+        spent = setup.having_used(list(drawn.values()), models=[options.name])
+        if not (test := list(compress(labelled, ~spent.is_seen(labelled)))):
+            raise InputError(no_test_rows_left(len(labelled)))
 
         def point(key: tuple[str, int, int]) -> float:
             method, size, seed = key
@@ -107,11 +113,10 @@ def advantage(
         keys = [(method, size, seed) for seed in seeds for size in sizes for method in pvps]
         scores = job.trials.map("curves", keys, point)
         points = [Point(m, n, str(s), score) for (m, n, s), score in zip(keys, scores, strict=True)]
-        drawn = {row.text: row for seed in seeds for row in _draw(setup, sizes[-1], seed).labelled}
-        used = setup.labels_used(list(drawn.values()))
         result = _compare(points, job.folder, task.metrics[0])
         others = {name: own.template for name, own in pvps.items() if own and " " in name}
-        return replace(result, labels_used=used, n_test=len(test), chosen=pvp_to_dict(pvp) | others)
+        result = replace(result, n_test=len(test), n_seen=len(labelled) - len(test))
+        return replace(result, labels_used=spent.used.count, chosen=pvp_to_dict(pvp) | others)
 
     settings = {"sizes": sizes, "curve_seeds": seeds, "null": curves.null, **asdict(training)}
     once = replace(run, seeds=seeds[:1])  # The seeds are points of the curves, not separate runs.

@@ -24,6 +24,7 @@ from promptkit.prompts.task import Task
 from promptkit.runs.options import DEFAULT_SEED, Run
 from promptkit.runs.trials import Trials
 from promptkit.training.estimator import TextClassifier, read_training_rows
+from promptkit.training.labels_used import LabelsUsed
 from promptkit.training.loading import reached_at
 from promptkit.training.options import Training
 from promptkit.training.origin import read_origin, settings_entry
@@ -122,7 +123,8 @@ class PromptClassifier(TextClassifier):
         predictor.fine_tune(rows, plan, self.seed)
         collapse.check(task, Trials(), rows, predictor.log_probs, COLLAPSE_ADVICE)
         self.predictor_, self.labels_ = predictor, labels
-        self.labels_used_ = len(rows) if self.demos else seen
+        self._used = LabelsUsed.of(rows, [pvp], None if self.demos else seen, [model.name])
+        self.labels_used_ = self._used.count
         return self
 
     @classmethod
@@ -162,6 +164,11 @@ class PromptClassifier(TextClassifier):
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
+
+    def _labels_used(self) -> LabelsUsed:
+        if hasattr(self, "predictor_"):
+            return self._used
+        return LabelsUsed.of([], [self.pvp], models=[Model.of(self.model).name])
 
     def _origin(self) -> dict[str, Any]:
         names = set(PromptClassifier._get_param_names()) - {"pvp"}

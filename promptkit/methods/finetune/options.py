@@ -19,6 +19,7 @@ _PUBLISHED_SIZES = (10, 15, 20, 32, 50, 70, 100, 150, 200, 320, 500, 750, 1000, 
 
 @dataclass(frozen=True)
 class CurveEffort(TuningEffort):
+    version: int = 2
     curve_sizes: tuple[int, ...] = by_effort((10, 40), (10, 32, 100), _PUBLISHED_SIZES)
     curve_seeds: int = by_effort(2, 2, 4)
     curve_test_rows: int | None = by_effort(100, 200, None)

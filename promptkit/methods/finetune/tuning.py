@@ -59,7 +59,8 @@ class Tuner:
             return PromptPredictor(self.task, prompted, rows, loss=adapet_loss)
         if self.training.demos:
             draws = self.training.demo_draws or self.effort.demo_draws
-            demos = Demonstrations(rows, Embedder(str(self.training.retriever.name)), draws, seed)
+            embedder = Embedder(str(self.training.retriever.name))
+            demos = Demonstrations(rows, embedder, draws, seed, pvp)
         return PromptPredictor(self.task, prompted, rows, demos=demos)
 
     def train_and_test(self, setup: Setup, job: Job) -> Result:
@@ -75,23 +76,23 @@ class Tuner:
         if (read := plan.rows_seen(asked)) < len(rows):
             warn(f"{plan.updates} updates read {read} of the {len(rows)} labelled rows.")
         read = (len(rows) if training.demos else read) + len(draw.dev)
-        used = setup.labels_used([*rows, *draw.dev], read)
+        setup = setup.having_used([*rows, *draw.dev], read, [self.model.name])
 
         def fit(number: int) -> dict[str, Any]:
             new = partial(self.untrained, pvps[number], rows, job.seed)
             if draw.dev:
                 grid = Grid(new, rows, draw.dev, job.trials.within(f"member-{number}"), job.seed)
-                return asdict(grid.search(plan, training, homes[number], labels_used=used))
+                return asdict(grid.search(plan, training, homes[number], setup.used))
             member = new()
             member.fine_tune(rows, plan, job.seed)
-            save_predictor(member, homes[number], labels_used=used)
+            save_predictor(member, homes[number], setup.used)
             return asdict(plan)
 
         for number, home in enumerate(homes):
             job.trials.redo_if_damaged(home, "training", number)
         plans = [Plan(**found) for found in job.trials.map("training", range(len(pvps)), fit)]
         if len(pvps) > 1:
-            write_manifest(folder, task, {**ensemble_entries(len(pvps)), "labels_used": used})
+            write_manifest(folder, task, ensemble_entries(len(pvps)) | setup.used.entries())
 
         members = [
             {**(pvp_to_dict(pvp) if pvp else {}), **own.summary()}
@@ -100,4 +101,4 @@ class Tuner:
         chosen = members[0] if len(members) == 1 else {"members": members}
         saved = scorer(folder, setup.pvps)
         collapse.check(task, job.trials, rows, saved, COLLAPSE_ADVICE)
-        return Result(used, chosen=chosen, **setup.tested(job.trials, draw.test, saved))
+        return Result(setup.used.count, chosen=chosen, **setup.tested(job.trials, draw.test, saved))

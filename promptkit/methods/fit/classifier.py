@@ -9,6 +9,7 @@ from promptkit.data.descriptions import DescriptionsLike, read_descriptions
 from promptkit.data.examples import OpenLabels, label_names
 from promptkit.data.splits import shuffled
 from promptkit.methods.fit import recipe
+from promptkit.methods.fit.memory import without_text
 from promptkit.methods.fit.options import Recipe
 from promptkit.methods.fit.readings import Readings
 from promptkit.models.options import Model
@@ -17,6 +18,7 @@ from promptkit.prompts.task import Task
 from promptkit.runs.options import DEFAULT_SEED, Run
 from promptkit.runs.trials import Trials
 from promptkit.training.estimator import TextClassifier, with_labels, without_blank_texts
+from promptkit.training.labels_used import LabelsUsed
 from promptkit.training.origin import settings_entry
 
 
@@ -28,7 +30,10 @@ class FitClassifier(TextClassifier):
     estimate_: dict[str, Any] | None
     """The cross-validated accuracy, with its interval. None if no row had a label."""
     suspects_: list[dict[str, Any]]
-    """The labelled rows that look wrong, likeliest first. An `id` counts from 1."""
+    """The labelled rows that look wrong, likeliest first. An `id` counts from 1.
+
+    `save` keeps them without their `text`.
+    """
 
     def __init__(
         self,
@@ -73,7 +78,8 @@ class FitClassifier(TextClassifier):
         chosen = recipe.prepare(task, rows, blanks, asked)
         predictor, facts = recipe.learn(Readings(task, rows, blanks, chosen, Trials(), self.seed))
         recipe.check_collapse(task, Trials(), rows, predictor.log_probs)
-        self.predictor_, self.labels_, self.labels_used_ = predictor, spelling, facts["labels_used"]
+        self._used = LabelsUsed.of(rows, models=[chosen.model.name, chosen.embedder])
+        self.predictor_, self.labels_, self.labels_used_ = predictor, spelling, self._used.count
         self.chosen_, self.estimate_ = facts["chosen"], facts.get("estimate")
         self.suspects_, self.as_matrix_ = facts["suspects"], bool(matrix)
         return self
@@ -100,5 +106,9 @@ class FitClassifier(TextClassifier):
         del settings["teacher"]  # Its endpoint must be named again, and the model does not need it.
         described = read_descriptions(self.descriptions)
         settings = settings_entry({**settings, "descriptions": described or None})
-        facts = {"chosen": self.chosen_, "estimate": self.estimate_, "suspects": self.suspects_}
+        chosen = dict(self.chosen_)
+        if "teacher" in chosen:  # Its prompt may quote labelled rows.
+            chosen["teacher"] = {k: v for k, v in chosen["teacher"].items() if k != "template"}
+        suspects = list(map(without_text, self.suspects_))
+        facts = {"chosen": chosen, "estimate": self.estimate_, "suspects": suspects}
         return {"settings": settings, **facts}

@@ -106,6 +106,7 @@ def fit_data(
     asked = Recipe.of(model, embedder, descriptions, teacher, run.effort)
     setup = read_inputs(data, Prompts(), opened=asked.open_labels(none_label))[0]
     task, draw = setup.task, setup.draw(run.seeds[0])
+    setup.having_used(draw.labelled).is_seen(draw.test)  # Says early if no test row is left.
     if "train" in setup.corpus.tables and not task.range:
         _warn_of_labels(setup.corpus.tables["train"], setup.corpus.examples["train"])
 

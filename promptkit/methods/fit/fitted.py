@@ -14,12 +14,13 @@ from promptkit import files
 from promptkit.feedback import progress
 from promptkit.methods.fit.blend import FrozenBlend
 from promptkit.methods.fit.heads import Projection
-from promptkit.methods.fit.memory import Memory, excerpt
+from promptkit.methods.fit.memory import Memory, excerpt, without_text
 from promptkit.methods.shared.answers import answer
 from promptkit.models.asking import CHUNK, normalised
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 from promptkit.training.ensemble import member_folder, save_members
+from promptkit.training.labels_used import fingerprint, fingerprints_of
 from promptkit.training.loading import open_predictor
 from promptkit.training.predictor import Loaders, Predictor, Saved, find_saved
 
@@ -80,11 +81,17 @@ class Fitted:
         # Set against the best class, so that it wins just when the row is beyond the cut.
         return normalised(np.hstack([log_probs, log_probs.max(axis=1, keepdims=True) - fits]))
 
-    def explain(self, row: Example, evidence: np.ndarray) -> dict[str, Any]:
+    def explain(
+        self, row: Example, evidence: np.ndarray, excerpts: Mapping[str, str]
+    ) -> dict[str, Any]:
         found: dict[str, Any] = {"unlike": bool(self.memory.fits(evidence[0]) < 0)}
         if self.memory.rows:
             first, second = (self.memory.rows[int(number)] for number in evidence[1:])
-            found["similar"] = dict(second if excerpt(row).items() <= first.items() else first)
+            same_text = first["fingerprint"] in fingerprints_of(row.text)
+            similar = second if same_text and first["id"] == excerpt(row)["id"] else first
+            found["similar"] = {"id": similar["id"], "label": similar["label"]}
+            if text := excerpts.get(similar["fingerprint"]):
+                found["similar"]["text"] = text
         if log_probs := self.held_out.get(text_key(row)):
             found["held_out"] = answer(np.array(log_probs), self.task)
         return found
@@ -109,6 +116,10 @@ class Fitted:
             for number, weight in enumerate(weights, 1)
         ]
         arrays, kept = safetensors.numpy.load_file(home / _ARRAYS), files.read_json(home / _ROWS)
-        memory = Memory(arrays.pop("embeddings"), kept["rows"], *saved.manifest["cut"])
+        rows = [  # Before format 4, each had an excerpt of its text.
+            without_text(row) | {"fingerprint": fingerprint(row["text"])} if "text" in row else row
+            for row in kept["rows"]
+        ]
+        memory = Memory(arrays.pop("embeddings"), rows, *saved.manifest["cut"])
         named = Projection(**arrays) if arrays else None
         return cls(saved.task, frozen, tuned, memory, named, kept["held_out"])

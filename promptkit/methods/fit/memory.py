@@ -6,18 +6,28 @@ from typing import Any
 
 import numpy as np
 
+from promptkit.data.splits import text_key
 from promptkit.models.asking import CHUNK
 from promptkit.prompts.example import Example
+from promptkit.training.labels_used import EXCERPT_LENGTH, fingerprint
 
 STRAY_SHARE = 0.06
 """The share of ordinary rows that falls beyond the cut, where no stray row is labelled."""
-_LEAST_PRIOR, _CHARACTERS, _SAME = 0.2, 200, 0.9999
+_LEAST_PRIOR, _SAME = 0.2, 0.9999
 
 
 def excerpt(row: Example) -> dict[str, Any]:
     """What a result shows of a labelled row."""
-    own = row.id if isinstance(row.id, int | float | str | None) else str(row.id)
-    return {"id": own, "text": row.text[:_CHARACTERS]}
+    row_id = row.id if isinstance(row.id, int | float | str | None) else str(row.id)
+    # An id is saved with the model, so it must not spell out the text.
+    texts = filter(None, map(text_key, row.texts))
+    is_text = isinstance(row_id, str) and any(text in text_key(row_id) for text in texts)
+    return {"id": row.place if is_text else row_id, "text": row.text[:EXCERPT_LENGTH]}
+
+
+def without_text(entry: dict[str, Any]) -> dict[str, Any]:
+    """What a saved model may keep of an entry that has a row's `excerpt`."""
+    return {key: value for key, value in entry.items() if key != "text"}
 
 
 @dataclass(frozen=True)
@@ -25,7 +35,7 @@ class Memory:
     embeddings: np.ndarray
     """Those of the `rows`, and then those of the labels' names and descriptions."""
     rows: Sequence[dict[str, Any]]
-    """Each one's `id`, `label` and the start of its `text`."""
+    """Each one's `id`, `label` and `fingerprint`."""
     cut: float = 0.0
     """A row whose nearness is below this is unlike all of them."""
     slope: float = 1.0
@@ -33,7 +43,10 @@ class Memory:
 
     @classmethod
     def of(cls, rows: Sequence[Example], *embeddings: np.ndarray) -> "Memory":
-        kept = [{**excerpt(row), "label": row.label} for row in rows]
+        kept = [
+            {"id": excerpt(row)["id"], "label": row.label, "fingerprint": fingerprint(row.text)}
+            for row in rows
+        ]
         return cls(_unit(np.concatenate(embeddings)), kept)
 
     def look_up(self, embeddings: np.ndarray, others: bool = False) -> np.ndarray:

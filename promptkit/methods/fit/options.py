@@ -20,7 +20,7 @@ HARD_ROWS = (
 
 @dataclass(frozen=True)
 class FitEffort(Effort):
-    version: int = 3
+    version: int = 4
     patterns: int = by_effort(3, 5, 5)
     """Stock patterns that are tried."""
     screening_rows: int = by_effort(64, 128, 10_000)

@@ -76,7 +76,9 @@ def prepare(
             "Label a row of each, or say what each means in --descriptions."
         )
     if not (rows or blanks):
-        raise InputError("There are no training rows. Give fit some, labelled or blank.")
+        raise InputError(
+            "There are no training rows. Give fit some that are not test rows, labelled or blank."
+        )
     spoken = language.language_of([*rows, *blanks])
     model = language.model_for(spoken, asked.model)
     if model.endpoint or not isinstance(model.name, Default):
@@ -104,17 +106,18 @@ def most_calls(task: Task, rows: Sequence[Example], recipe: Recipe) -> int:
 def fit_and_test(setup: Setup, recipe: Recipe, job: Job) -> Result:
     """One seed of the command: fit, save the classifier, and score the test rows with it."""
     draw, trials, folder = setup.draw(job.seed), job.trials, job.model_folder
+    setup = setup.having_used(draw.labelled, models=[recipe.model.name, recipe.embedder])
 
     def build() -> dict[str, Any]:
         readings = Readings(setup.task, draw.labelled, draw.unlabelled, recipe, trials, job.seed)
         fitted, facts = learn(readings)
-        save_predictor(fitted, folder, labels_used=facts["labels_used"])
+        save_predictor(fitted, folder, setup.used)
         return facts
 
     trials.redo_if_damaged(folder, "fitting")
     facts, saved = trials.once("fitting", build), scorer(folder, more=loaders())
     check_collapse(setup.task, trials, draw.labelled, saved)
-    return Result(**facts, **setup.tested(trials, draw.test, saved))
+    return Result(setup.used.count, **facts, **setup.tested(trials, draw.test, saved))
 
 
 def check_collapse(task: Task, trials: Trials, rows: Sequence[Example], saved: Scorer) -> None:
@@ -124,7 +127,7 @@ def check_collapse(task: Task, trials: Trials, rows: Sequence[Example], saved: S
 
 
 def learn(readings: Readings) -> tuple[Fitted, dict[str, Any]]:
-    """The learners' weighted sum, with a result's fields but for those of the test rows."""
+    """The learners' weighted sum, with a result's fields for what was chosen and estimated."""
     recipe, rows, choice = readings.recipe, range(len(readings.rows)), readings.choice
     taught = {"teacher": teacher.consult(readings)} if recipe.teacher else {}
     if readings.has_pool or len(readings.taught):
@@ -166,7 +169,7 @@ def learn(readings: Readings) -> tuple[Fitted, dict[str, Any]]:
         "models": [str(recipe.model.name)] * bool(readings.model) + [str(recipe.embedder)],
         **taught,
     }
-    return fitted, {"labels_used": len(rows) + len(readings.strays), "chosen": chosen, **facts}
+    return fitted, {"chosen": chosen, **facts}
 
 
 def _out_of_fold(readings: Readings, stage: str, most: int, learners: Sequence[Learner]) -> Scores:

@@ -72,7 +72,8 @@ def pet(
         if settings.pretrain:
             start = pretraining.pretrained(options, settings.pretrain, training, effort, draw, job)
         pupil = start if student == options else student
-        return stages.Stages(setup, draw, job, start, settings, training, effort, pupil).run()
+        spent = setup.having_used(draw.labelled, models=[options.name, student.name])
+        return stages.Stages(spent, draw, job, start, settings, training, effort, pupil).run()
 
     given = {**asdict(settings), "training": asdict(training)}
     return execute("pet", setup, {"model": options, "student": student}, given, run, work, effort)
@@ -99,8 +100,8 @@ def _check(setup: Setup, settings: Pet, effort: PetEffort, seed: int) -> None:
     )
     if needs_pool and not draw.unlabelled:
         raise InputError(
-            "This needs unlabelled rows. Add rows with a blank label, give --unlabeled, or leave "
-            "some undrawn with --k or --total."
+            "This needs unlabelled rows that are not test rows. Add rows with a blank label, give "
+            "--unlabeled, or leave some undrawn with --k or --total."
         )
     if settings.student and any(pvp.has_row_words for pvp in setup.pvps):
         raise InputError("A student cannot read a row's own candidates. Drop --student.")

@@ -109,7 +109,7 @@ class Generations:
                 predictor.fine_tune(rows, plan, seeds[member])
                 updates = plan.updates
             if home:
-                save_predictor(predictor, member_folder(home, member))
+                save_predictor(predictor, member_folder(home, member), self.setup.used)
             return {
                 "pool": predictor.log_probs(self.pool),
                 "test": predictor.log_probs(self.blind_test),

@@ -18,7 +18,7 @@ _MLM_STRETCH = 4
 
 @dataclass(frozen=True)
 class PetEffort(TrainingEffort):
-    version: int = 2
+    version: int = 3
     pet_patterns: int = by_effort(2, 3, 100)
     """The most PVPs that are used, unless the user chose them."""
     repetitions: int = by_effort(1, 1, 3)

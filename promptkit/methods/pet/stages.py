@@ -50,14 +50,14 @@ class Stages(Generations):
 
     def run(self) -> Result:
         setup, job, distils = self.setup, self.job, self._distils()
-        used, saved = setup.labels_used(self.draw.labelled), scorer(job.model_folder, setup.pvps)
+        saved = scorer(job.model_folder, setup.pvps)
         home = job.folder / "members" if self.settings.keep_members else None
         home = home if distils else job.model_folder
         generations = self.ensembles(home)
         last, weights = generations[-1], [member.weight for member in generations[-1]]
         if home:
             entries = ensemble_entries(len(last), weights)
-            write_manifest(home, setup.task, {**entries, "labels_used": used})
+            write_manifest(home, setup.task, entries | setup.used.entries())
         soft_labels = combine([member.pool for member in last], weights)
         process_group.current().lead(lambda: self._write_soft_labels(soft_labels))
 
@@ -65,7 +65,7 @@ class Stages(Generations):
         stages = self._baseline() + stages  # Before the student is loaded, to save memory.
         chosen: dict[str, Any] = {"patterns": list(map(pvp_to_dict, setup.pvps))}
         if distils:
-            chosen["student"] = self._distil(soft_labels, used)
+            chosen["student"] = self._distil(soft_labels)
             collapse.check_student(setup.task, job.trials, self.pool, soft_labels, saved)
             tested = setup.tested(job.trials, self.draw.test, saved)
             stages.append({"stage": "student", "metrics": tested.get("metrics")})
@@ -74,7 +74,7 @@ class Stages(Generations):
         advice = f"Raise --updates{' and --student-updates' * distils}, or try other PVPs."
         collapse.check(setup.task, job.trials, self.draw.labelled or self.pool, saved, advice)
         details = {"unlabelled_rows": len(self.pool), "stages": stages}
-        return Result(used, chosen=chosen, details=details, **tested)
+        return Result(setup.used.count, chosen=chosen, details=details, **tested)
 
     def _distils(self) -> bool:
         """Whether a student can be trained. If not, a warning says why."""
@@ -90,7 +90,7 @@ class Stages(Generations):
             )
         return bool(self.pool)
 
-    def _distil(self, soft_labels: np.ndarray, labels_used: int) -> dict[str, Any]:
+    def _distil(self, soft_labels: np.ndarray) -> dict[str, Any]:
         plan, folder = self.settings.student_plan(self.training, self.effort), self.job.model_folder
         temperature = self.settings.temperature
         answered = np.flatnonzero(~np.isnan(soft_labels[:, 0]))
@@ -113,7 +113,7 @@ class Stages(Generations):
                 student.learn_from(rows + given, chances, plan, self.job.seed)
             else:
                 student.distil(rows, logits, temperature, plan, self.job.seed)
-            save_predictor(student, folder, labels_used=labels_used)
+            save_predictor(student, folder, self.setup.used)
 
         self.job.trials.redo_if_damaged(folder, "student")
         self.job.trials.once("student", train)

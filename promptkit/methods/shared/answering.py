@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from promptkit import process_group
-from promptkit.data.splits import sample
 from promptkit.errors import InputError
 from promptkit.methods.shared import answers, sheets
 from promptkit.methods.shared.execution import Job
@@ -43,7 +42,8 @@ class Answering:
         places = list(range(len(rows)))
         if corpus.options.max_test and self.split == "test":
             with_text = [place for place in places if rows[place].text]
-            places = sample(with_text, corpus.options.max_test, job.seed, "test")
+            sampled = corpus.test_sample(corpus.rows("test"), corpus.options.max_test, job.seed)
+            places = [with_text[place] for place in sampled]
             rows = [rows[place] for place in places]
         log_probs = answers.over_all_rows(
             rows, setup.task, lambda asked: job.trials.scores("answers", asked, scorer)

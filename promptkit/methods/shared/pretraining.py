@@ -14,6 +14,7 @@ from promptkit.models.options import Model
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import Text
 from promptkit.runs import model_folder
+from promptkit.training.labels_used import LabelsUsed
 from promptkit.training.loop import optimise
 from promptkit.training.objectives import masked_lm_loss
 from promptkit.training.options import Training, TrainingEffort
@@ -31,6 +32,8 @@ def pretrained(
     """The model after so many updates on the training texts, which never include a test row."""
     folder, rows = job.folder / FOLDER, [*draw.labelled, *draw.unlabelled]
 
+    inherited = LabelsUsed.of([], models=[options.name])
+
     def train(rows: Sequence[Example]) -> None:
         model, generator = LanguageModel(options), random.Random(f"pretraining:{job.seed}")
 
@@ -42,7 +45,7 @@ def pretrained(
         optimise(model.network_to_tune(), objective, len(rows), plan, job.seed)
         with model_folder.replacing(folder) as scratch:
             model.save(scratch)
-            model_folder.write_manifest(scratch, {"kind": FOLDER})
+            model_folder.write_manifest(scratch, {"kind": FOLDER, **inherited.entries()})
 
     job.trials.redo_if_damaged(folder, "pretraining")
     job.trials.once("pretraining", lambda: process_group.current().lead(lambda: train(rows)))

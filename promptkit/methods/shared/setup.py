@@ -2,9 +2,9 @@
 
 import inspect
 import os
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from promptkit.prompts.storage import pvp_to_dict
 from promptkit.prompts.task import Task
 from promptkit.runs.identity import digest
 from promptkit.runs.trials import Trials
+from promptkit.training.labels_used import LabelsUsed, labels_behind
 
 Scorer = Callable[[list[Example]], np.ndarray]
 DataLike = Data | str | Path | None
@@ -37,6 +38,8 @@ class Setup:
     metrics: list[Metric]
     reads: Sequence[Path] = ()
     """The files that the task and the PVPs were read from."""
+    used: LabelsUsed = LabelsUsed()
+    """The labelled rows that shaped the model to be scored, as `having_used` sets them."""
 
     @property
     def task(self) -> Task:
@@ -61,30 +64,32 @@ class Setup:
         return replace(self.corpus, examples=examples)
 
     def draw(self, seed: int, *, dev: bool = False) -> Draw:
-        draw = self.seeded_corpus(seed).draw(seed, dev=dev)
-        seen = {tuple(row.texts) for row in draw.labelled}
-        if repeats := sum(tuple(row.texts) in seen for row in draw.test):
-            warn(
-                f"{repeats} test rows are also labelled training rows, which flatters the score. "
-                "Remove them from one file."
-            )
-        return draw
+        return self.seeded_corpus(seed).draw(seed, dev=dev)
 
-    def labels_behind(self, rows: Sequence[Example] = ()) -> Counter[str]:
-        """Fingerprints of the labelled `rows`, and of those that searches chose the PVPs on."""
-        behind = Counter(map(_fingerprint, rows))
-        for own in {id(pvp.labels_behind): pvp.labels_behind for pvp in self.pvps}.values():
-            behind |= Counter(own)
-        return behind
+    def having_used(
+        self, rows: Sequence[Example], read: int | None = None, models: Sequence[str | Path] = ()
+    ) -> "Setup":
+        """The setup of a model that these labelled rows shape, which is then not scored on them.
+
+        Its `used` is what `save_predictor` takes. The arguments are those of `LabelsUsed.of`.
+        """
+        return replace(self, used=LabelsUsed.of(rows, self.pvps, read, models))
 
     def written_labels_behind(self, rows: Sequence[Example]) -> str:
-        """`labels_behind` as a search stores them beside its PVPs."""
-        return " ".join(sorted(self.labels_behind(rows).elements()))
+        """What a search that chose on `rows` stores as `labels_behind`, beside its PVPs."""
+        return " ".join(sorted(labels_behind(self.pvps, rows).elements()))
 
-    def labels_used(self, rows: Sequence[Example], read: int | None = None) -> int:
-        """The labels behind a result that learnt from `rows`, or from only `read` of them."""
-        unread = 0 if read is None else len(rows) - read
-        return max(self.labels_behind(rows).total() - unread, self.labels_behind().total())
+    def labels_used(self, rows: Sequence[Example]) -> int:
+        """How many labels are behind a result that learnt from `rows`."""
+        return LabelsUsed.of(rows, self.pvps).count
+
+    def is_seen(self, test: Sequence[Example]) -> np.ndarray:
+        """Marks the labelled test rows that shaped the model, or that its PVPs were chosen on."""
+        sources = (self.used, LabelsUsed.of([], self.pvps))
+        seen = [row.label is not None and any(used.covers(row) for used in sources) for row in test]
+        if any(seen) and sum(seen) == sum(row.label is not None for row in test):
+            warn(no_test_rows_left(sum(seen)))
+        return np.array(seen, dtype=bool)
 
     def with_labels(self, test: Sequence[Example]) -> list[Example]:
         """The test rows that can be scored."""
@@ -95,6 +100,7 @@ class Setup:
 
     def require_labels(self, seed: int, *, dev: bool = False) -> None:
         draw = self.draw(seed, dev=dev)
+        self.having_used(draw.labelled).is_seen(draw.test)  # Says early if no test row is left.
         if "train" in self.corpus.tables and not self.task.range and self.task.classes:
             warn_contradictions(self.corpus.tables["train"], self.corpus.examples["train"])
         present = {row.label for row in draw.labelled}
@@ -120,15 +126,14 @@ class Setup:
             )
 
     def scored(self, rows: Sequence[Example], log_probs: np.ndarray) -> dict[str, Any]:
-        """A result's test fields; none if no row has a label."""
+        """A result's test fields; none if no row has a label that the model has not seen."""
         if skipped := int(np.isnan(log_probs).any(axis=1).sum()):
             warn(f"The template skips {skipped} of {len(rows)} rows, which were not scored.")
-        labelled = self.with_labels(rows) if any(row.label is not None for row in rows) else []
-        behind = self.labels_behind()
-        if seen := behind and sum(_fingerprint(row) in behind for row in labelled):
-            warn(f"The prompt was chosen on {seen} of the test rows, which flatters the score.")
-        scores = measure(rows, log_probs, self.task, self.metrics)
-        return {} if scores is None else vars(scores)
+        if any(row.label is not None for row in rows):
+            self.with_labels(rows)  # For its warning.
+        seen = self.is_seen(rows)
+        scores = measure(list(compress(rows, ~seen)), log_probs[~seen], self.task, self.metrics)
+        return {} if scores is None else {**vars(scores), "n_seen": int(seen.sum())}
 
     def tested(self, trials: Trials, rows: Sequence[Example], scorer: Scorer) -> dict[str, Any]:
         """Score the test rows that have labels. The scorer never sees those labels."""
@@ -150,7 +155,7 @@ class Setup:
             },
             "pvps": [self._pvp_identity(pvp) for pvp in self.pvps],
             # The same template counts more labels when it comes from a search.
-            "labels_behind": digest(behind) if (behind := self.labels_behind()) else None,
+            "labels_behind": digest(behind) if (behind := labels_behind(self.pvps)) else None,
         }
 
     def _pvp_identity(self, pvp: PVP) -> dict[str, Any]:
@@ -164,8 +169,11 @@ class Setup:
         return {**pvp_to_dict(pvp), "sha256": digest([code, rendered])}
 
 
-def _fingerprint(row: Example) -> str:
-    return digest(row.text)[:12]
+def no_test_rows_left(count: int) -> str:
+    return (
+        f"There is no score: all {count} test rows are among the labelled rows that the model or "
+        "its prompt was made from. Test it on other rows."
+    )
 
 
 def as_data(given: DataLike) -> Data:

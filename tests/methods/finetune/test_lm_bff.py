@@ -172,7 +172,11 @@ def test_the_paper_protocol_counts_its_dev_labels_and_keeps_the_best_checkpoint(
     grid = [
         promptkit.files.read_json(path)["result"] for path in Path("run").glob("**/grid/*.json")
     ]
-    on_dev = cli("evaluate", "run", "--data", folder / "dev.tsv")["metrics"]["accuracy"]
+    assert "all 32 test rows" in cli.refuses("evaluate", "run", "--data", folder / "dev.tsv")
+    dev = [line.split("\t") for line in (folder / "dev.tsv").read_text().splitlines()[1:]]
+    on_dev = promptkit.load("run").score(
+        [text for text, _ in dev], [("negative", "positive")[int(label)] for _, label in dev]
+    )
     assert len(grid) == 3 and on_dev == max(trial["score"] for trial in grid)
 
 

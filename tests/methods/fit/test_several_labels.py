@@ -57,7 +57,7 @@ def test_cells_with_a_separator_are_read_and_filled_alike(cli, counting):
     filled = [row["label"] for row in read_csv("b.csv")]
     assert filled[:42] == [row["label"] for row in train]
     assert filled[42:] == [";".join(own).title() or "other" for own in SETS]
-    assert cli("evaluate", "run", "--data", "b.csv")["n_test"] == 42
+    assert "all 42 test rows" in cli.refuses("evaluate", "run", "--data", "b.csv")
 
 
 @pytest.mark.parametrize("command", ["train", "pet", "zero-shot", "search-templates", "ccs"])

@@ -74,7 +74,8 @@ class _Runner:
 
     def __post_init__(self) -> None:
         probing, seed = self.study.probing, self.job.seed
-        self.splits = [pairing.divide(t.setup, probing, self.effort, seed) for t in self.tasks]
+        divided = [pairing.divide(t.setup, probing, self.effort, seed) for t in self.tasks]
+        self.splits, self.seen = [splits for splits, _ in divided], sum(n for _, n in divided)
         self._opened = lru_cache(maxsize=1)(LocalModel)  # One model's weights at a time.
 
     def result(self) -> Result:
@@ -104,11 +105,13 @@ class _Runner:
             "plots": process_group.current().lead(write),
         }
         used = sum(
-            pairing.labels_spent(task.setup, rows, self.study.probing, task.with_labels)
+            pairing.labels_spent(task.setup, rows, self.study.probing, task.with_labels).count
             for task, rows in zip(self.tasks, self.splits, strict=True)
         )
         metrics, tested = {"accuracy": scores.pop("ccs")}, sum(len(s[TEST]) for s in self.splits)
-        return Result(used, metrics=metrics, n_test=tested, controls=scores, details=details)
+        return Result(
+            used, metrics=metrics, n_test=tested, n_seen=self.seen, controls=scores, details=details
+        )
 
     def _tables(self) -> findings.Tables:
         models, tasks, trials = range(len(self.models)), range(len(self.tasks)), self.job.trials

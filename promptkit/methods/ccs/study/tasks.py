@@ -13,7 +13,7 @@ from promptkit.methods.ccs import pairing
 from promptkit.methods.ccs.options import ProbeEffort
 from promptkit.methods.ccs.study import appendix
 from promptkit.methods.ccs.study.options import Study, StudyTask
-from promptkit.methods.shared.setup import Setup, read_inputs
+from promptkit.methods.shared.setup import Setup, no_test_rows_left, read_inputs
 from promptkit.prompts.example import Example
 from promptkit.prompts.options import Prompts
 from promptkit.runs.options import Run
@@ -58,8 +58,10 @@ def prepare_task(given: StudyTask, study: Study, run: Run) -> PreparedTask:
     by_file = source and (given.task is None or setup.task.name == "statements")
     name = given.name or (Path(source or "").stem if by_file else setup.task.name)
     with collect_warnings():  # They are given when the study runs.
-        if not pairing.divide(setup, study.probing, effort, seed)["test"]:
-            raise InputError(f"{name} has no labelled rows left to test on. Lower --pairs.")
+        splits, seen = pairing.divide(setup, study.probing, effort, seed)
+    if not splits["test"]:
+        why = no_test_rows_left(seen) if seen else "Lower --pairs."
+        raise InputError(f"{name} has no labelled rows left to test on. {why}")
     negated = given.negated
     if negated is None and source and Path(source).is_file():
         sibling = Path(source).with_name(f"neg_{Path(source).name}")
