@@ -104,6 +104,8 @@ class Cache:
         if self._unchecked_bytes + len(content) > most / 10:
             _trim(path.parents[2], 0.9 * most)
             self._unchecked_bytes = 0
+        # States can reveal their texts, so other users of the machine may not read them.
+        path.parents[1].mkdir(mode=0o700, parents=True, exist_ok=True)
         with files.atomic(path, writer=f".{os.getpid()}") as scratch:
             self._unchecked_bytes += scratch.write_bytes(content)
 

@@ -272,6 +272,12 @@ def test_the_cache_is_keyed_by_the_precision_that_is_really_used(tiny, monkeypat
     assert not is_cached("bfloat16", True)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_other_users_cannot_read_the_cache(tiny):
+    Cache(LocalModel(Model(tiny())), Path("cache")).one("states", lambda: {"states": np.ones(1)})
+    assert [path.stat().st_mode & 0o777 for path in Path("cache").iterdir()] == [0o700]
+
+
 def test_the_cache_keeps_to_its_cap_by_dropping_its_own_oldest_entries(tiny, monkeypatch):
     monkeypatch.setenv("PROMPTKIT_CACHE_GB", "0.0001")
     cache, made = Cache(LocalModel(Model(tiny())), Path("cache")), []
