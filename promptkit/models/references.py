@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -56,15 +56,33 @@ def absolute(name: str | Path) -> str:
 
 
 def by_name(name: str) -> dict[str, str]:
-    return {"name": absolute(name), "revision": checkpoint.revision(name)}
+    """A reference to a hub model or a folder, from which `locate` finds these very weights."""
+    checksum = {"checksum": checkpoint.checksum(Path(name))} if Path(name).is_dir() else {}
+    return {"name": absolute(name), "revision": checkpoint.revision(name), **checksum}
 
 
 def locate(reference: dict[str, Any], folder: Path) -> str:
-    if reference["name"] is None:
+    """The name that opens the weights which the model in `folder` was saved with.
+
+    A hub model that has moved on is pinned to its recorded commit. A changed folder is refused.
+    """
+    if (name := reference["name"]) is None:
         return str((folder / reference.get("path", "")).resolve())
-    if backend_of(Model(reference["name"])).revision(reference["name"]) != reference["revision"]:
-        warn(f"{reference['name']} has changed since this was saved, so predictions may differ.")
-    return reference["name"]
+    recorded, is_folder = reference["revision"], Path(name).is_dir()
+    if is_folder and "checksum" in reference:
+        unchanged = checkpoint.checksum(Path(name)) == reference["checksum"]
+    else:
+        unchanged = backend_of(Model(name)).revision(name) == recorded
+    if unchanged:
+        return name
+    with suppress(InputError):
+        if not is_folder and checkpoint.revision(f"{name}@{recorded}") == recorded:
+            return f"{name}@{recorded}"
+    fix = "Put its files back as they were" if is_folder else f"Download its revision {recorded}"
+    raise InputError(
+        f"{name} has changed since a model was saved on it, so that model's answers would be "
+        f"wrong. {fix}, or make the model again."
+    )
 
 
 def save_model(model: Any, folder: Path, copy: bool = False) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """Finding a checkpoint and reading its config, tokenizer and weights."""
 
 import hashlib
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,11 @@ from promptkit.options import Default
 
 _CLASSIFIERS = ("ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering")
 _FILE_MANAGERS_OWN = ("._", ".DS_Store", "Thumbs.db", "desktop.ini")
+# The files that shape a model's answers. Numbered folders hold a sentence embedder's modules.
+_MODEL_FILES = re.compile(
+    r"(\d+_\w+/)?(\w*config(_\w+)?\.json|(tokenizer|modules|added_tokens|special_tokens_map)\.json"
+    r"|vocab\.(json|txt)|merges\.txt|\w[\w.-]*\.(safetensors|bin|model|jinja))"
+)
 
 # While transformers builds a model, it patches torch for every thread.
 _LOADING = threading.RLock()
@@ -75,14 +82,29 @@ def _why(name: str | Path, error: Exception) -> str:
     )
 
 
-def read_config(name: str | Path) -> Any:
+def source(name: str | Path) -> tuple[str, str | None]:
+    """A model's folder or hub name, and the commit if the name is pinned to one: NAME@COMMIT."""
+    pinned = re.fullmatch(r"(.+)@([0-9a-f]{40})", str(name))
+    return (pinned[1], pinned[2]) if pinned and not Path(name).is_dir() else (str(name), None)
+
+
+def _from_pretrained(auto_class: Any, name: str | Path, **settings: Any) -> Any:
+    path, commit = source(name)
     with loading(name):
-        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        return auto_class.from_pretrained(
+            None if "state_dict" in settings else path,
+            trust_remote_code=False,
+            **({"revision": commit} if commit else {}),
+            **settings,
+        )
+
+
+def read_config(name: str | Path) -> Any:
+    return _from_pretrained(transformers.AutoConfig, name)
 
 
 def read_tokenizer(name: str | Path) -> Any:
-    with loading(name):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    tokenizer = _from_pretrained(transformers.AutoTokenizer, name)
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise InputError(f"{name} has no `tokenizers` backend, which promptkit needs.")
     if len(tokenizer) <= len(tokenizer.all_special_ids):
@@ -108,16 +130,15 @@ def is_classifier(config: Any) -> bool:
 
 def read_weights(model: Model, auto_class: Any, **given: Any) -> tuple[Any, set[str]]:
     """The network, ready to run, and the names of the weights that the checkpoint lacked."""
-    with loading(model.name):
-        network, report = auto_class.from_pretrained(
-            None if "state_dict" in given else model.name,
-            dtype=torch.float32 if model.dtype == "auto" else getattr(torch, model.dtype),
-            device_map=model.device_map,
-            output_loading_info=True,
-            trust_remote_code=False,
-            **OWN_KERNELS,
-            **given,
-        )
+    network, report = _from_pretrained(
+        auto_class,
+        model.name,
+        dtype=torch.float32 if model.dtype == "auto" else getattr(torch, model.dtype),
+        device_map=model.device_map,
+        output_loading_info=True,
+        **OWN_KERNELS,
+        **given,
+    )
     if model.device_map is None:
         network.to(devices.device())
     usage = devices.usage(network)
@@ -132,8 +153,10 @@ def revision(name: str | Path) -> str:
     """The hub commit, or for a folder a digest that changes when its files do."""
     folder = Path(name)
     if not folder.is_dir():
+        path, commit = source(name)
         with loading(name):
-            return Path(transformers.utils.cached_file(name, "config.json") or "").parent.name
+            config = transformers.utils.cached_file(path, "config.json", revision=commit)
+        return Path(config or "").parent.name
     digest = hashlib.sha256()
     for file in sorted(path for path in folder.iterdir() if path.is_file()):
         if file.name.startswith(_FILE_MANAGERS_OWN):
@@ -146,3 +169,27 @@ def revision(name: str | Path) -> str:
                 content.seek(start)
                 digest.update(content.read(1 << 14))
     return digest.hexdigest()[:40]
+
+
+def checksum(folder: Path) -> str:
+    """A digest of every byte of a folder's weights, config and tokenizer, and of nothing else.
+
+    `revision` is quicker, but it may miss a small change, and it also changes with a README.
+    """
+    digest = hashlib.sha256()
+    for file in sorted([*folder.glob("*"), *folder.glob("[0-9]*/*")]):
+        name = file.relative_to(folder).as_posix()
+        if _MODEL_FILES.fullmatch(name) and file.is_file():
+            facts = file.stat()
+            digest.update(
+                name.encode()
+                + _file_digest(file.resolve(), facts.st_size, facts.st_ctime_ns, facts.st_mtime_ns)
+            )
+    return digest.hexdigest()[:40]
+
+
+@cache
+def _file_digest(file: Path, *size_and_times: int) -> bytes:
+    """The file's SHA-256. It is read again only if its size or times have changed."""
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").digest()

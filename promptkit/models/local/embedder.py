@@ -52,9 +52,10 @@ class Embedder:
 
         # A checkpoint that was saved in half precision would be loaded so, and cannot be trained.
         settings = {"dtype": torch.float32, **checkpoint.OWN_KERNELS}
+        path, commit = checkpoint.source(self.name)
         with checkpoint.loading(self.name):
             network = SentenceTransformer(
-                self.name, device=str(devices.device()), model_kwargs=settings
+                path, revision=commit, device=str(devices.device()), model_kwargs=settings
             )
         if self.max_length:
             network.max_seq_length = min(network.max_seq_length or self.max_length, self.max_length)
