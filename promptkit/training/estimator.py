@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
 
 from promptkit.data import inputs
 from promptkit.data.examples import label_names, labelled
@@ -17,7 +18,6 @@ from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
 from promptkit.models.references import copying_weights
 from promptkit.prompts.example import Example, cell_text
-from promptkit.prompts.labels import LabelSet, label_key
 from promptkit.prompts.task import Task
 from promptkit.training.labels_used import LabelsUsed
 from promptkit.training.predictor import Predictor, Saved, save_predictor
@@ -104,11 +104,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         log_probs = np.full((len(rows), len(order)), np.nan)
         if asked.any():
             log_probs[asked] = predictor.log_probs(list(compress(examples, asked)))
-        for reason, marks in {
+        reasons: dict[str, np.ndarray] = {
             "have no text": ~asked,
             "are skipped by the template": asked & np.isnan(log_probs).any(axis=1),
             "were not answered by the model": unanswered(log_probs),
-        }.items():
+        }
+        for reason, marks in reasons.items():
             if places := np.flatnonzero(marks).tolist():
                 warn(
                     f"{len(places)} of {len(rows)} rows {reason} (row {listed(places)}), and get "
@@ -141,7 +142,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             folder: A new or empty folder, or one whose saved model is to be replaced.
         """
         predictor = self._predictor([])
-        entries = {"classes": self._labels(), "origin": self._origin()}
+        entries: dict[str, Any] = {"classes": self._labels(), "origin": self._origin()}
         entries |= {"as_matrix": True} if self.as_matrix_ else {}
         with copying_weights():
             save_predictor(predictor, Path(folder), self._labels_used(), **entries)
@@ -162,6 +163,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.labels_used_ = self._used.count
         self.as_matrix_ = saved.manifest.get("as_matrix", False)
         return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.dict = tags.input_tags.one_d_array = True
+        return tags
 
     def _order(self) -> np.ndarray:
         labels = np.array(self._labels())
@@ -196,7 +202,6 @@ def read_training_rows(
     if len(task.labels) < 2 or not any(texts):
         raise InputError("Fitting needs labelled rows, and two classes or more.")
     examples, labels = with_labels(rows, texts, task), task.label_set
-    _warn_of_sorted_codes(labels, texts)
     if not any(row.label is not None and inputs.has_text(row) for row in examples):
         raise InputError("No row has both a text and a label, so there is nothing to learn from.")
     _warn_left_out([n for n, text in enumerate(texts) if not text], len(rows), "label")
@@ -212,19 +217,6 @@ def with_labels(rows: Sequence[Any], cells: Sequence[Any], task: Task) -> list[E
         except InputError as error:
             raise InputError(f"Row {index}: {error}") from None
     return examples
-
-
-def _warn_of_sorted_codes(labels: LabelSet, given: Sequence[str]) -> None:
-    """Ids follow the PVP's order, and nothing tells them from scikit-learn's codes."""
-    names, ordered = list(labels.names), sorted(labels.names)
-    by_name = set(map(label_key, names)) & set(map(label_key, given))
-    if names != ordered and not by_name:
-        warn(
-            "The labels are numbers, and were read in the PVP's order: "
-            f"{listed(f'{number} as {name}' for number, name in enumerate(names))}. That is wrong "
-            "if scikit-learn made them, as cross_val_predict and VotingClassifier do, since it "
-            f"numbers the sorted names. For those, list the PVP's labels as {listed(ordered)}."
-        )
 
 
 def without_blank_texts(examples: Sequence[Example]) -> list[Example]:

@@ -6,10 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from promptkit import files
 from promptkit.data import inputs
+from promptkit.data.splits import in_turns
+from promptkit.data.targets import label_ids
 from promptkit.errors import InputError, require_choice
 from promptkit.feedback import warn
+from promptkit.methods.finetune import label_codes
 from promptkit.methods.finetune.options import TuningEffort
 from promptkit.methods.finetune.tuning import COLLAPSE_ADVICE, Tuner
 from promptkit.methods.shared import collapse
@@ -32,6 +37,7 @@ from promptkit.training.predictor import MANIFEST, Predictor, Saved, find_saved,
 from promptkit.training.prompting import PromptPredictor
 
 _choosing_model = threading.Lock()
+_ROWS_TO_READ_CODES = 64
 
 
 class PromptClassifier(TextClassifier):
@@ -59,6 +65,8 @@ class PromptClassifier(TextClassifier):
         >>> classifier.fit(["A joy.", "A bore."], ["good", "bad"]).labels_used_
         2
     """
+
+    _is_clone = False
 
     def __init__(
         self,
@@ -112,7 +120,12 @@ class PromptClassifier(TextClassifier):
         )
         pvp = self._checked_pvp()
         names = pvp.labels if pvp.own_labels else ()
-        task, rows, labels = read_training_rows(X, y, pvp.fields, names)
+        if self._is_clone and label_codes.may_be_codes(y, names):
+            order = self._order_of_codes(X, y, pvp)
+            task, rows, _ = read_training_rows(X, [order[code] for code in y], pvp.fields, names)
+            labels = list(map(order.index, names))
+        else:
+            task, rows, labels = read_training_rows(X, y, pvp.fields, names)
         rows = [row for row in rows if row.label is not None]
         pvp, model = task.label_set.bind(pvp), Model.of(self.model)
         _warn_if_tuned(model)
@@ -161,6 +174,23 @@ class PromptClassifier(TextClassifier):
         if not prompted.model.tuned or "model" not in settings:
             settings["model"] = prompted.model.options
         return cls(prompted.pvp, **settings).adopt(predictor, saved)
+
+    def __sklearn_clone__(self) -> Self:
+        clone = super().__sklearn_clone__()
+        clone._is_clone = True
+        return clone
+
+    def _order_of_codes(self, X: Any, codes: np.ndarray, pvp: PVP) -> list[str]:
+        """The label that each code stands for: sorted, unless the rows show the PVP's order."""
+        order = label_codes.in_code_order(pvp.labels)
+        if order == pvp.labels or label_codes.are_numbers(order):
+            return order
+        task, rows, _ = read_training_rows(X, codes, pvp.fields, pvp.labels)
+        rows = in_turns([row for row in rows if row.label is not None])[:_ROWS_TO_READ_CODES]
+        untuned = ask(open_model(Model.of(self.model), ScoresSlots, "PromptClassifier"), pvp)
+        scores = untuned.scores([row.unlabelled() for row in rows])
+        are_ids = label_codes.fit_better_as_ids(scores, label_ids(rows, task), pvp.labels)
+        return pvp.labels if are_ids else order
 
     def __sklearn_is_fitted__(self) -> bool:
         return True

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from sklearn.utils import Tags
+
 from promptkit.data import inputs
 from promptkit.data.descriptions import DescriptionsLike, read_descriptions
 from promptkit.data.examples import OpenLabels, label_names
@@ -83,6 +85,11 @@ class FitClassifier(TextClassifier):
         self.chosen_, self.estimate_ = facts["chosen"], facts.get("estimate")
         self.suspects_, self.as_matrix_ = facts["suspects"], bool(matrix)
         return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def _task(
         self, records: list[Any], cells: list[Any], matrix: Any, opened: OpenLabels

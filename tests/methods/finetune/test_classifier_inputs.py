@@ -4,11 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csr_matrix
-from sklearn.ensemble import VotingClassifier
-from sklearn.model_selection import cross_val_predict
+from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.model_selection import cross_val_predict, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 
 from promptkit import PVP, InputError, PromptClassifier
 from promptkit.feedback import collect_warnings
+from promptkit.methods.fit.classifier import FitClassifier
+from promptkit.models.local.scoring import Prompted
 from promptkit.training.estimator import read_training_rows
 
 TEXTS = [f"The {thing} was {word}" for thing in ("soup", "film") for word in ("good", "bad")]
@@ -18,36 +22,58 @@ SORTED = PVP(TEMPLATE, {"negative": "terrible", "positive": "great"})
 UNSORTED = PVP(TEMPLATE, {"positive": "great", "negative": "terrible"})
 
 
+WRAPPERS = {
+    "cross_val_predict": lambda model, X, y: cross_val_predict(
+        model, X, y, cv=2, method="predict_proba"
+    ),
+    "voting": lambda model, X, y: (
+        VotingClassifier([("a", model)], voting="soft").fit(X, y).predict_proba(X)
+    ),
+    "stacking": lambda model, X, y: StackingClassifier([("a", model)], cv=2).fit(X, y).transform(X),
+    "pipeline": lambda model, X, y: (
+        VotingClassifier([("a", make_pipeline(model))], voting="soft").fit(X, y).predict_proba(X)
+    ),
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize("names", [("positive", "negative"), ("c", "a", "b"), (10, 9)], ids=str)
+def test_scikit_learns_codes_keep_each_label_with_its_word(tiny, wrapper, names):
+    pvp = PVP(TEMPLATE, dict(zip(names, ("great", "terrible", "good"), strict=False)))
+    texts, labels = [f"{n} films" for n in range(2 * len(names))], list(names) * 2
+    with collect_warnings() as warnings:
+        found = WRAPPERS[wrapper](PromptClassifier(pvp, tiny(), updates=0), texts, labels)
+    expected = PromptClassifier(pvp, tiny()).predict_proba(texts)
+    np.testing.assert_allclose(found, expected[:, -found.shape[1] :], atol=1e-5)
+    assert "order" not in str(warnings)
+
+
 @pytest.mark.parametrize(
-    "wrapped",
-    [
-        lambda model: cross_val_predict(model, TEXTS, LABELS, cv=2, method="predict_proba"),
-        lambda model: (
-            VotingClassifier([("a", model)], voting="soft").fit(TEXTS, LABELS).predict_proba(TEXTS)
-        ),
-    ],
-    ids=["cross_val_predict", "VotingClassifier"],
+    "labels", [LABELS, [0, 1] * 2, np.array([0, 1] * 2)], ids=["names", "ids", "array"]
 )
-def test_scikit_learns_codes_get_a_warning_whose_way_out_works(tiny, wrapped):
-    with pytest.warns(UserWarning, match="0 as positive, 1 as negative.*as negative, positive"):
-        wrapped(PromptClassifier(UNSORTED, tiny(), updates=0))
-    with collect_warnings() as warnings:
-        found = wrapped(PromptClassifier(SORTED, tiny(), updates=0))
-    assert not [sentence for sentence in warnings if "order" in sentence]
-    np.testing.assert_allclose(
-        found, PromptClassifier(UNSORTED, tiny()).predict_proba(TEXTS), atol=1e-5
-    )
+def test_a_prompt_that_is_right_stays_right_with_names_or_ids(tiny, monkeypatch, labels):
+    def scores(self, rows, context=None):
+        return np.log([[0.9, 0.1] if "good" in row.text else [0.1, 0.9] for row in rows])
 
-
-def test_bare_ids_follow_the_pvp_and_names_need_no_warning():
+    monkeypatch.setattr(Prompted, "scores", scores)
+    model = PromptClassifier(UNSORTED, tiny(), updates=0)
     with collect_warnings():
-        rows = read_training_rows(TEXTS, [0, 1, 0, 1], names=UNSORTED.labels)[1]
-    assert [row.label for row in rows] == LABELS
-    with collect_warnings() as warnings:
-        read_training_rows(TEXTS, LABELS, names=UNSORTED.labels)
-        read_training_rows(TEXTS, [0, 1, 0, 1], names=["1", "0"])
-        read_training_rows(TEXTS, ["a", "B", "a", "B"])
-    assert warnings == []
+        assert VotingClassifier([("a", model)]).fit(TEXTS, labels).score(TEXTS, labels) == 1
+        assert cross_val_score(model, TEXTS, labels, cv=2).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("form", [list, np.array])
+def test_bare_ids_follow_the_pvp(tiny, form):
+    with collect_warnings():
+        model = PromptClassifier(UNSORTED, tiny(), updates=0).fit(TEXTS, form([0, 1, 0, 1]))
+    expected = PromptClassifier(UNSORTED, tiny()).predict_proba(TEXTS)[:, ::-1]
+    np.testing.assert_allclose(model.predict_proba(TEXTS), expected, atol=1e-5)
+
+
+def test_the_tags_say_what_the_estimators_take():
+    prompted, fitted = get_tags(PromptClassifier(SORTED)), get_tags(FitClassifier())
+    assert prompted.input_tags.string and fitted.input_tags.string
+    assert fitted.classifier_tags.multi_label and not prompted.classifier_tags.multi_label
 
 
 def test_a_blank_text_gets_equal_probabilities_and_a_warning(tiny):
