@@ -1,6 +1,7 @@
 """Users' mistakes, kept apart from bugs."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 MEMORY_ADVICE = (
@@ -24,7 +25,14 @@ class InputError(ValueError):
 
 
 class OutOfCalls(InputError):
-    """One more request would pass `--max-calls`. Answers that are cached can still be had."""
+    """One more request would pass `--max-calls`. Replies that are stored can still be had."""
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """On a CPU and on Apple's GPUs, torch reports a failed allocation as a plain RuntimeError."""
+    words = "out of memory|(can't|cannot) allocate memory|not enough memory|invalid buffer size"
+    named = type(error).__name__.endswith("MemoryError")
+    return named or bool(re.search(words, str(error), re.I))
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:

@@ -3,7 +3,7 @@
 import json
 import math
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -15,10 +15,16 @@ def sentiment(text):
     ]
 
 
+def says(*tokens):
+    """A reply of these tokens. Each has the label words as unlikely rivals, the wrong one ahead."""
+    return [{"terrible": 1e-5, "great": 1e-6} | {token: 0.99} for token in tokens]
+
+
 class StandIn:
     """`tokens(text)` gives each token of the answer as its rivals' probabilities.
 
-    `fault(body)` may give a (status, message) to fail with. `requests` holds every body received.
+    `fault(body)` may give a status and a message, or a whole body, to send instead. `requests`
+    holds every body received.
     """
 
     def __init__(self):
@@ -28,15 +34,18 @@ class StandIn:
     def reply(self, body):
         self.requests.append(body)
         if fault := self.fault(body):
-            return fault[0], {"error": {"message": fault[1]}}
+            status, said = fault
+            return status, {"error": {"message": said}} if isinstance(said, str) else said
         room = body.get("max_tokens") or body["max_completion_tokens"]
-        steps = self.tokens(body["messages"][-1]["content"])[:room]
+        whole = self.tokens(body["messages"][-1]["content"])
+        steps = whole[:room]
         listed = [
             [{"token": token, "logprob": math.log(step[token])} for token in ranked[:20]]
             for step in steps
             for ranked in [sorted(step, key=step.get, reverse=True)]
         ]
         choice = {"message": {"content": "".join(own[0]["token"] for own in listed)}}
+        choice["finish_reason"] = "length" if whole[room:] else "stop"
         if self.log_probs and body.get("logprobs"):
             choice["logprobs"] = {"content": [{**own[0], "top_logprobs": own} for own in listed]}
         usage = {"prompt_tokens": 10, "completion_tokens": len(steps)}
@@ -50,14 +59,16 @@ def serving():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             stand_in.keys.add(self.headers["Authorization"])
+            stand_in.headers = str(self.headers)
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             status, reply = stand_in.reply(body)
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("retry-after-ms", "1")
             self.send_header("Location", self.path)
-            self.end_headers()
-            self.wfile.write(json.dumps(reply).encode())
+            with suppress(ConnectionError):  # The client may have stopped waiting.
+                self.end_headers()
+                self.wfile.write(json.dumps(reply).encode())
 
         def log_message(self, *_):
             pass

@@ -59,9 +59,9 @@ run = group(
     of(Run, "seeds effort out overwrite", out="FOLDER"),
     as_json,
 )
-running = of(
-    Model, "dtype device_map max_length chat endpoint system max_calls concurrency", endpoint="URL"
-)
+SERVER = "endpoint max_calls concurrency api_key_env timeout"
+server = of(Model, SERVER, endpoint="URL", api_key_env="NAME", timeout="SECONDS")
+running = group(of(Model, "dtype device_map max_length chat system"), server)
 
 
 def model(default: str | None = DEFAULT_MODEL) -> Decorator:

@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, redirect_stdout
@@ -13,15 +12,12 @@ import click
 
 from promptkit.cli.allocator import keep_freed_memory
 from promptkit.cli.unused import unused_flags
-from promptkit.errors import MEMORY_ADVICE, InputError
+from promptkit.errors import MEMORY_ADVICE, InputError, is_out_of_memory
 from promptkit.feedback import command_output
 from promptkit.models.processes import is_first
 from promptkit.runs.results import Result
 
-_NO_MEMORY = re.compile("out of memory|(can't|cannot) allocate memory|not enough memory", re.I)
-_CALLS = (
-    "Calls: {made:,} made, {cached:,} from the cache. Tokens: {tokens_in:,} in, {tokens_out:,} out."
-)
+_CALLS = "Calls: {made:,} made, {cached:,} reused. Tokens: {tokens_in:,} in, {tokens_out:,} out."
 
 
 class Mistake(click.ClickException):
@@ -49,8 +45,7 @@ def respond(
             f"{error.filename}: {error.strerror}." if error.filename else str(error)
         ) from error
     except (MemoryError, RuntimeError) as error:
-        # torch reports a failed allocation as a RuntimeError, in each device's own words.
-        if isinstance(error, RuntimeError) and not _NO_MEMORY.search(str(error)):
+        if not is_out_of_memory(error):
             raise
         raise Mistake(f"Out of memory. {MEMORY_ADVICE}") from error
     if not is_first():

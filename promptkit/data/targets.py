@@ -16,7 +16,7 @@ Such a row counts as wrong. A row of NaN was never asked, because the template s
 
 def unanswered(scores: np.ndarray) -> np.ndarray:
     """Marks the rows of `NO_ANSWER`. The labels are on the last axis."""
-    return np.isneginf(scores).all(axis=-1)
+    return np.asarray(np.isneginf(scores).all(axis=-1))
 
 
 def answered(scores: np.ndarray) -> np.ndarray:
@@ -44,7 +44,8 @@ def decided(log_probs: np.ndarray, several: bool) -> np.ndarray:
     """(rows, labels), true at each row's answer: its likeliest label, or all that are over 0.5."""
     if several:
         return log_probs > np.log(0.5)
-    return np.arange(log_probs.shape[1]) == log_probs.argmax(axis=1, keepdims=True)
+    likeliest = np.arange(log_probs.shape[1]) == log_probs.argmax(axis=1, keepdims=True)
+    return likeliest & answered(log_probs)[:, None]
 
 
 def sureness(log_probs: np.ndarray, several: bool) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A PVP on any model that scores slots: rows to questions, and word scores to label scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from promptkit.data.targets import NO_ANSWER, unanswered
 from promptkit.errors import InputError
-from promptkit.feedback import Tally, progress, warn
+from promptkit.feedback import Tally, collect_warnings, progress, warn, warn_over_parts
+from promptkit.lazy import in_blocks
 from promptkit.models.capabilities import Question
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import Part
@@ -17,6 +19,8 @@ from promptkit.prompts.pvp import PVP
 
 CHUNK = 256
 """Rows encoded at a time, which bounds memory however long the file is."""
+_FIRST_ROWS = 8
+"""If a chat model answers none of so many rows, the others are not asked."""
 ABSENT = -1e4
 """The score of a candidate that a row lacks. Finite, so that gradients are too."""
 
@@ -53,7 +57,25 @@ class Asking:
         return torch.as_tensor(self.model.score_slots(clozes, self.pvp.multi_token))
 
     def label_scores(self, clozes: Sequence[Any]) -> Tensor:
-        return self.verbalize(self.word_scores(clozes))
+        scores = self.word_scores(clozes)
+        answers = dict(enumerate(scores.argmax(dim=1).tolist())) if self.model.options.chat else {}
+        return self.with_answers(self.verbalize(scores), answers)
+
+    @property
+    def word_labels(self) -> list[int]:
+        """The number of each word's label."""
+        return [label for label, words in enumerate(self.pvp.label_words.values()) for _ in words]
+
+    def with_answers(self, scores: Tensor, answers: Mapping[int, int]) -> Tensor:
+        """Put first in each row the label whose word the reply named. `answers` is row to word.
+
+        Otherwise a label could lose for having unlikely synonyms.
+        """
+        rows, owners = list(answers), self.word_labels
+        labels, scores = [owners[word] for word in answers.values()], scores.clone()
+        behind = scores[rows].max(dim=1).values - scores[rows, labels]
+        scores[rows, labels] += behind + 1e-3 * (behind > 0)
+        return scores.masked_fill(scores.isnan(), NO_ANSWER)
 
     def verbalize(self, word_scores: Tensor) -> Tensor:
         words = self.pvp.label_words
@@ -61,29 +83,49 @@ class Asking:
         scores = self.pvp.label_scores(dict(zip(words, columns, strict=True)))
         return torch.stack([scores[label] for label in words], dim=1)
 
-    def scores(self, rows: Sequence[Example], context: Context | None = None) -> np.ndarray:
-        """(rows, labels), unnormalised, with NaN for a row that the PVP skips."""
+    def scores(
+        self, rows: Sequence[Example], context: Context | None = None, *, insist: bool = False
+    ) -> np.ndarray:
+        """(rows, labels), unnormalised. A skipped row has NaN, and an unanswered one `NO_ANSWER`.
+
+        With `insist`, a chat model that answers none of its first rows stops the command.
+        """
         scores = np.full((len(rows), len(self.pvp.labels)), np.nan)
-        shortened = 0
-        for start in progress(range(0, len(rows), CHUNK), f"Scoring {len(rows):,} rows"):
-            made = {n: self.cloze(rows[n], context) for n in range(start, len(rows))[:CHUNK]}
-            clozes = {n: cloze for n, cloze in made.items() if cloze is not None}
-            shortened += sum(getattr(cloze, "shortened", False) for cloze in clozes.values())
-            if clozes:
-                with torch.no_grad():
-                    found = self.label_scores(list(clozes.values()))
-                scores[list(clozes)] = found.clamp(min=ABSENT).cpu().numpy()
-        warn_shortened(shortened, len(rows), self.model.max_length)
+        report = getattr(self.model, "unanswered", None) if self.model.options.chat else None
+        first: list[int] = []
+        if insist and report and not report.has_answered and len(rows) >= _FIRST_ROWS:
+            # They are spread out, in case a sorted file starts with rows that are all refused.
+            first = np.linspace(0, len(rows) - 1, _FIRST_ROWS, dtype=int).tolist()
+        others = in_blocks((row for row in range(len(rows)) if row not in first), CHUNK)
+        parts = []
+        for chunk in progress(list(filter(None, [first, *others])), f"Scoring {len(rows):,} rows"):
+            with collect_warnings() as warnings:
+                self._fill(scores, {row: self.cloze(rows[row], context) for row in chunk})
+            parts.append((len(chunk), warnings))
+            if report and chunk is first:
+                report.require_any(~unanswered(scores[first]))
+        warn_over_parts(parts)
         return scores
+
+    @torch.no_grad()
+    def _fill(self, scores: np.ndarray, made: Mapping[int, Any]) -> None:
+        """Score the rows that have a cloze."""
+        if clozes := {row: cloze for row, cloze in made.items() if cloze is not None}:
+            found = self.label_scores(list(clozes.values())).cpu().numpy()
+            scores[list(clozes)] = np.where(unanswered(found)[:, None], found, found.clip(ABSENT))
+        shortened = sum(getattr(cloze, "shortened", False) for cloze in clozes.values())
+        warn_shortened(shortened, len(made), self.model.max_length)
 
     def log_probs(self, rows: Sequence[Example], context: Context | None = None) -> np.ndarray:
         return normalised(self.scores(rows, context))
 
 
 def normalised(scores: np.ndarray) -> np.ndarray:
-    """Log-softmax over the last axis. A row of NaN stays so."""
-    shifted = scores - scores.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    """Log-softmax over the last axis. A skipped or unanswered row stays so."""
+    missing = unanswered(scores)[..., None]
+    shifted = np.where(missing, 0, scores)
+    shifted = shifted - shifted.max(axis=-1, keepdims=True)
+    return np.where(missing, scores, shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)))
 
 
 def warn_shortened(shortened: int, total: int, max_length: int) -> None:

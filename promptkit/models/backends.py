@@ -9,9 +9,11 @@ from typing import Any
 
 from promptkit.errors import InputError
 from promptkit.models.asking import Asking
+from promptkit.models.capabilities import Tunable
 from promptkit.models.local import devices
 from promptkit.models.local.backend import LocalModel
 from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.local.replying import Replying
 from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import DEFAULT_LENGTH, Model
 from promptkit.models.served.backend import ServedModel
@@ -34,17 +36,24 @@ def open_model(options: Model, need: Any, purpose: str, length: int = DEFAULT_LE
             f"{purpose} needs a model that can {ability}, and {name} cannot. "
             "Use one whose weights are on this machine."
         )
-    return backend(options, length)
+    model = backend(options, length)
+    if need is Tunable:  # Training and the searches that read weights work on the slot's scores.
+        model.reads_replies = False
+    return model
 
 
 def ask(model: Any, pvp: PVP) -> Asking:
     """A PVP on any model that scores slots. On a local one, its scores have gradients."""
-    return (Prompted if isinstance(model, LanguageModel) else Asking)(model, pvp)
+    if not isinstance(model, LanguageModel):
+        return Asking(model, pvp)
+    return (Replying if model.reads_replies and not pvp.has_row_words else Prompted)(model, pvp)
 
 
 def as_saved(model: Any) -> Any:
     """The model as it will answer once it is saved: in float32, unless the user chose a dtype."""
     options = model.options
     if isinstance(options.dtype, Default) and devices.arithmetic(options.dtype) != "float32":
-        return type(model)(replace(options, dtype="float32"), model.max_length)
+        exact = type(model)(replace(options, dtype="float32"), model.max_length)
+        exact.reads_replies = getattr(model, "reads_replies", False)
+        return exact
     return model

@@ -13,7 +13,9 @@ DEFAULT_PROBE_MODEL = "google/flan-t5-base"
 DEFAULT_WRITER = "openai-community/gpt2"
 DEFAULT_RETRIEVER = Default("sentence-transformers/all-MiniLM-L6-v2")
 DEFAULT_LENGTH, IN_CONTEXT_LENGTH = 512, 2048
-CONCURRENCY = 4
+CONCURRENCY, TIMEOUT = 4, 120.0
+OCCASIONAL = ("max_calls", "concurrency", "api_key_env", "timeout")
+"""The options of a `Model` that do not shape its answers. No run or model is tied to them."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,13 @@ class Model:
             served model has no limit by default.
         chat: Ask in the user's turn of the model's chat template.
         endpoint: The URL where the model is served in OpenAI's protocol, ending in /v1. It implies
-            `chat`. Any key is read from OPENAI_API_KEY.
+            `chat`.
         system: A system prompt, for a chat model.
-        max_calls: The most requests to send to `endpoint`. Cached answers are free.
+        max_calls: The most requests to send to `endpoint`.
         concurrency: Requests to send to `endpoint` at once. By default 4.
+        api_key_env: The environment variable that holds the key for `endpoint`. Without it,
+            OPENAI_API_KEY is sent only to OpenAI's own URL or to OPENAI_BASE_URL.
+        timeout: The seconds that one request to `endpoint` may take. By default 120.
 
     Example:
         >>> Model("openai-community/gpt2", dtype="bfloat16").dtype
@@ -49,6 +54,8 @@ class Model:
     system: str | None = None
     max_calls: int | None = None
     concurrency: int | None = None
+    api_key_env: str | None = None
+    timeout: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, Default):
@@ -56,12 +63,16 @@ class Model:
         check_choices(self)
         require_at_least(1, max_length=self.max_length, concurrency=self.concurrency)
         require_at_least(0, max_calls=self.max_calls)
+        if self.timeout is not None and not 0 < self.timeout < float("inf"):
+            raise InputError(f"--timeout is {self.timeout:g}; it must be above 0.")
+        if self.api_key_env is not None and not self.api_key_env.isidentifier():
+            raise InputError("--api-key-env takes the name of an environment variable, not a key.")
         if self.endpoint is not None:
             # The URL is stored with the run, so it may hold no password and no query.
             if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", self.endpoint):
                 raise InputError(
-                    "--endpoint must be a plain URL such as http://localhost:8080/v1. A key goes "
-                    "in OPENAI_API_KEY."
+                    "--endpoint must be a plain URL such as http://localhost:8080/v1. Put any key "
+                    "in an environment variable, and name that with --api-key-env."
                 )
             object.__setattr__(self, "endpoint", self.endpoint.rstrip("/"))
             object.__setattr__(self, "chat", True)

@@ -19,6 +19,7 @@ from promptkit.prompts.sources import (
 )
 from promptkit.prompts.stock import stock_pvps, words_from_names
 from promptkit.prompts.task import Task
+from promptkit.prompts.winners import Winner, read_winner
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,10 @@ class Prompts:
     def files(self) -> list[str | Path]:
         """What may name a file or folder that the PVPs or their words are read from."""
         return [given for given in (self.pvps, self.label_words) if isinstance(given, str | Path)]
+
+    def winner(self) -> Winner | None:
+        """The winner of the search that `pvps` names, if it names one."""
+        return read_winner(Path(self.pvps)) if isinstance(self.pvps, str | Path) else None
 
     def given(self) -> list[PVP]:
         """The user's own PVPs, which may still lack words."""

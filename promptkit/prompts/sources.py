@@ -13,9 +13,9 @@ from promptkit.prompts import facts, yaml_files
 from promptkit.prompts.formats import lm_bff, pet, promptsource
 from promptkit.prompts.pvp import PVP, LabelWords, SharedWord, checked_label_words
 from promptkit.prompts.storage import LABELS_BEHIND, pvps_from_dict
+from promptkit.prompts.winners import PVPS_FILE as PVPS_FILE
 from promptkit.texts import read_text
 
-PVPS_FILE = "pvps.yaml"
 LINE_SUFFIXES = (".txt", ".jsonl")
 
 _SCORE = re.compile(r"^-?\d\.\d{5} ")
@@ -113,14 +113,7 @@ def read_pvps(source: str | Path) -> list[PVP]:
         raise InputError(f"{path}: {error}") from error
     if not pvps:
         raise InputError(f"{path} holds no PVP. List them under `pvps:`.")
-    ranked = {
-        str(one.get("ranked_by", "")) for one in content.get("pvps", ()) if isinstance(one, dict)
-    } - {""}
-    if "calibrated" in ranked:
-        warn(
-            f"{path} gives its search's templates and words, without the winner's calibration or "
-            "blend. For those, pass the search's folder to predict or evaluate."
-        )
+    ranked = any("ranked_by" in one for one in content.get("pvps", ()) if isinstance(one, dict))
     if ranked and LABELS_BEHIND not in content:
         warn(
             f"{path} does not record the labels that its search used, so labels_used leaves "

@@ -27,7 +27,7 @@ SOFT_LABELS_FILE, CURVES_FILE, CURVES_PLOT = "soft_labels.jsonl", "curves.csv", 
 TABLES_FOLDER, PLOTS_FOLDER = "tables", "plots"
 GENERATIONS_FOLDER, SCORES_FILE, PROMPTS_FILE = "generations", "scores.csv", "prompts.jsonl"
 
-REPORT_FILE = "report.html"
+REPORT_FILE, REPLIES_FILE = "report.html", "trials/replies.sqlite"
 _LOCK_FILE = ".lock"
 _REPLACED_FOLDER = ".promptkit-replaced"
 
@@ -176,7 +176,8 @@ def _claimed(
 def _replacing(ledger: Ledger, old: set[Path]) -> Iterator[None]:
     """Set an earlier run's files aside until the new run ends, since some mistakes show late.
 
-    They come back if the new run is refused, or stops before it has written anything.
+    They come back if the new run is refused before it has paid for a reply, or stops before it has
+    written anything.
     """
     folder, aside = ledger.folder, ledger.folder / _REPLACED_FOLDER
 
@@ -199,7 +200,7 @@ def _replacing(ledger: Ledger, old: set[Path]) -> Iterator[None]:
     except BaseException as error:
         if new is not None:
             new = ledger.read()[1]
-        if isinstance(error, InputError) or not new:
+        if not new or (isinstance(error, InputError) and folder / REPLIES_FILE not in new):
             for path in () if new is None else (*new, folder / RUN_FILE, ledger.file):
                 files.remove_within(folder, path)
             move(files.within(aside), aside, folder)
@@ -255,7 +256,7 @@ def _stands(
             f"This is the result that is recorded in {path}, with its own {listed(changed, 4)}"
             f"{f', and {damaged} is damaged' if damaged else ''}. To run anew, pass --overwrite."
         )
-    return bool(changed) or (finished and not damaged)
+    return bool(changed) or (finished and not damaged and not record.get("has_gaps"))
 
 
 def _damage(ledger: Ledger, record: dict[str, Any]) -> Path | None:

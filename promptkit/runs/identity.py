@@ -58,8 +58,8 @@ class Differences:
         amounts = {name: known.get(name, own) for name, own in asked.items()}
         recorded = {key: amounts if key == "amounts" else record.get(key) for key in identity}
         for name, old, new in _differing(recorded, identity):
-            if name.endswith(".max_calls") and "results" not in record:
-                continue  # A run that the cap stopped goes on under another.
+            if name.endswith(".max_calls"):
+                continue  # Format 1 may record a cap, and a run goes on under another.
             if name.startswith("amounts."):
                 found.improved.append(name)
             elif not _among(name, defaults):

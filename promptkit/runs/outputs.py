@@ -9,6 +9,7 @@ from promptkit import files
 from promptkit.runs.model_folder import MANIFEST, MODEL_FILES, own_files
 
 _MODEL = rf"model/(member-\d+/)*({MODEL_FILES})"
+_TRIALS = r"trials/(seed-\d+/.+\.(json|safetensors)|replies\.sqlite)"
 _PVPS = r"pvps\.yaml"
 _ANALYSES = "main|transfer|layers|samples|prefix|top_tokens|mlm|histogram|distractor|negated"
 _ANALYSES += "|sides|prefix_controls|transfer_others"
@@ -53,7 +54,7 @@ def named_as_outputs(folder: Path, record: Mapping[str, Any]) -> set[Path]:
     for table, column in (("toxicity", "system"), ("safety", "setting")):
         for row in tables.get(table, ()) if isinstance(tables, dict) else ():
             names.append(re.escape(f"generations/{row[column]}.jsonl"))
-    pattern = rf"trials/seed-\d+/.+\.(json|safetensors)|(seeds/\d+/)?({'|'.join(names)})"
+    pattern = rf"{_TRIALS}|(seeds/\d+/)?({'|'.join(names)})"
     present = [*folder.iterdir(), *(p for name in _FOLDERS for p in files.within(folder / name))]
     return {path for path in present if re.fullmatch(pattern, path.relative_to(folder).as_posix())}
 

@@ -5,7 +5,10 @@ among the processes.
 """
 
 import json
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -25,6 +28,27 @@ ROWS_A_TRIAL = 2048
 
 _SCORES = ("test", "check", "agreement")
 """The stages in which a saved model scores rows."""
+
+_gap: ContextVar[threading.Event | None] = ContextVar("gap", default=None)
+
+
+@contextmanager
+def watching_for_gaps() -> Iterator[threading.Event]:
+    """Yields a flag that `note_gap` sets."""
+    token = _gap.set(gap := threading.Event())
+    try:
+        yield gap
+    finally:
+        _gap.reset(token)
+
+
+def note_gap() -> None:
+    """Record that the run lacks an answer which a later command should ask for again.
+
+    No more trials are saved, since they may rest on the gap.
+    """
+    if gap := _gap.get():
+        gap.set()
 
 
 @dataclass(frozen=True)
@@ -112,6 +136,7 @@ def _score_together(
 def _attempt(work: Callable[[Key], Any], key: Key, path: Path | None) -> Record:
     with collect_warnings() as warnings:
         result = work(key)
+    path = None if (gap := _gap.get()) and gap.is_set() else path
     return process_group.current().lead(lambda: _write(result, warnings, path))
 
 

@@ -1,7 +1,7 @@
 """Taking each prompt's bias toward a label out of its scores, and blending the best prompts.
 
 A frozen model's raw loss mostly measures that bias. Scores here are (candidates, rows, labels),
-with NaN for a row that a candidate skips.
+with NaN for a row that a candidate skips, and `NO_ANSWER` for one that it does not answer.
 """
 
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_softmax, softmax
 
+from promptkit.data.targets import answered, unanswered
 from promptkit.selection import criteria
 from promptkit.selection.stacking import temper
 
@@ -18,6 +19,8 @@ _TEMPERATURE = 3.0
 """A candidate's weight falls by a factor of e for each so many nats of summed loss."""
 _LEAST_SHARE = 0.1
 """Each member costs a pass over every row, which a smaller share does not pay for."""
+_UNANSWERED_NATS = 2.0
+"""What a row with no answer costs beyond a uniform guess: about as much as a wrong answer."""
 _FOLDS, _FEWEST_FOR_FOLDS = 8, 4
 
 
@@ -31,7 +34,7 @@ class Calibration:
     @classmethod
     def fit(cls, scores: np.ndarray, labels: np.ndarray) -> "Calibration":
         """On labelled rows. Unlabelled ones would not do, since their mix of classes is unknown."""
-        weights = ~np.isnan(scores).any(axis=2) / np.bincount(labels)[labels]
+        weights = answered(scores) / np.bincount(labels)[labels]
         weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-12)
         centred = _centred(scores)
         offsets = np.einsum("cr,crl->cl", weights, centred)
@@ -39,13 +42,14 @@ class Calibration:
         return cls(offsets, _SPREAD / np.sqrt(variances + 1e-6))
 
     def logits(self, scores: np.ndarray) -> np.ndarray:
-        """The calibrated scores, which are zero for a skipped row."""
+        """The calibrated scores, which are zero for a row with no answer."""
         shifted = (_centred(scores) - self.offsets[:, None]) * self.scales[:, None, None]
-        return np.where(np.isnan(scores), 0.0, shifted)
+        return np.where(answered(scores)[..., None], shifted, 0.0)
 
 
 def _centred(scores: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(scores - scores.mean(axis=2, keepdims=True))
+    scores = np.where(answered(scores)[..., None], scores, 0.0)
+    return scores - scores.mean(axis=2, keepdims=True)
 
 
 def losses(scores: np.ndarray, labels: np.ndarray, criterion: str = "cv") -> np.ndarray:
@@ -63,7 +67,8 @@ def losses(scores: np.ndarray, labels: np.ndarray, criterion: str = "cv") -> np.
     for block in schedule.blocks:
         train, test = list(block.train), list(block.test)
         logits = Calibration.fit(scores[:, train], labels[train]).logits(scores[:, test])
-        blocks.append(-log_softmax(logits, axis=2)[:, range(len(test)), labels[test]] * worth[test])
+        nats = -log_softmax(logits, axis=2)[:, range(len(test)), labels[test]]
+        blocks.append((nats + _UNANSWERED_NATS * unanswered(scores[:, test])) * worth[test])
     return np.array([schedule.loss([own[n] for own in blocks]) for n in range(len(scores))])
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from promptkit.data.targets import NO_ANSWER, answered, unanswered
 from promptkit.models.asking import normalised
 from promptkit.models.references import is_tuned
 from promptkit.prompts.example import Example
@@ -45,15 +46,17 @@ def ensemble_entries(
 def combine(log_probs: Sequence[np.ndarray], weights: Sequence[float]) -> np.ndarray:
     """The weighted mean of the members' (rows, labels) logits, as log-probabilities.
 
-    A member has no say on a row that it skips. Where those that answer all weigh nothing, they
-    weigh the same.
+    A member has no say on a row that it skips or does not answer. Where those that answer all
+    weigh nothing, they weigh the same.
     """
     scores = np.stack(list(log_probs))
-    answers = ~np.isnan(scores).any(axis=2)
+    answers = answered(scores)
     say = np.asarray(weights, dtype=float)[:, None] * answers
     say = np.where(say.sum(axis=0) > 0, say, answers)
     total = np.where(answers.any(axis=0), say.sum(axis=0), np.nan)
-    return normalised(np.einsum("mr,mrl->rl", say / total, np.nan_to_num(scores)))
+    mean = normalised(np.einsum("mr,mrl->rl", say / total, np.nan_to_num(scores, neginf=0)))
+    mean[np.isnan(total) & unanswered(scores).any(axis=0)] = NO_ANSWER
+    return mean
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from promptkit.data.splits import shuffled
-from promptkit.errors import MEMORY_ADVICE, InputError
+from promptkit.errors import MEMORY_ADVICE, InputError, is_out_of_memory
 from promptkit.feedback import progress
 from promptkit.models.local import adapters, devices
 from promptkit.models.local.language_model import LanguageModel
@@ -74,9 +74,9 @@ def optimise(
                 try:
                     finite = accumulate(_passes(batch, parts, group))
                     break
-                except torch.OutOfMemoryError:
+                except RuntimeError as error:
                     # Under DDP the other processes are already waiting for these gradients.
-                    if parts >= len(batch) or group.size > 1:
+                    if not is_out_of_memory(error) or parts >= len(batch) or group.size > 1:
                         raise
                     parts *= 2
                     optimizer.zero_grad()
@@ -170,8 +170,10 @@ def rate_factor(done: int, plan: Plan) -> float:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seed torch without disturbing the caller's generator."""
-    with torch.random.fork_rng():
+    """Seed torch without disturbing the caller's generators on the CPU and this process's GPU."""
+    where = devices.device()
+    # Left to itself, `fork_rng` would open every GPU of the machine, in each process.
+    with torch.random.fork_rng([where] if where.type == "cuda" else []):
         torch.manual_seed(seed)
         yield
 

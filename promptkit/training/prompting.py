@@ -22,7 +22,7 @@ from promptkit.models.options import Model
 from promptkit.models.references import reopen_model, save_model
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
-from promptkit.training.calibration import content_free_log_probs
+from promptkit.training.calibration import bias_over_rows, content_free_log_probs
 from promptkit.training.demonstrations import Demonstrations
 from promptkit.training.loop import optimise
 from promptkit.training.objectives import ADAPET_RATE, Batch, ClozeLoss, prompt_loss
@@ -53,23 +53,30 @@ class PromptPredictor:
         return self.blended([member._scores(rows) for member in self.members])
 
     def blended(self, scores: Iterable[np.ndarray]) -> np.ndarray:
-        """Log-probabilities from each member's scores. A partner has no say on a row it skips."""
+        """Log-probabilities from each member's scores. A partner has no say where it has none."""
         first, *others = (
             member.scale * (own - np.array(member.offsets or 0.0))
             for member, own in zip(self.members, scores, strict=True)
         )
-        return normalised(first + sum(map(np.nan_to_num, others)))
+        return normalised(first + sum(np.nan_to_num(other, neginf=0) for other in others))
 
     def _scores(self, rows: Sequence[Example]) -> np.ndarray:
         if self.demos is None or not rows:
-            return self.prompted.scores(rows)
+            return self.prompted.scores(rows, insist=True)
         sampler, draws = self.demos.sampler(self.prompted, rows), range(self.demos.draws)
-        return np.mean([self.prompted.scores(rows, sampler.context(n)) for n in draws], axis=0)
+        each = [self.prompted.scores(rows, sampler.context(n), insist=True) for n in draws]
+        return np.mean(each, axis=0)
 
     def calibrated(self, rows: Sequence[Example]) -> "PromptPredictor":
-        like = next(row for row in rows if self.prompted.pvp.ask(row) is not None)
-        context = self.demos.sampler(self.prompted, []).context(0) if self.demos else None
-        return replace(self, offsets=content_free_log_probs(self.prompted, like, context).tolist())
+        """With the prompt's bias taken out. A chat model is asked about all of the `rows`."""
+        prompted = self.prompted
+        if prompted.pvp.has_row_words:
+            raise InputError("--calibrate needs fixed label words, and these are each row's own.")
+        context = self.demos.sampler(prompted, []).context(0) if self.demos else None
+        if prompted.model.options.chat:
+            return replace(self, offsets=bias_over_rows(prompted, rows, context).tolist())
+        like = next(row for row in rows if prompted.pvp.ask(row) is not None)
+        return replace(self, offsets=content_free_log_probs(prompted, like, context).tolist())
 
     def fine_tune(
         self,

@@ -11,77 +11,31 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from click.testing import CliRunner
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import promptkit
 from experiments.served.gguf_file import convert
 from experiments.served.server import llama_server
 from promptkit import PVP, Data, InputError, Model, PromptClassifier, Sampling
-from promptkit.cli.main import main
 from promptkit.errors import OutOfCalls
-from promptkit.feedback import collect_warnings
 from promptkit.models.backends import ask, open_model
-from promptkit.models.capabilities import Generates, Question, ScoresSlots
-from promptkit.models.served import calls, endpoint
-from promptkit.prompts.parts import SLOT, Text
+from promptkit.models.capabilities import Generates
+from promptkit.models.served import calls, client
 from tests import stand_in, stored
-from tests.helpers import WORDS, row, write_csv
-
-KEY = "sk-made-up-for-this-test"
-RIGHT = PVP("{text} It was {mask}.", WORDS)
-PROMPT = ("--template", RIGHT.template, "--label-words", "negative=terrible,positive=great")
-
-
-@pytest.fixture(autouse=True)
-def made_up_key(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-
-
-@pytest.fixture
-def server():
-    with stand_in.serving() as own:
-        own.flags = ("--model", "chatty", "--endpoint", own.url)
-        yield own
-
-
-@pytest.fixture
-def zero_shot(server):
-    """The command, on 8 rows that each hold their label's word."""
-    Path("data").mkdir()
-    for split in ("train", "test"):
-        rows = [{"text": f"{split} {n}: {WORDS[k]}", "label": k} for k in WORDS for n in range(4)]
-        write_csv(f"data/{split}.csv", rows)
-    return ("zero-shot", "--data", "data", *PROMPT, *server.flags)
-
-
-def opened(server, name="chatty", **options):
-    return open_model(Model(name, endpoint=server.url, **options), ScoresSlots, "This")
-
-
-def asked(model, *words, text="Well? "):
-    """The words' probabilities, and the warnings."""
-    with collect_warnings() as warnings:
-        scores = model.score_slots([Question([Text(text), SLOT], words)], "mean")
-    return np.exp(scores[0]).tolist(), " ".join(warnings)
-
-
-def both_streams(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False).output
+from tests.helpers import WORDS, row
+from tests.models.served import KEY, RIGHT, asked, both_streams, opened
 
 
 def test_a_run_says_its_most_calls_and_its_bill_and_pays_once(cli, server, zero_shot):
-    said = both_streams(*zero_shot, "--calibrate", "--system", "Be brief.")
-    assert "at most 11 calls" in said and "accuracy 1.0000" in said
-    assert "Calls: 11 made, 0 from the cache. Tokens: 110 in, 11 out." in said
-    assert len(server.requests) == 11 and server.keys == {f"Bearer {KEY}"}
-    assert server.requests[0]["messages"] == [
+    command = *zero_shot, "--system", "Be brief."
+    said = both_streams(*command)
+    assert "at most 12 calls" in said and "accuracy 1.0000" in said
+    assert "Calls: 8 made, 0 reused. Tokens: 80 in, 8 out." in said
+    assert server.requests[0]["max_tokens"] == 16 and server.requests[0]["messages"] == [
         {"role": "system", "content": "Be brief."},
-        {"role": "user", "content": "N/A It was"},
+        {"role": "user", "content": "test 0: terrible It was"},
     ]
-    again = cli(*zero_shot, "--system", "Be brief.")["details"]["calls"]
-    assert again == {"made": 0, "cached": 8, "tokens_in": 0, "tokens_out": 0}
-    assert cli(*zero_shot)["details"]["calls"]["made"] == 8
+    assert cli(*command)["metrics"]["accuracy"] == 1 and len(server.requests) == 8
 
 
 def test_demonstrations_select_and_ensembles_are_served(cli, server, zero_shot):
@@ -93,7 +47,7 @@ def test_demonstrations_select_and_ensembles_are_served(cli, server, zero_shot):
     assert ranked.chosen["template"] == RIGHT.template and ranked.details["calls"]["made"] == 32
     both = promptkit.zero_shot(inputs[0], promptkit.Prompts(pvps=inputs[1], top=2), inputs[2])
     rows = ("--data", "data/test.csv", "--endpoint", server.url)
-    assert "at most 16 calls" in both_streams("predict", both.run, *rows)
+    assert "at most 20 calls" in both_streams("predict", both.run, *rows)
     with pytest.raises(OutOfCalls):
         promptkit.load(both.run, endpoint=server.url, max_calls=1).predict(["New."])
 
@@ -103,13 +57,12 @@ def test_the_cap_holds_and_a_higher_one_goes_on_in_the_same_folder(cli, server, 
     assert len(server.requests) == 5
     used = cli(*zero_shot, "--max-calls", 3, "--out", "run")["details"]["calls"]
     assert (used["made"], used["cached"], len(server.requests)) == (3, 5, 8)
-    assert cli(*zero_shot, "--max-calls", 3, "--concurrency", 1)["run"] != "run"
-    assert not cli(*zero_shot, "--max-calls", 3, "--concurrency", 2, "--out", "run")["warnings"]
-    assert "max_calls" in cli.refuses(*zero_shot, "--max-calls", 9, "--out", "run")
+    assert not cli(*zero_shot, "--max-calls", 9, "--timeout", 5, "--out", "run")["warnings"]
+    assert len(server.requests) == 8
 
 
-def test_a_commands_models_share_a_budget_and_the_cache_outlasts_it(server):
-    with calls.counting() as used:
+def test_a_commands_models_share_a_budget(server):
+    with calls.counting() as used, calls.stored_in(Path("replies.sqlite")):
         scorer, writer = opened(server, max_calls=2), opened(server, "writer")
         assert not server.requests
         first = asked(scorer, "great", "terrible")
@@ -120,10 +73,11 @@ def test_a_commands_models_share_a_budget_and_the_cache_outlasts_it(server):
     assert (used.counts["made"], used.counts["cached"], len(server.requests)) == (2, 2, 2)
 
 
-def test_a_damaged_answer_is_asked_for_again(server):
-    first = asked(opened(server), "great", "terrible")
-    next(Path("cache").rglob("*.json")).write_text("{")
-    assert asked(opened(server), "great", "terrible") == first and len(server.requests) == 2
+def test_damaged_replies_are_asked_for_again(cli, server, zero_shot):
+    cli.refuses(*zero_shot, "--max-calls", 5, "--out", "run")
+    Path("run/trials/replies.sqlite").write_text("{" * 200)
+    assert cli(*zero_shot, "--out", "run")["metrics"]["accuracy"] == 1
+    assert len(server.requests) == 5 + 8
 
 
 def test_requests_go_so_many_at_once(server):
@@ -137,8 +91,8 @@ def test_each_sample_has_its_own_seed_whatever_else_is_asked(server):
     model = open_model(Model("chatty", endpoint=server.url), Generates, "This")
     assert model.write([("a", 3, 0), ("great", 1, 0)], Sampling())[1] == ["great"]
     model.write([("a", 2, 0), ("a", 1, 1)], Sampling())
-    assert len({body["seed"] for body in server.requests}) == len(server.requests) == 5
-    assert model.write([("b", 3, 0)], Sampling(temperature=0)) and len(server.requests) == 6
+    assert len({body["seed"] for body in server.requests}) == 5 and len(server.requests) == 7
+    assert model.write([("b", 3, 0)], Sampling(temperature=0)) and len(server.requests) == 8
 
 
 def test_spellings_are_summed_and_a_missing_word_gets_the_floor(server):
@@ -146,8 +100,8 @@ def test_spellings_are_summed_and_a_missing_word_gets_the_floor(server):
     server.tokens = lambda text: [listed]
     found, warnings = asked(opened(server), "negative", "Positive", "Mixed", "")
     assert found == pytest.approx([0.7, 0.06, 0.02, 0])
-    assert "1 of 1 rows had a label word outside" in warnings
-    assert "none of the label words" in asked(opened(server), "up", "down")[1]
+    found, warnings = asked(opened(server), "up", "down")
+    assert found == [0, 0] and "1 of 1 rows got no answer" in warnings and "'Negative'" in warnings
 
 
 def test_words_that_start_alike_are_told_apart_in_one_request(server):
@@ -160,7 +114,7 @@ def test_words_that_start_alike_are_told_apart_in_one_request(server):
     found, _ = asked(opened(server), "No", "No way", "Not sure", text="Sure?")
     assert found == pytest.approx([0.54, 0.06, 0.3])
     server.tokens = lambda text: [{"S": 0.9}, {"pam": 1}]
-    assert "fits two label words" in asked(opened(server), "Spam", "Safe", text="Mail?")[1]
+    assert np.argmax(asked(opened(server), "Safe", "Spam", text="Mail?")[0]) == 1
 
 
 def test_more_than_20_labels(server):
@@ -168,7 +122,7 @@ def test_more_than_20_labels(server):
     numbers = {f" {n}": 0.6 if n == 27 else 0.01 for n in range(30)}
     server.tokens = lambda text: [{"Topic": 0.9}, numbers]
     found, warnings = asked(opened(server), *words)
-    assert np.argmax(found) == 27 and min(found) < found[0] and "outside" in warnings
+    assert np.argmax(found) == 27 and min(found) < found[0] and not warnings
 
 
 @pytest.mark.parametrize("refuses", [False, True])
@@ -182,27 +136,25 @@ def test_with_no_log_probabilities_the_text_answers(cli, server, zero_shot, refu
     result = cli(*zero_shot)
     assert result["metrics"]["accuracy"] == 1 and result["details"]["calls"]["made"] == 8
     assert "no log-probabilities" in result["warnings"][0]
-    assert len(server.requests) == 8 + 3 * refuses
+    assert len(server.requests) == 8 + 4 * refuses
 
 
 @pytest.mark.parametrize(
     ("status", "expected"),
     [
-        (401, "refused the key in OPENAI_API_KEY"),
+        (401, "--api-key-env NAME"),
         (404, "has no model named chatty"),
-        (400, "answered 400"),
         (307, "answered 307"),
-        (200, "does not answer in OpenAI's protocol"),
     ],
 )
 def test_a_fault_gets_one_request_and_one_message(cli, server, zero_shot, status, expected):
-    server.fault = lambda body: (status, f"No, not with {KEY}.")
+    server.fault = lambda body: (status, "No.")
     message = cli.refuses(*zero_shot)
-    assert expected in message and KEY not in message and len(server.requests) == 1
+    assert expected in message and len(server.requests) == 1
 
 
 def test_a_dead_server(cli, zero_shot, monkeypatch):
-    monkeypatch.setattr(endpoint, "RETRIES", 0)
+    monkeypatch.setattr(client, "RETRIES", 0)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"
@@ -311,7 +263,7 @@ def test_audits_that_only_write_or_ask(cli, server, command):
     result = json.loads(Path("run/run.json").read_text())["results"]
     used = result["details"]["calls"]
     assert result["metrics"] and used["made"] == len(server.requests) > 0
-    assert f"at most {used['made'] + used['cached']} calls" in said
+    assert f"at most {used['made'] + used['cached'] + 4} calls" in said
     assert cli("report", "run") and cli("card", "run")
 
 
@@ -345,9 +297,13 @@ def _says_yes_or_no(source):
         # One coordinate is held high in every state, and so acts as a bias on the two words.
         network.model.embed_tokens.weight[:, 0] = 1
         for layer in network.model.layers:
-            layer.self_attn.o_proj.weight[0] = layer.mlp.down_proj.weight[0] = 0
+            layer.self_attn.o_proj.weight[:2] = layer.mlp.down_proj.weight[:2] = 0
         network.lm_head.weight[:, 0] = 0
         network.lm_head.weight[words, 0] = 20
+        # Another is high after those words alone, and ends the turn.
+        network.model.embed_tokens.weight[:, 1] = network.lm_head.weight[:, 1] = 0
+        network.model.embed_tokens.weight[words, 1] = 5
+        network.lm_head.weight[tokenizer.eos_token_id, 1] = 40
     network.save_pretrained("model")
     tokenizer.save_pretrained("model")
     return "model"

@@ -16,6 +16,7 @@ from promptkit.methods.search.options import (
     TemplateSearch,
 )
 from promptkit.methods.shared.execution import reporting
+from promptkit.methods.shared.found_prompts import asked_as_found
 from promptkit.methods.shared.setup import (
     DataLike,
     Setup,
@@ -61,7 +62,7 @@ def search_templates(
         >>> "{mask}" in found.chosen["template"]
         True
     """
-    run, options = run or Run(), Model.of(model).fastest()
+    run, options = run or Run(), _model(model, prompts)
     inputs, search = _prepare_search(data, Prompts.of(prompts), run), search or TemplateSearch()
 
     from promptkit.methods.search import templates
@@ -97,7 +98,7 @@ def search_labels(
         >>> list(found.chosen["label_words"])
         ['negative', 'positive']
     """
-    run, options, search = run or Run(), Model.of(model).fastest(), search or LabelSearch()
+    run, options, search = run or Run(), _model(model, prompts), search or LabelSearch()
     inputs = _prepare_search(data, Prompts.of(prompts), run, first=not search.joint)
     if search.neighbours and not inputs.contestants:
         raise InputError("--neighbours needs words to be near. Give them with --label-words.")
@@ -135,13 +136,17 @@ def select(
         >>> ranked.labels_used, ranked.chosen == ranked.candidates[0]
         (8, True)
     """
-    run, options = run or Run(), Model.of(model).fastest()
+    run, options = run or Run(), _model(model, prompts)
     setup = _prepare_selection(as_data(data), Prompts.of(prompts))
     setup.require_labels(run.seeds[0])
 
     from promptkit.methods.search.select import rank
 
     return rank(setup, options, selection or Selection(), run)
+
+
+def _model(model: str | Path | Model | None, prompts: PromptsLike) -> Model:
+    return asked_as_found(Model.of(model), Prompts.of(prompts)).fastest()
 
 
 def _prepare_selection(data: Data, prompts: Prompts) -> Setup:

@@ -1,6 +1,7 @@
 """Choosing among PVPs on a frozen model, from a table of their scores that only grows."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from promptkit.data.targets import label_ids
+from promptkit.data.targets import answered, decided, label_ids, targets
 from promptkit.errors import OutOfCalls
 from promptkit.feedback import Tally, warn, warn_over_parts
 from promptkit.methods.search.options import SearchEffort
@@ -17,6 +18,7 @@ from promptkit.models.asking import normalised
 from promptkit.models.backends import ask
 from promptkit.models.capabilities import Tunable
 from promptkit.models.local.scoring import Prompted
+from promptkit.models.served import calls
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.task import Task
@@ -38,17 +40,16 @@ class Scores:
     trials: Trials
     is_final: bool = False
     """Whether these scores are reported. If not, the cap on calls may leave some unknown."""
-    capped: bool = False
     _known: dict[tuple[Any, str], np.ndarray] = field(default_factory=dict)
     _said: dict[Any, list[tuple[int, list[str]]]] = field(default_factory=dict)
     """For each PVP, the row count and the warnings of each of its passes."""
     _calls: Any = field(default_factory=count)
 
     def of(self, pvps: Sequence[PVP], rows: Rows) -> np.ndarray:
-        """(PVPs, rows, labels), with NaN where a PVP skips a row."""
-        blind = {repr(own.meta): own for own in map(Example.unlabelled, rows)}
-        # A served model's cache already gives other words for nothing.
-        local = isinstance(self.model, Tunable)
+        """(PVPs, rows, labels), with NaN where a PVP skips a row or the calls ran out."""
+        blind = {_name(row): row.unlabelled() for row in rows}
+        # Where a reply decides, other words are a question of their own.
+        local = isinstance(self.model, Tunable) and not getattr(self.model, "reads_replies", False)
         passes: dict[Any, list[PVP]] = {}
         for pvp in pvps:
             if any((_key(pvp), name) not in self._known for name in blind):
@@ -63,12 +64,12 @@ class Scores:
         def score(number: int) -> dict[str, np.ndarray]:
             group, own = groups[number], [blind[name] for name in missing[number]]
             try:
-                return {"scores": self._together(group, own)}
+                with nullcontext() if self.is_final else calls.screening():
+                    return {"scores": self._together(group, own)}
             except OutOfCalls:
                 if self.is_final:
                     raise
-            unknown = np.full((len(group), len(own), len(group[0].labels)), np.nan)
-            return {"scores": unknown, "capped": np.ones(1)}
+                return {}
 
         # Only calls with work to do are numbered, since a resumed run may skip the others.
         trials = self.trials.within(f"scores-{next(self._calls)}") if groups else Trials()
@@ -77,12 +78,15 @@ class Scores:
             # Counts of rows, for each of many candidates, would bury the warnings that matter.
             for sentence in (own for own in said if self.is_final or not isinstance(own, Tally)):
                 warn(sentence)
-            self.capped |= "capped" in result
-            for pvp, table in zip(group, result["scores"], strict=True):
+            for pvp, table in zip(group, result.get("scores", ()), strict=False):
                 self._said.setdefault(_key(pvp), []).append((len(names), said))
                 self._known.update(zip(((_key(pvp), n) for n in names), table, strict=True))
-        names = [repr(row.unlabelled().meta) for row in rows]
-        return np.array([[self._known[_key(pvp), name] for name in names] for pvp in pvps])
+        names, unknown = list(map(_name, rows)), np.full(len(pvps[0].labels), np.nan)
+        return np.array([[self._known.get((_key(p), n), unknown) for n in names] for p in pvps])
+
+    def has(self, pvp: PVP, rows: Rows) -> bool:
+        """Whether the PVP has been measured on all these rows."""
+        return all((_key(pvp), _name(row)) in self._known for row in rows)
 
     def warn_of(self, pvp: PVP) -> None:
         """Give one PVP's counts of rows, over all that it has scored."""
@@ -103,6 +107,10 @@ class Scores:
                 for pvp, words in zip(pvps, each, strict=True)
             ]
         )
+
+
+def _name(row: Example) -> str:
+    return repr(row.unlabelled().meta)
 
 
 def _pass_key(pvp: PVP) -> Any:
@@ -130,15 +138,19 @@ class Contest:
         return self.effort.judges(rows, self.task)
 
     def rank(self, pvps: Sequence[PVP], rows: Rows) -> list[Ranked]:
-        """Best first. After a first look only the leaders, and the first PVP, see every row."""
+        """Best first. After a first look only the leaders, and the first PVP, see every row.
+
+        A PVP that the cap on calls kept from being measured is left out.
+        """
         rows = self.judges(rows)
         first = rows[: max(_FIRST_LOOK, 2 * len(self.task.labels), len(rows) // 4)]
-        alive, dropped = list(range(len(pvps))), []
+        alive, looked = list(range(len(pvps))), []
         if len(set(map(_pass_key, pvps))) > self.effort.screened and len(first) < len(rows):
             looked = self._ranked(pvps, alive, first)
-            alive = sorted({0, *(own.candidate for own in looked[: self.effort.screened])})
-            dropped = [own for own in looked if own.candidate not in alive]
-        return self._ranked(pvps, alive, rows) + dropped
+            alive = sorted({0, *(entry.candidate for entry in looked[: self.effort.screened])})
+        leaders = self._ranked(pvps, alive, rows)
+        finished = {entry.candidate for entry in leaders}
+        return leaders + [entry for entry in looked if entry.candidate not in finished]
 
     def voted(self, pvps: Sequence[PVP], rows: Rows, ranking: Sequence[Ranked]) -> list[Ranked]:
         """With the leaders in the order in which they best stand for their whole blend."""
@@ -148,6 +160,8 @@ class Contest:
         own, seen = [pvps[entry.candidate] for entry in leaders], leaders[0].rows
         losses = np.array([entry.loss for entry in leaders])
         logits = self._calibration(own, rows)[0].logits(self.scores.of(own, self.pool))
+        if not all(self.scores.has(pvp, self.pool) for pvp in own):
+            return list(ranking)
         totals = losses * seen + blending.disagreements(logits, blending.shares(losses, seen))
         return [leaders[n] for n in totals.argsort(kind="stable")] + list(ranking[len(leaders) :])
 
@@ -174,6 +188,20 @@ class Contest:
     def calibrated(self, pvp: PVP, rows: Rows) -> PromptPredictor:
         return self.winner([pvp], rows, [Ranked(0, 0.0, "calibrated", len(rows))])
 
+    def unchanged(self, pvp: PVP, rows: Rows) -> PromptPredictor:
+        """The PVP alone. It is calibrated only if that gets no fewer of the rows right."""
+        plain, rows = (
+            PromptPredictor(self.task, ask(self.scores.model, pvp), rows),
+            self.judges(rows),
+        )
+        if not (self.calibrates and self.scores.has(pvp, rows)):
+            return plain
+        wanted = targets(rows, self.task)
+        return max(
+            (self.calibrated(pvp, rows), plain),
+            key=lambda one: (decided(self.log_probs(one, rows), several=False) * wanted).sum(),
+        )
+
     def log_probs(self, predictor: PromptPredictor, rows: Rows) -> np.ndarray:
         """What the predictor answers, read from the table."""
         return predictor.blended(self.scores.of([m.prompted.pvp for m in predictor.members], rows))
@@ -193,5 +221,6 @@ class Contest:
             losses = raw_losses(normalised(scores), rows, self.task).mean(axis=1)
         kind = "calibrated" if self.calibrates else "frozen"
         found = [Ranked(n, float(x), kind, len(rows)) for n, x in zip(among, losses, strict=True)]
-        unscored = dict(zip(among, np.isnan(scores).all(axis=(1, 2)), strict=True))
-        return sorted(found, key=lambda entry: (unscored[entry.candidate], entry.loss))
+        silent = {n: not answered(table).any() for n, table in zip(among, scores, strict=True)}
+        measured = [entry for entry in found if self.scores.has(pvps[entry.candidate], rows)]
+        return sorted(measured, key=lambda entry: (silent[entry.candidate], entry.loss))

@@ -10,19 +10,22 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from promptkit.data.splits import in_turns
+from promptkit.data.targets import answered
 from promptkit.errors import InputError, OutOfCalls
 from promptkit.feedback import warn
 from promptkit.methods.search.contest import Rows
+from promptkit.methods.search.ranking import Ranker
 from promptkit.methods.search.searching import Candidates, Searching
 from promptkit.models.options import Sampling
+from promptkit.models.replies import is_refusal
+from promptkit.models.served import calls
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import Text
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.stock import words_from_names
 from promptkit.prompts.template import escape, parse
+from promptkit.runs.trials import Trials
 
 LENGTH = 2048
 _SAMPLING = Sampling(new_tokens=32, temperature=0.9, top_p=0.95)
@@ -78,8 +81,13 @@ def shown_rows(rows: Rows) -> list[Example]:
 
 def most_candidates(count: int) -> int:
     """The most that `propose` gives, for `count` instructions at first."""
-    rewordings, layouts, answer_words, demonstrations = 1 + count + count // 2, 6, 4, 1
-    return rewordings + layouts + answer_words + demonstrations
+    return 1 + count + most_refinements(count)
+
+
+def most_refinements(count: int) -> int:
+    """The most of those that are made from a leader, and so depend on the rows that judge."""
+    layouts, mended, answer_words, demonstrations = 6, count // 2, 4, 1
+    return layouts + mended + answer_words + demonstrations
 
 
 def most_calls_to_propose(count: int) -> int:
@@ -87,13 +95,14 @@ def most_calls_to_propose(count: int) -> int:
     return count + count // 2 + _MOST_SHOWN
 
 
-def propose(writer: Any, searching: Searching, given: Sequence[PVP]) -> tuple[Candidates, Rows]:
-    """The new candidates, and the labelled rows that shaped them."""
+def propose(
+    writer: Any, searching: Searching, given: Sequence[PVP], shown: Rows, ranker: Ranker
+) -> Candidates:
+    """New candidates, written from the `shown` rows and refined on the ranker's."""
     task, contest, first = searching.setup.task, searching.contest, given[0]
     if task.range or first.has_row_words:
         raise InputError("--method instructions needs classes with fixed words. Use --method t5.")
-    shown, count = shown_rows(searching.ranker.rows), contest.effort.instructions
-    judges = [row for row in searching.ranker.rows if row not in shown]
+    judges, count = ranker.rows, contest.effort.instructions
     words = tuple((label, own[0]) for label, own in first.words(judges[0]).items())
     drafts: dict[Draft, str] = {}
 
@@ -103,9 +112,10 @@ def propose(writer: Any, searching: Searching, given: Sequence[PVP]) -> tuple[Ca
         # The given prompt goes first, which spares it from being dropped early.
         pvps = [first, *(draft.pvp(task.fields) for draft in drafts)]
         ranking = contest.rank(pvps, judges)
-        return [list(drafts)[own.candidate - 1] for own in ranking if own.candidate]
+        measured = [list(drafts)[entry.candidate - 1] for entry in ranking if entry.candidate]
+        return measured or list(drafts)
 
-    def written(stage: str, requests: Sequence[tuple[str, int]]) -> list[str]:
+    def written(trials: Trials, stage: str, requests: Sequence[tuple[str, int]]) -> list[str]:
         asked = [(request, samples, searching.job.seed) for request, samples in requests]
 
         def write() -> list[list[str]]:
@@ -113,28 +123,30 @@ def propose(writer: Any, searching: Searching, given: Sequence[PVP]) -> tuple[Ca
                 return writer.write(asked, _SAMPLING)
             return []
 
-        replies = searching.job.trials.once(stage, write)
+        replies = trials.once(stage, write)
         return list(filter(None, (_instruction(reply) for own in replies for reply in own)))
 
     own = _own_instruction(first)
     contest.scores.of([first], contest.judges(judges))  # First, in case the calls run out.
-    proposed = written("proposing", _requests(own, shown, dict(words), count))
-    if not proposed and not contest.scores.capped:
+    proposed = written(searching.job.trials, "proposing", _requests(own, shown, dict(words), count))
+    if not proposed and calls.left() != 0:
         warn(f"{writer.name} wrote no usable instruction, so only the layout was searched.")
     ranked = best((Draft(text, words) for text in [own, *proposed]), "instruction")
     ranked = best((new for draft in ranked[:2] for new in _layouts(draft)), "layout")
     if shown:
         leader = contest.calibrated(ranked[0].pvp(task.fields), judges)
-        said = [task.labels[n] for n in np.argmax(contest.log_probs(leader, shown), axis=1)]
-        if wrong := [pair for pair in zip(shown, said, strict=True) if pair[0].label != pair[1]]:
-            mended = written("mending", [(_mending(ranked[0], wrong), max(1, count // 2))])
+        answers = zip(shown, contest.log_probs(leader, shown), strict=True)
+        said = [(row, task.labels[scores.argmax()]) for row, scores in answers if answered(scores)]
+        if wrong := [(row, label) for row, label in said if row.label != label]:
+            asking = _mending(ranked[0], wrong), max(1, count // 2)
+            mended = written(ranker.trials, "mending", [asking])
             ranked = best((replace(ranked[0], instruction=text) for text in mended), "mended")
     ranked = best((replace(ranked[0], words=new) for new in _other_words(words)), "answer words")
     if solved := tuple((_quoted(row), row.label or "") for row in shown[: max(4, len(words))]):
         best([replace(ranked[0], solved=solved)], "demonstrations")
     known = {repr(pvp) for pvp in given}
     pvps = {repr(pvp): (pvp, drafts[d]) for d in drafts for pvp in [d.pvp(task.fields)]}
-    return [candidate for name, candidate in pvps.items() if name not in known], shown
+    return [candidate for name, candidate in pvps.items() if name not in known]
 
 
 def _own_instruction(pvp: PVP) -> str:
@@ -171,10 +183,9 @@ def _mending(draft: Draft, wrong: Sequence[tuple[Example, str]]) -> str:
 
 
 def _instruction(reply: str) -> str:
-    """The first whole sentence of a reply, by preference a question, without its lead-in."""
-    sentences = re.findall(r"""[^\W\d_][^\n"“”*?.]{10,}[?.]""", reply)
-    questions = [own for own in sentences if own.endswith("?")]
-    return re.sub(r"^(\w+ ){0,2}\w+: ", "", next(iter(questions or sentences), ""))
+    """The first whole question in a reply, without its lead-in. A refusal has none."""
+    questions = re.findall(r"""[^\W\d_][^\n"“”*?.]{10,}\?""", "" if is_refusal(reply) else reply)
+    return re.sub(r"^(\w+ ){0,2}\w+: ", "", next(iter(questions), ""))
 
 
 def _layouts(draft: Draft) -> list[Draft]:

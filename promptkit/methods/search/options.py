@@ -29,7 +29,7 @@ class SelectEffort(TrainingEffort):
 class SearchEffort(SelectEffort):
     """Under LM-BFF's protocol, as many labelled rows again rank the finalists."""
 
-    version: int = 3
+    version: int = 4
     beams: int = by_effort(24, 40, 100)
     generation_rows: int = by_effort(16, 32, 96)
     """Labelled rows that T5 reads."""

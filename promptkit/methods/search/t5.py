@@ -156,8 +156,9 @@ def propose(
     rows: Sequence[Example],
     effort: SearchEffort,
     trials: Trials,
+    allowed: Sequence[Example] | None = None,
 ) -> list[str]:
-    """Distinct templates for `pvp`'s words.
+    """Distinct templates for `pvp`'s words, from the groups of rows that are wholly `allowed`.
 
     Under LM-BFF's protocol each shape has the full beam and reads all the rows, and the best of
     each are kept. That gives near twins, so otherwise each small group of rows has a narrow beam.
@@ -176,8 +177,13 @@ def propose(
         group, shape = searches[number]
         return generate_templates(model, shape, pvp.label_words, group, width)
 
+    usable = [
+        number
+        for number, (group, _) in enumerate(searches)
+        if allowed is None or all(row in allowed for row in group)
+    ]
     distinct: dict[str, str] = {}
-    for same_rank in zip_longest(*trials.map("generating", range(len(searches)), generate)):
+    for same_rank in zip_longest(*trials.map("generating", usable, generate)):
         for template in filter(None, same_rank):
             letters = re.sub(r"[\W_]", "", template.lower())
             distinct.setdefault(template if effort.published else letters, template)

@@ -18,6 +18,7 @@ from promptkit.methods.shared.setup import Setup
 from promptkit.models.backends import ask, open_model
 from promptkit.models.capabilities import Generates
 from promptkit.models.options import Model
+from promptkit.models.served import calls
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.stock import stock_pvps, words_from_names
@@ -67,12 +68,17 @@ def label(
     contest, winner = searching.contest, PromptPredictor(task, ask(model, plain))
     # With a class that has no row, neither a choice nor a calibration would be fair to it.
     if {row.label for row in rows} == set(task.labels):
-        found, shown = instructions.propose(model, searching, [plain])
-        pvps = [plain, *(pvp for pvp, _ in found)]
+        shown = instructions.shown_rows(searching.ranker.rows)
         judges = [row for row in searching.ranker.rows if row not in shown]
-        winner = contest.winner(pvps, judges, contest.rank(pvps, judges)[:1])
+        with calls.reserving(min(len(pool), max(calls.left() or 0, 0) // 2)):
+            ranker = replace(searching.ranker, rows=judges)
+            found = instructions.propose(model, searching, [plain], shown, ranker)
+            pvps = [plain, *(pvp for pvp, _ in found)]
+            if ranking := contest.rank(pvps, judges):
+                winner = contest.winner(pvps, judges, ranking[:1])
     contest.scores.is_final, blocks = True, [np.zeros((0, len(task.labels)))]
     with suppress(OutOfCalls):
         for start in range(0, len(pool), _BLOCK):
             blocks.append(contest.log_probs(winner, pool[start : start + _BLOCK]))
-    return winner.prompted.pvp, np.nan_to_num(np.concatenate(blocks))
+    # A row with no answer favours no label.
+    return winner.prompted.pvp, np.nan_to_num(np.concatenate(blocks), neginf=0)

@@ -1,6 +1,7 @@
 """Proposing templates for the given label words, and ranking them with the given ones."""
 
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 from promptkit.data.splits import in_turns
@@ -46,9 +47,9 @@ def find(inputs: SearchInputs, options: Model, search: TemplateSearch, run: Run)
         searching = Searching.start(setup, job, model, effort, search.criterion)
         given = [(pvp, "given") for pvp in inputs.contestants if not search.only_found]
         if search.method == "instructions":
-            found, shown = instructions.propose(writer, searching, setup.pvps)
-            return searching.result(lambda ranker: given + found, shown)
-        templates: list[str] = []
+            shown = instructions.shown_rows(searching.ranker.rows)
+            write = partial(instructions.propose, writer, searching, setup.pvps, shown)
+            return searching.result(lambda ranker: given + write(ranker), shown)
 
         def propose(ranker: Ranker) -> Candidates:
             candidates, first, contest = list(given), setup.pvps[0], searching.contest
@@ -58,8 +59,9 @@ def find(inputs: SearchInputs, options: Model, search: TemplateSearch, run: Run)
                 worded = find_words(starter, [first], effort, _JOINT, method)
                 first = worded[contest.rank(worded, ranker.rows)[0].candidate]
                 candidates.insert(0, (first, "label search"))
-            # Proposing is the slow part, so an estimate's folds share the first call's templates.
-            templates[:] = templates or _templates(search, models, ranker, first, effort)
+            # The words of a label search have seen every row, and so have templates made for them.
+            whole = searching.ranker if inputs.has_words else ranker
+            templates = _templates(search, models, whole, ranker, first, effort)
             known = {pvp.template for pvp, _ in candidates if pvp.label_words == first.label_words}
             rules: Any = {"multi_token": first.multi_token, "hinge": first.hinge}
             candidates += [
@@ -76,8 +78,9 @@ def find(inputs: SearchInputs, options: Model, search: TemplateSearch, run: Run)
         return searching.result(propose)
 
     count = len(setup.pvps) + instructions.most_candidates(effort.instructions)
-    most = most_calls(setup, effort, run, count)
-    most += len(run.seeds) * instructions.most_calls_to_propose(effort.instructions)
+    anew = instructions.most_refinements(effort.instructions)
+    writing = instructions.most_calls_to_propose(effort.instructions)
+    most = most_calls(setup, effort, run, count, anew, writing)
     return execute(
         "search-templates", setup, models, asdict(search), run, work, effort, most_calls=most
     )
@@ -93,14 +96,24 @@ def _method(search: TemplateSearch, options: Model) -> str:
 
 
 def _templates(
-    search: TemplateSearch, models: dict[str, Model], ranker: Ranker, pvp: PVP, effort: SearchEffort
+    search: TemplateSearch,
+    models: dict[str, Model],
+    whole: Ranker,
+    ranker: Ranker,
+    pvp: PVP,
+    effort: SearchEffort,
 ) -> list[str]:
+    """Templates that come from the ranker's rows alone, which are some of the `whole` search's."""
     rows, task = in_turns(ranker.rows)[: effort.generation_rows], ranker.task
     if search.method == "autoprompt":
         triggers = autoprompt.TriggerSearch(ranker.model, task, pvp, rows)
         count = search.triggers or autoprompt.TRIGGERS
         return triggers.templates(count, effort.iterations, ranker.trials, ranker.seed)
-    found = t5.propose(models["generator"], task.fields, pvp, rows, effort, ranker.trials)
+    # Proposing is the slow part, so what T5 made from these rows for the whole search serves again.
+    propose = partial(t5.propose, models["generator"], task.fields, pvp, effort=effort)
+    read = in_turns(whole.rows)[: effort.generation_rows]
+    found = propose(read, trials=whole.trials, allowed=ranker.rows)
+    found = found or propose(rows, trials=ranker.trials)
     if not found:
         raise InputError(
             f"{models['generator'].name} finished no template with a slot. Raise --beams, or use a "

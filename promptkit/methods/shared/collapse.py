@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from promptkit.data.splits import in_turns
+from promptkit.data.targets import answered
 from promptkit.errors import listed
 from promptkit.feedback import collect_warnings, warn
 from promptkit.methods.shared.setup import Scorer
@@ -64,10 +65,10 @@ def _sample_size(task: Task) -> int:
 def _answers(
     task: Task, trials: Trials, stage: str, rows: Sequence[Example], scorer: Scorer
 ) -> list[str]:
-    """Each row's predicted label, or an empty string where the model skips the row."""
+    """Each row's predicted label, or an empty string where the model gives none."""
     with collect_warnings():  # Training has already warned of these rows.
         scores = trials.scores(stage, [row.unlabelled() for row in rows], scorer)
-    return ["" if np.isnan(own).any() else task.labels[own.argmax()] for own in scores]
+    return [task.labels[row.argmax()] if answered(row) else "" for row in scores]
 
 
 def _warn_if_few(answers: Sequence[str], classes: int, rows: str, advice: str) -> None:

@@ -10,14 +10,14 @@ from promptkit import process_group
 from promptkit.feedback import collect_warnings, note, say_warnings, warnings_so_far
 from promptkit.methods.shared.setup import Setup
 from promptkit.models import processes
-from promptkit.models.options import Model
+from promptkit.models.options import OCCASIONAL, Model
 from promptkit.models.served import calls
 from promptkit.options import Effort
-from promptkit.prompts.sources import PVPS_FILE
-from promptkit.runs.folder import MODEL_FOLDER, open_run
+from promptkit.prompts.winners import PVPS_FILE
+from promptkit.runs.folder import MODEL_FOLDER, REPLIES_FILE, open_run
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result, from_record, over_seeds
-from promptkit.runs.trials import Trials
+from promptkit.runs.trials import Trials, watching_for_gaps
 
 P = ParamSpec("P")
 
@@ -29,6 +29,8 @@ class Job:
     seed: int
     trials: Trials
     folder: Path
+    later_seeds: int = 0
+    """How many seeds run after this one, and share any cap on calls with it."""
 
     @property
     def model_folder(self) -> Path:
@@ -98,7 +100,7 @@ def execute(
         **inputs.identity,
         "models": {
             role: {
-                **{name: own for name, own in asdict(model).items() if name != "concurrency"},
+                **{key: value for key, value in asdict(model).items() if key not in OCCASIONAL},
                 "revision": backend_of(model).revision(model.name),
                 "local": not model.endpoint and Path(model.name).is_dir(),
             }
@@ -110,22 +112,28 @@ def execute(
     name = "".join(c if c.isalnum() else "_" for c in inputs.name)[:40]
     reads = [*inputs.reads, *(model.name for model in models.values())]
     server = next((model for model in models.values() if model.endpoint), None)
-    with open_run(command, name, identity, inputs.sources, run, reads) as folder, served_at(server):
+    with (
+        open_run(command, name, identity, inputs.sources, run, reads) as folder,
+        served_at(server),
+        calls.stored_in(folder.path / REPLIES_FILE),
+        watching_for_gaps() as gap,
+    ):
         note(f"Run folder: {folder.path}")
         say_warnings()
 
         def job(seed: int) -> Job:
-            own = folder.path if seed == run.seeds[0] else folder.path / "seeds" / str(seed)
-            return Job(seed, Trials(folder.path / "trials" / f"seed-{seed}"), own)
+            home = folder.path if seed == run.seeds[0] else folder.path / "seeds" / str(seed)
+            later = len(run.seeds) - 1 - list(run.seeds).index(seed)
+            return Job(seed, Trials(folder.path / "trials" / f"seed-{seed}"), home, later)
 
         if folder.finished:
+            if server:
+                note(f"This run has finished before. To ask {server.name} anew, pass --overwrite.")
             recorded = from_record(folder.record["results"], folder.path)
             return replace(recorded, **recall(job(run.seeds[0]))) if recall else recorded
         folder.record |= {"hardware": processes.hardware(), "credit": inputs.credit}
-        if server:
-            folder.record["models"] = identity["models"]  # A resumed run may have another cap.
-            if most_calls is not None:
-                calls.announce(most_calls, server.max_calls)
+        if server and most_calls is not None:
+            calls.announce(most_calls, server)
 
         def one(seed: int) -> Result:
             with collect_warnings() as warnings:
@@ -143,6 +151,6 @@ def execute(
         result = replace(
             result, warnings=list(dict.fromkeys([*warnings_so_far(), *result.warnings]))
         )
-        folder.record["labels_used"] = result.labels_used
+        folder.record |= {"labels_used": result.labels_used, "has_gaps": gap.is_set()}
         folder.record["results"] = replace(_with_calls(result), predictions=None).to_dict()
     return result

@@ -1,13 +1,16 @@
 """`promptkit zero-shot`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from promptkit.errors import InputError
-from promptkit.feedback import warn
+from promptkit.feedback import note, warn
+from promptkit.methods.shared import found_prompts
 from promptkit.methods.shared.answering import Answering
 from promptkit.methods.shared.execution import reporting
 from promptkit.methods.shared.setup import DataLike, prepare
-from promptkit.models.options import Model
+from promptkit.models.options import DEFAULT_MODEL, Model
+from promptkit.options import Default
 from promptkit.prompts.options import Prompts, PromptsLike
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
@@ -29,8 +32,10 @@ def zero_shot(
     Args:
         data: A `Data`, or the path of a file or folder. By default, the demo task.
         prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's own.
-        model: A `Model` or its name. By default FacebookAI/roberta-base.
-        calibrate: Divide out what the prompt favours on an empty input.
+        model: A `Model` or its name. By default FacebookAI/roberta-base or, if `prompts` is a
+            search's folder, the model that it searched.
+        calibrate: Divide out what the prompt favours on an empty input or, for a chat model, on
+            average over unlabelled rows.
         in_context: Write the labelled rows before each row, as demonstrations.
         output: Write the rows with their predictions to this file.
         run: The run folder, the seeds and the effort, as a `Run`.
@@ -44,8 +49,16 @@ def zero_shot(
         >>> result.labels_used, len(result.predictions)
         (0, 10)
     """
-    run, options = run or Run(), Model.of(model)
-    setup = prepare(data, Prompts.of(prompts), "train" if in_context else "test", first=True)
+    run, prompts = run or Run(), Prompts.of(prompts)
+    options, winner = Model.of(model, Default(DEFAULT_MODEL)), prompts.winner()
+    options = found_prompts.model_of(winner, options) if winner else options
+    options = found_prompts.asked_as_found(replace(options, name=str(options.name)), prompts)
+    asks_otherwise = calibrate or in_context or prompts != Prompts(pvps=prompts.pvps)
+    if winner and (asks_otherwise or not found_prompts.is_calibrated_for(winner, options)):
+        note("The search's calibration and blend do not apply to this model or these options.")
+        winner = None
+    prompts = prompts.first() if winner else prompts
+    setup = prepare(data, prompts, "train" if in_context else "test", first=True)
     if not setup.corpus.rows("test"):
         raise InputError("There are no test rows to score. Name a file with --test.")
     if in_context:
@@ -56,4 +69,4 @@ def zero_shot(
 
     from promptkit.methods.zero_shot import scoring
 
-    return answering.written(scoring.score(answering, options, calibrate, in_context, run))
+    return answering.written(scoring.score(answering, options, calibrate, in_context, winner, run))

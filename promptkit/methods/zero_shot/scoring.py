@@ -1,33 +1,49 @@
 """A PVP, or an ensemble of them, on a frozen model."""
 
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
+from promptkit.data.splits import sample
 from promptkit.methods.shared import collapse
 from promptkit.methods.shared.answering import Answering
 from promptkit.methods.shared.execution import Job, execute
+from promptkit.methods.shared.setup import Setup
 from promptkit.models.backends import ask, open_model
 from promptkit.models.capabilities import ScoresSlots
 from promptkit.models.options import DEFAULT_LENGTH, IN_CONTEXT_LENGTH, Model
+from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import pvp_to_dict
+from promptkit.prompts.winners import Winner
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 from promptkit.training import loading
-from promptkit.training.calibration import CONTENT_FREE
 from promptkit.training.demonstrations import Demonstrations
 from promptkit.training.ensemble import Ensemble
 from promptkit.training.predictor import Predictor, save_predictor
 from promptkit.training.prompting import PromptPredictor
 
+_CALIBRATION_ROWS, _CALIBRATION_ROWS_A_LABEL = 64, 8
+
 
 def score(
-    answering: Answering, options: Model, calibrate: bool, in_context: bool, run: Run
+    answering: Answering,
+    options: Model,
+    calibrate: bool,
+    in_context: bool,
+    winner: Winner | None,
+    run: Run,
 ) -> Result:
+    """With a search's `winner`, its calibrated blend answers in place of the first PVP."""
     setup, length = answering.setup, IN_CONTEXT_LENGTH if in_context else DEFAULT_LENGTH
     scorer = open_model(options, ScoresSlots, "zero-shot", length)
     for pvp in setup.pvps:
         ask(scorer, pvp).check(setup.rows)
+    blend = winner and _blend(winner, setup, scorer)
+
+    def calibration_rows(seed: int) -> list[Example]:
+        return _unlabelled_sample(setup, seed) if options.chat else setup.rows
 
     def work(job: Job) -> Result:
         shown = setup.draw(job.seed).labelled if in_context else []
@@ -35,7 +51,7 @@ def score(
 
         def member(pvp: PVP) -> PromptPredictor:
             plain = PromptPredictor(setup.task, ask(scorer, pvp), setup.rows[:100], demos=demos)
-            return plain.calibrated(setup.rows) if calibrate else plain
+            return plain.calibrated(calibration_rows(job.seed)) if calibrate else blend or plain
 
         members = [cache(partial(member, pvp)) for pvp in setup.pvps]
         predictor: Predictor = Ensemble(setup.task, members) if members[1:] else members[0]()
@@ -53,8 +69,34 @@ def score(
     def recall(job: Job) -> dict[str, Any]:
         return answering.score(job, loading.scorer(job.model_folder, setup.pvps), measure=False)
 
-    settings = {"calibrate": calibrate, "in_context": in_context}
+    settings: dict[str, Any] = {"calibrate": calibrate, "in_context": in_context}
+    if winner:
+        settings["blend"] = [[pvp_to_dict(m.pvp), m.offsets, m.scale] for m in winner.members]
     rows = len(setup.corpus.rows("test")[: setup.corpus.options.max_test or None])
-    most = len(run.seeds) * len(setup.pvps) * (rows + calibrate * len(CONTENT_FREE))
+    rows += calibrate * len(calibration_rows(run.seeds[0]))
+    most = len(run.seeds) * len(winner.members if winner else setup.pvps) * rows
     models = {"model": options}
     return execute("zero-shot", setup, models, settings, run, work, recall=recall, most_calls=most)
+
+
+def _blend(winner: Winner, setup: Setup, model: Any) -> PromptPredictor:
+    """The winner as its search scored it, with the labels in this task's order."""
+    task, model.reads_replies = setup.task, winner.model.get("reads_replies", False)
+    members = []
+    for member in winner.members:
+        offsets = {task.label_set.find(label): offset for label, offset in member.offsets.items()}
+        asking = ask(model, task.label_set.bind(member.pvp))
+        in_order = [offsets[label] for label in task.labels]
+        members.append(
+            PromptPredictor(task, asking, setup.rows[:100], offsets=in_order, scale=member.scale)
+        )
+    return replace(members[0], partners=members[1:])
+
+
+def _unlabelled_sample(setup: Setup, seed: int) -> list[Example]:
+    """Rows to calibrate on, without their labels. Only if there are no others, the test rows."""
+    size = max(_CALIBRATION_ROWS, _CALIBRATION_ROWS_A_LABEL * len(setup.task.labels))
+    splits = [split for split in setup.corpus.examples if split != "test"]
+    rows = [row for split in splits for row in setup.corpus.rows(split)]
+    rows = rows or setup.corpus.rows("test")
+    return [row.unlabelled() for row in sample(rows, size, seed, "calibration")]

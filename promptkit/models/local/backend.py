@@ -10,6 +10,7 @@ from promptkit.models.local import checkpoint, infilling, states
 from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Sampling, Tap
+from promptkit.models.replies import without_thinking
 
 
 class LocalModel(LanguageModel):
@@ -24,7 +25,10 @@ class LocalModel(LanguageModel):
         self, asked: Sequence[tuple[str, int, object]], settings: Sampling
     ) -> list[list[str]]:
         self.require_causal("Writing text")
-        return Writer(self).write(asked, settings)
+        written = Writer(self).write(asked, settings)
+        if not self.options.chat:
+            return written
+        return [list(map(without_thinking, samples)) for samples in written]
 
     def read_statements(
         self, questions: Sequence[Question], tap: Tap, rule: str | None

@@ -14,6 +14,8 @@ from accelerate import PartialState
 from accelerate.utils import parse_flag_from_env
 from torch import Tensor
 
+from promptkit.errors import is_out_of_memory
+
 Item = TypeVar("Item")
 Found = TypeVar("Found")
 
@@ -123,9 +125,9 @@ def in_halves(
     try:
         with running(network):
             found = work(items)
-    except torch.OutOfMemoryError:
+    except RuntimeError as error:
         # In training both halves' activations would be kept, so the loop splits the batch.
-        if len(items) < 2 or network.training:
+        if not is_out_of_memory(error) or len(items) < 2 or network.training:
             raise
     else:
         yield found
@@ -133,6 +135,13 @@ def in_halves(
     # Outside the handler, whose traceback holds on to the failed pass's tensors.
     yield from in_halves(network, items[: len(items) // 2], work)
     yield from in_halves(network, items[len(items) // 2 :], work)
+
+
+def add_at(totals: Tensor, rows: Tensor, values: Tensor) -> Tensor:
+    """`index_add` over rows, with the same rounding in every run. CUDA's adds in any order."""
+    if totals.is_cuda:
+        return totals.index_put((rows,), values, accumulate=True)
+    return totals.index_add(0, rows, values)
 
 
 def to_numpy(vectors: Sequence[Tensor]) -> list[np.ndarray]:

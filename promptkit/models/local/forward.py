@@ -53,8 +53,8 @@ class States:
         sizes = np.array([len(group) for group in groups])
         owners = torch.as_tensor(np.repeat(np.arange(len(groups)), sizes), device=rows.device)
         sums = [
-            own.new_zeros(len(groups), own.shape[1]).index_add_(0, owners, own)
-            for own in (layer[rows].float() for layer in self.layers)
+            devices.add_at(states.new_zeros(len(groups), states.shape[1]), owners, states)
+            for states in (layer[rows].float() for layer in self.layers)
         ]
         return torch.stack(sums, dim=1).cpu().numpy() / sizes[:, None, None].astype(np.float32)
 

@@ -23,6 +23,7 @@ from promptkit.models.local.tokens.encoding import Cloze, Encoder, Tokens
 from promptkit.models.local.tokens.frames import Ids
 from promptkit.models.local.tokens.literal import LiteralTokenizer
 from promptkit.models.options import DEFAULT_LENGTH, Model
+from promptkit.models.replies import Unanswered
 
 _AUTO_CLASSES = {
     "masked": "AutoModelForMaskedLM",
@@ -37,6 +38,8 @@ class LanguageModel:
 
     sums_spellings = False
     """Whether "Joy" and "joy" are one label word, as they are for a served model."""
+    reads_replies = False
+    """Whether its written reply decides a label, as opposed to the scores at the reply's start."""
 
     def __init__(self, options: Model, default_length: int = DEFAULT_LENGTH) -> None:
         options.require_weights("This method")
@@ -45,7 +48,8 @@ class LanguageModel:
         self.tokenizer = checkpoint.read_tokenizer(self.name)
         self.kind = checkpoint.kind_of(self.config, self.tokenizer, self.name)
         self.fast = fast.enabled()
-        self.tuned, self.sums_spellings = False, options.chat
+        self.tuned, self.unanswered = False, Unanswered()
+        self.sums_spellings = self.reads_replies = options.chat
         limit = architectures.length_limit(self.config, self.tokenizer)
         if options.max_length and options.max_length > limit:
             warn(f"{self.name} reads at most {limit} tokens, so --max-length was lowered to that.")
@@ -200,7 +204,7 @@ class LanguageModel:
                 torch.tensor(column, device=scores.device) for column in zip(*read, strict=True)
             )
             log_probs = batch.values.to(scores).log_softmax(-1)
-            scores = scores.index_add(0, cells, log_probs[rows, tokens] * weights)
+            scores = devices.add_at(scores, cells, log_probs[rows, tokens] * weights)
         return scores.view(len(clozes), -1)
 
     def slot_log_probs(self, clozes: Sequence[Cloze]) -> Iterator[tuple[list[int], Tensor]]:

@@ -1,7 +1,8 @@
 """Chat models behind an endpoint that speaks OpenAI's protocol.
 
 1. `backend` turns a cloze or a prompt into one chat request.
-2. `endpoint` answers it from the cache, or sends it.
-3. `calls` counts the requests of a whole command, and holds them to `--max-calls`.
-4. `matching` finds the label words among an answer's likeliest tokens.
+2. `endpoint` takes its reply from the `store` of the run, or sends it through `client`.
+3. `dialect` changes a request that the server refuses, and `faults` explains one that fails.
+4. `calls` counts the requests of a whole command, and holds them to `--max-calls`.
+5. `matching` turns a `reply` into the probabilities of the label words.
 """

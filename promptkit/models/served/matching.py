@@ -1,72 +1,80 @@
-"""Label words' probabilities from an answer's likeliest tokens, with no tokenizer to consult."""
+"""How sure a reply is of its label, from the likeliest tokens at the place where it names it."""
 
-import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
 from math import exp
 
-Step = tuple[str, Sequence[tuple[str, float]]]
-"""The token that the model wrote, and the likeliest tokens there with their log-probabilities."""
+from promptkit.models.replies import Mention
+from promptkit.models.served.reply import Reply, Step
 
 _LEAST = 1e-12
 """Stands for OpenAI's log-probability of -9999, which would swamp any loss."""
 _UNSAID = 0.01
-"""With no log-probabilities, a word's weight against the one that the answer names."""
+"""With no log-probabilities, a word's weight against the one that the reply names."""
 
 
-@dataclass
-class Match:
-    """What one answer says of its question's words, each in its `plain` form."""
+def probabilities(reply: Reply, answer: Mention, words: Collection[str]) -> dict[str, float]:
+    """Each word's probability. That of the `answer` is always the highest.
 
-    floor: float
-    """The probability of a word that was not found."""
-    found: dict[str, float] = field(default_factory=dict)
-    tied: bool = False
-    """Whether the answer itself ended before it told two words apart."""
-
-
-def plain(text: str) -> str:
-    """One form for a word's spellings: any case, and any space, quote or bold mark before it."""
-    return text.lstrip(" \t\r\n*\"'`▁Ġ").casefold()
-
-
-def in_text(text: str, words: Collection[str]) -> Match:
-    """The first of the words that the text names."""
-    longest_first = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
-    # Only Latin letters bound a word, since some scripts put no spaces around one.
-    said = re.search(f"(?<![a-z0-9])({longest_first})(?![a-z0-9])", text.casefold())
-    return Match(_UNSAID, {said[0]: 1.0} if said else {})
-
-
-def in_tokens(steps: Sequence[Step], words: Collection[str]) -> Match:
-    """Follow the answer token by token. Each rival token counts for the word that it would begin.
-
-    So a word's spellings are summed, and words that start alike part where the answer does.
+    The words are in folded case. One that is not listed gets half the least probability listed.
     """
-    first = [exp(log_prob) for _, log_prob in steps[0][1]]
+    steps = _from_mention(reply, answer)
+    found = _follow(steps, words) if steps else {}
+    if answer.word not in found:
+        return {word: 1.0 if word == answer.word else _UNSAID for word in words}
+    listed = [exp(log_prob) for _, log_prob in steps[0][1]]
     # An unlisted token is no likelier than the last listed one, or than all that is left over.
-    match, before, reached = Match(min([*first, max(1 - sum(first), 1e-6)])), "", 1.0
+    floor = max(min([*listed, max(1 - sum(listed), 1e-6), *found.values()]), _LEAST) / 2
+    most = found[answer.word] * 0.999
+    return {word: min(found.get(word, floor), most) for word in words} | {
+        answer.word: found[answer.word]
+    }
+
+
+def _from_mention(reply: Reply, mention: Mention) -> list[Step]:
+    """The steps from the one in which the word starts, less any characters before the word."""
+    written = "".join(token for token, _ in reply.steps)
+    # The tokens may include the model's thinking, so they are matched from the end.
+    place = written.rfind(reply.text[mention.start :].rstrip())
+    for number, (token, rivals) in enumerate(reply.steps if place >= 0 else ()):
+        if place < len(token):
+            lead = token[:place]
+            first = [(rival.removeprefix(lead), log_prob) for rival, log_prob in rivals]
+            return [(token[place:], first), *reply.steps[number + 1 :]]
+        place -= len(token)
+    return []
+
+
+def _follow(steps: Sequence[Step], words: Collection[str]) -> dict[str, float]:
+    """Follow the reply token by token. Each rival token counts for the word that it would begin.
+
+    So a word's spellings are summed, and words that start alike part where the reply does.
+    """
+    found, before, reached = dict[str, float](), "", 1.0
     for number, (written, rivals) in enumerate(steps, 1):
-        begun = {token: _begun(plain(before + token), words) for token, _ in rivals}
-        onward, so_far = 0.0, plain(before + written)
+        begun = {token: _begun(_plain(before + token), words) for token, _ in rivals}
+        onward, so_far = 0.0, _plain(before + written)
         goes_on = number < len(steps) and any(w != so_far and w.startswith(so_far) for w in words)
         for token, log_prob in rivals:
-            if token == written and goes_on:
+            if goes_on and _plain(before + token) == so_far:
                 onward += exp(log_prob)
                 continue
-            # Beside "Negative", a listed "N" is more likely the start of some other word.
-            longer = [other for other in begun if other != token and other.startswith(token)]
-            own = [word for word in begun[token] if not any(word in begun[o] for o in longer)]
-            own = begun[token] if plain(before + token) in words or not token.strip() else own
-            match.tied |= token == written and len(own) > 1
-            for word in own:
-                share = reached * exp(log_prob) / len(own)
-                match.found[word] = match.found.get(word, 0) + max(share, _LEAST)
+            fitting = begun[token]
+            if token.strip() and _plain(before + token) not in words:
+                # Beside "Negative", a listed "N" is more likely the start of some other word.
+                longer = [other for other in begun if other != token and other.startswith(token)]
+                fitting = [word for word in fitting if not any(word in begun[t] for t in longer)]
+            for word in fitting:
+                share = reached * exp(log_prob) / len(fitting)
+                found[word] = found.get(word, 0) + max(share, _LEAST)
         if not goes_on:
             break
         before, reached = before + written, reached * onward
-    match.floor = max(min([match.floor, *match.found.values()]), _LEAST) / 2
-    return match
+    return found
+
+
+def _plain(text: str) -> str:
+    """One form for a word's spellings: any case, and any space, quote or bold mark before it."""
+    return text.lstrip(" \t\r\n*\"'`").casefold()
 
 
 def _begun(text: str, words: Collection[str]) -> list[str]:

@@ -16,6 +16,8 @@ from promptkit import PVP, Data, Model, PromptClassifier, Run, Selection
 from promptkit.cli.main import main
 from promptkit.feedback import Tally, warn
 from promptkit.methods.search import instructions, t5
+from promptkit.methods.search.autoprompt import TriggerSearch
+from promptkit.methods.search.contest import Contest
 from promptkit.methods.search.options import SearchEffort
 from promptkit.models import backends
 from promptkit.models.local import devices
@@ -141,7 +143,11 @@ def test_predict_gives_the_reported_figure_though_the_search_ran_in_bfloat16(
     loaded = PromptClassifier.load("found")
     assert loaded.pvp.template == found["chosen"]["template"]
     assert len(loaded.predictor_.members) == len(found["details"]["blend"]) > 1
-    assert "without the winner's calibration" in cli("preview", "--pvps", "found")["warnings"][0]
+    Path("copy.yaml").write_text(Path("found/pvps.yaml").read_text())
+    for source in ("found", "copy.yaml"):
+        scored = cli("zero-shot", "--pvps", source)
+        assert scored["metrics"] == found["metrics"] and scored["labels_used"] == 8
+        assert scored["diagnostics"]["mistakes"][0]["confidence"] == pytest.approx(surest[0], 1e-3)
 
 
 @pytest.mark.parametrize("command", ["search-templates", "search-labels"])
@@ -238,15 +244,95 @@ def test_a_served_run_keeps_within_the_calls_that_it_announced(served_search, co
     assert 0 < json.loads(ended.stdout)["details"]["calls"]["made"] == len(server.requests) <= most
 
 
+@pytest.mark.parametrize("tested", [True, False])
 @pytest.mark.parametrize("cap", [3, 20, 45])
-def test_at_the_cap_a_search_keeps_its_best_and_a_rerun_pays_for_the_rest(cli, served_search, cap):
+def test_at_the_cap_a_search_says_if_it_helped_and_a_rerun_pays_for_the_rest(
+    cli, served_search, demo, cap, tested
+):
     server, flags = served_search
+    flags += [] if tested else ["--data", demo / "train.csv"]
     capped = cli("search-templates", *flags, "--max-calls", cap)
-    assert len(server.requests) == cap and "stopped at --max-calls" in capped["warnings"][-1]
-    assert "metrics" not in capped and Path(capped["run"], "model", "promptkit.json").exists()
+    assert len(server.requests) <= cap and "stopped at --max-calls" in str(capped["warnings"])
+    assert Path(capped["run"], "model", "promptkit.json").exists() and cli("report", capped["run"])
+    asked = " ".join(body["messages"][0]["content"] for body in server.requests)
+    for candidate in capped["candidates"]:
+        assert asked.count(candidate["template"].partition("}")[2][:-7]) >= candidate["rows"]
+    if cap > 3:
+        assert {"given", "winner"} <= {line["prompt"] for line in capped["details"]["comparison"]}
     whole = cli("search-templates", *flags)
-    assert whole["n_test"] == 6 and whole["details"]["calls"]["made"] == len(server.requests) - cap
+    assert whole["run"] == capped["run"] and "--max-calls" not in str(whole["warnings"])
+    assert whole.get("n_test") == (6 if tested else None)
     assert len(set(map(json.dumps, server.requests))) == len(server.requests)
+
+
+def test_the_given_prompt_comes_back_when_nothing_beats_it_or_chance(cli, served_search):
+    server, flags = served_search
+    server.tokens = lambda text: [
+        {"great": (odds := random.Random(text).random()), "terrible": 1 - odds}
+    ]
+    found = cli("search-templates", *flags, "--k", 24)
+    assert min(candidate["loss"] for candidate in found["candidates"][:5]) > np.log(2)
+    assert found["chosen"]["source"] == "given" and len(found["details"]["blend"]) == 1
+
+
+@pytest.mark.parametrize(
+    "reply", ["I'm sorry, I can't do that. Can I help with anything else?", "<think>Is it a film?"]
+)
+def test_a_refusal_or_unfinished_thinking_is_no_candidate(cli, served_search, reply):
+    server, flags = served_search
+    server.tokens = lambda text: [{reply: 1}] if "alone" in text else stand_in.sentiment(text)
+    found = cli("search-templates", *flags)
+    assert not re.search("anything else|a film\\?", json.dumps(found["candidates"]))
+    assert "wrote no usable instruction" in str(found["warnings"])
+
+
+def test_a_found_prompt_keeps_its_model_and_system_prompt(cli, served_search, demo):
+    server, flags = served_search
+    found = cli("search-templates", *flags, "--system", "Be fair.", "--out", "found")
+    scoring = "zero-shot", "--pvps", "found", "--data", demo, "--max-test", 6
+    assert "--endpoint" in cli.refuses(*scoring)
+    server.requests.clear()
+    assert cli(*scoring, "--endpoint", server.url)["metrics"] == found["metrics"]
+    assert {(body["model"], body["messages"][0]["content"]) for body in server.requests} == {
+        ("chatty", "Be fair.")
+    }
+
+
+def test_evaluate_keeps_within_the_calls_that_it_announced_for_a_blend(served_search, demo):
+    server, _ = served_search
+    rows = [{"text": f"{n} {word}", "label": k} for n in range(8) for k, word in WORDS.items()]
+    pvps = [PVP(f"{{text}} {n}? {{mask}}", WORDS) for n in "abc"]
+    model = Model("chatty", endpoint=server.url)
+    found = promptkit.select(write_csv("a.csv", rows), pvps, model, selection=CALIBRATED)
+    server.requests.clear()
+    command = ["evaluate", found.run, "--data", str(demo / "test.csv"), "--endpoint", server.url]
+    most = int(re.findall(r"at most (\d+) calls", CliRunner().invoke(main, command).stderr)[0])
+    assert len(found.details["blend"]) * 60 == len(server.requests) <= most
+
+
+@pytest.mark.parametrize("method", ["t5", "autoprompt"])
+def test_no_template_is_judged_on_a_row_that_it_was_proposed_from(
+    stand_ins, demo, monkeypatch, method
+):
+    read, judged = {}, []
+
+    def propose(rows):
+        read[template := f"{{text}} {len(read)} {{mask}}"] = {row.text for row in rows}
+        return [template]
+
+    def scoring(self, predictor, rows):
+        if self.scores.is_final:
+            judged.extend((m.prompted.pvp.template, rows) for m in predictor.members)
+        return log_probs(self, predictor, rows)
+
+    log_probs = Contest.log_probs
+    monkeypatch.setattr(Contest, "log_probs", scoring)
+    monkeypatch.setattr(t5, "generate_templates", lambda *asked: propose(asked[3]))
+    monkeypatch.setattr(TriggerSearch, "templates", lambda self, *_: propose(self.rows))
+    search = promptkit.TemplateSearch(method=method, only_found=True)
+    found = promptkit.search_templates(Data(demo / "train.csv", k=16), GIVEN, search=search)
+    assert found.estimate and len(judged) >= 4
+    assert not any(read[template] & {row.text for row in rows} for template, rows in judged)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,11 @@ Ids = tuple[int, ...]
 
 _TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _FIXED_DATE = datetime(2025, 1, 1)
+_BEFORE_THE_ANSWER = {
+    "<think>": "\n</think>\n\n",
+    "<|start|>assistant": "<|channel|>final<|message|>",
+}
+"""DeepSeek-R1's and gpt-oss's templates end where no answer can stand. This is what they lack."""
 
 
 @dataclass(frozen=True)
@@ -64,5 +69,7 @@ def chat_frame(tokenizer: Any, name: str, steady: bool = True, system: str | Non
     except TemplateError as error:
         flag = "--system" if system else "--chat"
         raise InputError(f"The chat template of {name} says: {error}. Drop {flag}.") from error
+    for ending, to_answer in _BEFORE_THE_ANSWER.items() if steady else ():
+        text += to_answer * text.rstrip().endswith(ending)
     start, end = (tokenizer.encode(side, add_special_tokens=False) for side in text.split(marker))
     return Frame(start=tuple(start), end=tuple(end), answers=True)
