@@ -148,7 +148,7 @@ def _require_no_guesses(table: Table, cells: list[str], labels: LabelSet | None)
             f"{table.source} has our predictions but no {SOURCE}, so {len(doubtful)} labels cannot "
             f"be told from our guesses ({table.unit} {listed(table.numbers[n] for n in doubtful)})"
             f". Put that column back, or add one named {SOURCE} with {GIVEN} in each row whose "
-            "label is yours."
+            f"label is yours. If {PREDICTION} is a column of your own, rename it."
         )
 
 
@@ -242,15 +242,21 @@ def _remains_of_output(table: Table) -> list[str]:
         return second
     if prediction and confidence and check:
         return check[-1:]
-    # A regression model adds no other column, but its answers are in the label column too.
-    return [
-        column
-        for column in prediction
-        if any(
-            _ESTIMATE.fullmatch(guess) and list(map(cell_text, row.values())).count(guess) > 1
-            for guess, row in zip(table.values(column), table.rows, strict=True)
-        )
-    ]
+    return [column for column in prediction if _fills_another_column(table, column)]
+
+
+def _fills_another_column(table: Table, prediction: str) -> bool:
+    """Whether a column to the left has no blank beside a prediction, and mostly repeats it."""
+    guesses = table.values(prediction)
+    for column in table.columns[: table.columns.index(prediction)]:
+        pairs = [pair for pair in zip(table.values(column), guesses, strict=True) if pair[1]]
+        repeated = [guess for cell, guess in pairs if cell == guess]
+        # No person types a regression model's answer, so one repeat of that is enough.
+        if any(map(_ESTIMATE.fullmatch, repeated)) or (
+            len(repeated) > len(pairs) / 2 and all(cell for cell, _ in pairs)
+        ):
+            return True
+    return False
 
 
 def _named(table: Table, name: str) -> list[str]:

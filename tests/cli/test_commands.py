@@ -178,7 +178,7 @@ def test_predict_fills_the_blanks_and_changes_nothing_else(cli, tiny):
     assert [(r["ID"], r["Text"]) for r in filled] == [(r["ID"], r["Text"]) for r in rows]
     guess = str(["negative", "positive"].index(answers[1]["label"]))
     assert [r["Label"] for r in filled] == ["1", guess, "", "0"]
-    assert [r["label_source"] for r in filled] == ["given", "predicted", "", "given"]
+    assert [r["label_source"] for r in filled] == ["given", "predicted", "unanswered", "given"]
     assert answers[2] == {"id": "002", "label": None, "probabilities": {}}
     assert {filled[1]["predicted_label"], filled[1]["second_choice"]} == {"negative", "positive"}
     assert filled[1]["check"] == filled[2]["check"] == "yes" and "line 4" in result["warnings"][0]

@@ -94,6 +94,7 @@ def test_a_code_that_a_spreadsheet_made_a_number_is_still_its_class():
         ["label_source", "second_choice"],
         ["label_source", "predicted_label"],
         ["label_source", "predicted_label", "p_bad", "p_good"],
+        ["label_source", "confidence", "second_choice", "p_bad", "p_good", "check"],
     ],
 )
 def test_guesses_are_no_labels_once_label_source_is_deleted(deleted):

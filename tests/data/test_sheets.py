@@ -163,8 +163,9 @@ def test_inputs_and_their_folders_are_never_overwritten(cli, run, original, demo
     Path("new").mkdir()
     assert "never overwritten" in cli.refuses(*scoring, "new/run.json", "--out", "new")
     assert [path.read_bytes() for path in kept] == before
-    Path("other.csv").write_text("note\nAny other file is replaced\n")
-    for path in ("other.csv", demo / "answers.csv", demo / "answers.csv"):
+    Path("other.csv").write_text("note\nMine too\n")
+    assert "never overwritten" in cli.refuses(*scoring, "other.csv")
+    for path in (demo / "answers.csv", demo / "answers.csv"):
         result = cli("predict", run, "--data", demo, "--output", path)
         assert len(rows_of(path)) == 60 and "train.csv" in result["warnings"][0]
 

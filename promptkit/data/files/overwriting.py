@@ -24,7 +24,7 @@ _BLOCK = 50_000
 def require_replaceable(
     path: Path, inputs: Iterable[str | Path], task: Task, blocks: Iterable[Table]
 ) -> None:
-    """Refuse an input, a file of an input folder, and predictions that the user has corrected.
+    """Refuse any file but an earlier output of ours that the user has not corrected.
 
     `inputs` may also hold names that are not paths. `blocks` are the rows to be answered.
     """
@@ -46,14 +46,11 @@ def require_replaceable(
                     f"{earlier.where(index)} holds a correction of yours, which would be lost. "
                     "Choose another name for --output, or delete the file."
                 )
-    # A hub model's files are links out of their folder, and a link may lead into one.
-    places = (path.resolve(), path.parent.resolve() / path.name)
-    for folder in () if is_ours else folders:
-        if any(place.is_relative_to(folder.resolve()) for place in places):
-            raise InputError(
-                f"{path} is a file of the input folder {folder}, and is never overwritten. "
-                "Choose another name."
-            )
+    if not is_ours and path.is_file() and path.stat().st_size:
+        raise InputError(
+            f"{path} is not an earlier output of promptkit's, and is never overwritten. Choose "
+            "another name for --output, or delete the file."
+        )
 
 
 def _earlier_predictions(path: Path) -> Iterator[Table]:
