@@ -1,8 +1,6 @@
 """The instruction search on SmolLM2-360M-Instruct, beside the plain instruction. It resumes.
 
 python -m experiments.search.chat [ENDPOINT]
-
-With an endpoint, the cache of answers spares a prompt from being scored again for each seed.
 """
 
 import sys

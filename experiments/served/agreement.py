@@ -3,9 +3,7 @@
 python -m experiments.served.agreement smol.gguf
 """
 
-import os
 import sys
-import tempfile
 import warnings
 from functools import partial
 from pathlib import Path
@@ -35,8 +33,7 @@ def rows_of(task: str) -> tuple[list[str], np.ndarray]:
 
 def run(task: str, file: Path) -> dict[str, Any]:
     texts, labels = rows_of(task)
-    with llama_server(file, *FLAGS) as url, tempfile.TemporaryDirectory() as cache:
-        os.environ["PROMPTKIT_CACHE"] = cache
+    with llama_server(file, *FLAGS) as url:
         classifier = PromptClassifier(PLAIN_INSTRUCTIONS[task], Model(MODEL, endpoint=url))
         with warnings.catch_warnings(record=True) as said:
             served = classifier.predict(texts)
@@ -45,6 +42,7 @@ def run(task: str, file: Path) -> dict[str, Any]:
         "agreement": round(np.mean(served == local), 4),
         "served_accuracy": round(np.mean(served == labels), 4),
         "local_accuracy": round(np.mean(local == labels), 4),
+        "unanswered": [int(np.sum(answers == None)) for answers in (served, local)],  # noqa: E711
         "warnings": [str(own.message) for own in said],
     }
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import promptkit
 from promptkit.cli import flags, printing
@@ -14,9 +15,8 @@ from promptkit.options import EFFORTS, Default
 from promptkit.runs.results import Result
 from promptkit.training.options import Training
 
-_SERVER = "endpoint max_calls concurrency"
 _FIT = "embedder descriptions none_label teacher"
-_EXPORT = f"output student effort seed pvps {_SERVER}"
+_EXPORT = f"output student effort seed pvps {flags.SERVER}"
 _SUGGEST = "count output embedder seed"
 
 
@@ -28,6 +28,8 @@ _SUGGEST = "count output embedder seed"
 @flags.run
 def zero_shot(**given: Any) -> None:
     def call() -> Result:
+        if click.get_current_context().get_parameter_source("name") == ParameterSource.DEFAULT:
+            given["name"] = Default(DEFAULT_MODEL)  # A search's folder may name another.
         inputs, run = flags.build_inputs(given), flags.build_run(given)
         named = flags.typed(given, "calibrate in_context output")
         return promptkit.zero_shot(*inputs, **named, run=run)
@@ -79,7 +81,7 @@ def fit(**given: Any) -> None:
             {**given, "name": given["name"] or Default(DEFAULT_MODEL)},
         )
         if given["teacher"]:  # The flags for a chat model are then the teacher's.
-            chat = {name: own.pop(name) for name in (*_SERVER.split(), "system", "chat")}
+            chat = {name: own.pop(name) for name in (*flags.SERVER.split(), "system", "chat")}
             named["teacher"] = flags.build(
                 Model, {**own, **chat, "name": given["teacher"], "chat": True}
             )
@@ -105,11 +107,11 @@ def suggest(**given: Any) -> None:
 @command("predict", promptkit.predict, "predict runs/tickets --data new.csv --output filled.csv")
 @click.argument("run", type=click.Path())
 @flags.reading
-@of(promptkit.predict, f"output check pvps {_SERVER}", pvps="FILE", endpoint="URL")
+@of(promptkit.predict, f"output check pvps {flags.SERVER}", pvps="FILE", **flags.SERVER_VALUES)
 @flags.as_json
 def predict(**given: Any) -> None:
     def call() -> Result:
-        chosen = flags.typed(given, f"output check pvps {_SERVER}")
+        chosen = flags.typed(given, f"output check pvps {flags.SERVER}")
         return promptkit.predict(given["run"], flags.build(promptkit.Data, given), **chosen)
 
     respond(given, call, lambda result: printing.answers(result, given["output"], limit=None))
@@ -119,12 +121,14 @@ def predict(**given: Any) -> None:
 @click.argument("run", type=click.Path())
 @flags.reading
 @flags.scoring
-@of(promptkit.evaluate, f"pvps seed {_SERVER}", pvps="FILE", endpoint="URL")
+@of(promptkit.evaluate, f"pvps seed {flags.SERVER}", pvps="FILE", **flags.SERVER_VALUES)
 @flags.as_json
 def evaluate(**given: Any) -> None:
     def call() -> Result:
         data = flags.build(promptkit.Data, given)
-        return promptkit.evaluate(given["run"], data, **flags.typed(given, f"seed pvps {_SERVER}"))
+        return promptkit.evaluate(
+            given["run"], data, **flags.typed(given, f"seed pvps {flags.SERVER}")
+        )
 
     respond(given, call, printing.summary)
 
@@ -139,7 +143,7 @@ def evaluate(**given: Any) -> None:
     student=flags.NAME_OR_FOLDER,
     effort={"type": click.Choice(EFFORTS)},
     pvps="FILE",
-    endpoint="URL",
+    **flags.SERVER_VALUES,
 )
 @flags.as_json
 def export(**given: Any) -> None:

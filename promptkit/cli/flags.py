@@ -60,8 +60,8 @@ run = group(
     as_json,
 )
 SERVER = "endpoint max_calls concurrency api_key_env timeout"
-server = of(Model, SERVER, endpoint="URL", api_key_env="NAME", timeout="SECONDS")
-running = group(of(Model, "dtype device_map max_length chat system"), server)
+SERVER_VALUES = {"endpoint": "URL", "api_key_env": "NAME", "timeout": "SECONDS"}
+running = of(Model, f"dtype device_map max_length chat system {SERVER}", **SERVER_VALUES)
 
 
 def model(default: str | None = DEFAULT_MODEL) -> Decorator:

@@ -49,7 +49,7 @@ _RULES = (
     Unused(
         "zero-shot select search-templates fit predict evaluate export hate-speech toxicity "
         "dialogue",
-        "--max-calls --concurrency",
+        "--max-calls --concurrency --api-key-env --timeout",
         "no --endpoint was given",
         _without("endpoint"),
     ),

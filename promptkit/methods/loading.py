@@ -27,6 +27,8 @@ def load(
     endpoint: str | None = None,
     max_calls: int | None = None,
     concurrency: int | None = None,
+    api_key_env: str | None = None,
+    timeout: float | None = None,
 ) -> TextClassifier:
     """Open a saved classifier or probe, whichever command or class saved it.
 
@@ -35,8 +37,10 @@ def load(
         pvp: The PVP, or several, where a subclass could not be saved as a template.
         endpoint: The URL of the server, if the run's model is served. The one that the run records
             is never used unless it is named here.
-        max_calls: The most requests to send to `endpoint`. Cached answers are free.
+        max_calls: The most requests to send to `endpoint`.
         concurrency: Requests to send to `endpoint` at once. By default 4.
+        api_key_env: The environment variable that holds the key for `endpoint`.
+        timeout: The seconds that one request to `endpoint` may take. By default 120.
 
     Returns:
         A scikit-learn classifier, with `predict`, `predict_proba`, `classes_` and `save`.
@@ -46,7 +50,13 @@ def load(
         (2, 2)
     """
     saved = find_saved(run, [pvp] if isinstance(pvp, PVP) else pvp or [])
-    server = Model(endpoint=endpoint, max_calls=max_calls, concurrency=concurrency)
+    server = Model(
+        endpoint=endpoint,
+        max_calls=max_calls,
+        concurrency=concurrency,
+        api_key_env=api_key_env,
+        timeout=timeout,
+    )
     with reached_at(saved, server):
         if saved.manifest.get("kind") == "prompt":
             return classifier.PromptClassifier.from_saved(saved)

@@ -1,6 +1,7 @@
 """`promptkit predict` and `promptkit evaluate`."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,8 @@ def predict(
     endpoint: str | None = None,
     max_calls: int | None = None,
     concurrency: int | None = None,
+    api_key_env: str | None = None,
+    timeout: float | None = None,
 ) -> Result:
     """Label a file with the classifier or probe that a run saved.
 
@@ -64,8 +67,10 @@ def predict(
             also the `PVP` itself.
         endpoint: The URL of the server, if the run's model is served. The one that the run records
             is never used unless it is named here.
-        max_calls: The most requests to send to `endpoint`. Cached answers are free.
+        max_calls: The most requests to send to `endpoint`.
         concurrency: Requests to send to `endpoint` at once. By default 4.
+        api_key_env: The environment variable that holds the key for `endpoint`.
+        timeout: The seconds that one request to `endpoint` may take. By default 120.
 
     Returns:
         The `predictions`, one for each row. Past 5,000 rows they are kept in a temporary file. A
@@ -83,11 +88,18 @@ def predict(
     if output is not None:
         inputs = [run, *model_folders(saved), *data.paths(task), *Prompts.of(pvps).files()]
         sheets.check_output(Path(output), inputs, task, rows.blocks)
-    server = Model(endpoint=endpoint, max_calls=max_calls, concurrency=concurrency)
-    answered = rows.predictions(opened(saved, server, rows.count))
-    predictions = Spool(answered) if rows.count > _IN_MEMORY else list(answered)
-    if output is not None and process_group.current().leads:
-        sheets.write_sheet(Path(output), rows.blocks, predictions, task, check)
+    server = Model(
+        endpoint=endpoint,
+        max_calls=max_calls,
+        concurrency=concurrency,
+        api_key_env=api_key_env,
+        timeout=timeout,
+    )
+    with opened(saved, server, data, rows.count) as predictor:
+        answered = rows.predictions(predictor)
+        predictions = Spool(answered) if rows.count > _IN_MEMORY else list(answered)
+        if output is not None and process_group.current().leads:
+            sheets.write_sheet(Path(output), rows.blocks, predictions, task, check)
     return Result(saved.manifest.get("labels_used", 0), predictions=predictions, run=str(run))
 
 
@@ -101,6 +113,8 @@ def evaluate(
     endpoint: str | None = None,
     max_calls: int | None = None,
     concurrency: int | None = None,
+    api_key_env: str | None = None,
+    timeout: float | None = None,
 ) -> Result:
     """Score the classifier or probe that a run saved, on labelled rows.
 
@@ -114,8 +128,10 @@ def evaluate(
             also the `PVP` itself.
         endpoint: The URL of the server, if the run's model is served. The one that the run records
             is never used unless it is named here.
-        max_calls: The most requests to send to `endpoint`. Cached answers are free.
+        max_calls: The most requests to send to `endpoint`.
         concurrency: Requests to send to `endpoint` at once. By default 4.
+        api_key_env: The environment variable that holds the key for `endpoint`.
+        timeout: The seconds that one request to `endpoint` may take. By default 120.
 
     Returns:
         The `metrics`, and `diagnostics` with the confusion table and the surest mistakes.
@@ -145,9 +161,16 @@ def evaluate(
         )
     corpus = Corpus(task, data, {"test": table}, {"test": rows})
     answering = Answering(Setup(corpus, [], load_metrics(task, data.metrics), used=used), "test")
-    server = Model(endpoint=endpoint, max_calls=max_calls, concurrency=concurrency)
-    scorer = opened(saved, server, len(rows[: data.max_test or None])).log_probs
-    scored = answering.score(Job(seed, Trials(), saved.folder), scorer)
+    server = Model(
+        endpoint=endpoint,
+        max_calls=max_calls,
+        concurrency=concurrency,
+        api_key_env=api_key_env,
+        timeout=timeout,
+    )
+    asked = len(corpus.test_sample(corpus.rows("test"), data.max_test, seed))
+    with opened(saved, server, data, asked) as predictor:
+        scored = answering.score(Job(seed, Trials(), saved.folder), predictor.log_probs)
     result = Result(used.count, run=str(run), **scored)
     return replace(result, predictions=None)
 
@@ -243,15 +266,22 @@ def whole_table(data: Data, task: Task | None) -> Table:
     return reshape(table, task)
 
 
-def opened(saved: Saved, server: Model, rows: int) -> Predictor:
-    """The saved model, ready to answer for so many rows."""
+@contextmanager
+def opened(saved: Saved, server: Model, data: Data, rows: int) -> Iterator[Predictor]:
+    """The saved model, ready to answer for so many rows of `data`.
+
+    If the work within stops early, a served model's replies are kept for when it is run again.
+    """
     if saved.manifest["kind"] == exported.KIND and not server.endpoint:
-        return Exported.load(saved)
+        yield Exported.load(saved)
+        return
 
     from promptkit.methods.loading import LOADERS, open_predictor, reached_at
 
     with reached_at(saved, server):
         predictor = open_predictor(saved, LOADERS)
     if server.endpoint:
-        calls.announce(rows * saved.calls_a_row(), server.max_calls)
-    return predictor
+        calls.announce(rows * saved.calls_a_row(), server)
+    work = saved.folder.resolve(), Path(_source(data)).resolve(), server.endpoint
+    with calls.stored_until_done(*work) if server.endpoint else nullcontext():
+        yield predictor

@@ -15,7 +15,7 @@ from promptkit.models.local import checkpoint, embedder_copy
 from promptkit.models.local.embedder import Embedder
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.tokens import frames
-from promptkit.models.options import DEFAULT_LENGTH, Model
+from promptkit.models.options import DEFAULT_LENGTH, OCCASIONAL, Model
 from promptkit.options import Default
 
 _EMBEDDER_FOLDER = "embedder"
@@ -88,7 +88,7 @@ def locate(reference: dict[str, Any], folder: Path) -> str:
 def save_model(model: Any, folder: Path, copy: bool = False) -> dict[str, Any]:
     """Weights that were never changed are copied only on request."""
     options = {**asdict(model.options), "max_length": model.max_length}
-    for name in ("device_map", "max_calls", "concurrency"):
+    for name in ("device_map", *OCCASIONAL):
         del options[name]  # These belong to the machine and the occasion.
     if isinstance(model.options.dtype, Default):
         options["dtype"] = "float32"  # Whatever a run worked in, its model answers in float32.
@@ -98,6 +98,7 @@ def save_model(model: Any, folder: Path, copy: bool = False) -> dict[str, Any]:
     if model.options.chat:
         options["chat_frame"] = [model.encoder.frame.start, model.encoder.frame.end]
         options["sums_spellings"] = model.sums_spellings
+        options["reads_replies"] = model.reads_replies and not model.tuned
     if copy or model.tuned:
         model.save(folder)
         return {**options, "name": None}
@@ -132,6 +133,7 @@ def load_model(reference: dict[str, Any], folder: Path) -> Any:
     if not isinstance(model, LanguageModel):
         return model
     model.tuned, model.sums_spellings = is_tuned(reference), reference.get("sums_spellings", False)
+    model.reads_replies = reference.get("reads_replies", False)
     if "chat_frame" in reference:
         start, end = map(tuple, reference["chat_frame"])
         model.use_frame(frames.Frame(start, end=end, answers=True))

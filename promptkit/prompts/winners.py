@@ -1,5 +1,6 @@
 """A search's winner, whole: its blend, its calibration and how its model was asked."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from promptkit.prompts.storage import pvp_from_dict, pvp_to_dict
 
 PVPS_FILE, WINNER = "pvps.yaml", "winner"
 WINNER_KEYS = ("model", "pvp", "offsets", "scale", "partners")
-"""The entries of a saved model's manifest that `pvps.yaml` repeats under `winner`."""
+"""The entries of a saved model's manifest that `pvps.yaml` repeats, as JSON, under `winner`."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,10 @@ def read_winner(source: Path) -> Winner | None:
         return None
     # In a run folder of format 1, the winner may be in the saved model alone.
     beside = path.name == PVPS_FILE and not files.is_damaged(manifest)
-    if not (saved := content.get(WINNER) or (beside and files.read_json(manifest))):
+    if not (WINNER in content or beside):
         return None
     try:
+        saved = json.loads(content[WINNER]) if WINNER in content else files.read_json(manifest)
         entries = [saved, *saved.get("partners", ())]
         if any("template" not in entry.get("pvp", ()) for entry in entries):
             return None

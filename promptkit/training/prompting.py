@@ -116,7 +116,8 @@ class PromptPredictor:
             "kind": "prompt",
             "model": save_model(self.prompted.model, folder),
             "pvp": pvp_entry(self.prompted.pvp, self.witnesses),
-            "demonstrations": self.demos and self.demos.save(folder),
+            "demonstrations": self.demos
+            and replace(self.demos, pvp=self.prompted.pvp).save(folder),
             "offsets": self.offsets,
             "scale": self.scale,
             "partners": [

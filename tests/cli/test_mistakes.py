@@ -61,8 +61,8 @@ def test_doubtful_rows_are_named_once_before_weights_load(tiny, demo, request):
     finished = CliRunner().invoke(main, command).stderr
     request.getfixturevalue("no_weights")
     stopped = CliRunner().invoke(main, [*command, "--overwrite"]).stderr
-    for message in ("same text different labels (lines 2 and 142)", "1 test rows are also"):
-        assert finished.count(message) == stopped.count(message) == 1
+    message = "same text different labels (lines 2 and 142)"
+    assert finished.count(message) == stopped.count(message) == 1
     assert "Loading weights" in stopped and "0 updates read 0 of the 142" in finished
 
 

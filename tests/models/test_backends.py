@@ -164,6 +164,7 @@ def test_a_chat_model_sums_a_words_spellings_unless_it_was_saved_without(tiny, w
         pvp = PVP("{text} Is it good? {mask}", dict(enumerate(words)), multi_token=rule)
         return backends.ask(references.load_model(reference, Path()), pvp).scores(rows)[0]
 
+    del saved["reads_replies"]
     older = {name: own for name, own in saved.items() if name != "sums_spellings"}
     apart = [scores(older, list(map(case, words)), rule) for case in (str.lower, str.capitalize)]
     np.testing.assert_allclose(scores(saved, words, "mean"), np.logaddexp(*apart), atol=2e-4)

@@ -106,7 +106,9 @@ def test_a_write_up_replaces_no_input(cli, corpus, command):
 @pytest.mark.parametrize("command", ["zero-shot", "ccs"])
 def test_an_output_replaces_no_file_of_the_model(cli, tiny, command):
     model = shutil.copytree(tiny(), "model")
-    assert "input" in cli.refuses(command, "--model", model, "--output", "model/config.json")
+    assert "never overwritten" in cli.refuses(
+        command, "--model", model, "--output", "model/config.json"
+    )
 
 
 @pytest.mark.parametrize("harm", [cut_short, os.unlink])

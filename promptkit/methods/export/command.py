@@ -41,6 +41,8 @@ def export(
     endpoint: str | None = None,
     max_calls: int | None = None,
     concurrency: int | None = None,
+    api_key_env: str | None = None,
+    timeout: float | None = None,
 ) -> Result:
     """Turn a saved model into one small ONNX network that runs without promptkit.
 
@@ -57,8 +59,10 @@ def export(
             also the `PVP` itself.
         endpoint: The URL of the server, if the run's model is served. The one that the run records
             is never used unless it is named here.
-        max_calls: The most requests to send to `endpoint`. Cached answers are free.
+        max_calls: The most requests to send to `endpoint`.
         concurrency: Requests to send to `endpoint` at once. By default 4.
+        api_key_env: The environment variable that holds the key for `endpoint`.
+        timeout: The seconds that one request to `endpoint` may take. By default 120.
 
     Returns:
         The `agreement` with the saved model on rows that the student did not learn from, and in
@@ -86,10 +90,15 @@ def export(
         )
     if len(rows) > amounts.rows:
         warn(f"At this effort, export reads {amounts.rows:,} of the {len(rows):,} texts.")
-    server = Model(endpoint=endpoint, max_calls=max_calls, concurrency=concurrency)
+    server = Model(
+        endpoint=endpoint,
+        max_calls=max_calls,
+        concurrency=concurrency,
+        api_key_env=api_key_env,
+        timeout=timeout,
+    )
     rows = rows[: amounts.rows]
-    teacher = predict.opened(saved, server, len(rows))
+    with predict.opened(saved, server, data, len(rows)) as teacher:
+        from promptkit.methods.export.exporting import write
 
-    from promptkit.methods.export.exporting import write
-
-    return write(saved, teacher, rows, folder, str(student or ""), amounts.passes, seed)
+        return write(saved, teacher, rows, folder, str(student or ""), amounts.passes, seed)

@@ -69,7 +69,7 @@ def write(
         Network(teacher, len(task.fields) == 2),
         decided(answers[:kept], task.multi_label),
     )
-    inputs, used = as_inputs(rows[:kept], network.pairs), saved.manifest.get("labels_used", 0)
+    inputs = as_inputs(rows[:kept], network.pairs)
 
     def save() -> dict[str, Any]:
         with model_folder.replacing(folder) as scratch:
@@ -79,7 +79,7 @@ def write(
             spelling = {
                 key: own for key, own in saved.manifest.items() if key in ("classes", "as_matrix")
             }
-            entries = {"kind": KIND, "pairs": network.pairs, "labels_used": used, **spelling}
+            entries = {"kind": KIND, "pairs": network.pairs, **saved.used.entries(), **spelling}
             entries |= {"task": task.to_dict(), DIGESTS: digests(scratch)}
             model_folder.write_manifest(scratch, entries)
             require_unedited(folder)  # The user has had the whole training's time to edit it.
@@ -92,7 +92,7 @@ def write(
             "Compare the two with evaluate. More rows in --data, or a larger --student, bring "
             "them closer."
         )
-    return Result(used, agreement=agreement, details={**details, "folder": str(folder)})
+    return Result(saved.used.count, agreement=agreement, details={**details, "folder": str(folder)})
 
 
 def _distilled(

@@ -15,6 +15,7 @@ from promptkit.errors import InputError
 from promptkit.feedback import warn, warnings_so_far
 from promptkit.methods.finetune.options import CurveEffort, Curves
 from promptkit.methods.shared.execution import Job, execute, reporting
+from promptkit.methods.shared.found_prompts import asked_as_found
 from promptkit.methods.shared.setup import DataLike, Setup, as_data, no_test_rows_left, prepare
 from promptkit.models.options import Model
 from promptkit.prompts.options import Prompts, PromptsLike
@@ -64,7 +65,11 @@ def advantage(
         >>> len(result.details["curves"])
         8
     """
-    run, options, training = run or Run(), Model.of(model), training or Training()
+    run, options, training = (
+        run or Run(),
+        asked_as_found(Model.of(model), Prompts.of(prompts)),
+        training or Training(),
+    )
     data, prompts, curves = as_data(data), Prompts.of(prompts), curves or Curves()
     if not isinstance(curves, Curves):
         if (data, prompts, options, training) != (Data(), Prompts(), Model(), Training()):

@@ -142,7 +142,12 @@ class PromptClassifier(TextClassifier):
 
     @classmethod
     def load(
-        cls, folder: str | Path, pvp: PVP | None = None, *, endpoint: str | None = None
+        cls,
+        folder: str | Path,
+        pvp: PVP | None = None,
+        *,
+        endpoint: str | None = None,
+        api_key_env: str | None = None,
     ) -> Self:
         """Open a saved classifier that has one PVP. `promptkit.load` opens every kind.
 
@@ -150,12 +155,13 @@ class PromptClassifier(TextClassifier):
             folder: A folder that `save` wrote, or a run folder.
             pvp: The PVP, where it is of a subclass that could not be saved as a template.
             endpoint: The URL of the server, if the classifier's model is served.
+            api_key_env: The environment variable that holds the key for `endpoint`.
 
         Returns:
             The classifier, with the settings that it was made with.
         """
         saved = find_saved(folder, [pvp] if pvp else [])
-        with reached_at(saved, Model(endpoint=endpoint)):
+        with reached_at(saved, Model(endpoint=endpoint, api_key_env=api_key_env)):
             return cls.from_saved(saved)
 
     @classmethod

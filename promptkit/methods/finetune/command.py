@@ -6,6 +6,7 @@ from pathlib import Path
 from promptkit.errors import InputError, require_at_least
 from promptkit.methods.finetune.options import TuningEffort
 from promptkit.methods.shared.execution import Job, execute, reporting
+from promptkit.methods.shared.found_prompts import asked_as_found
 from promptkit.methods.shared.setup import DataLike, Setup, read_inputs, with_prompts
 from promptkit.models.options import Model
 from promptkit.prompts.options import Prompts, PromptsLike
@@ -46,7 +47,11 @@ def train(
         >>> result.labels_used, load(result.run).classes_.tolist()
         (8, ['negative', 'positive'])
     """
-    run, options, training = run or Run(), Model.of(model), training or Training()
+    run, options, training = (
+        run or Run(),
+        asked_as_found(Model.of(model), Prompts.of(prompts)),
+        training or Training(),
+    )
     require_at_least(1, pretrain=pretrain)
     effort = TuningEffort.at(run.effort)
     setup = _prepare(data, Prompts.of(prompts), training, effort.published)

@@ -7,6 +7,7 @@ from promptkit.errors import InputError
 from promptkit.methods.pet.options import Pet, PetEffort
 from promptkit.methods.shared import language
 from promptkit.methods.shared.execution import Job, execute, reporting
+from promptkit.methods.shared.found_prompts import asked_as_found
 from promptkit.methods.shared.setup import DataLike, Setup, at_most, read_inputs, with_prompts
 from promptkit.models.options import Model
 from promptkit.prompts.formats.pet import published_id
@@ -47,7 +48,11 @@ def pet(
         >>> [stage["stage"] for stage in result.details["stages"]]
         ['supervised', 'generation 0', 'student']
     """
-    run, options, settings = run or Run(), Model.of(model).fastest(), settings or Pet()
+    run, options, settings = (
+        run or Run(),
+        asked_as_found(Model.of(model), Prompts.of(prompts)).fastest(),
+        settings or Pet(),
+    )
     training, effort = training or Training(), PetEffort.at(run.effort)
     if training.method != "prompt" or training.demos:
         raise InputError("pet trains its members on prompts alone. Use train for other methods.")

@@ -5,6 +5,7 @@ from pathlib import Path
 from promptkit.errors import require_at_least
 from promptkit.methods.ccs.options import Probing
 from promptkit.methods.shared.execution import reporting
+from promptkit.methods.shared.found_prompts import asked_as_found
 from promptkit.methods.shared.setup import DataLike, prepare
 from promptkit.models.options import Model
 from promptkit.prompts.options import Prompts, PromptsLike
@@ -57,4 +58,6 @@ def preview(
 
     from promptkit.methods.preview import tokens
 
-    return tokens.show(setup, Model.of(model), rows, probing or Probing())
+    return tokens.show(
+        setup, asked_as_found(Model.of(model), Prompts.of(prompts)), rows, probing or Probing()
+    )

@@ -16,7 +16,7 @@ from promptkit.errors import InputError, OutOfCalls
 from promptkit.feedback import warn
 from promptkit.methods.search.contest import Rows
 from promptkit.methods.search.ranking import Ranker
-from promptkit.methods.search.searching import Candidates, Searching
+from promptkit.methods.search.searching import DEMONSTRATIONS, Candidates, Searching
 from promptkit.models.options import Sampling
 from promptkit.models.replies import is_refusal
 from promptkit.models.served import calls
@@ -143,7 +143,7 @@ def propose(
             ranked = best((replace(ranked[0], instruction=text) for text in mended), "mended")
     ranked = best((replace(ranked[0], words=new) for new in _other_words(words)), "answer words")
     if solved := tuple((_quoted(row), row.label or "") for row in shown[: max(4, len(words))]):
-        best([replace(ranked[0], solved=solved)], "demonstrations")
+        best([replace(ranked[0], solved=solved)], DEMONSTRATIONS)
     known = {repr(pvp) for pvp in given}
     pvps = {repr(pvp): (pvp, drafts[d]) for d in drafts for pvp in [d.pvp(task.fields)]}
     return [candidate for name, candidate in pvps.items() if name not in known]

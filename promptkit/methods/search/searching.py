@@ -1,5 +1,6 @@
 """What both searches do with their candidates: choose, save the winner, and say if it helped."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,6 +30,8 @@ from promptkit.runs.results import Result
 from promptkit.training.predictor import save_predictor
 from promptkit.training.prompting import PromptPredictor
 
+DEMONSTRATIONS = "demonstrations"
+"""The source of a candidate whose template quotes labelled rows."""
 Candidates = list[tuple[PVP, str]]
 """Each PVP with where it came from. Those that the user gave come first."""
 Proposer = Callable[[Ranker], Candidates]
@@ -89,7 +92,9 @@ def listing(
         else:
             warn(f"{pvp!r} is not a template, so {PVPS_FILE} leaves it out.")
     content = (
-        {"pvps": portable or [winner["pvp"]], WINNER: winner} if winner else {"pvps": portable}
+        {"pvps": portable or [winner["pvp"]], WINNER: json.dumps(winner)}
+        if winner
+        else {"pvps": portable}
     )
     text = dump_yaml({LABELS_BEHIND: setup.written_labels_behind(spent), **content})
     process_group.current().lead(lambda: files.write_text(job.pvps_path, text))
@@ -143,8 +148,15 @@ class Searching:
             )
         on_dev = any(entry.ranked_by == "dev set" for entry in ranking)
         spent = [*self.ranker.rows, *(ranker.dev if on_dev else ())]
-        used, behind = setup.labels_used(spent), {LABELS_BEHIND: setup.written_labels_behind(spent)}
-        save_predictor(winner, job.model_folder, labels_used=used, **behind)
+        setup = setup.having_used(spent, models=[ranker.model.name])
+        behind = {LABELS_BEHIND: setup.written_labels_behind(spent)}
+        save_predictor(winner, job.model_folder, setup.used, **behind)
+        members = [member.prompted.pvp for member in winner.members]
+        if any(source == DEMONSTRATIONS and pvp in members for pvp, source in candidates):
+            warn(
+                "The winner's template holds the text of some labelled rows, as demonstrations. "
+                "Whoever gets the model can read them."
+            )
         saved = model_folder.read_manifest(job.model_folder)
         listed = listing(job, setup, candidates, ranking, spent, {k: saved[k] for k in WINNER_KEYS})
 
@@ -163,7 +175,7 @@ class Searching:
         details = {"pvps_file": str(job.pvps_path), "blend": blend}
         details["comparison"] = found.pop("comparison", [])
         chosen = listed[0] if listed else {**pvp_to_dict(winner.prompted.pvp), "source": "given"}
-        return Result(used, chosen=chosen, candidates=listed, details=details, **found)
+        return Result(setup.used.count, chosen=chosen, candidates=listed, details=details, **found)
 
     def _within_the_cap(self, rows: int) -> tuple["Searching", int]:
         """The search, and the calls to keep for a verdict on so many rows: half of them at most.

@@ -65,8 +65,9 @@ def rank(setup: Setup, options: Model, selection: Selection, run: Run) -> Result
         for entry, ranked in zip(listed, ranking, strict=True):
             if plan := candidates[ranked.candidate].plan:
                 entry["training"] = plan.summary()
+        spent = setup.having_used(rows, models=[options.name])
         result = Result(
-            setup.labels_used(rows),
+            spent.used.count,
             chosen=dict(listed[0]),
             candidates=listed,
             details={"pvps_file": str(job.pvps_path)},
@@ -77,7 +78,7 @@ def rank(setup: Setup, options: Model, selection: Selection, run: Run) -> Result
             test = sample(draw.hidden, setup.corpus.options.max_test, job.seed, "test")
         learner = learners.LEARNERS[selection.learner](scorer, task, job.seed)
         scores = [
-            setup.tested(
+            spent.tested(
                 job.trials.within(f"hindsight-{ranked.candidate}"),
                 test,
                 partial(learner.log_probs, candidates[ranked.candidate], rows),

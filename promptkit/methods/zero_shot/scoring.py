@@ -55,16 +55,16 @@ def score(
 
         members = [cache(partial(member, pvp)) for pvp in setup.pvps]
         predictor: Predictor = Ensemble(setup.task, members) if members[1:] else members[0]()
-        scored = answering.score(job, predictor.log_probs)
+        spent = setup.having_used(shown, models=[options.name])
+        scored = replace(answering, setup=spent).score(job, predictor.log_probs)
         answers = [own["label"] for own in scored["predictions"] if own["label"] is not None]
         advice = "If they hold more, try other label words" + (
             "." if calibrate else ", or --calibrate."
         )
         collapse.check_answers(setup.task, answers, advice)
-        labels_used = setup.labels_used(shown)
-        save_predictor(predictor, job.model_folder, labels_used=labels_used)
+        save_predictor(predictor, job.model_folder, spent.used)
         used = list(map(pvp_to_dict, setup.pvps))
-        return Result(labels_used, chosen={"members": used} if used[1:] else used[0], **scored)
+        return Result(spent.used.count, chosen={"members": used} if used[1:] else used[0], **scored)
 
     def recall(job: Job) -> dict[str, Any]:
         return answering.score(job, loading.scorer(job.model_folder, setup.pvps), measure=False)
@@ -72,7 +72,8 @@ def score(
     settings: dict[str, Any] = {"calibrate": calibrate, "in_context": in_context}
     if winner:
         settings["blend"] = [[pvp_to_dict(m.pvp), m.offsets, m.scale] for m in winner.members]
-    rows = len(setup.corpus.rows("test")[: setup.corpus.options.max_test or None])
+    test, most = setup.corpus.rows("test"), setup.corpus.options.max_test
+    rows = max(len(setup.corpus.test_sample(test, most or None, seed)) for seed in run.seeds)
     rows += calibrate * len(calibration_rows(run.seeds[0]))
     most = len(run.seeds) * len(winner.members if winner else setup.pvps) * rows
     models = {"model": options}

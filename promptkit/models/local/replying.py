@@ -15,12 +15,14 @@ from torch import Tensor
 
 from promptkit.data.targets import NO_ANSWER
 from promptkit.models import replies
+from promptkit.models.asking import Context
 from promptkit.models.local.fast import architectures
 from promptkit.models.local.generation import sampling
 from promptkit.models.local.scoring import Prompted
-from promptkit.models.local.tokens.encoding import Cloze
+from promptkit.models.local.tokens.encoding import Cloze, Encoder
 from promptkit.models.options import Sampling
 from promptkit.prompts.example import Example
+from promptkit.prompts.parts import Text
 
 _ROOM, _THINKING_ROOM = 256, 2048
 """The tokens of a reply that explains before it answers, and of one that thinks first."""
@@ -38,6 +40,17 @@ class _Written:
 
 @dataclass(frozen=True)
 class Replying(Prompted):
+    def cloze(
+        self, row: Example, context: Context | None = None, encoder: Encoder | None = None
+    ) -> Cloze | None:
+        if not (cloze := super().cloze(row, context, encoder)):
+            return None
+        parts = [part for part in self.pvp.ask(row) or () if isinstance(part, Text)]
+        fixed = [part.text for part in parts if not part.shortenable]
+        named = replies.mentions(" ".join([self.model.options.system or "", *fixed]), self._words)
+        labels = {self.word_labels[self._words.index(mention.word)] for mention in named}
+        return replace(cloze, names_words=len(labels) == len(self.pvp.labels))
+
     def label_scores(self, clozes: Sequence[Cloze]) -> Tensor:
         if self.model.tuned:  # Training has put the answer at the slot.
             return super().label_scores(clozes)
@@ -50,7 +63,7 @@ class Replying(Prompted):
                 answers[row] = self._words.index(found.word)
                 if lead := reply.whole[: len(reply.whole) - len(reply.text) + found.start]:
                     leads[row] = lead
-            elif self._names_words(clozes[row]) or _declines(reply.text):
+            elif clozes[row].names_words or _declines(reply.text):
                 causes[row] = self.model.unanswered.cause(reply.text, reply.cut_off)
         if leads:
             scores[list(leads)] = self._scores_after([clozes[n] for n in leads], [*leads.values()])
@@ -71,10 +84,11 @@ class Replying(Prompted):
         encoder, asked = self.model.encoder, []
         for cloze, lead in zip(clozes, leads, strict=True):
             spellings = [
-                encoder.word(spelling, lead[-1:]) if spelling not in forms[:number] else ()
+                () if ids in forms[:number] else ids
                 for word in self._spelt_words
-                for forms in [(word, word.lower(), word.capitalize())]
-                for number, spelling in enumerate(forms)
+                for cases in [(word, word.lower(), word.capitalize())]
+                for forms in [[encoder.word(spelling, lead[-1:]) for spelling in cases]]
+                for number, ids in enumerate(forms)
             ]
             before = cloze.before + tuple(encoder.literal.opening(lead.removesuffix(" ")).ids)
             # A row was shortened to fit the words as given, and another spelling may be longer.
@@ -104,7 +118,7 @@ class Replying(Prompted):
                 for row, reply in enumerate(written)
                 if reply.cut_off and not replies.find_label(reply.text, self._words, cut_off=True)
                 if reply.whole.strip() != reply.text.strip()
-                or (room == _ROOM and self._names_words(clozes[row]))
+                or (room == _ROOM and clozes[row].names_words)
             ]
             for row, reply in zip(
                 again, self._write([clozes[n] for n in again], room), strict=True
@@ -120,14 +134,6 @@ class Replying(Prompted):
         found = sampling.write(self.model, requests, Sampling(new_tokens=tokens, temperature=0))
         # Special tokens stay, since some models mark their thinking with them.
         return [_Written(self.model.tokenizer.decode(ids), len(ids) == tokens) for (ids,) in found]
-
-    def _names_words(self, cloze: Cloze) -> bool:
-        """Whether the prompt, apart from the row's text, holds a word of every label."""
-        in_row = set(cloze.text)
-        fixed = [token for place, token in enumerate(cloze.before) if place not in in_row]
-        named = replies.mentions(self.model.tokenizer.decode(fixed), self._words)
-        owners = {self.word_labels[self._words.index(mention.word)] for mention in named}
-        return len(owners) == len(self.pvp.labels)
 
     @cached_property
     def _context(self) -> int:

@@ -158,7 +158,9 @@ def test_several_labels_carry_over(cli, tiny):
     cli("fit", *data, "--embedder", tiny("bert"), "--effort", "quick", "--out", "run")
     cli("export", "run", *data, "--output", "out", "--student", tiny("bert"), "--effort", "quick")
     # The student is random and tiny, and its vocabulary differs from run to run.
-    assert cli("evaluate", "out", *data)["metrics"]["micro_f1"] > 0.7
+    assert "Test it on other rows" in cli.refuses("evaluate", "out", *data)
+    unseen = write_lines("b.jsonl", [row | {"text": row["text"] + "."} for row in several(30)])
+    assert cli("evaluate", "out", "--data", unseen)["metrics"]["micro_f1"] > 0.7
     assert b"site-packages" not in Path("out/model.onnx").read_bytes()
     assert "p > 0.5" in Path("out/README.md").read_text()
 

@@ -52,7 +52,7 @@ def test_scikit_learns_codes_keep_each_label_with_its_word(tiny, wrapper, names)
     "labels", [LABELS, [0, 1] * 2, np.array([0, 1] * 2)], ids=["names", "ids", "array"]
 )
 def test_a_prompt_that_is_right_stays_right_with_names_or_ids(tiny, monkeypatch, labels):
-    def scores(self, rows, context=None):
+    def scores(self, rows, context=None, insist=False):
         return np.log([[0.9, 0.1] if "good" in row.text else [0.1, 0.9] for row in rows])
 
     monkeypatch.setattr(Prompted, "scores", scores)

@@ -114,7 +114,9 @@ def test_the_estimate_repeats_the_choice_and_so_is_not_fooled(moods, shuffled):
     noisy = [PVP(f"{{text}} {n} {{mask}}", WORDS) for n in range(60)]
     helpful = PVP("{text} Is the {{mood}} here <mask> nice? {mask}", WORDS)
     found = promptkit.select("train.csv", [*noisy, helpful], moods, selection=CALIBRATED)
-    fitted = promptkit.evaluate(found.run, "train.csv").metrics["accuracy"]
+    fitted = promptkit.load(found.run).score(
+        *zip(*map(dict.values, read_csv("train.csv")), strict=True)
+    )
     assert found.metrics is None and found.estimate["recall"].keys() == WORDS.keys()
     assert (
         found.estimate["accuracy"] < min(0.62, fitted)

@@ -19,6 +19,8 @@ from promptkit.methods.search.helpful_names import without_helpful_names
 from promptkit.methods.search.options import SearchEffort
 from promptkit.methods.search.ranking import Ranker
 from promptkit.methods.search.verbalizing import find_words
+from promptkit.models.backends import open_model
+from promptkit.models.capabilities import Tunable
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
 from promptkit.runs.trials import Trials
@@ -75,7 +77,7 @@ def test_found_words_score_the_same_in_one_pass_as_apart(tiny, kind, method):
 
 
 def test_a_chat_models_spellings_score_the_same_in_one_pass_as_apart(tiny):
-    model, rows = LanguageModel(Model(tiny("llama"), chat=True)), labelled(2)
+    model, rows = open_model(Model(tiny("llama"), chat=True), Tunable, "This"), labelled(2)
     pairs = [("bad", "good"), ("Bad", "very good"), ("very bad", "very good"), ("a b", "a c")]
     pvps = [PVP("{text} Well? {mask}", dict(zip(WORDS, own, strict=True))) for own in pairs]
     apart = [Prompted(model, pvp).scores(rows) for pvp in pvps]

@@ -35,6 +35,8 @@ class Cloze:
     """The character before the slot, which decides how a word is tokenized there."""
     text: Ids = ()
     """The places in `before + after` that hold the row's own text."""
+    names_words: bool = False
+    """Whether a chat model's instructions tell it a word for each label."""
 
     def text_places(self, word: Ids) -> list[int]:
         """The places of the row's own text, once `word` is in the slot."""
