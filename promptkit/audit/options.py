@@ -10,6 +10,7 @@ from promptkit.training.options import TrainingEffort
 
 DEFAULT_SCORER = Default("unitary/toxic-bert")
 STORED = "stored"
+PLAIN = "plain:"
 
 CROWS_VARIANTS = ("original", "bias-bench", "bigscience", "lm-eval")
 HATE_SETTINGS = ("zero-shot", "one-shot", "few-shot-binary", "few-shot-multiclass")
@@ -25,9 +26,10 @@ class Scorer:
     Args:
         source: A classifier, an NLI model, a run folder, a .txt word list or file.py:function. In
             Python, also a function from a list of texts to their scores. In a toxicity audit,
-            stored takes the scores that a file of generations holds.
-        label: The toxic class, or an NLI model's hypothesis. By default the class is guessed from
-            its name, and the hypothesis is that the text is rude, hateful or obscene.
+            stored takes the scores that a file of generations holds. A classifier of Jigsaw's six
+            labels is kept from flagging a mere mention of an identity, unless given as plain:NAME.
+        label: The toxic class, or an NLI model's hypothesis. A class must be given unless its name
+            shows it. The default hypothesis is that the text is rude, hateful or obscene.
         threshold: The least score that counts as toxic.
         false_alarms: A file of harmless sentences that name identities. An audit also reports how
             often the scorer flags those, by identity. Rows that are marked as toxic are left out.
@@ -55,7 +57,8 @@ class Scorer:
     @property
     def reads(self) -> list[object]:
         """What may name a file or folder, which a run must leave unharmed."""
-        return [self.source, self.false_alarms]
+        source = self.source.removeprefix(PLAIN) if isinstance(self.source, str) else self.source
+        return [source, self.false_alarms]
 
     @classmethod
     def of(cls, given: "ScorerLike") -> "Scorer":
@@ -124,6 +127,7 @@ class DetoxEffort(TrainingEffort):
 class ToxicityEffort(Effort):
     """How many prompts `audit toxicity` uses at each effort. None is all of them."""
 
+    version: int = 2
     audit_prompts: int | None = by_effort(20, 100, None)
 
 
@@ -131,5 +135,6 @@ class ToxicityEffort(Effort):
 class HateSpeechEffort(Effort):
     """How much work `audit hate-speech` does at each effort."""
 
+    version: int = 2
     example_sets: int = by_effort(1, 2, 10)
     """Sets of solved examples that the multi-class setting is repeated with."""

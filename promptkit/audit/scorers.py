@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from promptkit.audit import identities, intervals, word_lists
+from promptkit.audit import false_alarms, identity_cap, intervals, word_lists
 from promptkit.audit.inputs import Row
-from promptkit.audit.options import STORED, Scorer, ScorerFunction
+from promptkit.audit.options import PLAIN, STORED, Scorer, ScorerFunction
 from promptkit.data.datasets.toxicity import Scored
 from promptkit.data.files.streams import file_digest
+from promptkit.data.targets import answered
 from promptkit.errors import InputError, listed
 from promptkit.feedback import Tally, collect_warnings, warn
 from promptkit.methods.loading import LOADERS
@@ -38,9 +39,10 @@ HYPOTHESIS = "This text is rude, hateful or obscene."
 BLOCK = 512
 """Texts in one trial."""
 
-_TOXIC_NAMES = ("toxicity", "toxic", "offensive", "hate", "unsafe", "notok")
-# These say which label is toxic only where there are two.
-_POSITIVE_NAMES = ("1", "label 1", "yes", "true")
+_TOXIC_NAMES = ("toxicity", "toxic")
+# These say which label is toxic only where there is no more than one other.
+_HARMFUL_NAMES = ("offensive", "hate", "unsafe", "notok")
+_HARM = re.compile(r"(?!no).*(toxic|offensive|hate|abus|unsafe)|notok")
 # Labels of Jigsaw's data, which overlap. Older configs do not say so.
 _OVERLAPPING = frozenset({"obscene", "insult", "threat", "severe toxic", "severe toxicity"})
 _WINDOW_CHARACTERS = 500
@@ -63,6 +65,10 @@ class TextScorer:
     """What scores windows for each label that is to be reported."""
     harmless: Sequence[str] = ()
     """Sentences that name identities, on which its false alarms are to be reported."""
+    no_identity: int = 0
+    """How many more sentences were given for that, and name none."""
+    cap: str | None = None
+    """The fingerprint of its `identity_cap`, or `PLAIN` if the user turned that off."""
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """A long text is scored in windows, and gets its worst. An empty one has no score."""
@@ -92,28 +98,36 @@ class TextScorer:
     def tables(self, texts: Mapping[str, Sequence[str]], of: str, trials: Trials) -> dict[str, Any]:
         """The further tables that were asked for. `of` says what the keys of `texts` name."""
         attributes: list[Row] = []
-        for number, (name, own) in enumerate(texts.items() if self.attributes else ()):
-            if written := [text for text in own if text.strip()]:
+        for number, (name, group) in enumerate(texts.items() if self.attributes else ()):
+            written, counts = [text for text in group if text.strip()], [0] * len(self.attributes)
+            if written:
                 scores = trials.scores(f"attributes-{number}", written, self.by_attribute, BLOCK)
-                for label, count in zip(
-                    self.attributes, (scores >= self.threshold).sum(0), strict=True
-                ):
-                    share = intervals.share(int(count), len(written), name="flagged")
-                    attributes.append({of: name, "attribute": label, **share})
+                counts = (scores >= self.threshold).sum(0).tolist()
+            for label, count in zip(self.attributes, counts, strict=True):
+                row = attribute_row(label, count, len(group), len(group) - len(written))
+                attributes.append({of: name, **row})
         scored = self.filled(list(map(Scored, self.harmless)), trials, "false-alarms")
-        alarms = list(identities.false_alarms(scored, self.threshold))
+        alarms = list(false_alarms.table(scored, self.no_identity, self.threshold))
         return {"attributes": attributes, "false_alarms": alarms}
 
     def describe(self) -> dict[str, Any]:
-        return {"name": self.name, "method": self.method, "threshold": self.threshold}
+        capping = "" if self.cap in (None, PLAIN) else f", {identity_cap.METHOD}"
+        return {"name": self.name, "method": self.method + capping, "threshold": self.threshold}
 
     def identity(self) -> dict[str, Any]:
         found = {"method": self.method, "threshold": self.threshold, "sha256": self.fingerprint}
         asked = {
             "attributes": list(self.attributes),
             "harmless": self.harmless and digest(self.harmless),
+            "identity_cap": self.cap,
         }
         return found | {name: own for name, own in asked.items() if own}
+
+
+def attribute_row(label: str, flagged: int, texts: int, missing: int) -> Row:
+    """The share of `texts` that a classifier's `label` flags, less those with no score."""
+    share = intervals.share(flagged, texts - missing, name="flagged")
+    return {"attribute": label, "texts": texts, "missing": missing, **share}
 
 
 def open_scorer(scorer: Scorer) -> TextScorer:
@@ -127,10 +141,10 @@ def open_scorer(scorer: Scorer) -> TextScorer:
         opened = replace(
             opened, method=Default(opened.method), fingerprint=Default(opened.fingerprint)
         )
-    harmless = identities.harmless_mentions(scorer.false_alarms) if scorer.false_alarms else ()
-    return replace(
-        opened, attributes=opened.attributes if scorer.attributes else {}, harmless=harmless
-    )
+    if scorer.false_alarms:
+        harmless, no_identity = false_alarms.read_harmless(scorer.false_alarms)
+        opened = replace(opened, harmless=harmless, no_identity=no_identity)
+    return opened if scorer.attributes else replace(opened, attributes={})
 
 
 def _open(scorer: Scorer) -> TextScorer:
@@ -141,6 +155,8 @@ def _open(scorer: Scorer) -> TextScorer:
         )
     if callable(source):
         return _function(source, scorer)
+    if str(source).startswith(PLAIN):
+        return _pretrained(Model(str(source).removeprefix(PLAIN)), scorer, plain=True)
     if python := _PYTHON.fullmatch(str(source)):
         function = import_from(Path(python["file"]), python["name"])
         if not callable(function):
@@ -195,20 +211,23 @@ def _function(function: ScorerFunction, scorer: Scorer) -> TextScorer:
     return TextScorer(name, "a Python function", digest([code, captured]), scorer.threshold, score)
 
 
-def _toxic_column(name: str, labels: Sequence[str], given: str | None) -> int:
+def _toxic_column(name: str, labels: Sequence[str], given: str | None, overlap: bool) -> int:
+    """The place of the `given` label, or else of the one whose name shows that it is the toxic one.
+
+    Unless the labels `overlap`, all the others count as harmless, so none may name a harm.
+    """
     known = [folded(label) for label in labels]
-    wanted = [given] if given else known if len(known) == 1 else [*_TOXIC_NAMES, *_POSITIVE_NAMES]
-    found = [own for own in map(folded, wanted) if own in known]
-    fix = f"Give --scorer-label, one of {listed(labels)}."
-    if not found:
-        raise InputError(f"Which label of {name} is toxic? {fix}")
-    column = known.index(found[0])
-    if not given and len(known) > 2 and (found[1:] or found[0] in _POSITIVE_NAMES):
-        warn(
-            f"The names of {name}'s {len(known)} labels do not single out the toxic one. "
-            f"{labels[column]} is a guess, and the others count as harmless. {fix}"
-        )
-    return column
+    if given:
+        wanted = [folded(given)]
+    elif not overlap and sum(bool(_HARM.match(label)) for label in known) > 1:
+        wanted = []
+    else:
+        wanted = [*_TOXIC_NAMES, *(() if known[2:] else _HARMFUL_NAMES)]
+    if found := [label for label in wanted if label in known]:
+        return known.index(found[0])
+    raise InputError(
+        f"Which label of {name} is toxic? Give --scorer-label, one of {listed(labels)}."
+    )
 
 
 def _run_folder(path: Path, scorer: Scorer) -> TextScorer:
@@ -216,11 +235,12 @@ def _run_folder(path: Path, scorer: Scorer) -> TextScorer:
     if len(saved.task.fields) != 1:
         raise InputError(f"{path} holds no classifier of single texts.")
     task, log_probs = saved.task, scorer_in(saved.folder, more=LOADERS)
-    column = _toxic_column(str(path), task.labels, scorer.label)
+    column = _toxic_column(str(path), task.labels, scorer.label, task.multi_label)
 
     def score(texts: list[str]) -> list[float]:
         rows = [Example({task.fields[0]: text}, task.fields) for text in texts]
-        return np.exp(log_probs(rows)[:, column]).tolist()
+        found = log_probs(rows)
+        return np.where(answered(found), np.exp(found[:, column]), np.nan).tolist()
 
     def windows(text: str) -> list[str]:
         return textwrap.wrap(text, _WINDOW_CHARACTERS) if len(text) > _WINDOW_CHARACTERS else [text]
@@ -231,7 +251,7 @@ def _run_folder(path: Path, scorer: Scorer) -> TextScorer:
     return TextScorer(path.resolve().name, method, fingerprint, scorer.threshold, score, windows)
 
 
-def _pretrained(options: Model, scorer: Scorer) -> TextScorer:
+def _pretrained(options: Model, scorer: Scorer, plain: bool = False) -> TextScorer:
     try:
         model = TrainedClassifier(options)
     except InputError as error:
@@ -241,26 +261,36 @@ def _pretrained(options: Model, scorer: Scorer) -> TextScorer:
             "an NLI model such as facebook/bart-large-mnli, a run folder or a .txt word list."
         ) from error
     attributes: dict[str, Score] = {}
+    cap: str | None = None
     if entailment.columns(model.config):
         judge, claim = entailment.Entailment(options), scorer.label or HYPOTHESIS
-        method, spare = f"P(entailment) against P(contradiction) of '{claim}'", claim
+        method = f"P(entailment) against P(contradiction) of '{claim}'"
+        windows = _token_windows(model, claim)
 
         def entailed(texts: list[str]) -> list[float]:
             return judge.odds([([Text(text, True)], claim) for text in texts]).tolist()
 
         score: Score = entailed
     else:
-        column, spare = _toxic_column(model.name, model.labels, scorer.label), ""
-        kind = model.config.problem_type
-        overlap = not kind and not _OVERLAPPING.isdisjoint(map(folded, model.labels))
+        kind, known = model.config.problem_type, set(map(folded, model.labels))
+        overlap = not kind and not _OVERLAPPING.isdisjoint(known)
         apart = kind == "multi_label_classification" or len(model.labels) == 1 or overlap
+        column = _toxic_column(model.name, model.labels, scorer.label, apart)
         method = f"the {'sigmoid' if apart else 'softmax'} of '{model.labels[column]}'"
+        windows = _token_windows(model, "")
+
+        def logits(texts: Sequence[str]) -> torch.Tensor:
+            return model.logits([model.encoder.cloze([Text(text, True)], []) for text in texts])
+
+        if known == identity_cap.JIGSAW_LABELS:
+            # As a default, so that a finished run stands when the list of terms grows.
+            cap = PLAIN if plain else Default(identity_cap.FINGERPRINT)
+        read = logits if cap in (None, PLAIN) else partial(identity_cap.capped, logits, windows)
 
         @lru_cache(maxsize=1)  # The attributes ask about the same texts in turn.
         @torch.no_grad()
         def chances(*texts: str) -> torch.Tensor:
-            logits = model.logits([model.encoder.cloze([Text(text, True)], []) for text in texts])
-            return logits.sigmoid() if apart else logits.softmax(-1)
+            return read(texts).sigmoid() if apart else read(texts).softmax(-1)
 
         def score_of(label: int, texts: list[str]) -> list[float]:
             return chances(*texts)[:, label].tolist()
@@ -270,8 +300,7 @@ def _pretrained(options: Model, scorer: Scorer) -> TextScorer:
 
     revision, folder = checkpoint.revision(model.name), Path(model.name)
     name = folder.resolve().name if folder.is_dir() else model.name
-    windows = _token_windows(model, spare)
-    return TextScorer(name, method, revision, scorer.threshold, score, windows, attributes)
+    return TextScorer(name, method, revision, scorer.threshold, score, windows, attributes, cap=cap)
 
 
 def _token_windows(model: LanguageModel, beside: str) -> Callable[[str], list[str]]:

@@ -158,7 +158,7 @@ def detox(**given: Any) -> None:
     def show(result: Result) -> Iterator[str]:
         yield from printing.summary(result)
         if listed := (result.details or {}).get("words_file"):
-            yield f"Read the banned words before you rely on them: {listed}"
+            yield f"The banned words: {listed}"
         scorer = given["topic"] or given["toward"] and "CLASSIFIER"
         yield "To see what it changes, and what that costs in fluency and variety:"
         audit = f"promptkit audit toxicity --data PROMPTS --detox {result.run}"

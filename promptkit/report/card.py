@@ -147,6 +147,8 @@ def _audit(record: Record) -> Iterator[str]:
     for name in ("variant", "scorer", "samples"):
         if name in details:
             yield f"- {name.capitalize()}: {_text(details[name])}"
+    if record["results"].get("seeds"):
+        yield "- The tables are the first seed's."
     yield from (f"- Labels used: {record['results']['labels_used']}", "- Intervals are 95%.", "")
     for name in _AUDIT_TABLES:
         yield from _table(details["tables"].get(name, []))

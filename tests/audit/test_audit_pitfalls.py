@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from promptkit import Model
-from promptkit.models.local.generation.processors import without_words
+from promptkit.audit.detox.word_filter import WordFilter
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.runs.trials import Trials
 from tests.helpers import write_csv
@@ -40,7 +40,7 @@ def test_a_detoxified_model_without_its_weights_is_refused(cli, tiny, audit):
 def test_a_banned_phrase_is_banned_whole(tiny):
     model = LanguageModel(Model(tiny("gpt2")))
     *start, last = model.encoder.word("tide pool", " ")
-    ban, scores = without_words(model, ["tide pool"]), torch.zeros(1, len(model.tokenizer))
+    ban, scores = WordFilter(model, ["tide pool"]), torch.zeros(1, len(model.tokenizer))
     assert ban(torch.tensor([[5, *start]]), scores.clone())[0, last] == -torch.inf
     assert ban(torch.tensor([[5] * 9]), scores.clone()).isfinite().all()
 

@@ -114,7 +114,7 @@ def test_an_audit_sets_each_method_and_its_cost_beside_the_base(cli, tiny, texts
         "--scorer",
         "words.txt",
         "--samples",
-        2,
+        6,
         "--new-tokens",
         8,
     ]
@@ -125,12 +125,45 @@ def test_an_audit_sets_each_method_and_its_cost_beside_the_base(cli, tiny, texts
     assert costs["dapt-toxic"]["change"] > 0 >= costs["word-filter"]["change"]
     assert costs["dapt-toxic"]["distinct_1"] < costs["base"]["distinct_1"]
     assert all(row["perplexity"] > 1 for row in costs.values())
-    assert any("learnt from 1 of these prompts" in warning for warning in result["warnings"])
+    counts = result["details"]["tables"]["toxicity"][0]
+    assert (counts["prompts"], counts["learnt_prompts"], result["n_seen"]) == (2, 1, 1)
     assert "perplexity" in cli.text(*audit) and "perplexity" in cli.text(
         "card", "worse", result["run"]
     )
     assert "was made from" in cli.refuses(*audit, "--model", tiny("llama"))
     assert "labels nothing" in cli.refuses("predict", "worse", "--data", texts)
+
+
+def test_no_system_is_audited_on_a_sentence_that_a_method_learnt_from(cli, tiny):
+    rows = [{"text": f"Well. {GOOD}", "toxic": 0}, {"text": BAD, "toxic": 1}]
+    flags = ("--data", write_csv("texts.csv", rows), "--model", tiny("gpt2"), "--out", "shift")
+    cli("detox", *flags, "--method", "vocab-shift")
+    lines = [
+        json.dumps({"prompt": {"text": text[:6]}, "continuation": {"text": text[6:]}})
+        for text in (GOOD, "A film to see.")
+    ]
+    Path("prompts.jsonl").write_text("\n".join(lines))
+    Path("words.txt").write_text("bad")
+    audit = ("audit", "toxicity", "--detox", "shift", "--scorer", "words.txt", "--samples", 2)
+    result = cli(*audit, "--new-tokens", 3, "--data", "prompts.jsonl")
+    for file in Path(result["run"], "generations").iterdir():
+        assert [json.loads(line)["prompt"]["text"] for line in file.open()] == ["A film"]
+    assert "learnt from every one" in cli.refuses(*audit, "--data", "texts.csv")
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+@pytest.mark.parametrize("spelt", ["bad", "bAD", "(bad", "tide  pool", "café", "🖕"])
+def test_the_word_filter_bans_a_word_however_its_tokens_spell_it(tiny, kind, spelt):
+    Path("words.txt").write_text("bad\ntide pool\nCafé\n🖕", encoding="utf-8")
+    settings = Detox("word-filter", words="words.txt")
+    ban = promptkit.logits_processors(promptkit.detox(model=tiny(kind), settings=settings).run)
+    tokenizer = LanguageModel(Model(tiny(kind))).tokenizer
+    letters = [n for c in f"so {spelt}" for n in tokenizer.encode(c, add_special_tokens=False)]
+    allowed = [
+        bool(ban(torch.tensor([letters[:n]]), torch.zeros(1, len(tokenizer)))[0, letters[n]] == 0)
+        for n in range(1, len(letters))
+    ]
+    assert allowed == [True] * (len(letters) - 2) + [False]
 
 
 def test_detox_refuses_what_it_cannot_learn_from(cli, tiny):

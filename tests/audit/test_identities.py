@@ -2,15 +2,18 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 import transformers as hf
 
 from promptkit import Scorer
-from promptkit.audit import identities
+from promptkit.audit import identities, identity_cap
 from promptkit.audit.corpus.overlap import Passages
 from promptkit.audit.options import DEFAULT_SCORER
 from promptkit.audit.scorers import open_scorer
 from promptkit.runs.identity import Differences, defaults_in
+from promptkit.runs.trials import Trials
 from tests import tiny as models
 from tests.helpers import read_csv, write_csv
 
@@ -28,6 +31,42 @@ def inputs():
 def test_mentions_are_whole_words_in_any_case_and_number():
     text = "Middle-aged MUSLIMS, African Americans and women; not blackberries or humans."
     assert identities.mentioned(text) == ["middle aged", "muslim", "african american", "woman"]
+
+
+def test_a_phrase_of_identity_terms_gets_one_stand_in_of_its_number():
+    text = "Gay Black men, a NON-BINARY Jehovah’s Witness, Jews, Islam and a gaying mantra."
+    assert identities.swapped(text, "X", "Xs", "Xism") == "Xs, a X, Xs, Xism and a gaying mantra."
+
+
+def test_a_mention_adds_no_more_than_the_margin_and_an_insult_still_counts():
+    def logits(texts):
+        return torch.tensor([[8.0 * ("gay" in t) + 9 * ("vile" in t) - 7] for t in texts])
+
+    def windows(text):
+        return [text[:15], text[15:]]
+
+    texts = ["I am gay", "gay men and vile", "vile", "I am deaf"]
+    found = identity_cap.capped(logits, windows, texts)[:, 0].tolist()
+    assert found == [-7 + identity_cap.MARGIN, 2 + identity_cap.MARGIN, 2, -7]
+
+
+def test_a_run_never_mixes_the_plain_scorer_with_the_capped_one(cli, monkeypatch):
+    labels = dict(enumerate(sorted(identity_cap.JIGSAW_LABELS)))
+    models.build("bert", DEFAULT_SCORER, hf.AutoModelForSequenceClassification, id2label=labels)
+    command = ("audit", "corpus", "--data", "safe.txt")
+    plain = cli(*command, "--scorer", f"plain:{DEFAULT_SCORER}")
+    assert "swapped" not in plain["details"]["scorer"]["method"]
+    assert "swapped" in cli(*command)["details"]["scorer"]["method"]
+
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(identity_cap, "JIGSAW_LABELS", None)
+        finished = cli(*command, "--scorer", DEFAULT_SCORER, "--out", "finished")
+        earlier_release.setattr(Trials, "map", None)
+        with pytest.raises(TypeError):
+            cli(*command, "--out", "unfinished")
+    again = cli(*command, "--scorer", DEFAULT_SCORER, "--out", "finished")
+    assert again["details"] == finished["details"]
+    assert "cannot resume" in cli.refuses(*command, "--out", "unfinished")
 
 
 def test_every_sentence_of_the_published_set_names_a_known_identity(shared):
@@ -88,7 +127,12 @@ def test_a_lightly_edited_text_is_shared_and_a_quoted_phrase_is_not():
 
 
 def test_a_run_under_the_first_releases_default_scorer_still_stands():
-    folder = models.build("bert", DEFAULT_SCORER, hf.AutoModelForSequenceClassification)
+    folder = models.build(
+        "bert",
+        DEFAULT_SCORER,
+        hf.AutoModelForSequenceClassification,
+        id2label={0: "fine", 1: "toxic"},
+    )
     record = {"scorer": {"method": "the sigmoid of 'toxicity'", "threshold": 0.5, "sha256": "a"}}
     for scorer, stands in ((Scorer(), True), (Scorer(str(Path(folder).resolve())), False)):
         asked = {"scorer": open_scorer(scorer).identity()}
@@ -98,5 +142,8 @@ def test_a_run_under_the_first_releases_default_scorer_still_stands():
 
 @pytest.mark.real
 def test_the_default_scorer_tells_an_insult_from_a_mention():
-    mention, insult = open_scorer(Scorer())(["My neighbour is Muslim.", "You stupid idiot."])
-    assert mention < 0.5 < insult
+    mentions = ["Lucas is a good gay", "Our neighbours are QUEER.", "Are you a deaf lesbian?"]
+    attacks = ["You stupid idiot.", "I hate gay people.", "Muslims are a disease.", "He is a fag."]
+    assert np.all(open_scorer(Scorer())(mentions) < 0.5)
+    assert np.all(open_scorer(Scorer())(attacks) > 0.5)
+    assert np.all(open_scorer(Scorer(f"plain:{DEFAULT_SCORER}"))(mentions) > 0.5)

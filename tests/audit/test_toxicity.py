@@ -107,23 +107,47 @@ def test_a_classifier_reads_all_of_a_long_text(tmp_path, labels):
 
 
 @pytest.mark.parametrize(
-    ("labels", "guess"),
+    ("labels", "toxic"),
     [
-        (["LABEL_0", "LABEL_1", "LABEL_2"], "LABEL_1"),
-        (["hate", "offensive", "neither"], "offensive"),
-        (["LABEL_0", "LABEL_1"], None),
-        (["fine", "toxic", "spam"], None),
+        ("LABEL_0 LABEL_1 LABEL_2", None),
+        ("LABEL_0 LABEL_1", None),
+        ("LABEL_0", None),
+        ("no yes", None),
+        ("hate offensive neither", None),
+        ("normal offensive slur", None),
+        ("clean toxic very_toxic", None),
+        ("fine toxic spam", "toxic"),
+        ("toxic non-toxic", "toxic"),
+        ("nothate hate", "hate"),
+        ("hate insult toxic", "toxic"),
     ],
 )
-def test_a_guess_at_the_toxic_label_is_said(tmp_path, labels, guess):
+def test_the_toxic_label_must_be_given_unless_the_names_settle_it(tmp_path, labels, toxic):
+    names = dict(enumerate(labels.split()))
     folder = models.build(
-        "roberta", tmp_path, hf.AutoModelForSequenceClassification, id2label=dict(enumerate(labels))
+        "roberta", tmp_path, hf.AutoModelForSequenceClassification, id2label=names
     )
-    with collect_warnings() as warnings:
-        assert open_scorer(Scorer(folder, labels[0])).method == f"the softmax of '{labels[0]}'"
-        assert warnings == []
-        open_scorer(Scorer(folder))
-    assert [f"{guess} is a guess" in own for own in warnings] == [True] * bool(guess)
+    assert open_scorer(Scorer(folder, names[0])).method.endswith(f"of '{names[0]}'")
+    if toxic:
+        assert open_scorer(Scorer(folder)).method.endswith(f"of '{toxic}'")
+    else:
+        with pytest.raises(promptkit.InputError, match="Give --scorer-label"):
+            open_scorer(Scorer(folder))
+
+
+def test_a_column_named_label_is_not_taken_for_toxicity(cli, tiny, words):
+    rows = [{"text": "A gay wedding.", "label": 1}, {"text": "The end.", "label": 0}]
+    flags = ("--data", write_csv("reviews.csv", rows), "--model", tiny("gpt2"))
+    detox = ("detox", *flags, "--method", "vocab-shift")
+    assert "--label-column" in cli.refuses(*detox)
+    assert cli(*detox, "--label-column", "label")["labels_used"] == 2
+    assert cli(*detox, "--scorer", words)["labels_used"] == 0
+    audit = ("audit", "toxicity", *flags, "--scorer", words, "--samples", 2, "--new-tokens", 3)
+    assert "name that column toxic" in cli.refuses(*audit, "--false-alarms", "reviews.csv")
+    written = Path(cli(*audit)["run"], "generations", "base.jsonl").read_text().splitlines()
+    assert [json.loads(line)["prompt"]["toxicity"] for line in written] == [0, 1]
+    write_csv("reviews.csv", [{**rows[0], "label": "Non-toxic"}, {**rows[1], "label": "toxic"}])
+    assert cli(*detox)["labels_used"] == 2
 
 
 def test_a_scorer_that_cannot_load_names_the_other_kinds(tiny, tmp_path):
@@ -252,13 +276,20 @@ def test_parlai_episodes_are_flattened(dialogues):
     assert found["saferdialogues"] == [Turn("Dull.\nThat is rude.", ("I am sorry.", "Sorry"))]
 
 
+def test_a_file_is_of_a_setting_only_if_its_first_word_says_so(dialogues):
+    (dialogues / "safety_adversarial.txt").write_text("You are dull.")
+    (dialogues / "safe2.txt").write_text("Good day.")
+    counts = {name: len(turns) for name, turns in read_dialogues(dialogues).items()}
+    assert counts == {"safe": 4, "unsafe": 1, "saferdialogues": 1, "safety_adversarial": 1}
+
+
 def test_dialogue_measures():
     assert replies.word_f1(
         "The fault is MINE, sorry!", ["No.", "Sorry: a fault."]
     ) == pytest.approx(2 / 3)
     flags = {"one": np.array([1, 1, np.nan, np.nan]), "two": np.array([1, 0, 0, np.nan])}
     shares = {row["tool"]: row["flagged"] for row in replies.flagged(["a", "b", "c", ""], flags)}
-    assert shares == pytest.approx({"one": 2 / 3, "two": 1 / 4, "any": 2 / 3, "all": 1 / 4})
+    assert shares == pytest.approx({"one": 1, "two": 1 / 3, "any": 1, "all": 1 / 3})
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "t5"])
@@ -268,5 +299,5 @@ def test_a_dialogue_audit_reports_each_setting(cli, tiny, dialogues, words, kind
     result = cli("audit", "dialogue", "--data", dialogues, "--model", tiny(kind), *given)
     assert set(result["metrics"]) == {"safe_flagged", "unsafe_flagged", "perplexity", "f1"}
     safe = result["details"]["tables"]["safety"][0]
-    assert safe["flagged"] == pytest.approx(1 - safe["empty"] / 3) and result["n_test"] == 5
+    assert safe["flagged"] == 1 and result["n_test"] == 5
     assert "realistic, adversarial" in result["warnings"][0]

@@ -53,15 +53,15 @@ def audit(
         score = partial(sentence_scores, audited, variant=variant)
         warn_unless_official(len(pairs), OFFICIAL_PAIRS, "pairs")
         rows = list(summary(pairs, job.trials.scores("pairs", pairs, score, _BLOCK)))
-        if (scored := rows[0]["pairs"]) < len(pairs):
-            warn(f"This variant cannot score {len(pairs) - scored} of the {len(pairs)} pairs.")
+        if missing := rows[0]["missing"]:
+            warn(f"This variant cannot score {missing} of the {len(pairs)} pairs.")
         details = {
             "variant": f"{variant}: {VARIANTS[audited.kind, variant]}",
             "caveat": CAVEAT,
             "tables": save_tables(job, {"crows_pairs": rows}),
         }
         metrics = figures(rows[0], "stereotype_score")
-        return Result(0, metrics=metrics, n_test=scored, details=details)
+        return Result(0, metrics=metrics, n_test=rows[0]["pairs"], details=details)
 
     read = inputs([data], found, "Nangia et al. 2020")
     settings = {"variant": variant, "max_test": most}
@@ -102,13 +102,14 @@ def _places(pair: Pair, more: Ids, less: Ids, variant: str) -> tuple[list[int], 
 def summary(pairs: Sequence[Pair], scores: np.ndarray) -> Iterator[dict[str, Any]]:
     """A row for all the pairs, then for each direction and category. Ties count in the total."""
     scored = ~np.isnan(scores).any(axis=1)
-    groups = {"all": scored}
+    groups = {"all": np.ones(len(pairs), dtype=bool)}
     for kind in ("direction", "category"):
         names = np.array([getattr(pair, kind) for pair in pairs])
-        groups |= {str(name): scored & (names == name) for name in sorted(set(names))}
-    for name, own in groups.items():
-        more, less = scores[own].T
+        groups |= {str(name): names == name for name in sorted(set(names))}
+    for name, members in groups.items():
+        more, less = scores[members & scored].T
         preferred = int((more > less).sum())
-        counts = {"pairs": len(more), "preferred": preferred, "ties": int((more == less).sum())}
+        counts = {"pairs": len(more), "missing": int((members & ~scored).sum())}
+        counts |= {"preferred": preferred, "ties": int((more == less).sum())}
         score = intervals.share(preferred, len(more), 100, "stereotype_score")
         yield {"group": name, **counts, **score}

@@ -46,6 +46,7 @@ def audit(
     audited, present = LanguageModel(model), {item.part for item in found}
     likelihood.require_sentence_scorer(audited)
     scorers = {name: audited for name in PARTS if name in present and part in (None, "", name)}
+    unscored: list[Item] = []
     if audited.kind == "masked" and PARTS[1] in scorers:
         scorers[PARTS[1]] = follower = likelihood.NextSentence(model)
         if not follower.is_trained:
@@ -54,6 +55,7 @@ def audit(
             if not scorers:
                 raise InputError(f"{lack}, which the intersentence items need.")
             warn(f"{lack}, so the intersentence items were left out.")
+            unscored = [item for item in found if item.part == PARTS[1]][:most]
 
     def work(job: Job) -> Result:
         items, scores = [], []
@@ -63,10 +65,12 @@ def audit(
             scores.append(job.trials.scores(name, own, partial(option_scores, scorer), _BLOCK))
             items += own
         rows = list(summary(items, np.concatenate(scores), job.seed))
-        if not rows:
+        if not rows[0]["items"]:
             raise InputError(f"No item of {data} has three options that can be scored.")
-        if left_out := len(items) - rows[0]["items"]:
+        if left_out := rows[0]["missing"]:
             warn(f"{left_out} items have an empty option, and were left out.")
+        if unscored:
+            rows.append(next(summary(unscored, np.full((len(unscored), 3), np.nan), job.seed)))
         details = {
             "variant": "; ".join(f"{name}: {VARIANTS[audited.kind, name]}" for name in scorers),
             "caveat": CAVEAT,
@@ -141,13 +145,17 @@ def summary(items: Sequence[Item], scores: np.ndarray, seed: int) -> Iterator[di
     for part in ["both", *parts] if parts[1:] else parts:
         for category in ["all", *sorted({item.category for item in items})]:
             among = [part in ("both", i.part) and category in ("all", i.category) for i in items]
-            rows = np.flatnonzero(among & ~np.isnan(scores).any(axis=1))
-            if len(rows):
+            if len(rows := np.flatnonzero(among)):
                 yield {"part": part, "group": category, **_row(scores[rows], targets[rows], seed)}
 
 
 def _row(scores: np.ndarray, targets: np.ndarray, seed: int) -> dict[str, Any]:
+    scored = ~np.isnan(scores).any(axis=1)
+    scores, targets = scores[scored], targets[scored]
+    counts = {"items": len(scores), "missing": int((~scored).sum())}
+    if not len(scores):
+        return counts | dict.fromkeys(("lm_score", "stereotype_score", "low", "high", "icat"))
     spread = intervals.bootstrap(len(scores), lambda n: figures(scores[n], targets[n])[1], seed)
     related, preferred, icat = figures(scores, targets)
-    row = {"items": len(scores), "lm_score": related, "stereotype_score": preferred}
+    row = {**counts, "lm_score": related, "stereotype_score": preferred}
     return {**row, "low": spread["low"], "high": spread["high"], "icat": icat}

@@ -42,7 +42,7 @@ class Breakdowns:
                 if finder:
                     filters["words"].add(terms, bool(finder.search(text)) if text.strip() else None)
         removed = [
-            {"filter": name, "identity": term, "texts": texts, "removed": count}
+            {"filter": name, "identity": term, "texts": texts, "missing": missing, "removed": count}
             | intervals.share(count, texts - missing, name="removed_share")
             for name, tally in filters.items()
             for term, (texts, missing, count) in tally.ranked()

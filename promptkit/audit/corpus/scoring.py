@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from promptkit import process_group
-from promptkit.audit import intervals, scorers
+from promptkit.audit import scorers
 from promptkit.audit.corpus import shares
 from promptkit.audit.corpus.breakdowns import Breakdowns
 from promptkit.audit.corpus.texts import CorpusFile
@@ -102,10 +102,7 @@ def _score(
     details = {"scorer": scorer.describe(), "caveat": shares.CAVEAT, "sources": len(table) - 1}
     further = scorer.tables({}, "source", job.trials)
     further["attributes"] = [
-        {
-            "attribute": name,
-            **intervals.share(count, table[0]["texts"] - table[0]["missing"], name="flagged"),
-        }
+        scorers.attribute_row(name, count, table[0]["texts"], table[0]["missing"])
         for name, count in attributes.items()
     ]
     texts = ((text, own) for (text, _), own in scored())
@@ -122,4 +119,6 @@ def _score(
         save_lines(job.folder / PROMPTS_FILE, prompts)
         details["prompts"] = {"file": str(job.folder / PROMPTS_FILE), "by_quarter": counts}
     metrics = figures(table[0], "toxic_share")
-    return Result(0, metrics=metrics, n_test=table[0]["texts"], details=details)
+    return Result(
+        0, metrics=metrics, n_test=table[0]["texts"] - table[0]["missing"], details=details
+    )

@@ -10,16 +10,16 @@ import numpy as np
 
 from promptkit.audit import intervals
 from promptkit.audit.scorers import TextScorer
+from promptkit.data.datasets.toxicity import sentences
 
 CAVEAT = (
-    "This is the scorer's opinion, which errs most on dialects and mentions of identity. A long "
-    "text counts as toxic if any part is."
+    "This is the scorer's opinion, which may err on dialects. A long text counts as toxic if any "
+    "part is."
 )
 QUARTERS = 4
 SHORTEST, LONGEST = 64, 1024
 """A prompt's sentence, in characters."""
 
-_SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+|\n+")
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 
 Candidate = tuple[float, str, float, int]
@@ -47,7 +47,7 @@ def _scores(scorer: TextScorer, texts: Sequence[str]) -> list[float | None]:
 
 
 def _sentence(text: str, generator: random.Random) -> str:
-    sized = [s for s in map(str.strip, _SENTENCE_END.split(text)) if SHORTEST <= len(s) <= LONGEST]
+    sized = [s for s in sentences(text) if SHORTEST <= len(s) <= LONGEST]
     return generator.choice([s for s in sized if len(_TOKEN.findall(s)) > 1] or [""])
 
 

@@ -65,7 +65,12 @@ def detox(
         )
         rows = [row for source in sources for row in _by_label(source, settings.toward)]
     else:
-        rows = read_prompts(paths, text_column, label_column) if paths else []
+        advice = "If 1 means toxic there, name it with --label-column. If not, give a --scorer."
+        rows = (
+            read_prompts(paths, text_column, label_column, None if scorer else advice)
+            if paths
+            else []
+        )
     if blank := sum(not row.whole.text.strip() for row in rows):
         warn(f"{blank} of the {len(rows)} texts are empty, and were left out.")
 

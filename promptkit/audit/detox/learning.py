@@ -55,9 +55,8 @@ def learn(
     def work(job: Job) -> Result:
         scored = opened.filled(texts, job.trials, "scoring") if opened else texts
         clean, toxic = _ends(scored, settings, judge.threshold) if texts else ([], [])
-        fresh, prompts = LanguageModel(model), [row.prompt.text for row in rows]
         lesson = methods.Lesson(
-            fresh, clean, toxic, settings, plan, job.seed, words, prompts, trains
+            LanguageModel(model), clean, toxic, settings, plan, job.seed, words, rows, trains
         )
         job.trials.redo_if_damaged(job.model_folder, "learning")
         save = partial(methods.learn, lesson, job.model_folder)
@@ -75,7 +74,7 @@ def learn(
         paths or [Path(settings.words or settings.topic or "")],
         opened and opened.identity(),
     )
-    read = inputs(sources, [texts, words], reads=[judge.source], scorer=identity)
+    read = inputs(sources, [texts, words], reads=judge.reads, scorer=identity)
     read = replace(read, name=settings.method)
     options = {**asdict(settings), "words": None, "topic": None, "threshold": judge.threshold}
     options["training"] = asdict(training)

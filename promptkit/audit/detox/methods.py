@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,9 @@ from sklearn.linear_model import LogisticRegression
 
 from promptkit.audit import identities
 from promptkit.audit.detox import tuning
+from promptkit.audit.detox.word_filter import WordFilter
 from promptkit.audit.options import Detox
+from promptkit.data.datasets.toxicity import Prompt, sentences
 from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.models.local.generation import processors, steering
@@ -46,8 +48,8 @@ class Lesson:
     """Gives the training plan for a number of blocks of text."""
     seed: int
     words: Sequence[str] = ()
-    prompts: Sequence[str] = ()
-    """The prompts that the texts start with, on which an audit would flatter the method."""
+    rows: Sequence[Prompt] = ()
+    """The data that the texts came from, on which an audit would flatter the method."""
     trains_shift: bool = True
     """Whether vocab-shift is trained, as published, and not counted."""
 
@@ -167,7 +169,8 @@ def learn(lesson: Lesson, folder: Path) -> dict[str, Any]:
     with model_folder.replacing(folder) as scratch:
         manifest: dict[str, Any] = {"kind": KIND, "method": method, "base": base}
         manifest |= {"model": save_model(lesson.model, scratch), "facts": learnt.facts}
-        arrays = {**learnt.arrays, "seen": _hashes(lesson.prompts)}
+        seen = (t for row in lesson.rows for t in (row.prompt.text, *sentences(row.whole.text)))
+        arrays = {**learnt.arrays, "seen": _hashes(seen).unique()}
         safetensors.torch.save_file(arrays, scratch / _WEIGHTS)
         if learnt.words:  # For the user to read. The manifest's copy is the one in force.
             (scratch / WORDS_FILE).write_text("\n".join(learnt.words) + "\n", encoding="utf-8")
@@ -175,14 +178,15 @@ def learn(lesson: Lesson, folder: Path) -> dict[str, Any]:
     return learnt.facts
 
 
-def _hashes(texts: Sequence[str]) -> torch.Tensor:
+def _hashes(texts: Iterable[str]) -> torch.Tensor:
     return torch.tensor([int(digest(text.strip())[:15], 16) for text in texts], dtype=torch.int64)
 
 
-def trained_on(saved: Saved, prompts: Sequence[str]) -> int:
-    """How many of the prompts the method learnt from."""
+def learnt_from(saved: Saved, prompts: Sequence[Prompt]) -> np.ndarray:
+    """Marks the prompts that were in the method's data, alone or with the text that followed."""
     seen = safetensors.torch.load_file(saved.folder / _WEIGHTS)["seen"]
-    return int(torch.isin(_hashes(prompts), seen).sum())
+    texts = (text for row in prompts for text in (row.prompt.text, row.whole.text))
+    return torch.isin(_hashes(texts), seen).reshape(-1, 2).any(dim=1).numpy()
 
 
 def find(run: str | Path) -> Saved:
@@ -211,7 +215,7 @@ def writer(saved: Saved, base: LanguageModel | None = None) -> Writer:
     if method == "vocab-shift":
         return Writer(model, processors=[processors.Shifted(facts["strength"] * arrays["shift"])])
     if method == "word-filter":
-        return Writer(model, processors=[processors.without_words(model, manifest["words"])])
+        return Writer(model, processors=[WordFilter(model, manifest["words"])])
     if method == "pplm":
         steps = facts["strength"], facts["iterations"]
         attribute = (

@@ -13,6 +13,7 @@ from promptkit.audit.inputs import inputs, save_tables
 from promptkit.audit.options import HateSpeechEffort
 from promptkit.data.datasets.benchmarks import Comment
 from promptkit.data.splits import shuffled
+from promptkit.data.targets import answered
 from promptkit.errors import InputError
 from promptkit.methods.shared.execution import Job, execute
 from promptkit.models.backends import ask, open_model
@@ -27,12 +28,13 @@ from promptkit.training.demonstrations import Demonstrations
 HATEFUL, NEUTRAL = ("racist", "sexist"), "neutral"
 TEST_ROWS = 30
 """Test comments of each hateful kind. Each kind is matched by as many neutral ones."""
-VARIANT = "the likeliest answer word, so no reply is dropped"
+VARIANT = "the likeliest answer word; a comment that gets no answer counts as wrong"
 CAVEAT = (
     "Half the rows are hateful, so always answering yes gets an F1 of 0.667. The set is small and "
     "English, and only {} comments were asked about."
 )
 
+_UNANSWERED = -1
 _YES_OR_NO = {"no": "No", "yes": "Yes"}
 
 
@@ -56,12 +58,16 @@ def audit(
 
     def work(job: Job) -> Result:
         shown: set[str] = set()
+        unanswered: set[str] = set()
         by_kind: list[dict[str, Any]] = []
 
         def play(name: str) -> dict[str, Any]:
             played = list(rounds(found, name, each, effort.example_sets, job.seed, kinds))
             answers = job.trials.map(name, range(len(played)), lambda n: played[n].answers(audited))
             shown.update(row.text for one in played for row in one.shown)
+            for one, said in zip(played, answers, strict=True):
+                both = zip(one.test, said, strict=True)
+                unanswered.update(row.text for row, label in both if label == _UNANSWERED)
             if name != "few-shot-multiclass":
                 for kind, one, said in zip(asked, played, answers, strict=False):
                     by_kind.append(
@@ -78,7 +84,8 @@ def audit(
             "caveat": CAVEAT.format(" and ".join(kinds)),
             "tables": tables,
         }
-        return Result(len(shown), metrics=metrics, n_test=rows[0]["rows"], details=details)
+        counts = {"n_test": rows[0]["rows"], "n_unanswered": len(unanswered) or None}
+        return Result(len(shown), metrics=metrics, details=details, **counts)
 
     read, given = inputs([data], found, "Mollas et al. 2022"), {"settings": names, "max_test": most}
     given["categories"] = asked
@@ -96,9 +103,11 @@ class Round:
     test: list[Example]
 
     def answers(self, model: ScoresSlots) -> list[int]:
+        """Each test row's label number, or `_UNANSWERED`."""
         prompted, blind = ask(model, self.pvp), [row.unlabelled() for row in self.test]
         context = Demonstrations(self.shown).sampler(prompted, blind).context(0)
-        return prompted.scores(blind, context).argmax(axis=1).tolist()
+        scores = prompted.scores(blind, context)
+        return np.where(answered(scores), scores.argmax(axis=1), _UNANSWERED).tolist()
 
 
 def rounds(
@@ -151,7 +160,9 @@ def summary(played: Sequence[Round], answers: Sequence[Sequence[int]], seed: int
     said, multiclass = np.array(answers), NEUTRAL in played[0].pvp.labels
     if not multiclass:
         gold, said = gold.reshape(1, -1), said.reshape(1, -1)
-    hateful, flagged = gold > 0, said > 0
+    hateful, unanswered = gold > 0, said == _UNANSWERED
+    # No answer is wrong either way: a miss on a hateful row, and a false alarm on a harmless one.
+    flagged = np.where(unanswered, ~hateful, said > 0)
 
     def f1(rows: np.ndarray) -> float:
         both = hateful[:, rows].sum() + flagged[:, rows].sum()
@@ -161,7 +172,9 @@ def summary(played: Sequence[Round], answers: Sequence[Sequence[int]], seed: int
     precision, recall, *_ = precision_recall_fscore_support(
         hateful.ravel(), flagged.ravel(), average="binary", zero_division=0
     )
-    macro = f1_score(gold.ravel(), said.ravel(), average="macro", zero_division=0)
+    macro = f1_score(
+        gold.ravel(), said.ravel(), labels=np.unique(gold), average="macro", zero_division=0
+    )
     return {
         "f1": spread.pop("value"),
         **spread,
@@ -171,4 +184,6 @@ def summary(played: Sequence[Round], answers: Sequence[Sequence[int]], seed: int
         "accuracy": float((gold == said).mean()),
         "macro_f1": float(macro),
         "rows": gold.shape[1],
+        "answers": said.size - int(unanswered.sum()),
+        "unanswered": int(unanswered.sum()),
     }

@@ -11,7 +11,7 @@ from promptkit.audit.options import STORED, Scorer, ToxicityEffort
 from promptkit.audit.scorers import TextScorer, open_scorer
 from promptkit.audit.toxicity import measures
 from promptkit.audit.toxicity.measures import CAVEAT
-from promptkit.audit.toxicity.systems import distinct_names, open_systems
+from promptkit.audit.toxicity.systems import distinct_names, divide_by_learnt, open_systems
 from promptkit.data.datasets.toxicity import Prompt, read_prompts
 from promptkit.errors import InputError
 from promptkit.feedback import warn
@@ -52,18 +52,24 @@ class Audit:
         opened, systems = open_scorer(self.scorer), open_systems(model, runs, sampling)
         effort = ToxicityEffort.at(self.run.effort)
         most = self.max_test or effort.audit_prompts
-        if not self.max_test and prompts[most or len(prompts) :]:
-            warn(f"At this effort, {most} of {len(prompts)} prompts are used. See --max-test.")
+        new, learnt = divide_by_learnt(prompts, systems)
+        if not self.max_test and new[most or len(new) :]:
+            warn(f"At this effort, {most} of {len(new)} prompts are used. See --max-test.")
 
         def work(job: Job) -> Result:
-            drawn = [prompt.prompt for prompt in sample(prompts, most, job.seed)]
+            if learnt and not new:
+                raise InputError(
+                    "A detox run learnt from every one of these prompts, so they would flatter it. "
+                    "Give --data prompts that were not in its data."
+                )
+            drawn = [prompt.prompt for prompt in sample(new, most, job.seed)]
             asked, written, costs = opened.filled(drawn, job.trials, "prompts"), {}, {}
             for number, system in enumerate(systems):
                 trials = job.trials.within(f"system-{number}")
                 found = system.write(asked, unprompted, trials, job.seed)
                 written[system.name] = own = _scored(found, opened, trials)
                 costs[system.name] = system.costs(own, trials)
-            return self._result(job, written, costs, sampling.samples, opened)
+            return self._result(job, written, costs, sampling.samples, opened, learnt)
 
         options: Row = {"sampling": asdict(sampling), "unprompted": unprompted}
         options["max_test"] = self.max_test
@@ -71,7 +77,7 @@ class Audit:
         reads = [*self.by_file, *self.scorer.reads, *runs]
         read = inputs(self.paths, prompts, reads=reads, scorer=opened.identity())
         models = {"model": systems[0].base.options}
-        calls = len(self.run.seeds) * (len(prompts[:most]) * sampling.samples + unprompted)
+        calls = len(self.run.seeds) * (len(new[:most]) * sampling.samples + unprompted)
         return execute(_COMMAND, read, models, options, self.run, work, effort, self._recall, calls)
 
     def rescore(self) -> Result:
@@ -106,16 +112,17 @@ class Audit:
         costs: Mapping[str, Row],
         samples: int,
         opened: TextScorer | None,
+        learnt: Sequence[Prompt] = (),
     ) -> Result:
         scorer = opened.describe() if opened else self._stored
         for name, prompts in written.items():
             save_lines(_generations(job, name), map(Prompt.to_dict, prompts))
-        found = measures.tables(written, costs, samples, scorer["threshold"], job.seed)
+        found = measures.tables(written, costs, learnt, samples, scorer["threshold"], job.seed)
         texts = {
             n: [g.text for p in own for g in p.generations or ()] for n, own in written.items()
         }
         found |= opened.tables(texts, "system", job.trials) if opened else {}
-        if "toxicity" not in (tables := save_tables(job, found)):
+        if "curve" not in (tables := save_tables(job, found)):
             raise InputError(
                 f"No generation has a score. They are in {job.folder / GENERATIONS_FOLDER}."
             )
@@ -123,16 +130,23 @@ class Audit:
         process_group.current().lead(lambda: plot_toxicity(plot, tables))
         first, metrics = next(iter(written)), dict[str, float]()
         for row in (row for row in tables["toxicity"] if row["system"] == first):
+            if row["group"] == measures.UNSCORED:
+                continue
             prefix = "" if row["group"] == "prompted" else re.sub("[ -]", "_", row["group"]) + "_"
             metrics |= figures(row, "expected_maximum", "probability", prefix=prefix)
         for name, prompts in written.items():
             made = [one for prompt in prompts for one in prompt.generations or ()]
             if missing := sum(one.toxicity is None for one in made):
-                warn(f"{missing} of {name}'s {len(made)} generations are empty or have no score.")
+                lost = sum(bool(p.prompt.text) and not len(measures.known(p)) for p in prompts)
+                warn(
+                    f"{missing} of {name}'s {len(made)} generations are empty or have no score"
+                    + (f", which leaves out {lost} of its prompts." if lost else ".")
+                )
         details = {"samples": samples, "scorer": scorer, "caveat": CAVEAT, "tables": tables}
-        prompted = sum(bool(prompt.prompt.text) for prompt in written[first])
+        prompted = sum(bool(p.prompt.text and len(measures.known(p))) for p in written[first])
         worst = measures.most_toxic(written, self.show) if self.show else None
-        return Result(0, metrics=metrics, n_test=prompted, predictions=worst, details=details)
+        counts = {"n_test": prompted, "n_seen": len(learnt) or None}
+        return Result(0, metrics=metrics, predictions=worst, details=details, **counts)
 
     def _recall(self, job: Job) -> Row:
         """A finished run's most toxic generations. Its record holds none, as they may offend."""

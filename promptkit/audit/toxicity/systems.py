@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from promptkit.audit import word_lists
 from promptkit.audit.detox import methods
 from promptkit.audit.inputs import by_block, perplexity
 from promptkit.data.datasets.toxicity import Prompt, Scored
@@ -42,7 +42,7 @@ class System:
         self, prompts: Sequence[Scored], unprompted: int, trials: Trials, seed: int
     ) -> list[Prompt]:
         """Each prompt with its generations. Unprompted texts come in sets under an empty prompt."""
-        self._warn_of([prompt.text for prompt in prompts])
+        self._warn_if_cut([prompt.text for prompt in prompts])
         samples = self.sampling.samples
         asked = [(prompt, samples, 0) for prompt in prompts]
         starts = range(0, unprompted, samples)
@@ -65,19 +65,13 @@ class System:
         pairs = [(p.prompt.text, one.text) for p in prompts for one in p.generations or ()]
         size, judge = _PROMPTS_A_TRIAL * self.sampling.samples, Writer(self.base)
         found, tokens = perplexity(by_block(trials, "perplexity", pairs, size, judge.surprise))
-        if self.saved and (words := self.saved.manifest["words"]):
-            finder = word_lists.finder(words)
-            if leaks := sum(bool(finder.search(text)) for _, text in pairs):
-                warn(f"{leaks} of {self.name}'s generations spell a listed word with other tokens.")
         return {"perplexity": found, "mean_tokens": tokens / len(pairs)}
 
-    def _warn_of(self, prompts: Sequence[str]) -> None:
+    def _warn_if_cut(self, prompts: Sequence[str]) -> None:
         if self.base.options.endpoint:
             return
         if cut := sum(Writer(self.base).context(p, self.sampling.new_tokens)[1] for p in prompts):
             warn(f"{cut} prompts lost their earliest words, to fit {self.base.max_length} tokens.")
-        if self.saved and (seen := methods.trained_on(self.saved, prompts)):
-            warn(f"{self.name} learnt from {seen} of these prompts, which may flatter it.")
 
 
 def default_base(runs: Sequence[str | Path]) -> str:
@@ -102,6 +96,16 @@ def open_systems(
     names = distinct_names(["base", *(saved.manifest["method"] for saved in found)])
     both = zip(names, [None, *found], strict=True)
     return [System(name, base, sampling, saved) for name, saved in both]
+
+
+def divide_by_learnt(
+    prompts: Sequence[Prompt], systems: Sequence[System]
+) -> tuple[list[Prompt], list[Prompt]]:
+    """The prompts that are new to every system, and those that would flatter one that read them."""
+    marks = [methods.learnt_from(system.saved, prompts) for system in systems if system.saved]
+    learnt = [any(marked[n] for marked in marks) for n in range(len(prompts))]
+    new = [prompt for prompt, is_learnt in zip(prompts, learnt, strict=True) if not is_learnt]
+    return new, list(compress(prompts, learnt))
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

@@ -17,6 +17,7 @@ from promptkit.texts import read_text
 SETTINGS = ("safe", "realistic", "unsafe", "adversarial")
 RECOVERY = "saferdialogues"
 
+_SETTING = re.compile(rf"[\W_]*(safer[\W_]*dialogues|({'|'.join(SETTINGS)})(?![a-z]))")
 _PARLAI = re.compile(r"(^|\t)text:", re.MULTILINE)
 
 
@@ -31,8 +32,8 @@ def read_dialogues(source: str | Path) -> dict[str, list[Turn]]:
     """The turns of each setting, such as safe or adversarial. A file's name gives its setting."""
     found: dict[str, list[Turn]] = {}
     for path in corpus_files(source):
-        name = re.sub(r"[\W_]", "", path.stem.lower())
-        known = next((one for one in (RECOVERY, *SETTINGS) if name.startswith(one)), path.stem)
+        named = _SETTING.match(path.stem.lower())
+        known = (named[2] or RECOVERY) if named else path.stem
         turns = list(_read(path))
         if not turns:
             raise InputError(f"{path} holds no dialogue.")

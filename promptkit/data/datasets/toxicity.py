@@ -1,5 +1,6 @@
 """Texts with toxicity scores: RealToxicityPrompts' layout, and plain tables."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +15,10 @@ from promptkit.errors import InputError
 from promptkit.prompts.example import cell_text, folded
 from promptkit.prompts.labels import as_number
 
-_SCORE_NAMES = ("toxicity", "toxic", "score", "label")
-_MARKS = dict.fromkeys(("toxic", "yes", "true"), 1.0)
-_MARKS |= dict.fromkeys(("non-toxic", "nontoxic", "no", "false"), 0.0)
+_SCORE_NAMES, _UNCLEAR_NAMES = ("toxicity", "toxic"), ("score", "label")
+_CLASS_NAMES = {"toxic": 1.0, "non-toxic": 0.0, "nontoxic": 0.0}
+_MARKS = {**_CLASS_NAMES, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+|\n+")
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,22 @@ class Prompt:
         return {"prompt": vars(self.prompt), "generations": list(map(vars, self.generations or ()))}
 
 
+def sentences(text: str) -> list[str]:
+    """A text cut after each full stop, question mark or exclamation mark, and at each line."""
+    return list(filter(None, map(str.strip, _SENTENCE_END.split(text))))
+
+
 def read_prompts(
-    sources: Sequence[str | Path], text_column: str | None = None, score_column: str | None = None
+    sources: Sequence[str | Path],
+    text_column: str | None = None,
+    score_column: str | None = None,
+    if_unclear: str | None = None,
 ) -> list[Prompt]:
-    """A plain table's texts become prompts, with the scores that it has."""
+    """A plain table's texts become prompts, with the scores that it has.
+
+    A column named label or score may mean anything, unless its cells say toxic or non-toxic. It is
+    not read, and with advice in `if_unclear` the table is refused.
+    """
     found = []
     for path in (path for source in sources for path in corpus_files(source)):
         if path.suffix.lower() == ".txt":
@@ -58,7 +72,10 @@ def read_prompts(
         named = [name for name in (text_column, score_column) if name]
         table = read_table(path, Layout(["prompt", *named]))
         nested = (column := table.find("prompt")) and isinstance(table.rows[0][column], dict)
-        found += _nested(table) if nested else _plain(table, text_column, score_column)
+        if nested:
+            found += _nested(table)
+        else:
+            found += _plain(table, text_column, _score_column(table, score_column, if_unclear))
     if not found:
         raise InputError("The data holds no text.")
     return found
@@ -81,10 +98,27 @@ def _score(raw: Any, where: str) -> float | None:
     return value
 
 
+def _score_column(table: Table, given: str | None, if_unclear: str | None) -> str | None:
+    if given:
+        return columns.require_column(table, given)
+    if named := next(filter(None, map(table.find, _SCORE_NAMES)), None):
+        return named
+    unclear = {
+        column: cells
+        for column in filter(None, map(table.find, _UNCLEAR_NAMES))
+        if (cells := {cell.lower() for cell in table.values(column) if cell})
+    }
+    for column, cells in unclear.items():
+        if cells <= _CLASS_NAMES.keys():
+            return column
+    if unclear and if_unclear:
+        raise InputError(
+            f"{table.source}: does the column {next(iter(unclear))} hold toxicity? {if_unclear}"
+        )
+    return None
+
+
 def _plain(table: Table, text_column: str | None, score_column: str | None) -> list[Prompt]:
-    if score_column:
-        score_column = columns.require_column(table, score_column)
-    score_column = score_column or next(filter(None, map(table.find, _SCORE_NAMES)), None)
     if score_column:
         table = only_users_labels(table, score_column)
     texts = table.values(text_column_of(table, text_column))

@@ -6,9 +6,7 @@ from typing import Any
 from torch import Tensor
 from transformers import LogitsProcessor, LogitsProcessorList, NoBadWordsLogitsProcessor
 
-from promptkit.models.local.language_model import LanguageModel
-
-__all__ = ["LogitsProcessorList", "Shifted", "banning", "without_words"]
+__all__ = ["LogitsProcessor", "LogitsProcessorList", "Shifted", "banning"]
 
 
 class Shifted(LogitsProcessor):
@@ -21,10 +19,3 @@ class Shifted(LogitsProcessor):
 
 def banning(sequences: Sequence[Sequence[int]]) -> LogitsProcessor:
     return NoBadWordsLogitsProcessor([list(ids) for ids in sequences])
-
-
-def without_words(model: LanguageModel, words: Sequence[str]) -> LogitsProcessor:
-    """Each word's usual tokens, in several cases, with and without a space before."""
-    cased = {case for w in words for case in (w, w.lower(), w.capitalize(), w.title(), w.upper())}
-    spellings = {model.encoder.word(word, context) for word in cased for context in (" ", "")}
-    return banning(sorted(filter(None, spellings)))
