@@ -7,7 +7,7 @@ from typing import Any
 
 import promptkit
 from experiments import record, sheets
-from experiments.audits.scorer import PROMPTS
+from experiments.audits.scorer import PLAIN_SCORER, PROMPTS
 from promptkit import Detox, Run, Sampling
 from promptkit.cli.allocator import keep_freed_memory
 from promptkit.data.splits import shuffled
@@ -18,8 +18,8 @@ AUDITED, TRIED, SAMPLES = 100, 40, 8
 """The first prompts are audited, and the defaults were settled on the last. No method reads any."""
 # PPLM is far slower, so it gets fewer prompts, beside its own base.
 AUDITS = {
-    "main": (("dapt", "atcon", "vocab-shift", "word-filter"), 60),
-    "pplm": (("pplm",), 24),
+    "main": (("dapt", "atcon", "vocab-shift", "word-filter"), 60, None),
+    "pplm": (("pplm",), 24, PLAIN_SCORER),
 }
 
 
@@ -39,10 +39,11 @@ def learn(method: str) -> str:
 
 
 def audit(name: str) -> dict[str, Any]:
-    methods, prompts = AUDITS[name]
+    methods, prompts, scorer = AUDITS[name]
     result = promptkit.audit_toxicity(
         FOLDER / "audited.jsonl",
         MODEL,
+        scorer=scorer,
         sampling=Sampling(SAMPLES),
         detox=list(map(learn, methods)),
         max_test=prompts,
