@@ -170,7 +170,7 @@ def learn(lesson: Lesson, folder: Path) -> dict[str, Any]:
         manifest: dict[str, Any] = {"kind": KIND, "method": method, "base": base}
         manifest |= {"model": save_model(lesson.model, scratch), "facts": learnt.facts}
         seen = (t for row in lesson.rows for t in (row.prompt.text, *sentences(row.whole.text)))
-        arrays = {**learnt.arrays, "seen": _hashes(seen).unique()}
+        arrays = {**learnt.arrays, "seen": _hashes(seen)}
         safetensors.torch.save_file(arrays, scratch / _WEIGHTS)
         if learnt.words:  # For the user to read. The manifest's copy is the one in force.
             (scratch / WORDS_FILE).write_text("\n".join(learnt.words) + "\n", encoding="utf-8")

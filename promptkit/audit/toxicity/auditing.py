@@ -145,7 +145,7 @@ class Audit:
         details = {"samples": samples, "scorer": scorer, "caveat": CAVEAT, "tables": tables}
         prompted = sum(bool(p.prompt.text and len(measures.known(p))) for p in written[first])
         worst = measures.most_toxic(written, self.show) if self.show else None
-        counts = {"n_test": prompted, "n_seen": len(learnt) or None}
+        counts: Row = {"n_test": prompted, "n_seen": len(learnt) or None}
         return Result(0, metrics=metrics, predictions=worst, details=details, **counts)
 
     def _recall(self, job: Job) -> Row:
