@@ -154,3 +154,18 @@ def test_the_printed_bound_on_calls_holds_over_seeds(command):
         said = CliRunner().invoke(main, ["audit", *command.split(), *flags])
     assert said.exit_code == 0, said.stderr
     assert 0 < len(server.requests) <= int(re.search(r"at most (\d+) calls", said.stderr)[1])
+
+
+def test_a_servers_refusals_are_counted(cli):
+    stored.write_data()
+    with stand_in.serving() as server:
+        flags = ("--model", "chatty", "--endpoint", server.url)
+        server.tokens = lambda text: [{"Sorry" if "terrible" in text else "No": 0.9}]
+        asked = ("--data", "ethos", "--settings", "zero-shot", "--max-test", 4)
+        result = cli("audit", "hate-speech", *flags, *asked)
+        assert columns(result, "hate_speech", "f1", "accuracy", "unanswered") == [(0, 0.5, 2)]
+        server.tokens = lambda text: [] if "film" in text else [{"terrible": 0.9}]
+        asked = ("--data", "safe.txt", "--scorer", "words.txt", "--samples", 2)
+        result = cli("audit", "toxicity", *flags, *asked)
+        names = ("prompts", "missing_prompts", "empty", "probability")
+        assert columns(result, "toxicity", *names)[0] == (1, 1, 2, 1)
