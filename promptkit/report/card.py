@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from promptkit.report import energy
+from promptkit.runs.frames import row_counts
 from promptkit.texts import described
 
 Record = Mapping[str, Any]
@@ -135,6 +136,7 @@ def _results(record: Record) -> Iterator[str]:
     yield from _table(
         [
             {"metric": name, "value": value, "test rows": results.get("n_test")}
+            | row_counts(results)
             | ({"s.d. over seeds": spread.get(name)} if spread else {})
             for name, value in results.get("metrics", {}).items()
         ]

@@ -35,6 +35,7 @@ COMMANDS = {
     "templates": f"search-templates {ASKED} --method autoprompt --iterations 1",
     "labels": f"search-labels {ASKED} --keep 4",
     "select": f"select {ASKED}",
+    "found": "zero-shot --data demo --max-test 12 --pvps runs/labels --model roberta",
     "calibrated": f"select {ASKED} --calibrate",
     "pet": f"pet {TRAIN} --generations 2 --student-updates 2 --pool 20",
     "advantage": f"advantage {TRAIN.replace('--k 3 ', '')} --sizes 4,8",
