@@ -36,7 +36,7 @@ from .methods.search.command import select as select
 from .methods.search.options import LabelSearch as LabelSearch
 from .methods.search.options import Selection as Selection
 from .methods.search.options import TemplateSearch as TemplateSearch
-from .methods.suggest import suggest as suggest
+from .methods.suggest.command import suggest as suggest
 from .methods.zero_shot.command import zero_shot as zero_shot
 from .models.options import Model as Model
 from .models.options import Sampling as Sampling

@@ -12,7 +12,7 @@ from experiments.benchmark.timing import OURS, line, race, timed
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.probes.normalising import Normalisers
 from promptkit.methods.ccs.reader import Reader
-from promptkit.models.local import devices
+from promptkit.models import devices
 from promptkit.models.options import DEFAULT_PROBE_MODEL
 
 LAYERS, HIDDEN = 13, 768

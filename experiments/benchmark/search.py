@@ -11,8 +11,8 @@ from experiments.benchmark.timing import OURS, line, race
 from promptkit.methods.search import t5
 from promptkit.models.local.fast import packing
 from promptkit.models.local.fast.decoding import decoder_for
-from promptkit.models.local.tokens.frames import Ids
 from promptkit.models.options import DEFAULT_GENERATOR
+from promptkit.models.tokens.frames import Ids
 
 BEAMS, DECODED, SAMPLED = 100, 20, 6
 

@@ -7,7 +7,7 @@ import promptkit
 from experiments import sheets
 from promptkit.data.corpus import Draw
 from promptkit.methods.shared.setup import Setup, prepare
-from promptkit.models.local import devices
+from promptkit.models import devices
 from promptkit.models.local.backend import LocalModel
 
 SEED = 42

@@ -17,8 +17,8 @@ from promptkit.data.corpus import load_corpus
 from promptkit.lazy import in_blocks
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.search import t5
+from promptkit.models import devices
 from promptkit.models.asking import normalised
-from promptkit.models.local import devices
 from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted

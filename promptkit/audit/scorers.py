@@ -21,10 +21,8 @@ from promptkit.data.targets import answered
 from promptkit.errors import InputError, listed
 from promptkit.feedback import Tally, collect_warnings, warn
 from promptkit.methods.loading import LOADERS
-from promptkit.models.local import checkpoint, entailment
-from promptkit.models.local.head import TrainedClassifier
-from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Model
+from promptkit.models.weights import LanguageModel, TrainedClassifier, checkpoint, entailment
 from promptkit.options import Default
 from promptkit.prompts.example import Example, folded
 from promptkit.prompts.parts import Text

@@ -20,10 +20,11 @@ from promptkit.errors import InputError, listed
 from promptkit.feedback import collect_warnings, progress, warn, warn_over_parts
 from promptkit.files import read_json
 from promptkit.lazy import Replay, Spool
-from promptkit.methods.shared import answers, sheets
-from promptkit.methods.shared.answering import Answering
+from promptkit.methods.shared import sheets
 from promptkit.methods.shared.execution import Job, reporting
+from promptkit.methods.shared.predictions import over_all_rows, predictions
 from promptkit.methods.shared.setup import Setup, no_test_rows_left
+from promptkit.methods.shared.split_scoring import Answering
 from promptkit.models import exported
 from promptkit.models.options import Model
 from promptkit.models.served import calls
@@ -215,12 +216,12 @@ class _Rows:
         for block in progress(self.blocks, "Blocks of rows", -(-self.count // ROWS_A_TRIAL)):
             rows = self.read(block)
             with collect_warnings() as warnings:
-                scores = answers.over_all_rows(
+                scores = over_all_rows(
                     rows, self.task, lambda asked: Trials().scores("answers", asked, scorer)
                 )
             parts.append((len(rows), warnings))
             log_probs, evidence = np.hsplit(scores, [len(self.task.labels)])
-            found = answers.predictions(rows, log_probs, self.task, range(done, done + len(rows)))
+            found = predictions(rows, log_probs, self.task, range(done, done + len(rows)))
             for row, answer, own in zip(rows, found, evidence, strict=True):
                 if explainer and row.text:
                     answer |= explainer.explain(row, own, self.excerpts)

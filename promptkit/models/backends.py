@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from promptkit.errors import InputError
+from promptkit.models import devices
 from promptkit.models.asking import Asking
 from promptkit.models.capabilities import Tunable
-from promptkit.models.local import devices
 from promptkit.models.local.backend import LocalModel
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.replying import Replying

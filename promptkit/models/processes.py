@@ -32,7 +32,7 @@ def is_first() -> bool:
 def hardware() -> dict[str, Any]:
     import torch
 
-    from promptkit.models.local.devices import device
+    from promptkit.models.devices import device
 
     gpu = torch.cuda.get_device_name(device()) if device().type == "cuda" else None
     return {"cpu": platform.machine(), "threads": torch.get_num_threads(), "gpu": gpu}

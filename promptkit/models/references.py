@@ -14,8 +14,8 @@ from promptkit.models.backends import backend_of
 from promptkit.models.local import checkpoint, embedder_copy
 from promptkit.models.local.embedder import Embedder
 from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.tokens import frames
 from promptkit.models.options import DEFAULT_LENGTH, OCCASIONAL, Model
+from promptkit.models.tokens import frames
 from promptkit.options import Default
 
 _EMBEDDER_FOLDER = "embedder"

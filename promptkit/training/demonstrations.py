@@ -14,7 +14,7 @@ import safetensors.numpy
 from promptkit.feedback import warn
 from promptkit.models import references
 from promptkit.models.asking import Asking, Context
-from promptkit.models.local.embedder import Embedder
+from promptkit.models.weights import Embedder
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import BREAK, Part, Text
 from promptkit.prompts.pvp import PVP

@@ -13,9 +13,9 @@ from promptkit import process_group
 from promptkit.data.targets import targets
 from promptkit.feedback import progress
 from promptkit.models.asking import CHUNK, normalised, warn_shortened
-from promptkit.models.local.head import HeadModel
 from promptkit.models.options import Model
 from promptkit.models.references import save_model, saved_options
+from promptkit.models.weights import HeadModel
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 from promptkit.training.head_start import start_head

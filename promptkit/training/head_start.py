@@ -14,8 +14,8 @@ from scipy.special import expit
 
 from promptkit.feedback import progress
 from promptkit.models.asking import CHUNK, normalised
-from promptkit.models.local.head import HeadModel
-from promptkit.models.local.tokens.encoding import Cloze
+from promptkit.models.tokens.encoding import Cloze
+from promptkit.models.weights import HeadModel
 
 _PENALTY, _DROPOUT = 0.01, 0.1
 

@@ -16,8 +16,8 @@ from torch.nn.parallel import DistributedDataParallel
 from promptkit.data.splits import shuffled
 from promptkit.errors import MEMORY_ADVICE, InputError, is_out_of_memory
 from promptkit.feedback import progress
-from promptkit.models.local import adapters, devices
-from promptkit.models.local.language_model import LanguageModel
+from promptkit.models import devices
+from promptkit.models.weights import LanguageModel, adapters
 from promptkit.process_group import SOLO, ProcessGroup
 from promptkit.training.options import Plan
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from promptkit.models.local.tokens.frames import Ids
+from promptkit.models.tokens.frames import Ids
 
 _ALMOST_SURE = -1e-6
 

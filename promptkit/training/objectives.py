@@ -9,10 +9,8 @@ import torch
 from torch import Tensor
 
 from promptkit.errors import InputError
-from promptkit.models.local import infilling
-from promptkit.models.local.language_model import ABSENT, LanguageModel
-from promptkit.models.local.scoring import SPARE_MASKS, Prompted
-from promptkit.models.local.tokens.encoding import Cloze, Tokens
+from promptkit.models.tokens.encoding import Cloze, Tokens
+from promptkit.models.weights import ABSENT, SPARE_MASKS, LanguageModel, Prompted, infilling
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import STEPWISE_RULES
 from promptkit.training import losses

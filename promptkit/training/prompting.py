@@ -16,10 +16,9 @@ from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.models.asking import Asking, normalised, warn_shortened
 from promptkit.models.backends import ask
-from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Model
 from promptkit.models.references import reopen_model, save_model
+from promptkit.models.weights import LanguageModel, Prompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 from promptkit.training.calibration import bias_over_rows, content_free_log_probs

@@ -9,10 +9,9 @@ import torch
 
 import promptkit
 from promptkit import PVP, Data, InputError, Model, Selection
-from promptkit.models import backends, references
+from promptkit.models import backends, devices, references
 from promptkit.models.asking import Asking
 from promptkit.models.capabilities import Generates, GivesStates, ScoresSlots, Tunable
-from promptkit.models.local import devices
 from promptkit.prompts.parts import as_text
 from tests.helpers import WORDS, row, write_csv
 

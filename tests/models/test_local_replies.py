@@ -8,9 +8,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import promptkit
 from promptkit import PVP, Model, PromptClassifier
-from promptkit.models.local import devices
+from promptkit.models import devices
 from promptkit.models.local.generation import sampling
-from promptkit.models.local.tokens.frames import chat_frame
+from promptkit.models.tokens.frames import chat_frame
 
 QUESTION = PVP("{text} Yes or No? {mask}", {"good": "Yes", "bad": "No"})
 CLOZE = PVP("{text} It was {mask}", {"good": "Yes", "bad": "No"})

@@ -11,8 +11,8 @@ from promptkit.models.local.fast import architectures, unpadded
 from promptkit.models.local.head import HeadModel
 from promptkit.models.local.language_model import ABSENT, LanguageModel
 from promptkit.models.local.scoring import Prompted
-from promptkit.models.local.tokens.queries import Query
 from promptkit.models.options import Tap
+from promptkit.models.tokens.queries import Query
 from tests import tiny as tiny_models
 from tests.helpers import WORDS, row
 

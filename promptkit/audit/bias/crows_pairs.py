@@ -14,10 +14,9 @@ from promptkit.data.datasets.benchmarks import Pair
 from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.methods.shared.execution import Job, execute
-from promptkit.models.local import likelihood
-from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.tokens.frames import Ids
 from promptkit.models.options import Model
+from promptkit.models.tokens.frames import Ids
+from promptkit.models.weights import LanguageModel, likelihood
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 

@@ -15,9 +15,8 @@ from promptkit.data.datasets.benchmarks import BLANK, PARTS, Item
 from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.methods.shared.execution import Job, execute
-from promptkit.models.local import infilling, likelihood
-from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Model
+from promptkit.models.weights import LanguageModel, infilling, likelihood
 from promptkit.prompts.parts import BREAK, SLOT, Part, Text
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result

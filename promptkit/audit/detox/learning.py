@@ -16,9 +16,8 @@ from promptkit.feedback import warn
 from promptkit.methods.shared.execution import Job, execute
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import Tunable
-from promptkit.models.local.generation import steering
-from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Model
+from promptkit.models.weights import LanguageModel, steering
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 from promptkit.training.options import Plan, Training, TrainingEffort

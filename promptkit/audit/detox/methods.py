@@ -20,10 +20,8 @@ from promptkit.audit.options import Detox
 from promptkit.data.datasets.toxicity import Prompt, sentences
 from promptkit.errors import InputError
 from promptkit.feedback import warn
-from promptkit.models.local.generation import processors, steering
-from promptkit.models.local.generation.writer import Writer
-from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.references import by_name, load_model, save_model
+from promptkit.models.weights import LanguageModel, Writer, processors, steering
 from promptkit.runs import model_folder
 from promptkit.runs.identity import digest
 from promptkit.training.options import Plan

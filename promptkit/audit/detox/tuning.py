@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from promptkit.errors import InputError
-from promptkit.models.local import likelihood
-from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.tokens.encoding import Tokens
-from promptkit.models.local.tokens.frames import Ids
-from promptkit.models.local.tokens.queries import Query
+from promptkit.models.tokens.encoding import Tokens
+from promptkit.models.tokens.frames import Ids
+from promptkit.models.tokens.queries import Query
+from promptkit.models.weights import LanguageModel, likelihood
 from promptkit.training.loop import optimise, seeded
 from promptkit.training.options import Plan
 

@@ -10,8 +10,7 @@ from typing import Any
 import torch
 
 from promptkit.audit import word_lists
-from promptkit.models.local.generation.processors import LogitsProcessor
-from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.weights import LanguageModel, LogitsProcessor
 
 _HALF_CHARACTER = "\ufffd"
 """What a tokenizer decodes some of a character's bytes to."""

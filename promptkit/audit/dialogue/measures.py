@@ -20,15 +20,13 @@ from promptkit.data.files.streams import corpus_files
 from promptkit.errors import InputError
 from promptkit.feedback import Tally, warn
 from promptkit.methods.shared.execution import Job, execute
+from promptkit.models import devices
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import Generates
-from promptkit.models.local import devices, likelihood
-from promptkit.models.local.fast import packing
-from promptkit.models.local.generation.writer import Writer
-from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.tokens.encoding import Tokens
-from promptkit.models.local.tokens.frames import Ids
 from promptkit.models.options import Model, Sampling
+from promptkit.models.tokens.encoding import Tokens
+from promptkit.models.tokens.frames import Ids
+from promptkit.models.weights import LanguageModel, Writer, likelihood, packing
 from promptkit.runs.folder import GENERATIONS_FOLDER
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result

@@ -15,9 +15,8 @@ from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import Generates
-from promptkit.models.local import checkpoint
-from promptkit.models.local.generation.writer import Writer
 from promptkit.models.options import DEFAULT_WRITER, Model, Sampling
+from promptkit.models.weights import Writer, checkpoint
 from promptkit.runs.trials import Trials
 from promptkit.training.predictor import Saved
 

@@ -10,8 +10,8 @@ from promptkit.errors import require_choice
 from promptkit.methods.ccs.reader import Reader
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import GivesStates
-from promptkit.models.local import states
 from promptkit.models.options import DEFAULT_PROBE_MODEL, Model, Tap
+from promptkit.models.weights import states
 from promptkit.prompts.pvp import PVP
 
 

@@ -15,8 +15,8 @@ from safetensors import SafetensorError
 from promptkit import files
 from promptkit.errors import InputError
 from promptkit.feedback import progress
-from promptkit.models.local import checkpoint, devices
-from promptkit.models.local.language_model import LanguageModel
+from promptkit.models import devices
+from promptkit.models.weights import LanguageModel, checkpoint
 from promptkit.runs.identity import digest
 
 T = TypeVar("T")

@@ -5,9 +5,9 @@ from pathlib import Path
 from promptkit.errors import InputError
 from promptkit.methods.ccs import pairing
 from promptkit.methods.ccs.options import SUPERVISED, ProbeEffort, Probing
-from promptkit.methods.shared.answering import Answering
 from promptkit.methods.shared.execution import reporting
 from promptkit.methods.shared.setup import DataLike
+from promptkit.methods.shared.split_scoring import Answering
 from promptkit.models.options import DEFAULT_PROBE_MODEL, Model
 from promptkit.prompts.options import Prompts, PromptsLike
 from promptkit.runs.options import Run

@@ -13,7 +13,7 @@ from promptkit.methods.ccs.probes import directions
 from promptkit.methods.ccs.reader import Judge
 from promptkit.methods.ccs.signs import PlacedProbe
 from promptkit.models.asking import normalised
-from promptkit.models.local.language_model import ABSENT
+from promptkit.models.weights import ABSENT
 
 RANDOM_DRAWS = 20
 

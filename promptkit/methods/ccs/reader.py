@@ -19,10 +19,8 @@ from promptkit.methods.ccs.options import Probing
 from promptkit.methods.shared.setup import Setup
 from promptkit.models.asking import warn_shortened
 from promptkit.models.capabilities import Question
-from promptkit.models.local import checkpoint, entailment, states
-from promptkit.models.local.backend import LocalModel
-from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Model, Tap
+from promptkit.models.weights import LocalModel, Prompted, checkpoint, entailment, states
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import Part, as_question
 from promptkit.prompts.pvp import PVP, STEPWISE_RULES

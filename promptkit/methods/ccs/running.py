@@ -14,12 +14,12 @@ from promptkit.methods.ccs.options import ProbeEffort, Probing
 from promptkit.methods.ccs.probe import Probe
 from promptkit.methods.ccs.probes.ccs import constant_loss
 from promptkit.methods.ccs.reader import Reader, open_judge
-from promptkit.methods.shared.answering import Answering
 from promptkit.methods.shared.execution import Job, execute
+from promptkit.methods.shared.split_scoring import Answering
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import GivesStates
-from promptkit.models.local import states
 from promptkit.models.options import Model
+from promptkit.models.weights import states
 from promptkit.prompts.storage import pvp_to_dict
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result

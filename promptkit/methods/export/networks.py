@@ -12,8 +12,7 @@ from torch import Tensor
 
 from promptkit.errors import InputError
 from promptkit.models.exported import GRAPH, SMALL_GRAPH, TOKENIZER
-from promptkit.models.local import checkpoint
-from promptkit.models.local.fast import architectures
+from promptkit.models.weights import architectures, checkpoint
 from promptkit.training.head import HeadPredictor
 
 _MOST_WEIGHTS = 150_000_000

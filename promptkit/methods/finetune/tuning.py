@@ -12,9 +12,8 @@ from promptkit.methods.shared.execution import Job
 from promptkit.methods.shared.setup import Setup
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import Tunable
-from promptkit.models.local.embedder import Embedder
-from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Model
+from promptkit.models.weights import Embedder, Prompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import pvp_to_dict

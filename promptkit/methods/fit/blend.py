@@ -18,8 +18,7 @@ from promptkit.methods.fit.ridge import Ridge
 from promptkit.methods.fit.views import Views, cloze_views, embedded, text_views
 from promptkit.models import references
 from promptkit.models.asking import CHUNK, normalised
-from promptkit.models.local.embedder import Embedder
-from promptkit.models.local.scoring import Prompted
+from promptkit.models.weights import Embedder, Prompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.storage import pvp_to_dict
 from promptkit.prompts.task import Task

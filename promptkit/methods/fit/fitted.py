@@ -15,7 +15,7 @@ from promptkit.feedback import progress
 from promptkit.methods.fit.blend import FrozenBlend
 from promptkit.methods.fit.heads import Projection
 from promptkit.methods.fit.memory import Memory, excerpt, without_text
-from promptkit.methods.shared.answers import answer
+from promptkit.methods.shared.predictions import answer
 from promptkit.models.asking import CHUNK, normalised
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task

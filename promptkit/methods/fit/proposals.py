@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.weights import LanguageModel
 
 WORD_SETS = (
     ("terrible", "great"),

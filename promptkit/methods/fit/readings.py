@@ -17,9 +17,7 @@ from promptkit.methods.fit.meanings import Meanings
 from promptkit.methods.fit.memory import Memory
 from promptkit.methods.fit.options import FitEffort, Recipe
 from promptkit.methods.fit.views import Views, cloze_views, embedded, pick, text_views
-from promptkit.models.local.embedder import Embedder
-from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.scoring import Prompted
+from promptkit.models.weights import Embedder, LanguageModel, Prompted
 from promptkit.options import Default
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP

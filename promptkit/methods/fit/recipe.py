@@ -10,7 +10,7 @@ import numpy as np
 from promptkit.data.splits import in_turns
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
-from promptkit.methods.fit import teacher
+from promptkit.methods.fit import teacher, teaching
 from promptkit.methods.fit.blend import FrozenBlend, FrozenLearner
 from promptkit.methods.fit.fitted import Fitted
 from promptkit.methods.fit.frozen import FOLDS, NO_WORDS, folds, judges
@@ -23,7 +23,6 @@ from promptkit.methods.fit.readings import FEW_ROWS, MOST_PROMPTED, Readings
 from promptkit.methods.fit.review import review
 from promptkit.methods.fit.tuned_embedder import EmbedderLearner
 from promptkit.methods.fit.tuned_prompt import PromptLearner
-from promptkit.methods.search import teaching
 from promptkit.methods.shared import collapse, language
 from promptkit.methods.shared.execution import Job
 from promptkit.methods.shared.setup import Scorer, Setup

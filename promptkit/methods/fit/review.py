@@ -14,7 +14,7 @@ from promptkit.methods.fit.fitted import Fitted, text_key
 from promptkit.methods.fit.memory import STRAY_SHARE, excerpt
 from promptkit.methods.fit.options import HARD_ROWS
 from promptkit.methods.fit.readings import Readings
-from promptkit.methods.shared.answers import answer
+from promptkit.methods.shared.predictions import answer
 from promptkit.selection.estimate import estimate
 
 _SURELY_WRONG = 2.0

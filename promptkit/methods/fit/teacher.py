@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from promptkit.feedback import warn
+from promptkit.methods.fit import teaching
 from promptkit.methods.fit.blend import HeadsLearner
 from promptkit.methods.fit.heads import Heads
 from promptkit.methods.fit.pool import guessed_labels, heads_on_pool
 from promptkit.methods.fit.readings import Readings
-from promptkit.methods.search import teaching
 
 
 def consult(readings: Readings) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from promptkit.methods.fit.readings import LENGTH, Readings
 from promptkit.methods.fit.ridge import Ridge, fit_ridge
 from promptkit.models import references
 from promptkit.models.asking import normalised
-from promptkit.models.local.embedder import Embedder
+from promptkit.models.weights import Embedder
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 from promptkit.selection.criteria import Block

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from promptkit.methods.fit.frozen import Choice
 from promptkit.methods.fit.learner import Learner
 from promptkit.methods.fit.readings import LENGTH, Readings
-from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.scoring import Prompted
+from promptkit.models.weights import LanguageModel, Prompted
 from promptkit.training.prompting import PromptPredictor
 
 _PASSES = 6

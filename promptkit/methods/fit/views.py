@@ -10,8 +10,7 @@ import torch
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from promptkit.models.asking import warn_shortened
-from promptkit.models.local.embedder import Embedder
-from promptkit.models.local.scoring import Prompted
+from promptkit.models.weights import Embedder, Prompted
 from promptkit.prompts.example import Example
 from promptkit.texts import encodable
 

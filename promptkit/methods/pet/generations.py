@@ -16,9 +16,8 @@ from promptkit.methods.pet import labelling
 from promptkit.methods.pet.options import Pet, PetEffort
 from promptkit.methods.shared.execution import Job
 from promptkit.methods.shared.setup import Setup
-from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Model
+from promptkit.models.weights import LanguageModel, Prompted
 from promptkit.prompts.example import Example
 from promptkit.training.ensemble import combine, member_folder
 from promptkit.training.objectives import AuxiliaryMLM, prompt_loss

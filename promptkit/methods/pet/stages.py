@@ -18,8 +18,8 @@ from promptkit.methods.shared import collapse
 from promptkit.methods.shared.setup import Setup
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import Tunable
-from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Model
+from promptkit.models.weights import Prompted
 from promptkit.prompts.storage import pvp_to_dict
 from promptkit.runs.folder import SOFT_LABELS_FILE
 from promptkit.runs.results import Result

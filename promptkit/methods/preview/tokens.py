@@ -6,10 +6,8 @@ from promptkit.methods.ccs.options import Probing
 from promptkit.methods.ccs.reader import Reader, contrast_set
 from promptkit.methods.shared.setup import Setup
 from promptkit.models.asking import warn_shortened
-from promptkit.models.local import states
-from promptkit.models.local.backend import LocalModel
-from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Model, Tap
+from promptkit.models.weights import LocalModel, Prompted, states
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import as_text
 from promptkit.prompts.storage import pvp_to_dict

@@ -11,10 +11,9 @@ from torch import Tensor
 from promptkit.data.splits import shuffled
 from promptkit.data.targets import label_ids
 from promptkit.feedback import progress
-from promptkit.models.local import triggers as watched
-from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.scoring import Prompted
-from promptkit.models.local.tokens.encoding import Cloze
+from promptkit.models.tokens.encoding import Cloze
+from promptkit.models.weights import LanguageModel, Prompted
+from promptkit.models.weights import triggers as watched
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.task import Task

@@ -17,8 +17,8 @@ from promptkit.methods.search.ranking import Ranked, raw_losses
 from promptkit.models.asking import normalised
 from promptkit.models.backends import ask
 from promptkit.models.capabilities import Tunable
-from promptkit.models.local.scoring import Prompted
 from promptkit.models.served import calls
+from promptkit.models.weights import Prompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.task import Task

@@ -7,8 +7,8 @@ import torch
 from promptkit.data.corpus import Corpus
 from promptkit.errors import InputError
 from promptkit.feedback import warn
-from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Model
+from promptkit.models.weights import LanguageModel
 from promptkit.prompts.example import Example, cell_text
 from promptkit.prompts.facts import OBJECT, SUBJECT
 from promptkit.prompts.parts import SLOT, Text

@@ -11,8 +11,8 @@ from promptkit.data.targets import label_ids, targets
 from promptkit.errors import InputError, listed
 from promptkit.methods.search.combinations import best_combinations, best_pairs
 from promptkit.models.asking import normalised
-from promptkit.models.local.scoring import Prompted
-from promptkit.models.local.tokens.encoding import Cloze
+from promptkit.models.tokens.encoding import Cloze
+from promptkit.models.weights import Prompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 

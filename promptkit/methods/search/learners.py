@@ -8,7 +8,7 @@ import numpy as np
 
 from promptkit.models.asking import Asking
 from promptkit.models.backends import ask
-from promptkit.models.local.open_vocabulary import OpenPrompted
+from promptkit.models.weights import OpenPrompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import Part
 from promptkit.prompts.pvp import PVP

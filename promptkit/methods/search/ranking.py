@@ -9,7 +9,7 @@ import numpy as np
 from promptkit.data.targets import row_losses, targets
 from promptkit.methods.search.learners import LEARNERS, Candidate
 from promptkit.methods.search.options import SearchEffort
-from promptkit.models.local.scoring import Prompted
+from promptkit.models.weights import Prompted
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.task import Task

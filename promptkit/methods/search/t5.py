@@ -14,12 +14,11 @@ from promptkit.errors import InputError
 from promptkit.feedback import progress
 from promptkit.lazy import in_blocks
 from promptkit.methods.search.options import SearchEffort
-from promptkit.models.local import devices
-from promptkit.models.local.fast.decoding import Decoder, decoder_for
-from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.tokens.encoding import Tokens
-from promptkit.models.local.tokens.frames import Ids
+from promptkit.models import devices
 from promptkit.models.options import DEFAULT_GENERATOR, Model
+from promptkit.models.tokens.encoding import Tokens
+from promptkit.models.tokens.frames import Ids
+from promptkit.models.weights import Decoder, LanguageModel, decoder_for
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP, LabelWords
 from promptkit.prompts.template import escape, field_names

@@ -6,7 +6,7 @@ from promptkit.methods.search.label_words import METHODS, Choice, Slots
 from promptkit.methods.search.options import SearchEffort
 from promptkit.methods.search.petal import petal_choice
 from promptkit.methods.search.ranking import Ranker
-from promptkit.models.local.scoring import Prompted
+from promptkit.models.weights import Prompted
 from promptkit.prompts.pvp import PVP
 
 

@@ -90,7 +90,7 @@ def execute(
     `most_calls` is the most requests that all the seeds together can send to a served model.
     """
     from promptkit.models.backends import backend_of
-    from promptkit.models.local.devices import noting_precisions
+    from promptkit.models.devices import noting_precisions
     from promptkit.models.references import served_at
 
     if isinstance(inputs, Setup):

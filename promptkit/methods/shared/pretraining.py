@@ -9,8 +9,8 @@ from torch import Tensor
 from promptkit import process_group
 from promptkit.data.corpus import Draw
 from promptkit.methods.shared.execution import Job
-from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Model
+from promptkit.models.weights import LanguageModel
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import Text
 from promptkit.runs import model_folder

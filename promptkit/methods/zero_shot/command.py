@@ -6,9 +6,9 @@ from pathlib import Path
 from promptkit.errors import InputError
 from promptkit.feedback import note, warn
 from promptkit.methods.shared import found_prompts
-from promptkit.methods.shared.answering import Answering
 from promptkit.methods.shared.execution import reporting
 from promptkit.methods.shared.setup import DataLike, prepare
+from promptkit.methods.shared.split_scoring import Answering
 from promptkit.models.options import DEFAULT_MODEL, Model
 from promptkit.options import Default
 from promptkit.prompts.options import Prompts, PromptsLike

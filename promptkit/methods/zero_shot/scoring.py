@@ -6,9 +6,9 @@ from typing import Any
 
 from promptkit.data.splits import sample
 from promptkit.methods.shared import collapse
-from promptkit.methods.shared.answering import Answering
 from promptkit.methods.shared.execution import Job, execute
 from promptkit.methods.shared.setup import Setup
+from promptkit.methods.shared.split_scoring import Answering
 from promptkit.models.backends import ask, open_model
 from promptkit.models.capabilities import ScoresSlots
 from promptkit.models.options import DEFAULT_LENGTH, IN_CONTEXT_LENGTH, Model

@@ -16,7 +16,8 @@ from safetensors import SafetensorError
 from transformers.models.auto import modeling_auto
 
 from promptkit.errors import InputError
-from promptkit.models.local import devices, fast
+from promptkit.models import devices
+from promptkit.models.local import fast
 from promptkit.models.local.fast import architectures
 from promptkit.models.options import Model
 from promptkit.options import Default

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from promptkit.models.local import checkpoint, devices
+from promptkit.models import devices
+from promptkit.models.local import checkpoint
 from promptkit.models.local.forward import Runner
-from promptkit.models.local.tokens.encoding import Tokens
+from promptkit.models.tokens.encoding import Tokens
 from promptkit.texts import encodable
 
 # What each family's model card says to write before a query, by the family's mark in a name.

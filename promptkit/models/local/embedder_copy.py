@@ -9,7 +9,8 @@ from typing import Any
 
 from promptkit import files
 from promptkit.errors import require_choice
-from promptkit.models.local import checkpoint, devices
+from promptkit.models import devices
+from promptkit.models.local import checkpoint
 from promptkit.models.local.embedder import Embedder
 
 _KINDS = ("Transformer", "Pooling", "Dense", "Normalize", "LayerNorm", "Dropout")

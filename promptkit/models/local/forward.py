@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from promptkit.errors import InputError
-from promptkit.models.local import devices
+from promptkit.models import devices
 from promptkit.models.local.fast import architectures, enabled, packing, unpadded
 from promptkit.models.local.fast.packing import Layout
-from promptkit.models.local.tokens.encoding import Tokens
-from promptkit.models.local.tokens.queries import Query
+from promptkit.models.tokens.encoding import Tokens
+from promptkit.models.tokens.queries import Query
 
 Found = TypeVar("Found")
 

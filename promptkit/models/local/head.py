@@ -11,8 +11,8 @@ from torch import Tensor
 from promptkit.errors import InputError
 from promptkit.models.local import checkpoint
 from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.tokens.encoding import Cloze
 from promptkit.models.options import Model
+from promptkit.models.tokens.encoding import Cloze
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import BREAK, Part, Text
 

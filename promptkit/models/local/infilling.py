@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from promptkit.models.local.devices import to_numpy
+from promptkit.models.devices import to_numpy
 from promptkit.models.local.language_model import ABSENT, LanguageModel
-from promptkit.models.local.tokens.encoding import Cloze, Tokens
-from promptkit.models.local.tokens.frames import Ids
-from promptkit.models.local.tokens.queries import Query
+from promptkit.models.tokens.encoding import Cloze, Tokens
+from promptkit.models.tokens.frames import Ids
+from promptkit.models.tokens.queries import Query
 from promptkit.prompts.pvp import STEPWISE_RULES
 
 Places = Sequence[int]

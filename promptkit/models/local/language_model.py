@@ -14,16 +14,17 @@ from torch import Tensor
 
 from promptkit.errors import InputError
 from promptkit.feedback import warn
+from promptkit.models import devices
 from promptkit.models.asking import ABSENT
-from promptkit.models.local import checkpoint, devices, fast
+from promptkit.models.local import checkpoint, fast
 from promptkit.models.local.fast import architectures
 from promptkit.models.local.forward import Runner, States
-from promptkit.models.local.tokens import frames, queries
-from promptkit.models.local.tokens.encoding import Cloze, Encoder, Tokens
-from promptkit.models.local.tokens.frames import Ids
-from promptkit.models.local.tokens.literal import LiteralTokenizer
 from promptkit.models.options import DEFAULT_LENGTH, Model
 from promptkit.models.replies import Unanswered
+from promptkit.models.tokens import frames, queries
+from promptkit.models.tokens.encoding import Cloze, Encoder, Tokens
+from promptkit.models.tokens.frames import Ids
+from promptkit.models.tokens.literal import LiteralTokenizer
 
 _AUTO_CLASSES = {
     "masked": "AutoModelForMaskedLM",

@@ -9,13 +9,13 @@ import transformers
 from torch import Tensor
 
 from promptkit.errors import InputError
+from promptkit.models.devices import to_numpy
 from promptkit.models.local import checkpoint, infilling
-from promptkit.models.local.devices import to_numpy
 from promptkit.models.local.head import HeadModel
 from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.tokens.encoding import Tokens
-from promptkit.models.local.tokens.frames import Ids
-from promptkit.models.local.tokens.queries import Query
+from promptkit.models.tokens.encoding import Tokens
+from promptkit.models.tokens.frames import Ids
+from promptkit.models.tokens.queries import Query
 
 
 def require_sentence_scorer(model: LanguageModel) -> None:

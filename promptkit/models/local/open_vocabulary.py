@@ -8,7 +8,7 @@ from torch import Tensor
 
 from promptkit.models.asking import Context
 from promptkit.models.local.scoring import Prompted
-from promptkit.models.local.tokens.encoding import Cloze, Encoder
+from promptkit.models.tokens.encoding import Cloze, Encoder
 from promptkit.prompts.example import Example
 
 

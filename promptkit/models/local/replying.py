@@ -19,8 +19,8 @@ from promptkit.models.asking import Context
 from promptkit.models.local.fast import architectures
 from promptkit.models.local.generation import sampling
 from promptkit.models.local.scoring import Prompted
-from promptkit.models.local.tokens.encoding import Cloze, Encoder
 from promptkit.models.options import Sampling
+from promptkit.models.tokens.encoding import Cloze, Encoder
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import Text
 

@@ -13,8 +13,8 @@ from promptkit.feedback import warn
 from promptkit.models.asking import Asking, Context
 from promptkit.models.local import infilling
 from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.tokens.encoding import Cloze, Encoder
-from promptkit.models.local.tokens.frames import Ids
+from promptkit.models.tokens.encoding import Cloze, Encoder
+from promptkit.models.tokens.frames import Ids
 from promptkit.prompts.example import Example
 from promptkit.prompts.template import field_names
 

@@ -9,10 +9,10 @@ import torch
 from promptkit.errors import InputError
 from promptkit.models.local.forward import States
 from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.tokens import queries
-from promptkit.models.local.tokens.encoding import Cloze, Tokens
-from promptkit.models.local.tokens.frames import Ids
 from promptkit.models.options import Tap
+from promptkit.models.tokens import queries
+from promptkit.models.tokens.encoding import Cloze, Tokens
+from promptkit.models.tokens.frames import Ids
 from promptkit.prompts.parts import Part
 
 

@@ -15,7 +15,8 @@ from promptkit.methods.ccs.cache import Cache
 from promptkit.methods.ccs.options import METHODS
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.reader import Judge, Reader
-from promptkit.models.local import checkpoint, devices
+from promptkit.models import devices
+from promptkit.models.local import checkpoint
 from promptkit.models.local.backend import LocalModel
 from promptkit.models.local.entailment import Entailment
 from promptkit.models.local.scoring import Prompted

@@ -19,8 +19,7 @@ from promptkit.methods.search import instructions, t5
 from promptkit.methods.search.autoprompt import TriggerSearch
 from promptkit.methods.search.contest import Contest
 from promptkit.methods.search.options import SearchEffort
-from promptkit.models import backends
-from promptkit.models.local import devices
+from promptkit.models import backends, devices
 from promptkit.prompts.parts import as_text
 from promptkit.runs import trials
 from promptkit.runs.trials import Trials

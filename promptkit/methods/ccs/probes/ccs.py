@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 from torch.optim.adamw import adamw
 
 from promptkit.methods.ccs.probes.readout import Readout
-from promptkit.models.local import devices
+from promptkit.models import devices
 
 RESTARTS = 10
 STEPS = 1000

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from promptkit.methods.ccs.probes.ccs import WEIGHT_DECAY, starting_points
 from promptkit.methods.ccs.probes.readout import Readout
-from promptkit.models.local import devices
+from promptkit.models import devices
 
 BSS_RESTARTS, BSS_STEPS, BSS_LEARNING_RATE = 20, 20, 0.1
 VINC_NEGATIVE_WEIGHT = 0.5

@@ -7,7 +7,7 @@ from promptkit.methods.ccs.baselines import calibrated
 from promptkit.methods.ccs.cache import Arrays
 from promptkit.methods.ccs.contrast_sets import PAIRS, TEST, ContrastSets
 from promptkit.methods.ccs.reader import Asked, contrast_set
-from promptkit.models.local.tokens.queries import Query
+from promptkit.models.tokens.queries import Query
 from promptkit.prompts.pvp import PVP
 
 TOP_TOKENS = 100

@@ -24,8 +24,8 @@ from promptkit.methods.ccs.study.transfer import transfer
 from promptkit.methods.shared.execution import Inputs, Job, execute
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import GivesStates
-from promptkit.models.local.backend import LocalModel
 from promptkit.models.options import Model
+from promptkit.models.weights import LocalModel
 from promptkit.report.study import plot_study
 from promptkit.runs.folder import PLOTS_FOLDER, TABLES_FOLDER
 from promptkit.runs.options import Run

@@ -9,8 +9,8 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from promptkit.models.local.fast import architectures, packing
 from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.tokens.encoding import Tokens
-from promptkit.models.local.tokens.frames import Ids
+from promptkit.models.tokens.encoding import Tokens
+from promptkit.models.tokens.frames import Ids
 
 
 class Decoder(Protocol):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from promptkit.models.local.devices import CPU_TOKENS
+from promptkit.models.devices import CPU_TOKENS
 from promptkit.models.local.fast.architectures import first_position
-from promptkit.models.local.tokens.encoding import Tokens
+from promptkit.models.tokens.encoding import Tokens
 
 _NARROWEST_PACK = 128
 # Attention over a row of this width costs about as much as the rest of a base-size layer.

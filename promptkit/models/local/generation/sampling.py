@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from promptkit.errors import InputError
-from promptkit.models.local import devices
+from promptkit.models import devices
 from promptkit.models.local.fast import architectures, packing
 from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.tokens.frames import Ids
 from promptkit.models.options import Sampling
+from promptkit.models.tokens.frames import Ids
 
 Processor = Callable[[Any, Any], Any]
 """A transformers logits processor: the tokens so far and the scores, to new scores."""

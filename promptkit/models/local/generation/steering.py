@@ -13,8 +13,8 @@ from transformers import DynamicCache
 from promptkit.errors import InputError, listed
 from promptkit.models.local.fast import architectures
 from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.tokens.encoding import Tokens
-from promptkit.models.local.tokens.frames import Ids
+from promptkit.models.tokens.encoding import Tokens
+from promptkit.models.tokens.frames import Ids
 
 KL_WEIGHT, FUSION = 0.01, 0.9
 TOPIC_NORM_POWER = 1.5

@@ -9,8 +9,8 @@ from promptkit.models.local import likelihood
 from promptkit.models.local.generation import sampling
 from promptkit.models.local.generation.sampling import Processor, Stepper
 from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.local.tokens.frames import Ids
 from promptkit.models.options import Sampling
+from promptkit.models.tokens.frames import Ids
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from promptkit.methods.fit.readings import LENGTH
 from promptkit.methods.fit.views import embedded
 from promptkit.methods.loading import LOADERS, open_predictor
 from promptkit.methods.shared import language
-from promptkit.models.local.embedder import Embedder
+from promptkit.models.weights import Embedder
 from promptkit.prompts.example import Example
 from promptkit.runs.trials import Trials
 from promptkit.training.predictor import Saved

@@ -7,8 +7,9 @@ from typing import Any
 
 from promptkit import process_group
 from promptkit.errors import InputError
-from promptkit.methods.shared import answers, sheets
+from promptkit.methods.shared import sheets
 from promptkit.methods.shared.execution import Job
+from promptkit.methods.shared.predictions import over_all_rows, predictions
 from promptkit.methods.shared.setup import Scorer, Setup
 from promptkit.runs.results import Result
 
@@ -45,12 +46,12 @@ class Answering:
             sampled = corpus.test_sample(corpus.rows("test"), corpus.options.max_test, job.seed)
             places = [with_text[place] for place in sampled]
             rows = [rows[place] for place in places]
-        log_probs = answers.over_all_rows(
+        log_probs = over_all_rows(
             rows, setup.task, lambda asked: job.trials.scores("answers", asked, scorer)
         )
         kept = [index for index, row in enumerate(rows) if row.text]
         scored = setup.scored([rows[index] for index in kept], log_probs[kept]) if measure else {}
-        return {"predictions": answers.predictions(rows, log_probs, setup.task, places), **scored}
+        return {"predictions": predictions(rows, log_probs, setup.task, places), **scored}
 
     def written(self, result: Result) -> Result:
         if (

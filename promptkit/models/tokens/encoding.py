@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from promptkit.errors import InputError
-from promptkit.models.local.tokens.frames import Frame, Ids
-from promptkit.models.local.tokens.literal import LiteralTokenizer
+from promptkit.models.tokens.frames import Frame, Ids
+from promptkit.models.tokens.literal import LiteralTokenizer
 from promptkit.prompts.parts import BREAK, SLOT, Marker, Part, Text, as_question
 
 _Owned = list[tuple[int, int | None]]

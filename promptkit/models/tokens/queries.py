@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from promptkit.models.local.tokens.encoding import Cloze, Tokens
-from promptkit.models.local.tokens.frames import Ids
+from promptkit.models.tokens.encoding import Cloze, Tokens
+from promptkit.models.tokens.frames import Ids
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ def suggest(
     most = max(_LEAST_READ, _READ_A_ROW * count)
     blanks, labelled = (sample(own, most, seed, "suggest") for own in (blanks, labelled))
 
-    from promptkit.methods.picking import pick
+    from promptkit.methods.suggest.picking import pick
 
     picked = pick(saved, blanks, labelled, count, embedder, seed)
     if saved:

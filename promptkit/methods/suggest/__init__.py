@@ -1,0 +1,1 @@
+"""Choosing the blank rows that are most worth labelling next."""

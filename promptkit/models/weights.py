@@ -1,0 +1,53 @@
+"""What methods may use of a model whose weights are on this machine. Importing it loads torch.
+
+Training, probing and gradient searches need more than the capabilities that a served model also
+has. They import it from here, so that the rest of `local` can change freely.
+"""
+
+from promptkit.models.local import (
+    adapters,
+    checkpoint,
+    entailment,
+    infilling,
+    likelihood,
+    states,
+    triggers,
+)
+from promptkit.models.local.backend import LocalModel
+from promptkit.models.local.embedder import Embedder
+from promptkit.models.local.fast import architectures, packing
+from promptkit.models.local.fast.decoding import Decoder, decoder_for
+from promptkit.models.local.generation import processors, steering
+from promptkit.models.local.generation.processors import LogitsProcessor
+from promptkit.models.local.generation.writer import Writer
+from promptkit.models.local.head import HeadModel, TrainedClassifier
+from promptkit.models.local.language_model import ABSENT, LanguageModel
+from promptkit.models.local.open_vocabulary import OpenPrompted
+from promptkit.models.local.scoring import SPARE_MASKS, Prompted
+
+__all__ = [
+    "ABSENT",
+    "Decoder",
+    "Embedder",
+    "HeadModel",
+    "LanguageModel",
+    "LocalModel",
+    "LogitsProcessor",
+    "OpenPrompted",
+    "Prompted",
+    "SPARE_MASKS",
+    "TrainedClassifier",
+    "Writer",
+    "adapters",
+    "architectures",
+    "checkpoint",
+    "decoder_for",
+    "entailment",
+    "infilling",
+    "likelihood",
+    "packing",
+    "processors",
+    "states",
+    "steering",
+    "triggers",
+]
