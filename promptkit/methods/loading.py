@@ -1,23 +1,42 @@
 """Opening a saved classifier or probe, whichever it is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from promptkit.methods.ccs.probe import Probe
-from promptkit.methods.finetune import classifier
-from promptkit.methods.fit import recipe
-from promptkit.methods.fit.classifier import FitClassifier
-from promptkit.models import exported
 from promptkit.models.options import Model
 from promptkit.prompts.pvp import PVP
-from promptkit.training.estimator import TextClassifier
-from promptkit.training.exported import Exported
 from promptkit.training.loading import open_predictor, reached_at
 from promptkit.training.origin import read_origin
-from promptkit.training.predictor import Loaders, find_saved
+from promptkit.training.predictor import Loaders, Predictor, Saved, find_saved
 
-LOADERS: Loaders = {**recipe.loaders(), "probe": Probe.load, exported.KIND: Exported.load}
-"""Each method's own kinds of predictor, by the `kind` in a manifest."""
+if TYPE_CHECKING:
+    from promptkit.training.estimator import TextClassifier
+
+
+class _MethodLoaders(Mapping[str, Callable[[Saved], Predictor]]):
+    """The methods are imported at the first look-up, since they load torch."""
+
+    @cached_property
+    def _loaders(self) -> Loaders:
+        from promptkit.methods.ccs.probe import Probe
+        from promptkit.methods.fit import recipe
+
+        return {**recipe.loaders(), "probe": Probe.load}
+
+    def __getitem__(self, kind: str) -> Callable[[Saved], Predictor]:
+        return self._loaders[kind]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._loaders)
+
+    def __len__(self) -> int:
+        return len(self._loaders)
+
+
+LOADERS: Loaders = _MethodLoaders()
+"""What opens each kind of predictor that only one method saves, by the `kind` in its manifest."""
 
 
 def load(
@@ -29,7 +48,7 @@ def load(
     concurrency: int | None = None,
     api_key_env: str | None = None,
     timeout: float | None = None,
-) -> TextClassifier:
+) -> "TextClassifier":
     """Open a saved classifier or probe, whichever command or class saved it.
 
     Args:
@@ -49,6 +68,8 @@ def load(
         >>> load(zero_shot().run).predict_proba(["A joy.", "A bore."]).shape
         (2, 2)
     """
+    from promptkit.training.estimator import TextClassifier  # scikit-learn is slow to import.
+
     saved = find_saved(run, [pvp] if isinstance(pvp, PVP) else pvp or [])
     server = Model(
         endpoint=endpoint,
@@ -59,10 +80,15 @@ def load(
     )
     with reached_at(saved, server):
         if saved.manifest.get("kind") == "prompt":
-            return classifier.PromptClassifier.from_saved(saved)
+            from promptkit.methods.finetune.classifier import PromptClassifier
+
+            return PromptClassifier.from_saved(saved)
         predictor, origin = open_predictor(saved, LOADERS), read_origin(saved)
     if "estimate" not in origin:
         return TextClassifier().adopt(predictor, saved)
+
+    from promptkit.methods.fit.classifier import FitClassifier
+
     fitted = FitClassifier(**origin["settings"]).adopt(predictor, saved)
     fitted.chosen_, fitted.estimate_ = origin["chosen"], origin["estimate"]
     fitted.suspects_ = origin.get("suspects", [])

@@ -1,16 +1,21 @@
 """What a method can ask of a model. A back end offers any of these, and is refused for the rest.
 
-Each protocol's docstring completes the refusal "... needs a model that can".
+Each capability's docstring completes the refusal "... needs a model that can".
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, TypeGuard, runtime_checkable
 
 import numpy as np
 
-from promptkit.models.options import Sampling, Tap
+from promptkit.models.options import Model, Sampling, Tap
 from promptkit.prompts.parts import Part
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+    from promptkit.models.local.backend import LocalModel
 
 
 @dataclass(frozen=True)
@@ -21,30 +26,42 @@ class Question:
     words: Sequence[str]
 
 
+class Backend(Protocol):
+    """What every opened model has, whatever its capabilities."""
+
+    options: Model
+    name: str
+    kind: str
+    """masked, causal or seq2seq."""
+    max_length: int
+    tuned: bool
+    """Whether training has changed its weights."""
+
+
 @runtime_checkable
-class ScoresSlots(Protocol):
+class ScoresSlots(Backend, Protocol):
     """Score the words at a slot."""
 
-    def score_slots(self, questions: Sequence[Question], rule: str) -> np.ndarray:
+    def score_slots(self, questions: Sequence[Question], rule: str, /) -> np.ndarray:
         """(questions, words) log-probabilities. `rule` makes one score of a word's tokens."""
 
 
 @runtime_checkable
-class Generates(Protocol):
+class Generates(Backend, Protocol):
     """Write text."""
 
     def write(
-        self, asked: Sequence[tuple[str, int, object]], settings: Sampling
+        self, prompts: Sequence[tuple[str, int, Hashable]], settings: Sampling, /
     ) -> list[list[str]]:
-        """The texts that follow each (prompt, samples, seed)."""
+        """The texts that follow each (prompt, number of samples, seed)."""
 
 
 @runtime_checkable
-class GivesStates(Protocol):
+class GivesStates(Backend, Protocol):
     """Give its hidden states."""
 
     def read_statements(
-        self, questions: Sequence[Question], tap: Tap, rule: str | None
+        self, questions: Sequence[Question], tap: Tap, rule: str | None, /
     ) -> list[dict[str, np.ndarray]]:
         """For each question, the (words, layers, hidden) `states` with each word in the slot.
 
@@ -53,8 +70,13 @@ class GivesStates(Protocol):
 
 
 @runtime_checkable
-class Tunable(Protocol):
+class Tunable(Backend, Protocol):
     """Be fine-tuned."""
 
-    def network_to_tune(self) -> Any:
+    def network_to_tune(self) -> "PreTrainedModel":
         """The torch module that training changes in place."""
+
+
+def is_local(model: Backend) -> "TypeGuard[LocalModel]":
+    """Whether the model's weights are on this machine. Asking loads no torch."""
+    return isinstance(model, Tunable)

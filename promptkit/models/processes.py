@@ -3,12 +3,14 @@
 import os
 import platform
 from datetime import timedelta
-from typing import Any
+from typing import TypedDict
+
+import psutil
 
 from promptkit.process_group import SOLO, ProcessGroup
 
 # A process with no work left waits for the others' trials, however long those take.
-_PATIENCE = timedelta(days=7)
+_WAIT_LIMIT = timedelta(days=7)
 
 
 def join() -> ProcessGroup:
@@ -21,15 +23,29 @@ def join() -> ProcessGroup:
 
     # Left to itself on a CPU, accelerate makes unconnected copies that all think they are first.
     on_cpu = parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available()
-    state = PartialState(cpu=on_cpu, timeout=_PATIENCE)
-    return ProcessGroup(state.process_index, state.num_processes, lambda own: gather_object([own]))
+    state = PartialState(cpu=on_cpu, timeout=_WAIT_LIMIT)
+    return ProcessGroup(
+        state.process_index, state.num_processes, lambda share: gather_object([share])
+    )
 
 
 def is_first() -> bool:
     return int(os.environ.get("WORLD_SIZE", 1)) < 2 or int(os.environ.get("RANK", 0)) == 0
 
 
-def hardware() -> dict[str, Any]:
+class Hardware(TypedDict):
+    cpu: str
+    threads: int
+    gpu: str | None
+
+
+def hardware(local: bool = True) -> Hardware:
+    """What a run works on. Without a `local` model it uses no GPU, and torch is not loaded."""
+    if not local:
+        limit = os.environ.get("OMP_NUM_THREADS", "")  # This is how torch counts its threads.
+        threads = int(limit) if limit.isdecimal() else psutil.cpu_count(logical=False)
+        return {"cpu": platform.machine(), "threads": threads or 1, "gpu": None}
+
     import torch
 
     from promptkit.models.devices import device

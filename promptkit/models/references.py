@@ -1,30 +1,63 @@
-"""How a saved predictor refers to its model: by its own copy, or by name and revision."""
+"""How a saved predictor refers to its model: by a copy of it, or by name and revision.
+
+The local back end is imported only where it is used, so a served model loads no torch.
+"""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from promptkit.errors import InputError
 from promptkit.feedback import warn
+from promptkit.json_types import JsonObject
 from promptkit.models.backends import backend_of
-from promptkit.models.local import checkpoint, embedder_copy
-from promptkit.models.local.embedder import Embedder
-from promptkit.models.local.language_model import LanguageModel
-from promptkit.models.options import DEFAULT_LENGTH, OCCASIONAL, Model
-from promptkit.models.tokens import frames
+from promptkit.models.capabilities import Backend, ScoresSlots, is_local
+from promptkit.models.options import DEFAULT_LENGTH, Model
 from promptkit.options import Default
+
+if TYPE_CHECKING:
+    from promptkit.models.weights import Embedder, LocalModel
 
 _EMBEDDER_FOLDER = "embedder"
 
 # Within `copying_weights`, the folder that each model has been copied to so far.
-_copies: ContextVar[dict[LanguageModel, Path] | None] = ContextVar("copies", default=None)
+_copies: ContextVar[dict[Backend, Path] | None] = ContextVar("copies", default=None)
 
-# Within `served_at`, the user's own endpoint and limits.
+# Within `served_at`, the endpoint and limits that the user gave.
 _server: ContextVar[Model | None] = ContextVar("server", default=None)
+
+
+class WeightsReference(TypedDict):
+    """The entries of a manifest that say where a model's weights are."""
+
+    name: str | None
+    """A hub name or a folder. None means a copy, in the manifest's folder or at `path` from it."""
+    path: NotRequired[str]
+    revision: NotRequired[str]
+    checksum: NotRequired[str]
+
+
+class ModelReference(WeightsReference):
+    dtype: str
+    max_length: int | None
+    chat: bool
+    endpoint: str | None
+    system: str | None
+    tuned: NotRequired[bool]
+    chat_frame: NotRequired[list[tuple[int, ...]]]
+    """The token ids that the chat template puts before and after the user's text."""
+    sums_spellings: NotRequired[bool]
+    reads_replies: NotRequired[bool]
+
+
+class EmbedderReference(WeightsReference, total=False):
+    copy: JsonObject
+    max_length: int | None
+    prefix: str
 
 
 @contextmanager
@@ -42,7 +75,7 @@ def served_at(server: Model | None) -> Iterator[None]:
 
 @contextmanager
 def copying_weights() -> Iterator[None]:
-    """Whatever is saved within gets its own copy of every model, and so needs no other file."""
+    """Whatever is saved within gets a copy of every model, and so needs no other file."""
     token = _copies.set({})
     try:
         yield
@@ -55,17 +88,23 @@ def absolute(name: str | Path) -> str:
     return str(Path(name).resolve() if Path(name).is_dir() else name)
 
 
-def by_name(name: str) -> dict[str, str]:
+def by_name(name: str) -> WeightsReference:
     """A reference to a hub model or a folder, from which `locate` finds these very weights."""
-    checksum = {"checksum": checkpoint.checksum(Path(name))} if Path(name).is_dir() else {}
-    return {"name": absolute(name), "revision": checkpoint.revision(name), **checksum}
+    from promptkit.models.local import checkpoint
+
+    reference: WeightsReference = {"name": absolute(name), "revision": checkpoint.revision(name)}
+    if Path(name).is_dir():
+        reference["checksum"] = checkpoint.checksum(Path(name))
+    return reference
 
 
-def locate(reference: dict[str, Any], folder: Path) -> str:
+def locate(reference: WeightsReference, folder: Path) -> str:
     """The name that opens the weights which the model in `folder` was saved with.
 
-    A hub model that has moved on is pinned to its recorded commit. A changed folder is refused.
+    A hub model with newer commits is pinned to its recorded one. A changed folder is refused.
     """
+    from promptkit.models.local import checkpoint
+
     if (name := reference["name"]) is None:
         return str((folder / reference.get("path", "")).resolve())
     recorded, is_folder = reference["revision"], Path(name).is_dir()
@@ -85,53 +124,88 @@ def locate(reference: dict[str, Any], folder: Path) -> str:
     )
 
 
-def save_model(model: Any, folder: Path, copy: bool = False) -> dict[str, Any]:
-    """Weights that were never changed are copied only on request."""
-    options = {**asdict(model.options), "max_length": model.max_length}
-    for name in ("device_map", *OCCASIONAL):
-        del options[name]  # These belong to the machine and the occasion.
-    if isinstance(model.options.dtype, Default):
-        options["dtype"] = "float32"  # Whatever a run worked in, its model answers in float32.
-    if not isinstance(model, LanguageModel):
-        given = model.options.max_length
-        return {**options, "max_length": given, "revision": model.revision(model.name)}
-    if model.options.chat:
-        options["chat_frame"] = [model.encoder.frame.start, model.encoder.frame.end]
-        options["sums_spellings"] = model.sums_spellings
-        options["reads_replies"] = model.reads_replies and not model.tuned
+def save_model(model: Backend, folder: Path, copy: bool = False) -> ModelReference:
+    """The manifest's entry for a model. Untuned weights are copied to `folder` only on request."""
+    options = model.options
+    reference: ModelReference = {
+        "name": str(options.name),
+        # Whatever a run worked in, its model answers in float32 unless the user chose a dtype.
+        "dtype": "float32" if isinstance(options.dtype, Default) else options.dtype,
+        "max_length": model.max_length if is_local(model) else options.max_length,
+        "chat": options.chat,
+        "endpoint": options.endpoint,
+        "system": options.system,
+    }
+    if not is_local(model):
+        return {**reference, "revision": backend_of(options).revision(model.name)}
+    if options.chat:
+        reference["chat_frame"] = [model.encoder.frame.start, model.encoder.frame.end]
+        reference["sums_spellings"] = model.sums_spellings
+        reference["reads_replies"] = model.reads_replies and not model.tuned
     if copy or model.tuned:
         model.save(folder)
-        return {**options, "name": None}
+        return {**reference, "name": None}
     if (copies := _copies.get()) is None:
-        return {**options, **by_name(model.name)}
+        return {**reference, **by_name(model.name)}
     if model not in copies:  # An ensemble's members may share it.
         model.save(copies.setdefault(model, folder))
     path = Path(os.path.relpath(copies[model], folder)).as_posix()
-    return {**options, "name": None, "path": path, "tuned": False}
+    return {**reference, "name": None, "path": path, "tuned": False}
 
 
-def is_tuned(reference: dict[str, Any]) -> bool:
+def is_tuned(reference: ModelReference) -> bool:
     return reference.get("tuned", reference["name"] is None)
 
 
-def saved_options(reference: dict[str, Any], folder: Path) -> Model:
-    options = {key: reference[key] for key in ("dtype", "max_length", "chat")}
-    options["system"] = reference.get("system")
+def saved_options(reference: ModelReference, folder: Path) -> Model:
     if not reference.get("endpoint"):
-        return Model(locate(reference, folder), **options)
-    if not (server := _server.get()) or not server.endpoint:
+        options = Model(locate(reference, folder))
+    elif (server := _server.get()) and server.endpoint:
+        options = replace(server, name=str(reference["name"]))
+    else:
         raise InputError(
             f"The model in {folder} was served at {reference['endpoint']!r}. Your rows and key go "
             "only where you say: name its server with --endpoint URL, or endpoint= in Python."
         )
-    return replace(server, name=reference["name"], **options)
+    dtype, length, chat = reference["dtype"], reference["max_length"], reference["chat"]
+    return replace(
+        options, dtype=dtype, max_length=length, chat=chat, system=reference.get("system")
+    )
 
 
-def load_model(reference: dict[str, Any], folder: Path) -> Any:
+def load_model(reference: ModelReference, folder: Path) -> "LocalModel":
+    """A saved model that must be local. Its weights are not read until they are used."""
+    model = _open_saved(reference, folder)
+    assert is_local(model)
+    return model
+
+
+def reopen_model(reference: ModelReference, folder: Path) -> "LocalModel":
+    """`load_model` with the weights read at once, so that it never needs the folder again."""
+    read_now(model := load_model(reference, folder))
+    return model
+
+
+def reopen_scorer(
+    reference: ModelReference, folder: Path, shared: dict[Model, ScoresSlots] | None = None
+) -> ScoresSlots:
+    """`reopen_model` for any back end. An untuned model is taken from `shared`, or put there."""
+    model = _open_saved(reference, folder)
+    assert isinstance(model, ScoresSlots)
+    if shared is not None and not model.tuned:
+        model = shared.setdefault(model.options, model)
+    read_now(model)
+    return model
+
+
+def _open_saved(reference: ModelReference, folder: Path) -> Backend:
     options = saved_options(reference, folder)
     model = backend_of(options)(options, DEFAULT_LENGTH)
-    if not isinstance(model, LanguageModel):
+    if not is_local(model):
         return model
+
+    from promptkit.models.tokens import frames
+
     model.tuned, model.sums_spellings = is_tuned(reference), reference.get("sums_spellings", False)
     model.reads_replies = reference.get("reads_replies", False)
     if "chat_frame" in reference:
@@ -142,40 +216,30 @@ def load_model(reference: dict[str, Any], folder: Path) -> Any:
     return model
 
 
-def reopen_model(
-    reference: dict[str, Any], folder: Path, shared: dict[Model, LanguageModel] | None = None
-) -> LanguageModel:
-    """`load_model` with the weights read at once, so that it never needs the folder again.
-
-    An untuned model is taken from `shared` if it is there, and is otherwise put there.
-    """
-    model = load_model(reference, folder)
-    if shared is not None and not model.tuned:
-        model = shared.setdefault(model.options, model)
-    read_now(model)
-    return model
-
-
-def read_now(model: LanguageModel | Embedder) -> None:
-    """Read the weights, which would otherwise wait for the first prediction."""
+def read_now(model: "Backend | Embedder") -> None:
+    """Read the weights, if it has any. They would otherwise wait for the first prediction."""
     getattr(model, "network", None)
 
 
-def save_embedder(embedder: Embedder, folder: Path) -> dict[str, Any]:
-    settings = {"max_length": embedder.max_length, "prefix": embedder.prefix}
+def save_embedder(embedder: "Embedder", folder: Path) -> EmbedderReference:
+    from promptkit.models.local import embedder_copy
+
+    max_length, prefix = embedder.max_length, embedder.prefix
     if _copies.get() is not None:
         if embedder_copy.can_copy(embedder.network):
             copy = embedder_copy.write(embedder.network, folder / _EMBEDDER_FOLDER)
-            return {"name": None, "copy": copy, **settings}
+            return {"name": None, "copy": copy, "max_length": max_length, "prefix": prefix}
         warn(f"{embedder.name} has modules that cannot be copied, so the saved model needs it.")
-    return {**by_name(embedder.name), **settings}
+    return {**by_name(embedder.name), "max_length": max_length, "prefix": prefix}
 
 
-def open_embedder(reference: dict[str, Any], folder: Path) -> Embedder:
-    """The embedder with its weights read."""
+def open_embedder(reference: EmbedderReference, folder: Path) -> "Embedder":
+    """The saved embedder, with its weights read."""
+    from promptkit.models.local.embedder import Embedder
+    from promptkit.models.local.embedder_copy import CopiedEmbedder
+
     name = locate(reference, folder / _EMBEDDER_FOLDER)
     settings = name, reference["max_length"], reference.get("prefix", "")
     copy = reference.get("copy")
-    embedder = embedder_copy.CopiedEmbedder(copy, *settings) if copy else Embedder(*settings)
-    read_now(embedder)
+    read_now(embedder := CopiedEmbedder(copy, *settings) if copy else Embedder(*settings))
     return embedder

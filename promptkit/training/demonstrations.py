@@ -1,37 +1,54 @@
 """Solved examples written beside the row that is being asked."""
 
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 import numpy as np
 import safetensors.numpy
 
 from promptkit.feedback import warn
+from promptkit.json_types import JsonObject
 from promptkit.models import references
 from promptkit.models.asking import Asking, Context
-from promptkit.models.weights import Embedder
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import BREAK, Part, Text
 from promptkit.prompts.pvp import PVP
 from promptkit.training.labels_used import exact_fingerprint
 
+if TYPE_CHECKING:
+    from promptkit.models.weights import Embedder
+
 _NEAREST_SHARE = 0.5
 _EMBEDDINGS = "demonstrations.safetensors"
 
 
+class RowEntry(TypedDict):
+    meta: JsonObject
+    label: str | None
+    fingerprint: NotRequired[str]
+
+
+class DemonstrationsEntry(TypedDict):
+    pool: list[RowEntry]
+    embedder: references.EmbedderReference | None
+    draws: int
+    seed: int
+
+
 def with_demonstrations(
-    prompted: Asking, shown: Sequence[Example], asked: list[Part], *, asked_first: bool = False
+    prompted: Asking, examples: Sequence[Example], cloze: list[Part], *, cloze_first: bool = False
 ) -> list[Part]:
+    """A row's `cloze`, with each of the labelled `examples` written out beside it."""
     masked = prompted.model.kind == "masked"
     gap: Part = BREAK if masked else Text("\n\n")
-    stated = list(filter(None, (prompted.pvp.state(row, row.label or "") for row in shown)))
+    solved = list(filter(None, (prompted.pvp.state(row, row.label or "") for row in examples)))
     # A model that reads left to right learns nothing from what follows the slot.
-    blocks = [asked, *stated] if asked_first and masked else [*stated, asked]
+    blocks = [cloze, *solved] if cloze_first and masked else [*solved, cloze]
     return [part for block in blocks for part in (gap, *block)][1:]
 
 
@@ -40,21 +57,21 @@ class Demonstrations:
     """With an embedder, LM-BFF's: one similar row of each class. Without, all the rows in order."""
 
     pool: Sequence[Example]
-    embedder: Embedder | None = None
+    embedder: "Embedder | None" = None
     draws: int = 1
     seed: int = 0
     pvp: PVP | None = None
     """The PVP that shows them. `save` leaves out the rows and columns that it does not show."""
     saved_fingerprints: Sequence[str] = ()
     saved_embeddings: np.ndarray | None = None
-    """With `saved_fingerprints`, what stands for each row's whole text once it has been saved."""
+    """These two are read from a saved model, whose pool may hold only part of each row's text."""
 
     def sampler(self, prompted: Asking, rows: Sequence[Example]) -> "Sampler":
         candidates = {}
         if self.embedder is not None:
-            similar = self.embedder.embed([row.text for row in rows]) @ self._embeddings.T
+            similarities = self.embedder.embed([row.text for row in rows]) @ self._embeddings.T
             usable = [n for n, row in enumerate(self.pool) if prompted.pvp.ask(row) is not None]
-            for row, similarity in zip(rows, similar, strict=True):
+            for row, similarity in zip(rows, similarities, strict=True):
                 candidates[row.text] = self._nearest(row, similarity, usable, prompted.pvp.labels)
         return Sampler(self, prompted, candidates)
 
@@ -69,71 +86,72 @@ class Demonstrations:
     def _fingerprints(self) -> Sequence[str]:
         return self.saved_fingerprints or [exact_fingerprint(row.text) for row in self.pool]
 
-    def others(self, row: Example, places: Iterable[int]) -> list[Example]:
-        """The pool's rows at these places, less any with the text of `row`."""
-        asked = exact_fingerprint(row.text)
-        return [self.pool[n] for n in places if self._fingerprints[n] != asked]
+    def others(self, row: Example, indices: Iterable[int]) -> list[Example]:
+        """The pool's rows at these indices, less any with the text of `row`."""
+        fingerprint = exact_fingerprint(row.text)
+        return [self.pool[n] for n in indices if self._fingerprints[n] != fingerprint]
 
     def _nearest(
         self, row: Example, similarity: np.ndarray, usable: list[int], labels: Sequence[str]
     ) -> list[list[Example]]:
+        """For each label, the half of its rows that are most similar to `row`."""
         others = self.others(row, sorted(usable, key=lambda n: -similarity[n]))
         keep = max(1, int(len(others) // len(labels) * _NEAREST_SHARE))
         return [[other for other in others if other.label == label][:keep] for label in labels]
 
-    def save(self, folder: Path) -> dict[str, Any]:
+    def save(self, folder: Path) -> DemonstrationsEntry:
         pvp = self.pvp
-        kept = [n for n, row in enumerate(self.pool) if not pvp or pvp.ask(row) is not None]
-        pool = [
+        indices = [n for n, row in enumerate(self.pool) if not pvp or pvp.ask(row) is not None]
+        pool: list[RowEntry] = [
             {
                 "meta": _shown_cells(pvp, self.pool[n]) if pvp else dict(self.pool[n].meta),
                 "label": self.pool[n].label,
                 "fingerprint": self._fingerprints[n],
             }
-            for n in kept
+            for n in indices
         ]
         if self.embedder:
-            safetensors.numpy.save_file({"pool": self._embeddings[kept]}, folder / _EMBEDDINGS)
+            safetensors.numpy.save_file({"pool": self._embeddings[indices]}, folder / _EMBEDDINGS)
         warn(
             f"The saved model holds the text of {len(pool)} labelled rows, which its prompt shows "
             "as demonstrations. Whoever gets the model can read them."
         )
         return {
             "pool": pool,
-            "embedder": self.embedder and references.save_embedder(self.embedder, folder),
+            "embedder": references.save_embedder(self.embedder, folder) if self.embedder else None,
             "draws": self.draws,
             "seed": self.seed,
         }
 
     @classmethod
     def load(
-        cls, content: dict[str, Any], fields: tuple[str, ...], folder: Path
+        cls, entry: DemonstrationsEntry, fields: tuple[str, ...], folder: Path
     ) -> "Demonstrations":
-        pool = [Example(row["meta"], fields, row["label"]) for row in content["pool"]]
-        embedder = content["embedder"] and references.open_embedder(content["embedder"], folder)
-        # Before format 4, the rows were saved whole, and needed neither.
-        fingerprints = [row["fingerprint"] for row in content["pool"] if "fingerprint" in row]
+        pool = [Example(row["meta"], fields, row["label"]) for row in entry["pool"]]
+        embedder = (
+            references.open_embedder(entry["embedder"], folder) if entry["embedder"] else None
+        )
+        # Before format 4, the rows were saved whole, with no fingerprints or embeddings.
+        fingerprints = [row["fingerprint"] for row in entry["pool"] if "fingerprint" in row]
         embeddings = None
         if embedder and fingerprints:
             embeddings = safetensors.numpy.load_file(folder / _EMBEDDINGS)["pool"]
-        return cls(
-            pool, embedder, content["draws"], content["seed"], None, fingerprints, embeddings
-        )
+        return cls(pool, embedder, entry["draws"], entry["seed"], None, fingerprints, embeddings)
 
 
-def _shown_cells(pvp: PVP, row: Example) -> dict[str, Any]:
+def _shown_cells(pvp: PVP, row: Example) -> JsonObject:
     """The cells that the row's demonstration depends on.
 
     A subclass's code may read any column, so each is found by trying the row without it, and
     then with it blank.
     """
-    cells, shown = dict(row.meta), pvp.state(row, row.label or "")
+    cells, demonstration = dict(row.meta), pvp.state(row, row.label or "")
     for name in row.meta:
         dropped = {column: cell for column, cell in cells.items() if column != name}
-        for fewer in (dropped, cells | {name: ""}):
+        for reduced in (dropped, cells | {name: ""}):
             with suppress(Exception):  # The PVP needs the column.
-                if pvp.state(replace(row, meta=fewer), row.label or "") == shown:
-                    cells = fewer
+                if pvp.state(replace(row, meta=reduced), row.label or "") == demonstration:
+                    cells = reduced
                     break
     return cells
 
@@ -143,16 +161,17 @@ class Sampler:
     source: Demonstrations
     prompted: Asking
     candidates: dict[str, list[list[Example]]]
+    """By a row's text, its nearest rows of each label."""
 
-    def shown(self, row: Example, draw: object) -> list[Example]:
-        """A draw depends on the row's text, not on its place or its neighbours in the file."""
+    def shown(self, row: Example, draw: Hashable) -> list[Example]:
+        """A row's demonstrations. They depend on its text, and not on its place in the file."""
         if self.source.embedder is None:
             return self.source.others(row, range(len(self.source.pool)))
         generator = random.Random(ascii((self.source.seed, draw, row.text)))
-        return [generator.choice(own) for own in self.candidates[row.text] if own]
+        return [generator.choice(nearest) for nearest in self.candidates[row.text] if nearest]
 
-    def context(self, draw: object) -> Context:
+    def context(self, draw: Hashable) -> Context:
         retrieved = self.source.embedder is not None
         return lambda row, parts: with_demonstrations(
-            self.prompted, self.shown(row, draw), parts, asked_first=retrieved
+            self.prompted, self.shown(row, draw), parts, cloze_first=retrieved
         )

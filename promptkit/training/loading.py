@@ -8,23 +8,34 @@ from pathlib import Path
 import numpy as np
 
 from promptkit.errors import InputError
+from promptkit.models import exported
+from promptkit.models.capabilities import ScoresSlots
 from promptkit.models.options import Model
 from promptkit.models.references import read_now, served_at
 from promptkit.models.served import calls
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.training.ensemble import Ensemble
-from promptkit.training.head import HeadPredictor
+from promptkit.training.exported import Exported
 from promptkit.training.predictor import Loaders, Predictor, Saved, find_saved, load_predictor
 from promptkit.training.prompting import PromptPredictor
 
 
 def open_predictor(saved: Saved, more: Loaders | None = None) -> Predictor:
-    """`more` has the loaders of a method's own kinds of predictor."""
-    loaders: Loaders = {"prompt": PromptPredictor.load, "head": _load_head, **(more or {})}
+    """Open a saved predictor. `more` is consulted only for a kind that no two methods share."""
+    return _open(saved, {} if more is None else more, None)
+
+
+def _open(saved: Saved, more: Loaders, shared: dict[Model, ScoresSlots] | None) -> Predictor:
     # An ensemble's members that ask the same untuned model share one copy of it.
-    members: Loaders = {**loaders, "prompt": partial(PromptPredictor.load, shared={})}
-    return load_predictor(saved, {**loaders, "ensemble": partial(Ensemble.load, loaders=members)})
+    open_member = partial(_open, more=more, shared={})
+    common: Loaders = {
+        "prompt": partial(PromptPredictor.load, shared=shared),
+        "head": _load_head,
+        "ensemble": partial(Ensemble.load, open_member=open_member),
+        exported.KIND: Exported.load,
+    }
+    return load_predictor(saved, common if saved.manifest.get("kind") in common else more)
 
 
 @contextmanager
@@ -44,7 +55,9 @@ def scorer(
     return lambda rows: opened().log_probs(rows)
 
 
-def _load_head(saved: Saved) -> HeadPredictor:
+def _load_head(saved: Saved) -> Predictor:
+    from promptkit.training.head import HeadPredictor  # It loads torch.
+
     predictor = HeadPredictor.load(saved)
     read_now(predictor.model)
     return predictor

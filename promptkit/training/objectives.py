@@ -3,17 +3,26 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import count
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
+from promptkit.data.targets import targets
 from promptkit.errors import InputError
+from promptkit.feedback import warn
+from promptkit.models.asking import warn_shortened
 from promptkit.models.tokens.encoding import Cloze, Tokens
 from promptkit.models.weights import ABSENT, SPARE_MASKS, LanguageModel, Prompted, infilling
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import STEPWISE_RULES
 from promptkit.training import losses
+from promptkit.training.loop import Objective
+from promptkit.training.options import Plan
+
+if TYPE_CHECKING:
+    from promptkit.training.prompting import PromptPredictor
 
 MLM_RATE = 0.15
 ADAPET_RATE = 0.105
@@ -32,6 +41,36 @@ class Batch:
 
 
 ClozeLoss = Callable[[Batch], Tensor]
+
+
+def cloze_objective(
+    predictor: "PromptPredictor", rows: Sequence[Example], plan: Plan, seed: int
+) -> tuple[Objective, int]:
+    """The predictor's loss on the rows that its PVP can learn from, and how many those are."""
+    prompted, loss = predictor.prompted, predictor.loss or prompt_loss
+    assert isinstance(prompted, Prompted)
+    if label := prompted.pvp.generated_label:
+        # A row of the other label does not say what should have been written.
+        rows = [row for row in rows if row.label == label]
+    pairs = [(row, cloze) for row in rows if (cloze := prompted.cloze(row))]
+    if not pairs:
+        raise InputError("The template skips every labelled row, so there is nothing to learn.")
+    if len(pairs) < len(rows):
+        warn(f"The template skips {len(rows) - len(pairs)} of {len(rows)} labelled rows.")
+    examples, clozes = zip(*pairs, strict=True)
+    warn_shortened(sum(cloze.shortened for cloze in clozes), len(clozes), prompted.model.max_length)
+    gold = torch.tensor(targets(examples, predictor.task), dtype=torch.float32)
+    sampler, draws = predictor.demos and predictor.demos.sampler(prompted, rows), count()
+    generator, mask_rate = random.Random(f"objective:{seed}"), plan.mask_rate or ADAPET_RATE
+
+    def objective(batch: list[int]) -> Tensor:
+        batch_clozes = [clozes[n] for n in batch]
+        if sampler:
+            context = sampler.context(f"update {next(draws)}")
+            batch_clozes = [prompted.cloze(examples[n], context) or clozes[n] for n in batch]
+        return loss(Batch(prompted, batch_clozes, gold[batch], generator, mask_rate))
+
+    return objective, len(examples)
 
 
 def prompt_loss(batch: Batch) -> Tensor:
@@ -156,8 +195,8 @@ def conditioned(
     """A word drawn at random, and the row stated with it, with some of the row's text masked."""
     word = generator.choice([number for number, ids in enumerate(cloze.words) if ids])
     whole, text = cloze.filled(cloze.words[word]), cloze.text_places(cloze.words[word])
-    count = max(int(generator.random() * rate * len(whole.ids)), 2) - 1
-    places = sorted(generator.sample(text, min(count, len(text))))
+    mask_count = max(int(generator.random() * rate * len(whole.ids)), 2) - 1
+    places = sorted(generator.sample(text, min(mask_count, len(text))))
     ids = tuple(mask if place in places else token for place, token in enumerate(whole.ids))
     return word, (Tokens(ids, whole.second_segment), places, [whole.ids[place] for place in places])
 

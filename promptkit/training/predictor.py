@@ -1,4 +1,4 @@
-"""What every classifier and probe is underneath, and the folder that one is saved in."""
+"""The interface of every classifier and probe, and the folder that one is saved in."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 
 from promptkit import files, process_group
 from promptkit.errors import InputError
+from promptkit.json_types import JsonObject
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import as_template, pvp_to_dict, pvps_from_dict
@@ -29,7 +30,7 @@ class Predictor(Protocol):
         In a task with several labels a row, each label's probability stands alone.
         """
 
-    def save(self, folder: Path) -> dict[str, Any]:
+    def save(self, folder: Path) -> Mapping[str, Any]:
         """Write any weights into `folder`, and return the manifest's entries, `kind` included."""
 
 
@@ -42,19 +43,21 @@ class Explains(Protocol):
 
     def explain(
         self, row: Example, evidence: np.ndarray, excerpts: Mapping[str, str]
-    ) -> dict[str, Any]:
+    ) -> JsonObject:
         """The entries to add to the row's prediction.
 
-        `excerpts` are those of the labelled rows that are in the row's file, by fingerprint.
+        `excerpts` has the start of each labelled row in the file being predicted, by fingerprint.
         """
 
 
 @dataclass(frozen=True)
 class Saved:
+    """A saved model's folder, with its parsed manifest."""
+
     folder: Path
-    manifest: dict[str, Any]
+    manifest: JsonObject
     pvps: Sequence[PVP] = ()
-    """The user's own, for those that could not be saved as templates."""
+    """PVP subclasses that the user passed in, since their code is not saved."""
 
     @property
     def task(self) -> Task:
@@ -67,7 +70,7 @@ class Saved:
     def calls_a_row(self) -> int:
         """The requests to a served model that labelling one row takes, over any members."""
         manifests = map(files.read_json, self.folder.rglob(MANIFEST))
-        served = [own for own in manifests if (own.get("model") or {}).get("endpoint")]
+        served = [entry for entry in manifests if (entry.get("model") or {}).get("endpoint")]
         draws = sum((entry.get("demonstrations") or {}).get("draws", 1) for entry in served)
         return draws + sum(len(entry.get("partners", ())) for entry in served)
 
@@ -88,15 +91,16 @@ class Saved:
 Loaders = Mapping[str, Callable[[Saved], Predictor]]
 
 
-def pvp_entry(pvp: PVP, examples: Sequence[Example]) -> dict[str, Any]:
-    if plain := as_template(pvp, examples):
-        return pvp_to_dict(plain)
+def pvp_entry(pvp: PVP, examples: Sequence[Example]) -> JsonObject:
+    """The PVP as a template, if one renders the same on the `examples`, or else its class name."""
+    if template := as_template(pvp, examples):
+        return pvp_to_dict(template)
     # The name only lets a message say what is missing. It is never imported.
     name = type(pvp).__name__
     return {"class": name, "pattern_id": pvp.pattern_id, "label_words": pvp.label_words}
 
 
-def write_manifest(folder: Path, task: Task, entries: dict[str, Any]) -> None:
+def write_manifest(folder: Path, task: Task, entries: Mapping[str, Any]) -> None:
     manifest = {**entries, "task": task.to_dict()}
     process_group.current().lead(lambda: model_folder.write_manifest(folder, manifest))
 
@@ -109,12 +113,12 @@ def save_predictor(
     An earlier model in `folder` is replaced. Files that the user put beside it stay.
     """
     extra = {**(used.entries() if used else {}), **extra}
-    process_group.current().lead(lambda: _save(predictor, folder, extra))
 
+    def save() -> None:
+        with model_folder.replacing(folder) as scratch:
+            write_manifest(scratch, predictor.task, {**predictor.save(scratch), **extra})
 
-def _save(predictor: Predictor, folder: Path, extra: dict[str, Any]) -> None:
-    with model_folder.replacing(folder) as scratch:
-        write_manifest(scratch, predictor.task, {**predictor.save(scratch), **extra})
+    process_group.current().lead(save)
 
 
 def find_saved(path: str | Path, pvps: Sequence[PVP] = ()) -> Saved:

@@ -1,32 +1,44 @@
 """Classifying with a PVP, and prompt fine-tuning."""
 
-import random
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from promptkit.data.targets import targets
 from promptkit.errors import InputError
-from promptkit.feedback import warn
-from promptkit.models.asking import Asking, normalised, warn_shortened
+from promptkit.json_types import JsonObject
+from promptkit.models.asking import Asking, normalised
 from promptkit.models.backends import ask
+from promptkit.models.capabilities import ScoresSlots, is_local
 from promptkit.models.options import Model
-from promptkit.models.references import reopen_model, save_model
-from promptkit.models.weights import LanguageModel, Prompted
+from promptkit.models.references import ModelReference, reopen_scorer, save_model
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 from promptkit.training.calibration import bias_over_rows, content_free_log_probs
-from promptkit.training.demonstrations import Demonstrations
-from promptkit.training.loop import optimise
-from promptkit.training.objectives import ADAPET_RATE, Batch, ClozeLoss, prompt_loss
+from promptkit.training.demonstrations import Demonstrations, DemonstrationsEntry
 from promptkit.training.options import Plan
 from promptkit.training.predictor import Saved, pvp_entry
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+    from promptkit.training.loop import Objective
+    from promptkit.training.objectives import ClozeLoss
+
+
+class MemberEntries(TypedDict):
+    pvp: JsonObject
+    offsets: Sequence[float] | None
+    scale: float
+
+
+class PromptEntries(MemberEntries):
+    kind: str
+    model: ModelReference
+    demonstrations: DemonstrationsEntry | None
+    partners: list[MemberEntries]
 
 
 @dataclass(frozen=True)
@@ -34,11 +46,12 @@ class PromptPredictor:
     task: Task
     prompted: Asking
     witnesses: Sequence[Example] = ()
-    """Rows on which a subclass must agree with the template that it is saved as."""
+    """Rows on which a PVP subclass must agree with a template, to be saved as that template."""
     demos: Demonstrations | None = None
     offsets: Sequence[float] | None = None
-    """Taken from each label's score, to calibrate it."""
-    loss: ClozeLoss = prompt_loss
+    """Subtracted from each label's score, to calibrate it."""
+    loss: "ClozeLoss | None" = None
+    """What `fine_tune` minimises. By default, `prompt_loss`."""
     scale: float = 1.0
     """Multiplies the calibrated scores."""
     partners: Sequence["PromptPredictor"] = ()
@@ -52,10 +65,10 @@ class PromptPredictor:
         return self.blended([member._scores(rows) for member in self.members])
 
     def blended(self, scores: Iterable[np.ndarray]) -> np.ndarray:
-        """Log-probabilities from each member's scores. A partner has no say where it has none."""
+        """Log-probabilities from each member's scores. A partner's missing score counts as 0."""
         first, *others = (
-            member.scale * (own - np.array(member.offsets or 0.0))
-            for member, own in zip(self.members, scores, strict=True)
+            member.scale * (member_scores - np.array(member.offsets or 0.0))
+            for member, member_scores in zip(self.members, scores, strict=True)
         )
         return normalised(first + sum(np.nan_to_num(other, neginf=0) for other in others))
 
@@ -63,19 +76,19 @@ class PromptPredictor:
         if self.demos is None or not rows:
             return self.prompted.scores(rows, insist=True)
         sampler, draws = self.demos.sampler(self.prompted, rows), range(self.demos.draws)
-        each = [self.prompted.scores(rows, sampler.context(n), insist=True) for n in draws]
-        return np.mean(each, axis=0)
+        by_draw = [self.prompted.scores(rows, sampler.context(n), insist=True) for n in draws]
+        return np.mean(by_draw, axis=0)
 
     def calibrated(self, rows: Sequence[Example]) -> "PromptPredictor":
         """With the prompt's bias taken out. A chat model is asked about all of the `rows`."""
         prompted = self.prompted
         if prompted.pvp.has_row_words:
-            raise InputError("--calibrate needs fixed label words, and these are each row's own.")
+            raise InputError("--calibrate needs fixed label words, and these differ by row.")
         context = self.demos.sampler(prompted, []).context(0) if self.demos else None
         if prompted.model.options.chat:
             return replace(self, offsets=bias_over_rows(prompted, rows, context).tolist())
-        like = next(row for row in rows if prompted.pvp.ask(row) is not None)
-        return replace(self, offsets=content_free_log_probs(prompted, like, context).tolist())
+        sample_row = next(row for row in rows if prompted.pvp.ask(row) is not None)
+        return replace(self, offsets=content_free_log_probs(prompted, sample_row, context).tolist())
 
     def fine_tune(
         self,
@@ -84,64 +97,57 @@ class PromptPredictor:
         seed: int,
         stop: Callable[[int], bool] | None = None,
     ) -> None:
-        prompted, model = self.prompted, self.prompted.model
-        assert isinstance(prompted, Prompted)  # A method that tunes has asked for `Tunable`.
-        if label := prompted.pvp.generated_label:
-            # A row of the other label does not say what should have been written.
-            rows = [row for row in rows if row.label == label]
-        asked = [(row, cloze) for row in rows if (cloze := prompted.cloze(row))]
-        if not asked:
-            raise InputError("The template skips every labelled row, so there is nothing to learn.")
-        if len(asked) < len(rows):
-            warn(f"The template skips {len(rows) - len(asked)} of {len(rows)} labelled rows.")
-        warn_shortened(sum(cloze.shortened for _, cloze in asked), len(asked), model.max_length)
-        wanted = torch.tensor(targets([row for row, _ in asked], self.task), dtype=torch.float32)
+        from promptkit.training.objectives import cloze_objective
 
-        sampler, draws = self.demos and self.demos.sampler(prompted, rows), count()
-        generator = random.Random(f"objective:{seed}")
+        model = self.prompted.model
+        assert is_local(model)  # A method that tunes has asked for `Tunable`.
+        objective, row_count = cloze_objective(self, rows, plan, seed)
+        optimise(model.network_to_tune(), objective, row_count, plan.on(row_count), seed, stop)
 
-        def objective(batch: list[int]) -> Tensor:
-            clozes = [asked[n][1] for n in batch]
-            if sampler:
-                context = sampler.context(f"update {next(draws)}")
-                clozes = [prompted.cloze(asked[n][0], context) or asked[n][1] for n in batch]
-            rate = plan.mask_rate or ADAPET_RATE
-            return self.loss(Batch(prompted, clozes, wanted[batch], generator, rate))
-
-        optimise(model.network_to_tune(), objective, len(asked), plan.on(len(asked)), seed, stop)
-
-    def save(self, folder: Path) -> dict[str, Any]:
+    def save(self, folder: Path) -> PromptEntries:
+        pvp = self.prompted.pvp
         return {
             "kind": "prompt",
             "model": save_model(self.prompted.model, folder),
-            "pvp": pvp_entry(self.prompted.pvp, self.witnesses),
-            "demonstrations": self.demos
-            and replace(self.demos, pvp=self.prompted.pvp).save(folder),
+            "pvp": self._pvp_entry(),
+            "demonstrations": replace(self.demos, pvp=pvp).save(folder) if self.demos else None,
             "offsets": self.offsets,
             "scale": self.scale,
             "partners": [
-                {
-                    "pvp": pvp_entry(own.prompted.pvp, own.witnesses),
-                    "offsets": own.offsets,
-                    "scale": own.scale,
-                }
-                for own in self.partners
+                {"pvp": partner._pvp_entry(), "offsets": partner.offsets, "scale": partner.scale}
+                for partner in self.partners
             ],
         }
 
+    def _pvp_entry(self) -> JsonObject:
+        return pvp_entry(self.prompted.pvp, self.witnesses)
+
     @classmethod
     def load(
-        cls, saved: Saved, shared: dict[Model, LanguageModel] | None = None
+        cls, saved: Saved, shared: dict[Model, ScoresSlots] | None = None
     ) -> "PromptPredictor":
-        task, manifest, entries = saved.task, saved.manifest, saved.manifest.get("partners", [])
-        pvps = [replace(saved, manifest=manifest | own).pvp() for own in [manifest, *entries]]
-        model, shown = (
-            reopen_model(manifest["model"], saved.folder, shared),
-            manifest["demonstrations"],
-        )
+        task, manifest = saved.task, saved.manifest
+        members = [manifest, *manifest.get("partners", [])]
+        pvps = [replace(saved, manifest=manifest | member).pvp() for member in members]
+        model = reopen_scorer(manifest["model"], saved.folder, shared)
         first, *partners = (
-            cls(task, ask(model, pvp), offsets=own["offsets"], scale=own.get("scale", 1.0))
-            for pvp, own in zip(pvps, [manifest, *entries], strict=True)
+            cls(task, ask(model, pvp), offsets=member["offsets"], scale=member.get("scale", 1.0))
+            for pvp, member in zip(pvps, members, strict=True)
         )
-        demos = shown and Demonstrations.load(shown, task.fields, saved.folder)
+        entry = manifest["demonstrations"]
+        demos = Demonstrations.load(entry, task.fields, saved.folder) if entry else None
         return replace(first, demos=demos, partners=partners)
+
+
+def optimise(
+    network: "PreTrainedModel",
+    objective: "Objective",
+    row_count: int,
+    plan: Plan,
+    seed: int,
+    stop: Callable[[int], bool] | None,
+) -> None:
+    """`loop.optimise`, imported only now because it loads torch."""
+    from promptkit.training import loop
+
+    loop.optimise(network, objective, row_count, plan, seed, stop)

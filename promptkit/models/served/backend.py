@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class ServedModel:
         self.unanswered = Unanswered()
 
     @staticmethod
-    def revision(name: str) -> str:
+    def revision(name: str | Path) -> str:
         return "served"
 
     def score_slots(self, questions: Sequence[Question], rule: str) -> np.ndarray:
