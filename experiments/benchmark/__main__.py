@@ -5,7 +5,6 @@ import sys
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -13,10 +12,12 @@ from experiments import record
 from experiments.benchmark import commands, encoder, growth, likelihoods, probes, search, serving
 from promptkit.cli.allocator import keep_freed_memory
 from promptkit.cli.printing import records
+from promptkit.json_types import JsonObject
 
 CASES = {
     "search-templates": partial(commands.beside_release, "search-templates"),
     "ccs-command": partial(commands.beside_release, "ccs"),
+    "first-request": commands.first_request,
     "fine-tuning": encoder.fine_tuning,
     "scoring": encoder.scoring,
     "generating": search.generating,
@@ -30,7 +31,7 @@ CASES = {
 }
 
 
-def shown(line: dict[str, Any]) -> dict[str, Any]:
+def table_row(line: JsonObject) -> JsonObject:
     mark = " (extrapolated)" if line["extrapolated"] else ""
     return {
         **{key: line[key] for key in ("work", "baseline")},
@@ -38,11 +39,11 @@ def shown(line: dict[str, Any]) -> dict[str, Any]:
         "ratio": f"{line['ratio']}" + ("" if line["ratio"] >= line["target"] else " MISSED"),
         "target": f"{line['target']}",
         "peak_MB": f"{line['peak_mb']} / {line['baseline_peak_mb']}",
-        "same_answer": verdict(line),
+        "same_answer": agreement(line),
     }
 
 
-def verdict(line: dict[str, Any]) -> str:
+def agreement(line: JsonObject) -> str:
     if line["agrees"] is None:
         return "not compared"
     word = "yes" if line["agrees"] else "NO"
@@ -63,13 +64,13 @@ def main(cases: tuple[str, ...], path: Path | None, dtype: str, as_json: bool) -
     lines = []
     with redirect_stdout(sys.stderr):
         for name in cases or CASES:
-            found = record.once(path, {"case": name}, lambda n=name: {"lines": list(CASES[n]())})
-            lines += found["lines"]
-    raced = [shown(line) for line in lines if "ratio" in line]
+            entry = record.once(path, {"case": name}, lambda n=name: {"lines": list(CASES[n]())})
+            lines += entry["lines"]
+    comparisons = [table_row(line) for line in lines if "ratio" in line]
     if as_json:
         print(json.dumps(lines))
     else:
-        for rows in filter(None, (raced, [line for line in lines if "ratio" not in line])):
+        for rows in filter(None, (comparisons, [line for line in lines if "ratio" not in line])):
             print("\n".join(records(rows)), end="\n\n")
     sys.exit(any(line.get("agrees") is False for line in lines))
 

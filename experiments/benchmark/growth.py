@@ -1,4 +1,4 @@
-"""Time and memory at ten times the size. A tiny model leaves our own overheads in plain view."""
+"""Time and memory at ten times the size. A tiny model leaves our overheads in plain view."""
 
 import contextlib
 import csv
@@ -6,15 +6,15 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
 
-from experiments.benchmark.timing import peak_mb, timed
+from experiments.benchmark.timing import OURS, peak_mb, race, timed
 from promptkit.cli.main import main
+from promptkit.json_types import JsonObject
 from promptkit.prompts.yaml_files import dump_yaml
 from tests import tiny
 
@@ -43,33 +43,27 @@ def command(name: str, size: int) -> str:
     return f"ccs --data {sheet(1000)} --k 8 --pairs {size} --model model --cache cache-{size}"
 
 
-def run(words: str) -> None:
+def run(arguments: str) -> None:
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
-        main(words.split(), standalone_mode=False)
+        main(arguments.split(), standalone_mode=False)
 
 
-def measure(folder: str, words: str) -> tuple[float, float]:
+def measure(folder: str, arguments: str) -> tuple[float, float]:
     os.chdir(folder)
     run(f"zero-shot --data {sheet(8)} --model model --out saved")  # Also pays for the imports.
-    return timed(lambda: run(words)).seconds, peak_mb()
+    return timed(lambda: run(arguments)).seconds, peak_mb()
 
 
-def growth() -> Iterator[dict[str, Any]]:
+def growth() -> Iterator[JsonObject]:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         tiny.build("roberta", "model")
         with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
             for name, size in SIZES.items():
                 sizes = [size, 10 * size]
-                found = [fresh.submit(measure, folder, command(name, n)).result() for n in sizes]
-                seconds, memory = ([round(x, 1) for x in own] for own in zip(*found, strict=True))
+                runs = [fresh.submit(measure, folder, command(name, n)).result() for n in sizes]
+                seconds, memory = ([round(x, 1) for x in axis] for axis in zip(*runs, strict=True))
                 yield {"work": name, "sizes": sizes, "seconds": seconds, "peak_mb": memory}
 
-    def answer() -> float:
-        start = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-m", "promptkit", "--help"], check=True, capture_output=True
-        )
-        return round(time.perf_counter() - start, 2)
-
-    median = sorted(answer() for _ in range(5))[2]
-    yield {"work": "--help", "sizes": [], "seconds": [median], "peak_mb": []}
+    show_help = partial(subprocess.check_output, [sys.executable, "-m", "promptkit", "--help"])
+    seconds = race({OURS: show_help}, 5)[OURS].seconds
+    yield {"work": "--help", "sizes": [], "seconds": [round(seconds, 2)], "peak_mb": []}

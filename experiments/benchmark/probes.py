@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 
 from experiments.benchmark.subjects import SEED, loaded, sst2
 from experiments.benchmark.timing import OURS, line, race, timed
+from promptkit.json_types import JsonObject
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.probes.normalising import Normalisers
 from promptkit.methods.ccs.reader import Reader
@@ -38,7 +38,7 @@ def one_by_one(states: np.ndarray, steps: int = ccs.STEPS) -> float:
     return min(losses)
 
 
-def sweeping() -> Iterator[dict[str, Any]]:
+def sweeping() -> Iterator[JsonObject]:
     """A sweep of every layer should cost less than the states that it needs."""
     (setup, draw), reader = sst2(), Reader(loaded(DEFAULT_PROBE_MODEL))
     reading = timed(lambda: reader.states(setup.pvps, draw.unlabelled[:100]))
@@ -47,7 +47,7 @@ def sweeping() -> Iterator[dict[str, Any]]:
     yield line({OURS: fitting, other: reading}, "CCS, 100 pairs, flan-t5-base", other, 1)
 
 
-def probing() -> Iterator[dict[str, Any]]:
+def probing() -> Iterator[JsonObject]:
     """On made-up states with a planted direction."""
     generator = np.random.default_rng(SEED)
     for pairs, target in ((16, 100), (600, 10)):

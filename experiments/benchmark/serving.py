@@ -1,23 +1,22 @@
-"""An export beside SetFit's `predict`. It needs setfit, and the banking77 export of
-`experiments.export`."""
+"""An export beside SetFit's `predict`. It needs setfit, and `experiments.export` on banking77."""
 
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sized
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from experiments import sheets
 from experiments.benchmark.timing import OURS, line, race
+from promptkit.json_types import JsonObject
 from promptkit.models.exported import GRAPH, SMALL_GRAPH, Graph
 
 FOLDER, BASELINE = Path("runs", "banking77-export"), "SetFit"
 _COLD_SETFIT = "import setfit; setfit.SetFitModel.from_pretrained({!r}).predict(['A first text.'])"
 
 
-def serving() -> Iterator[dict[str, Any]]:
+def serving() -> Iterator[JsonObject]:
     from setfit import SetFitModel
 
     rows = sheets.user_rows("banking77", "test", 1)[:300]
@@ -32,23 +31,21 @@ def serving() -> Iterator[dict[str, Any]]:
         ("300 rows", [texts], 8),
         ("30 rows, one at a time", [[t] for t in texts[:30]], 5),
     ):
-        ways = {name: own.probabilities for name, own in graphs.items()} | {
-            BASELINE: theirs.predict
-        }
-        timings = race({name: partial(_each, way, batches) for name, way in ways.items()})
+        ways = {name: graph.probabilities for name, graph in graphs.items()}
+        ways[BASELINE] = theirs.predict
+        timings = race({name: partial(_predict_all, way, batches) for name, way in ways.items()})
         for name in graphs:
             yield line({**timings, OURS: timings[name]}, f"{name}: {work}", BASELINE, target)
     with tempfile.TemporaryDirectory() as saved:
         theirs.save_pretrained(saved)
         readme = (FOLDER / "README.md").read_text().split("```")[1].removeprefix("python")
         scripts = {OURS: readme, BASELINE: _COLD_SETFIT.format(saved)}
-        start = partial(subprocess.check_output, cwd=FOLDER)
-        sides = {name: partial(start, [sys.executable, "-c", own]) for name, own in scripts.items()}
-        yield line(
-            race(sides, rounds=2), f"{GRAPH}: from a cold start to the first answer", BASELINE, 5
-        )
+        run = partial(subprocess.check_output, cwd=FOLDER)
+        sides = {name: partial(run, [sys.executable, "-c", code]) for name, code in scripts.items()}
+        work = f"{GRAPH}: from a cold start to the first answer"
+        yield line(race(sides, rounds=2), work, BASELINE, 5)
 
 
-def _each(predict: Any, batches: list[list[str]]) -> None:
+def _predict_all(predict: Callable[[list[str]], Sized], batches: list[list[str]]) -> None:
     for batch in batches:
         predict(batch)

@@ -15,7 +15,7 @@ ROBERTA, GPT2 = "FacebookAI/roberta-base", "openai-community/gpt2"
 
 
 def dtype() -> str:
-    """Our side's, in the cases that have an aim for each precision. Baselines are in float32."""
+    """The --dtype that promptkit runs in. Baselines always run in float32."""
     context = click.get_current_context(silent=True)
     return context.params["dtype"] if context else "auto"
 

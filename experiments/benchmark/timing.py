@@ -10,6 +10,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
+
+from promptkit.json_types import JsonObject
+
 OURS = "promptkit"
 
 
@@ -43,7 +47,7 @@ def race(sides: Mapping[str, Callable[[], Any]], rounds: int = 3) -> dict[str, T
     }
 
 
-def best_batch_size(work: Callable[[int], Any], sizes: Iterable[int]) -> int:
+def best_batch_size(work: Callable[[int], np.ndarray], sizes: Iterable[int]) -> int:
     work(1)  # The first call pays for lazy imports.
     return min(sizes, key=lambda size: timed(lambda: work(size)).seconds)
 
@@ -56,10 +60,10 @@ def line(
     difference: float | None = None,
     tolerance: float = 1e-3,
     scale: float = 1,
-) -> dict[str, Any]:
-    """`difference` is between the two answers, and None where the baseline gives no answer.
+) -> JsonObject:
+    """One line of results. `difference` is between the two answers, if the baseline gives one.
 
-    The baseline did one `scale`-th of the work.
+    If the baseline did only part of the work, its time is multiplied by `scale`.
     """
     ours, theirs = timings[OURS], timings[baseline]
     return {

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -22,8 +22,8 @@ from promptkit.files import read_json
 from promptkit.lazy import Replay, Spool
 from promptkit.methods.shared import sheets
 from promptkit.methods.shared.execution import Job, reporting
-from promptkit.methods.shared.predictions import over_all_rows, predictions
-from promptkit.methods.shared.setup import Setup, no_test_rows_left
+from promptkit.methods.shared.predictions import Prediction, over_all_rows, predictions
+from promptkit.methods.shared.setup import Setup, as_data, no_test_rows_left
 from promptkit.methods.shared.split_scoring import Answering
 from promptkit.models import exported
 from promptkit.models.options import Model
@@ -63,7 +63,7 @@ def predict(
         run: A run folder, or a saved model's folder.
         data: A `Data`, or the path of a file.
         output: Write the rows with their predictions to this file.
-        check: The share of the rows, least sure first, that `output` marks for checking by hand.
+        check: The share of the rows, least confident first, that `output` marks for checking.
         pvps: The code of a PVP subclass that was not saved as a template: file.py:Class. In Python,
             also the `PVP` itself.
         endpoint: The URL of the server, if the run's model is served. The one that the run records
@@ -97,8 +97,8 @@ def predict(
         timeout=timeout,
     )
     with opened(saved, server, data, rows.count) as predictor:
-        answered = rows.predictions(predictor)
-        predictions = Spool(answered) if rows.count > _IN_MEMORY else list(answered)
+        stream = rows.predictions(predictor)
+        predictions = Spool(stream) if rows.count > _IN_MEMORY else list(stream)
         if output is not None and process_group.current().leads:
             sheets.write_sheet(Path(output), rows.blocks, predictions, task, check)
     return Result(saved.manifest.get("labels_used", 0), predictions=predictions, run=str(run))
@@ -135,7 +135,7 @@ def evaluate(
         timeout: The seconds that one request to `endpoint` may take. By default 120.
 
     Returns:
-        The `metrics`, and `diagnostics` with the confusion table and the surest mistakes.
+        The `metrics`, and `diagnostics` with the confusion table and the most confident mistakes.
 
     Example:
         >>> evaluate(zero_shot().run, Data("reviews.csv", max_test=20)).n_test
@@ -144,13 +144,13 @@ def evaluate(
     saved, data, task = open_saved(run, data, pvps)
     table, used = whole_table(data, task), saved.used
     # `fit` knows only the classes that its labelled rows had, and so does an export of its model.
-    is_open = saved.manifest["kind"] in ("fitted", exported.KIND)
-    read_as = with_unknown_classes(task, table, data.label_column) if is_open else task
-    table, rows = examples.read_examples(table, read_as, data.label_column, data.text_columns)
+    from_fit = saved.manifest["kind"] in ("fitted", exported.KIND)
+    test_task = with_unknown_classes(task, table, data.label_column) if from_fit else task
+    table, rows = examples.read_examples(table, test_task, data.label_column, data.text_columns)
     if not (labelled := [row for row in rows if row.label is not None and row.text]):
-        ours = " of yours: our own guesses do not count" if added_columns(table) else ""
+        reason = " of yours: our own guesses do not count" if added_columns(table) else ""
         raise InputError(
-            f"No row has a label{ours}. Name the column with --label-column, or use predict "
+            f"No row has a label{reason}. Name the column with --label-column, or use predict "
             "instead."
         )
     if all(map(used.covers, labelled)):
@@ -161,7 +161,7 @@ def evaluate(
             "from, so any of them in this file are scored too. Make it again to record them."
         )
     corpus = Corpus(task, data, {"test": table}, {"test": rows})
-    answering = Answering(Setup(corpus, [], load_metrics(task, data.metrics), used=used), "test")
+    split = Answering(Setup(corpus, [], load_metrics(task, data.metrics), used=used), "test")
     server = Model(
         endpoint=endpoint,
         max_calls=max_calls,
@@ -169,11 +169,10 @@ def evaluate(
         api_key_env=api_key_env,
         timeout=timeout,
     )
-    asked = len(corpus.test_sample(corpus.rows("test"), data.max_test, seed))
-    with opened(saved, server, data, asked) as predictor:
-        scored = answering.score(Job(seed, Trials(), saved.folder), predictor.log_probs)
-    result = Result(used.count, run=str(run), **scored)
-    return replace(result, predictions=None)
+    row_count = len(corpus.test_sample(corpus.rows("test"), data.max_test, seed))
+    with opened(saved, server, data, row_count) as predictor:
+        fields = split.score(Job(seed, Trials(), saved.folder), predictor.log_probs)
+    return replace(Result(used.count, run=str(run), **fields), predictions=None)
 
 
 @dataclass(frozen=True)
@@ -189,11 +188,11 @@ class _Rows:
 
     @classmethod
     def checked(cls, data: Data, task: Task, used: LabelsUsed) -> "_Rows":
-        """A first pass finds any mistake before the model loads."""
+        """Read the file once through, so that any mistake shows before the model loads."""
         blocks: Iterable[Table]
         if (path := Path(_source(data))).is_file():
             file = open_table(path, data.layout(task))
-            blocks = Replay(lambda: (reshape(own, task) for own in file.blocks(ROWS_A_TRIAL)))
+            blocks = Replay(lambda: (reshape(block, task) for block in file.blocks(ROWS_A_TRIAL)))
         else:
             blocks = [whole_table(data, task)]
         first, count, blank = next(iter(blocks)), 0, []
@@ -209,23 +208,22 @@ class _Rows:
         examples.warn_blank(first, blank, count)
         return cls(task, blocks, read, count, excerpts)
 
-    def predictions(self, predictor: Predictor) -> Iterator[dict[str, Any]]:
+    def predictions(self, predictor: Predictor) -> Iterator[Prediction]:
         explainer = predictor if isinstance(predictor, Explains) else None
         scorer = explainer.with_evidence if explainer else predictor.log_probs
+        score = partial(Trials().scores, "answers", score=scorer)
         done, parts = 0, []
         for block in progress(self.blocks, "Blocks of rows", -(-self.count // ROWS_A_TRIAL)):
             rows = self.read(block)
             with collect_warnings() as warnings:
-                scores = over_all_rows(
-                    rows, self.task, lambda asked: Trials().scores("answers", asked, scorer)
-                )
+                scores = over_all_rows(rows, self.task, score)
             parts.append((len(rows), warnings))
             log_probs, evidence = np.hsplit(scores, [len(self.task.labels)])
-            found = predictions(rows, log_probs, self.task, range(done, done + len(rows)))
-            for row, answer, own in zip(rows, found, evidence, strict=True):
+            plain = predictions(rows, log_probs, self.task, range(done, done + len(rows)))
+            for row, prediction, row_evidence in zip(rows, plain, evidence, strict=True):
                 if explainer and row.text:
-                    answer |= explainer.explain(row, own, self.excerpts)
-                yield answer
+                    prediction |= explainer.explain(row, row_evidence, self.excerpts)
+                yield prediction
             done += len(rows)
         warn_over_parts(parts)
 
@@ -233,20 +231,17 @@ class _Rows:
 def open_saved(
     run: str | Path, data: Data | str | Path, pvps: PromptsLike
 ) -> tuple[Saved, Data, Task]:
-    data = data if isinstance(data, Data) else Data(data)
-
-    saved = find_saved(run, Prompts.of(pvps).given())
-    given = {name: getattr(data, name) for name in ("label_column", "label_separator")}
-    return saved, data, replace(saved.task, **{name: own for name, own in given.items() if own})
+    """The saved model, the data, and the model's task with the data's label column options."""
+    data, saved = as_data(data), find_saved(run, Prompts.of(pvps).given())
+    names = [name for name in ("label_column", "label_separator") if getattr(data, name)]
+    return saved, data, replace(saved.task, **{name: getattr(data, name) for name in names})
 
 
 def model_folders(saved: Saved) -> Iterator[str | Path]:
     """The saved model's folder, any run that it is part of, and the models that it refers to."""
-
     yield saved.folder
-    yield from (
-        folder for folder in saved.folder.resolve().parents[:1] if (folder / RUN_FILE).exists()
-    )
+    if ((parent := saved.folder.resolve().parent) / RUN_FILE).exists():
+        yield parent
     for manifest in map(read_json, saved.folder.rglob(MANIFEST)):
         for role in ("model", "embedder"):
             if name := (manifest.get(role) or {}).get("name"):
@@ -268,10 +263,10 @@ def whole_table(data: Data, task: Task | None) -> Table:
 
 
 @contextmanager
-def opened(saved: Saved, server: Model, data: Data, rows: int) -> Iterator[Predictor]:
-    """The saved model, ready to answer for so many rows of `data`.
+def opened(saved: Saved, server: Model, data: Data, row_count: int) -> Iterator[Predictor]:
+    """Load the saved model, to predict `row_count` rows of `data`.
 
-    If the work within stops early, a served model's replies are kept for when it is run again.
+    If the `with` block stops early, a served model's replies are kept for the next attempt.
     """
     if saved.manifest["kind"] == exported.KIND and not server.endpoint:
         yield Exported.load(saved)
@@ -282,7 +277,7 @@ def opened(saved: Saved, server: Model, data: Data, rows: int) -> Iterator[Predi
     with reached_at(saved, server):
         predictor = open_predictor(saved, LOADERS)
     if server.endpoint:
-        calls.announce(rows * saved.calls_a_row(), server)
-    work = saved.folder.resolve(), Path(_source(data)).resolve(), server.endpoint
-    with calls.stored_until_done(*work) if server.endpoint else nullcontext():
+        calls.announce(row_count * saved.calls_a_row(), server)
+    key = saved.folder.resolve(), Path(_source(data)).resolve(), server.endpoint
+    with calls.stored_until_done(*key) if server.endpoint else nullcontext():
         yield predictor

@@ -34,10 +34,10 @@ def curve(points: Sequence[Point]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def advantage(method: Sequence[Point], baseline: Sequence[Point]) -> Advantage:
-    """The rows more that `baseline` needs, with their spread as one run of each is left out."""
+    """How many more rows `baseline` needs. The error comes from leaving out one run of each."""
     rows, window = _mean_gap(method, baseline)
-    fewer = [_without_each_run(points) for points in (method, baseline)]
-    gaps = [_mean_gap(*pair)[0] for pair in product(*fewer)]
+    subsets = [_without_each_run(points) for points in (method, baseline)]
+    gaps = [_mean_gap(*pair)[0] for pair in product(*subsets)]
     return Advantage(rows, float(np.std(gaps)) if gaps else None, window)
 
 
@@ -61,7 +61,7 @@ def _mean_gap(
 
 
 def _rows_needed(sizes: np.ndarray, scores: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Linear in size, between the last point below a level and the first that reaches it."""
+    """The size at which the curve first reaches each level, by linear interpolation."""
     after = np.searchsorted(scores, levels).clip(max=len(scores) - 1)
     before = (after - 1).clip(min=0)
     rise = scores[after] - scores[before]

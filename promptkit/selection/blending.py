@@ -16,12 +16,12 @@ from promptkit.selection.stacking import temper
 _SPREAD = 1.2
 """The standard deviation that every candidate's logits are scaled to, so that losses compare."""
 _TEMPERATURE = 3.0
-"""A candidate's weight falls by a factor of e for each so many nats of summed loss."""
-_LEAST_SHARE = 0.1
+"""The extra summed loss, in nats, that divides a candidate's weight by e."""
+_MIN_SHARE = 0.1
 """Each member costs a pass over every row, which a smaller share does not pay for."""
 _UNANSWERED_NATS = 2.0
 """What a row with no answer costs beyond a uniform guess: about as much as a wrong answer."""
-_FOLDS, _FEWEST_FOR_FOLDS = 8, 4
+_FOLDS, _MIN_ROWS_PER_CLASS = 8, 4
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Calibration:
 
     @classmethod
     def fit(cls, scores: np.ndarray, labels: np.ndarray) -> "Calibration":
-        """On labelled rows. Unlabelled ones would not do, since their mix of classes is unknown."""
+        """Fit on labelled rows. Unlabelled ones will not do, as their class balance is unknown."""
         weights = answered(scores) / np.bincount(labels)[labels]
         weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-12)
         centred = _centred(scores)
@@ -53,23 +53,23 @@ def _centred(scores: np.ndarray) -> np.ndarray:
 
 
 def losses(scores: np.ndarray, labels: np.ndarray, criterion: str = "cv") -> np.ndarray:
-    """Each candidate's criterion in nats a row, where what it learns is its calibration."""
-    counts, everything = np.bincount(labels), tuple(range(len(labels)))
+    """Each candidate's CV or MDL loss in nats per row, with calibration as the learning step."""
+    counts, all_rows = np.bincount(labels), tuple(range(len(labels)))
     rarest = int(counts[counts > 0].min())
     # Holding out one of a class's very few rows would mostly measure that row.
-    schedule = criteria.Schedule((criteria.Block(everything, everything),))
-    if rarest >= _FEWEST_FOR_FOLDS:
+    schedule = criteria.Schedule((criteria.Block(all_rows, all_rows),))
+    if rarest >= _MIN_ROWS_PER_CLASS:
         folds = min(_FOLDS, rarest)
         schedule = criteria.schedule(criterion, labels.tolist(), folds, scores.shape[2])
     # The calibration evens the classes out, so the loss does too.
-    worth = len(labels) / np.count_nonzero(counts) / counts[labels]
-    blocks = []
+    row_weights = len(labels) / np.count_nonzero(counts) / counts[labels]
+    by_block = []
     for block in schedule.blocks:
         train, test = list(block.train), list(block.test)
         logits = Calibration.fit(scores[:, train], labels[train]).logits(scores[:, test])
         nats = -log_softmax(logits, axis=2)[:, range(len(test)), labels[test]]
-        blocks.append((nats + _UNANSWERED_NATS * unanswered(scores[:, test])) * worth[test])
-    return np.array([schedule.loss([own[n] for own in blocks]) for n in range(len(scores))])
+        by_block.append((nats + _UNANSWERED_NATS * unanswered(scores[:, test])) * row_weights[test])
+    return np.array([schedule.loss(candidate) for candidate in zip(*by_block, strict=True)])
 
 
 def shares(mean_losses: np.ndarray, rows: int) -> np.ndarray:
@@ -78,18 +78,18 @@ def shares(mean_losses: np.ndarray, rows: int) -> np.ndarray:
 
 
 def disagreements(pool_logits: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The unlabelled rows' vote: each candidate's summed loss against the blend's answers."""
-    answers = softmax(np.tensordot(weights, pool_logits, 1), axis=1)
-    return -(answers * log_softmax(pool_logits, axis=2)).sum(axis=(1, 2))
+    """Each candidate's summed cross-entropy against the blend's predictions on unlabelled rows."""
+    blended = softmax(np.tensordot(weights, pool_logits, 1), axis=1)
+    return -(blended * log_softmax(pool_logits, axis=2)).sum(axis=(1, 2))
 
 
 def member_weights(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The factors that make a few candidates' logits add up to well-tempered ones.
+    """Weights for the candidates' logits, scaled so that their sum is well calibrated.
 
-    The first candidate always stays. Any other with a small share gets zero.
+    The first candidate always stays. The others get zero if their share is small.
     """
     weights = weights / weights.sum()
-    weights = np.where(weights < _LEAST_SHARE, 0.0, weights)
-    weights[0] = max(weights[0], _LEAST_SHARE)
+    weights = np.where(weights < _MIN_SHARE, 0.0, weights)
+    weights[0] = max(weights[0], _MIN_SHARE)
     # Where nothing beats chance the best factor is zero, which would leave no answer at all.
     return weights * max(temper(np.tensordot(weights, logits, 1), labels)[0], 0.1)

@@ -7,11 +7,13 @@ import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from statistics import fmean, stdev
 
 from promptkit.data.splits import shuffled, spread
 from promptkit.errors import InputError, require_at_least, require_choice
 from promptkit.feedback import warn
+from promptkit.lazy import in_blocks
 
 CRITERIA = ("cv", "mdl", "loo", "conservative")
 
@@ -30,10 +32,10 @@ class Schedule:
     uniform_loss: float = 0.0
     """What each of those costs: the log of the number of labels."""
     alpha: float = 0.0
-    """Conservative CV adds so many standard deviations of the blocks' losses."""
+    """Conservative CV adds this many standard deviations of the blocks' losses."""
 
     def loss(self, block_losses: Sequence[Sequence[float]]) -> float:
-        """Nats a row, over as many of the blocks as have been scored."""
+        """The mean loss in nats per row, over the blocks that have been scored so far."""
         total = self.uniform_rows * self.uniform_loss + sum(map(math.fsum, block_losses))
         mean = total / (self.uniform_rows + sum(map(len, block_losses)))
         if self.alpha and len(block_losses) > 1:
@@ -42,7 +44,7 @@ class Schedule:
 
 
 def schedule(criterion: str, labels: Sequence[Hashable], folds: int, classes: int) -> Schedule:
-    """`labels` are those of rows already in random order."""
+    """The criterion's blocks, for rows with these `labels` that are already in random order."""
     require_choice("criterion", criterion, CRITERIA)
     require_at_least(2, folds=folds)
     if len(labels) < 2:
@@ -59,22 +61,20 @@ def schedule(criterion: str, labels: Sequence[Hashable], folds: int, classes: in
 
 
 def in_context(criterion: str, labels: Sequence[Hashable], folds: int, classes: int) -> Schedule:
-    """For a learner that reads its rows in order, and can score one with none before it."""
+    """The schedule for in-context learning, which scores each row given only those before it."""
     order = tuple(spread(labels))
     if criterion == "mdl":
         return Schedule((Block(order, order),))
     if criterion == "cv":
         return schedule(criterion, labels, folds, classes)
     # In the rotations of one ordering, each row comes last once and takes each place once.
-    turns = (order[start:] + order[:start] for start in range(len(order)))
-    return Schedule(tuple(Block(turn[:-1], turn[-1:]) for turn in turns))
+    rotations = (order[start:] + order[:start] for start in range(len(order)))
+    return Schedule(tuple(Block(rows[:-1], rows[-1:]) for rows in rotations))
 
 
 def frozen(rows: int, size: int) -> Schedule:
-    """Nothing is learnt, so the blocks only let a hopeless candidate be dropped early."""
-    return Schedule(
-        tuple(Block((), tuple(range(rows)[at : at + size])) for at in range(0, rows, size))
-    )
+    """Blocks with no training rows. They only let a hopeless candidate be dropped early."""
+    return Schedule(tuple(Block((), tuple(test)) for test in in_blocks(range(rows), size)))
 
 
 def repeated(
@@ -83,16 +83,16 @@ def repeated(
     times: int,
     seed: int,
 ) -> Schedule:
-    """One criterion over several orderings of the rows, the first being their own."""
+    """One criterion over several orderings of the rows, starting with their present order."""
     rows = range(len(labels))
     orders = [rows, *(shuffled(rows, seed, f"ordering {n}") for n in range(1, times))]
-    plans = [build([labels[row] for row in order]) for order in orders]
+    schedules = [build([labels[row] for row in order]) for order in orders]
     blocks = tuple(
         Block(tuple(order[n] for n in block.train), tuple(order[n] for n in block.test))
-        for order, plan in zip(orders, plans, strict=True)
-        for block in plan.blocks
+        for order, repeat in zip(orders, schedules, strict=True)
+        for block in repeat.blocks
     )
-    return replace(plans[0], blocks=blocks, uniform_rows=times * plans[0].uniform_rows)
+    return replace(schedules[0], blocks=blocks, uniform_rows=times * schedules[0].uniform_rows)
 
 
 def k_fold(order: Sequence[int], folds: int) -> tuple[Block, ...]:
@@ -110,5 +110,4 @@ def _online_code(order: Sequence[int], blocks: int, classes: int) -> Schedule:
 
 
 def _slices(start: int, end: int, count: int) -> list[tuple[int, int]]:
-    edges = [start + j * (end - start) // count for j in range(count + 1)]
-    return list(zip(edges, edges[1:], strict=False))
+    return list(pairwise(start + n * (end - start) // count for n in range(count + 1)))

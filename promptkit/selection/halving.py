@@ -45,16 +45,16 @@ def successive_halving(
     def standing(candidate: int) -> Standing:
         return Standing(candidate, schedule.loss(losses[candidate]), tuple(losses[candidate]))
 
-    alive, done = list(candidates), 0
+    alive, start = list(candidates), 0
     dropped: list[Standing] = []
     while True:
-        upto = len(blocks) if len(alive) <= survivors else min(len(blocks), max(1, 2 * done))
-        keys = [(candidate, block) for candidate in alive for block in range(done, upto)]
+        end = len(blocks) if len(alive) <= survivors else min(len(blocks), max(1, 2 * start))
+        keys = [(candidate, block) for candidate in alive for block in range(start, end)]
         for (candidate, _), result in zip(keys, trials.map(stage, keys, trial), strict=True):
             losses[candidate].append(tuple(result))
         ranked = sorted(map(standing, alive), key=lambda s: (s.loss, s.candidate))
-        if upto == len(blocks):
+        if end == len(blocks):
             return ranked + dropped
         keep = max(survivors, math.ceil(len(alive) / 2))
         alive = [standing.candidate for standing in ranked[:keep]]
-        dropped, done = [s for s in ranked if s.candidate not in alive] + dropped, upto
+        dropped, start = [s for s in ranked if s.candidate not in alive] + dropped, end

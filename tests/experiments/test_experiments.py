@@ -42,9 +42,9 @@ def test_lm_bffs_prompt_cell_is_the_accuracy_of_a_prompt_on_16_rows_a_class(tiny
 def test_pets_cell_tells_the_student_from_the_supervised_baseline(tiny, shared):
     flags = ["--updates", "1", "--student-updates", "8", "--student-learning-rate", "0.01"]
     figures, record = filled("pet", "pet-10", "--model", tiny(), "--pool", "8", *flags)
-    stages = {own["stage"]: own for own in record["results"]["details"]["stages"]}
+    stages = {stage["stage"]: stage for stage in record["results"]["details"]["stages"]}
     stages["ensemble"] = stages.pop("generation 0")
-    assert figures == {name: percent(own) for name, own in stages.items()}
+    assert figures == {name: percent(stage) for name, stage in stages.items()}
     assert figures["supervised"] != figures["student"] and record["labels_used"] == 10
 
 

@@ -37,7 +37,7 @@ def test_a_prompt_carries_the_labels_behind_it(cli, tiny):
     small += ["--pvps", "found"]
     assert cli("zero-shot", *small)["labels_used"] == 4
     result = cli("train", *small, "--k", 2, "--updates", 1, "--seeds", "1,2")
-    assert [own["labels_used"] for own in result["seeds"]] == [4, drawn(1, 2)] == [4, 8]
+    assert [seed["labels_used"] for seed in result["seeds"]] == [4, drawn(1, 2)] == [4, 8]
     manifest = json.loads(Path(result["run"], "seeds/2/model/promptkit.json").read_text())
     assert result["labels_used"] == manifest["labels_used"] == 8
     small += ["--k", 2, "--seed", 2]
@@ -66,8 +66,8 @@ def test_what_is_left_out_is_counted(cli, tiny, demo):
     Path("three.yaml").write_text("['{text} {mask}', '{mask} {text}', '{text} So {mask}']")
     given = ["--data", demo, "--model", tiny(), "--pvps", "three.yaml", "--effort", "quick"]
     for command in (["zero-shot"], ["train", "--updates", 1, "--k", 2]):
-        said = warned(cli(*command, *given))
-        assert "first 1 of 3 PVPs" in said and "1 of the 6 test rows have no label" in said
+        messages = warned(cli(*command, *given))
+        assert "first 1 of 3 PVPs" in messages and "1 of the 6 test rows have no label" in messages
     assert "PVPs" not in warned(cli("zero-shot", *given, "--top", 1, "--out", "first"))
     assert "first 2 of 3 PVPs" in warned(cli("ccs", *given, "--k", 2, "--pairs", 4))
 
@@ -93,10 +93,12 @@ def test_a_student_that_learnt_few_of_its_teachers_classes(learnt, warnings):
     def student(rows):
         return np.eye(21)[[int(row.text) % 21 % learnt for row in rows]]
 
-    with collect_warnings() as said:
+    with collect_warnings() as messages:
         collapse.check_student(task, Trials(), pool, np.eye(21)[np.arange(210) % 21], student)
         collapse.check(task, Trials(), pool, student, "")
-    assert len(said) == warnings and all(re.search("2 of (their )?21 classes", s) for s in said)
+    assert len(messages) == warnings and all(
+        re.search("2 of (their )?21 classes", s) for s in messages
+    )
 
 
 def test_the_students_rate_is_named(cli):

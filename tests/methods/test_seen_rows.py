@@ -54,8 +54,8 @@ def test_a_command_and_evaluate_leave_out_the_labelled_rows(cli, tiny, files, co
     result = cli(*command, "--test", "leaky.csv", "--out", "run")
     clean = cli("evaluate", "run", "--data", "clean.csv")
     assert (clean["n_test"], clean["n_seen"]) == (12, 0)
-    for found in (result, cli("evaluate", "run", "--data", "leaky.csv")):
-        assert (found["n_test"], found["n_seen"], found["metrics"]) == (12, 8, clean["metrics"])
+    for scored in (result, cli("evaluate", "run", "--data", "leaky.csv")):
+        assert (scored["n_test"], scored["n_seen"], scored["metrics"]) == (12, 8, clean["metrics"])
     shown = cli.text("evaluate", "run", "--data", "leaky.csv")
     assert "On 12 test rows, 8 left out as seen in training:" in shown
     assert "all 8 test rows" in cli.refuses("evaluate", "run", "--data", "copies.csv")
@@ -129,10 +129,12 @@ def test_a_class_that_only_the_test_file_has_is_wrong_and_named(cli, tiny, files
     command = ["fit", "--data", "train.csv", "--model", tiny(), "--embedder", tiny("bert")]
     command += ["--effort", "quick", "--metric", "f1", "--test"]
     plain, result = cli(*command, "clean.csv"), cli(*command, "more.csv")
-    for found in (result, cli("evaluate", result["run"], "--data", "more.csv")):
-        assert found["metrics"]["accuracy"] == pytest.approx(plain["metrics"]["accuracy"] * 12 / 16)
-        assert found["n_test"] == 16 and "not taught: 'mixed'" in str(found["warnings"])
-        assert "mixed" in {cell["label"] for cell in found["diagnostics"]["confusion"]}
+    for scored in (result, cli("evaluate", result["run"], "--data", "more.csv")):
+        assert scored["metrics"]["accuracy"] == pytest.approx(
+            plain["metrics"]["accuracy"] * 12 / 16
+        )
+        assert scored["n_test"] == 16 and "not taught: 'mixed'" in str(scored["warnings"])
+        assert "mixed" in {cell["label"] for cell in scored["diagnostics"]["confusion"]}
     first, second = (promptkit.load(run["run"]) for run in (plain, result))
     assert second.classes_.tolist() == list(WORDS)
     np.testing.assert_array_equal(first.predict_proba(["Fine."]), second.predict_proba(["Fine."]))

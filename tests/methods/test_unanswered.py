@@ -20,8 +20,8 @@ def scores_of(answers, labels):
     special = {"refused": [NO_ANSWER] * len(labels), "skipped": [np.nan] * len(labels)}
     return np.array(
         [
-            special.get(said) or np.log([0.9 if said == n else 0.05 for n in labels])
-            for said in answers
+            special.get(answer) or np.log([0.9 if answer == n else 0.05 for n in labels])
+            for answer in answers
         ]
     )
 
@@ -34,19 +34,19 @@ def measured(labels, gold, answers, *metrics):
 
 def test_between_two_classes_no_answer_scores_as_the_wrong_one():
     metrics = ("f1", "micro_f1", "macro_f1", "balanced_accuracy", "matthews")
-    found = measured("ab", "aabbb", ["refused", "a", "refused", "b", "skipped"], *metrics)
-    assert found.metrics == measured("ab", "aabb", "baab", *metrics).metrics
-    assert found.metrics["accuracy"] == found.metrics["f1"] == 0.5
-    assert (found.n_test, found.n_unanswered, found.n_skipped) == (4, 2, 1)
+    scores = measured("ab", "aabbb", ["refused", "a", "refused", "b", "skipped"], *metrics)
+    assert scores.metrics == measured("ab", "aabb", "baab", *metrics).metrics
+    assert scores.metrics["accuracy"] == scores.metrics["f1"] == 0.5
+    assert (scores.n_test, scores.n_unanswered, scores.n_skipped) == (4, 2, 1)
 
 
 def test_among_more_classes_no_answer_is_not_a_class():
-    found = measured("abc", "aabc", ["refused", *"abc"], "macro_f1", "micro_f1")
+    scores = measured("abc", "aabc", ["refused", *"abc"], "macro_f1", "micro_f1")
     expected = {"accuracy": 0.75, "micro_f1": 0.75, "macro_f1": (2 / 3 + 1 + 1) / 3}
-    assert found.metrics == pytest.approx(expected)
+    assert scores.metrics == pytest.approx(expected)
     mistake = {"text": "x", "label": "a", "predicted": "(no answer)", "confidence": 0.0}
-    assert found.diagnostics["mistakes"] == [mistake]
-    assert {"label": "a", "predicted": "(no answer)", "rows": 1} in found.diagnostics["confusion"]
+    assert scores.diagnostics["mistakes"] == [mistake]
+    assert {"label": "a", "predicted": "(no answer)", "rows": 1} in scores.diagnostics["confusion"]
 
 
 def test_no_answer_is_wrong_in_a_regression_with_several_labels_and_in_record():

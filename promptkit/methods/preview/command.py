@@ -39,7 +39,7 @@ def preview(
 
     Args:
         data: A `Data`, or the path of a file or folder. By default, the demo task.
-        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's own.
+        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's.
         model: A `Model` or its name. By default FacebookAI/roberta-base.
         rows: How many rows to show.
         probing: A `Probing`, whose side and position say which tokens CCS would read.
@@ -53,11 +53,10 @@ def preview(
         2
     """
     require_at_least(1, rows=rows)
-    Model.of(model).require_weights("preview")
-    setup = prepare(data, Prompts.of(prompts))
+    model = Model.of(model)
+    model.require_weights("preview")
+    setup = prepare(data, prompts := Prompts.of(prompts))
 
     from promptkit.methods.preview import tokens
 
-    return tokens.show(
-        setup, asked_as_found(Model.of(model), Prompts.of(prompts)), rows, probing or Probing()
-    )
+    return tokens.show(setup, asked_as_found(model, prompts), rows, probing or Probing())

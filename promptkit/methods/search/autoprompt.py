@@ -13,7 +13,7 @@ from promptkit.data.targets import label_ids
 from promptkit.feedback import progress
 from promptkit.models.tokens.encoding import Cloze
 from promptkit.models.weights import LanguageModel, Prompted
-from promptkit.models.weights import triggers as watched
+from promptkit.models.weights import triggers as trigger_hooks
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.task import Task
@@ -37,14 +37,14 @@ class TriggerSearch:
 
     def templates(self, count: int, iterations: int, trials: Trials, seed: int) -> list[str]:
         """The template after each accepted change."""
-        current, found = [self.model.tokenizer.mask_token_id] * count, []
+        current, templates = [self.model.tokenizer.mask_token_id] * count, []
         for step in progress(range(iterations), "Searching triggers"):
             # Every position has its turn in each round, which matters when there are few.
             position = shuffled(range(count), seed, f"round {step // count}")[step % count]
             current = trials.once(f"trigger-{step}", partial(self._improve, current, position))
             words = [self.model.whole_word(token) for token in current]
-            found.append(self.template("".join(f" {word}" for word in words if word)))
-        return list(dict.fromkeys(found))
+            templates.append(self.template("".join(f" {word}" for word in words if word)))
+        return list(dict.fromkeys(templates))
 
     def template(self, triggers: str) -> str:
         *firsts, last = (f"{{{name}}}" for name in self.task.fields)
@@ -54,21 +54,25 @@ class TriggerSearch:
 
     def gradient(self, triggers: Sequence[int]) -> Tensor:
         """(triggers, embedding size): the mean loss's gradient at each trigger."""
-        markers = [watched.marker(position) for position in range(len(triggers))]
-        with watched.watching(self.model.network, triggers) as nudges, torch.enable_grad():
+        markers = [trigger_hooks.marker(position) for position in range(len(triggers))]
+        with trigger_hooks.watching(self.model.network, triggers) as nudges, torch.enable_grad():
             for start in range(0, len(self.rows), _GRADIENT_ROWS):
-                mass, gold = self._mass(markers, slice(start, start + _GRADIENT_ROWS))
-                (-mass.gather(1, gold[:, None]).sum() / len(self.rows)).backward()
+                log_probs, gold = self._label_log_probs(
+                    markers, slice(start, start + _GRADIENT_ROWS)
+                )
+                (-log_probs.gather(1, gold[:, None]).sum() / len(self.rows)).backward()
         assert nudges.grad is not None
         return nudges.grad
 
     @torch.no_grad()
     def quality(self, triggers: Sequence[int]) -> tuple[int, float]:
-        """Rows right, then log-likelihood: on a few rows, accuracy alone mostly ties."""
-        mass, gold = self._mass(triggers, slice(None))
-        return int((mass.argmax(1) == gold).sum()), float(mass.gather(1, gold[:, None]).mean())
+        """The count of right rows, then the log-likelihood, which breaks the many ties."""
+        log_probs, gold = self._label_log_probs(triggers, slice(None))
+        right = int((log_probs.argmax(1) == gold).sum())
+        return right, float(log_probs.gather(1, gold[:, None]).mean())
 
     def _improve(self, triggers: list[int], position: int) -> list[int]:
+        """Try at `position` the tokens that the gradient favours (HotFlip), and keep the best."""
         table = self.model.network.get_input_embeddings().weight.detach()
         ranked = (table @ self.gradient(triggers)[position]).argsort(stable=True).tolist()
         banned = {token for cloze in self._clozes for word in cloze.words for token in word}
@@ -90,7 +94,7 @@ class TriggerSearch:
             for row in self.rows
         ]
 
-    def _mass(self, triggers: Sequence[int], rows: slice) -> tuple[Tensor, Tensor]:
+    def _label_log_probs(self, triggers: Sequence[int], rows: slice) -> tuple[Tensor, Tensor]:
         """The log of each label's summed vocabulary probability, and the gold labels."""
         clozes = [
             replace(cloze, after=(*triggers, *cloze.after))
@@ -100,5 +104,6 @@ class TriggerSearch:
         ]
         scores = Prompted(self.model, self.pvp).word_scores(clozes)
         counts = [len(words) for words in self.pvp.label_words.values()]
-        mass = torch.stack([own.logsumexp(1) for own in scores.split(counts, dim=1)], dim=1)
-        return mass, torch.as_tensor(label_ids(self.rows[rows], self.task), device=mass.device)
+        log_probs = torch.stack([words.logsumexp(1) for words in scores.split(counts, 1)], dim=1)
+        gold = label_ids(self.rows[rows], self.task)
+        return log_probs, torch.as_tensor(gold, device=log_probs.device)

@@ -49,7 +49,7 @@ def search_templates(
 
     Args:
         data: A `Data`, or the path of a file or folder. By default, the demo task.
-        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's own.
+        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's.
         model: A `Model` or its name. By default FacebookAI/roberta-base.
         search: How to propose and rank, as a `TemplateSearch`.
         run: The run folder, the seeds and the effort, as a `Run`.
@@ -58,8 +58,8 @@ def search_templates(
         The winner as `chosen`, all the `candidates`, and the winner's `metrics` on any test rows.
 
     Example:
-        >>> found = search_templates(Data(task="demo", k=4), run=Run(effort="quick"))
-        >>> "{mask}" in found.chosen["template"]
+        >>> result = search_templates(Data(task="demo", k=4), run=Run(effort="quick"))
+        >>> "{mask}" in result.chosen["template"]
         True
     """
     run, options = run or Run(), _model(model, prompts)
@@ -85,7 +85,7 @@ def search_labels(
 
     Args:
         data: A `Data`, or the path of a file or folder. By default, the demo task.
-        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's own.
+        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's.
         model: A `Model` or its name. By default FacebookAI/roberta-base.
         search: How to find and rank the words, as a `LabelSearch`.
         run: The run folder, the seeds and the effort, as a `Run`.
@@ -94,13 +94,13 @@ def search_labels(
         The winner as `chosen`, all the `candidates`, and the winner's `metrics` on any test rows.
 
     Example:
-        >>> found = search_labels(Data(task="demo", k=4), run=Run(effort="quick"))
-        >>> list(found.chosen["label_words"])
+        >>> result = search_labels(Data(task="demo", k=4), run=Run(effort="quick"))
+        >>> list(result.chosen["label_words"])
         ['negative', 'positive']
     """
     run, options, search = run or Run(), _model(model, prompts), search or LabelSearch()
     inputs = _prepare_search(data, Prompts.of(prompts), run, first=not search.joint)
-    if search.neighbours and not inputs.contestants:
+    if search.neighbours and not inputs.given_pvps:
         raise InputError("--neighbours needs words to be near. Give them with --label-words.")
     if search.method == "petal" and inputs.setup.task.range:
         raise InputError("PETAL needs classes, and this task is a regression. Use --method lm-bff.")
@@ -123,7 +123,7 @@ def select(
 
     Args:
         data: A `Data`, or the path of a file or folder. By default, the demo task.
-        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's own.
+        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's.
         model: A `Model` or its name. By default FacebookAI/roberta-base.
         selection: The learner and the criterion, as a `Selection`.
         run: The run folder, the seeds and the effort, as a `Run`.
@@ -150,10 +150,10 @@ def _model(model: str | Path | Model | None, prompts: PromptsLike) -> Model:
 
 
 def _prepare_selection(data: Data, prompts: Prompts) -> Setup:
-    given = prompts.given()
-    if given and given[0].own_labels == list(facts.WORDS):
+    user_pvps = prompts.given()
+    if user_pvps and user_pvps[0].own_labels == list(facts.WORDS):
         setup = Setup(load_facts(data), [], load_metrics(facts.TASK))
-        return with_prompts(setup, prompts, given)
+        return with_prompts(setup, prompts, user_pvps)
     return prepare(data, prompts)
 
 
@@ -161,17 +161,16 @@ def _prepare_search(
     data: DataLike, prompts: Prompts, run: Run, first: bool = False
 ) -> SearchInputs:
     effort = SearchEffort.at(run.effort)
-    dev = effort.published
-    setup, given = read_inputs(data, prompts, dev_labels=dev)
-    task = setup.task
-    worded = bool(prompts.verbalizers() or task.pvps or any(map(has_words, given)))
-    nameless = not worded and words_from_names(task.labels) is None
-    if nameless:
-        # Only the template is read, so any distinct words will hold the place.
+    setup, user_pvps = read_inputs(data, prompts, dev_labels=effort.published)
+    task, dev = setup.task, effort.published
+    has_label_words = bool(prompts.verbalizers() or task.pvps or any(map(has_words, user_pvps)))
+    needs_placeholders = not has_label_words and words_from_names(task.labels) is None
+    if needs_placeholders:
+        # Only the template is read, so any distinct words will do.
         prompts = replace(prompts, label_words={name: escape(name) for name in task.labels})
-    setup = with_prompts(setup, prompts, given, first=first)
+    setup = with_prompts(setup, prompts, user_pvps, first=first)
     setup.require_labels(run.seeds[0], dev=dev)
     rows = setup.draw(run.seeds[0], dev=dev).labelled
-    if (most := len(effort.judges(rows, task))) < len(rows):
-        warn(f"At this effort, candidates are screened on {most} of {len(rows)} labelled rows.")
-    return SearchInputs(setup, [] if nameless else setup.pvps, worded)
+    if (count := len(effort.judges(rows, task))) < len(rows):
+        warn(f"At this effort, candidates are screened on {count} of {len(rows)} labelled rows.")
+    return SearchInputs(setup, [] if needs_placeholders else setup.pvps, has_label_words)

@@ -14,14 +14,14 @@ from promptkit.prompts.facts import OBJECT, SUBJECT
 from promptkit.prompts.parts import SLOT, Text
 
 GUESSER, GUESSES = "google-bert/bert-base-cased", 3
-_ASKED_FOR = {
+_ANSWER_KINDS = {
     "P19": "city",
     "P20": "city",
     "P27": "country",
     "P103": "language",
     "P1412": "language",
 }
-"""The relations of people, with what a person's name may suggest."""
+"""For each relation whose subject is a person, the kind of answer that a name may give away."""
 
 
 def without_helpful_names(corpus: Corpus) -> Corpus:
@@ -29,22 +29,22 @@ def without_helpful_names(corpus: Corpus) -> Corpus:
     rows = [row for split in corpus.examples for row in corpus.rows(split)]
     if not any("predicate_id" in row.meta for row in rows):
         warn("The facts have no predicate_id, so people's names were not tested.")
-    guesses = _guesses(list(dict.fromkeys(one for row in rows for one in _questions(row))))
+    guesses = _guesses(list(dict.fromkeys(text for row in rows for text in _questions(row))))
 
-    def is_kept(row: Example) -> bool:
+    def is_hard(row: Example) -> bool:
         answer = row.field(OBJECT)
-        is_spelt = bool(answer) and answer.lower() in row.field(SUBJECT).lower()
-        return not is_spelt and not any(answer in guesses[one] for one in _questions(row))
+        is_substring = bool(answer) and answer.lower() in row.field(SUBJECT).lower()
+        return not is_substring and not any(answer in guesses[text] for text in _questions(row))
 
-    kept = {split: list(filter(is_kept, corpus.rows(split))) for split in corpus.examples}
-    if not (count := sum(map(len, kept.values()))):
+    examples = {split: list(filter(is_hard, corpus.rows(split))) for split in corpus.examples}
+    if not (count := sum(map(len, examples.values()))):
         raise InputError("Every subject's name gives its answer away, so --uhn leaves no fact.")
     warn(f"--uhn keeps {count} of the {len(rows)} facts.")
-    return replace(corpus, examples=kept)
+    return replace(corpus, examples=examples)
 
 
 def _questions(row: Example) -> list[str]:
-    noun = _ASKED_FOR.get(cell_text(row.meta.get("predicate_id")))
+    noun = _ANSWER_KINDS.get(cell_text(row.meta.get("predicate_id")))
     names = row.field(SUBJECT).split() if noun else []
     return [f"{name} is a common name in the following {noun} : " for name in names]
 
@@ -53,9 +53,9 @@ def _questions(row: Example) -> list[str]:
 def _guesses(questions: list[str]) -> dict[str, list[str]]:
     if not questions:
         return {}
-    model, found = LanguageModel(Model(GUESSER)), {}
-    clozes = [model.encoder.cloze([Text(own), SLOT, Text(" .")], ["a"]) for own in questions]
-    for numbers, log_probs in model.slot_log_probs(clozes):
-        for number, best in zip(numbers, log_probs.topk(GUESSES).indices.tolist(), strict=True):
-            found[questions[number]] = [model.tokenizer.decode([token]).strip() for token in best]
-    return found
+    model, guesses = LanguageModel(Model(GUESSER)), {}
+    clozes = [model.encoder.cloze([Text(text), SLOT, Text(" .")], ["a"]) for text in questions]
+    for indices, log_probs in model.slot_log_probs(clozes):
+        for index, best in zip(indices, log_probs.topk(GUESSES).indices.tolist(), strict=True):
+            guesses[questions[index]] = [model.tokenizer.decode([t]).strip() for t in best]
+    return guesses

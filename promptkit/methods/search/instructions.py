@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 from promptkit.data.splits import in_turns
 from promptkit.data.targets import answered
@@ -17,6 +16,7 @@ from promptkit.feedback import warn
 from promptkit.methods.search.contest import Rows
 from promptkit.methods.search.ranking import Ranker
 from promptkit.methods.search.searching import DEMONSTRATIONS, Candidates, Searching
+from promptkit.models.capabilities import Generates
 from promptkit.models.options import Sampling
 from promptkit.models.replies import is_refusal
 from promptkit.models.served import calls
@@ -53,7 +53,7 @@ class Draft:
         ask = escape(self.instruction + (choice if self.options else ""))
         text = "\n".join(f"{_heading(name, fields)}: {{{name}}}" for name in fields)
         shown = "".join(
-            escape(f"{own}\nAnswer: {dict(self.words)[label]}\n\n") for own, label in self.solved
+            escape(f"{demo}\nAnswer: {dict(self.words)[label]}\n\n") for demo, label in self.solved
         )
         body = f"{shown}{text}\n{ask}" if self.text_first else f"{ask}\n\n{shown}{text}\nAnswer:"
         return PVP(f"{body} {{mask}}", {label: escape(word) for label, word in self.words})
@@ -96,14 +96,14 @@ def most_calls_to_propose(count: int) -> int:
 
 
 def propose(
-    writer: Any, searching: Searching, given: Sequence[PVP], shown: Rows, ranker: Ranker
+    writer: Generates, searching: Searching, given: Sequence[PVP], shown: Rows, ranker: Ranker
 ) -> Candidates:
     """New candidates, written from the `shown` rows and refined on the ranker's."""
     task, contest, first = searching.setup.task, searching.contest, given[0]
     if task.range or first.has_row_words:
         raise InputError("--method instructions needs classes with fixed words. Use --method t5.")
     judges, count = ranker.rows, contest.effort.instructions
-    words = tuple((label, own[0]) for label, own in first.words(judges[0]).items())
+    words = tuple((label, group[0]) for label, group in first.words(judges[0]).items())
     drafts: dict[Draft, str] = {}
 
     def best(new: Iterable[Draft], source: str) -> list[Draft]:
@@ -124,14 +124,15 @@ def propose(
             return []
 
         replies = trials.once(stage, write)
-        return list(filter(None, (_instruction(reply) for own in replies for reply in own)))
+        return list(filter(None, (_instruction(reply) for group in replies for reply in group)))
 
-    own = _own_instruction(first)
+    question = _question_in(first)
     contest.scores.of([first], contest.judges(judges))  # First, in case the calls run out.
-    proposed = written(searching.job.trials, "proposing", _requests(own, shown, dict(words), count))
+    trials = searching.job.trials
+    proposed = written(trials, "proposing", _requests(question, shown, dict(words), count))
     if not proposed and calls.left() != 0:
         warn(f"{writer.name} wrote no usable instruction, so only the layout was searched.")
-    ranked = best((Draft(text, words) for text in [own, *proposed]), "instruction")
+    ranked = best((Draft(text, words) for text in [question, *proposed]), "instruction")
     ranked = best((new for draft in ranked[:2] for new in _layouts(draft)), "layout")
     if shown:
         leader = contest.calibrated(ranked[0].pvp(task.fields), judges)
@@ -149,14 +150,14 @@ def propose(
     return [candidate for name, candidate in pvps.items() if name not in known]
 
 
-def _own_instruction(pvp: PVP) -> str:
-    """The question in a template's own words, or else a plain one."""
+def _question_in(pvp: PVP) -> str:
+    """The question in the template, or else a plain one."""
     fixed = "\n".join(part.text for part in parse(pvp.template or "") if isinstance(part, Text))
     questions = re.findall(r"[A-Z][^\n?.]*\?", fixed)
     return questions[0].removeprefix("Question: ") if questions else "What kind of text is this?"
 
 
-def _requests(own: str, shown: Rows, words: dict[str, str], count: int) -> list[tuple[str, int]]:
+def _requests(start: str, shown: Rows, words: dict[str, str], count: int) -> list[tuple[str, int]]:
     """What to ask the proposer, each with the number of replies wanted."""
     answers = ", ".join(list(words.values())[:_MOST_LISTED])
     solved = "\n\n".join(f"{_quoted(row)}\nAnswer: {words[row.label or '']}" for row in shown)
@@ -164,7 +165,7 @@ def _requests(own: str, shown: Rows, words: dict[str, str], count: int) -> list[
         f"{solved}\n\nEach text above has one of these answers: {answers}. Write one short "
         "question that could be asked about any such text to get its answer."
     )
-    reword = f'Rewrite this question in other words: "{own}" Its answers are: {answers}.'
+    reword = f'Rewrite this question in other words: "{start}" Its answers are: {answers}.'
     ending = " Reply with the question alone."
     return [(induce.lstrip() + ending, max(1, count // 2)), (reword + ending, max(1, count // 2))]
 
@@ -195,12 +196,12 @@ def _layouts(draft: Draft) -> list[Draft]:
 
 
 def _other_words(words: Words) -> list[Words]:
-    """The same answers in another case, and the labels' own names."""
+    """The same answers in another case, and the labels' names."""
     names = words_from_names([label for label, _ in words]) or {}
-    spellings = [dict(words), {label: own[0] for label, own in names.items()}]
+    spellings = [dict(words), {label: group[0] for label, group in names.items()}]
     return [
-        tuple(zip(own, cased, strict=True))
-        for own in filter(None, spellings)
+        tuple(zip(spelling, cased, strict=True))
+        for spelling in filter(None, spellings)
         for case in (str.capitalize, str.lower)
-        if len(set(cased := list(map(case, own.values())))) == len(own)
+        if len(set(cased := list(map(case, spelling.values())))) == len(spelling)
     ]

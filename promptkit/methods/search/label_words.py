@@ -18,7 +18,7 @@ from promptkit.prompts.task import Task
 
 CANDIDATES = 100
 _NEIGHBOURHOOD = 1000
-_WORDS_A_LABEL = (1, 3, 5, 10)
+_WORDS_PER_LABEL = (1, 3, 5, 10)
 
 Choice = Sequence[Sequence[int]]
 """The tokens of each label's words."""
@@ -38,19 +38,20 @@ class Slots:
     @classmethod
     @torch.no_grad()
     def read(cls, prompted: Prompted, task: Task, rows: Sequence[Example]) -> "Slots":
-        asked = [(row, cloze) for row in rows if (cloze := prompted.cloze(row))]
-        if missing := set(task.labels) - {row.label for row, _ in asked}:
+        pairs = [(row, cloze) for row in rows if (cloze := prompted.cloze(row))]
+        if missing := set(task.labels) - {row.label for row, _ in pairs}:
             raise InputError(f"{prompted.pvp!r} skips every row of {listed(sorted(missing))}.")
-        rows, clozes = zip(*asked, strict=True)
-        found: dict[int, np.ndarray] = {}
-        for numbers, log_probs in prompted.model.slot_log_probs(clozes):
-            found.update(zip(numbers, log_probs.cpu().numpy(), strict=True))
-        return cls(prompted, task, rows, clozes, np.stack([found[n] for n in range(len(rows))]))
+        rows, clozes = zip(*pairs, strict=True)
+        by_row: dict[int, np.ndarray] = {}
+        for indices, log_probs in prompted.model.slot_log_probs(clozes):
+            by_row.update(zip(indices, log_probs.cpu().numpy(), strict=True))
+        return cls(prompted, task, rows, clozes, np.stack([by_row[n] for n in range(len(rows))]))
 
     def word(self, token: int) -> str | None:
         return self.prompted.model.whole_word(token, self.clozes[0].context)
 
     def first_words(self, ranked: Iterable[int], count: int) -> list[int]:
+        """The first `count` of the tokens that are whole words."""
         tokens = list(islice((int(token) for token in ranked if self.word(int(token))), count))
         if not tokens:
             raise InputError(
@@ -87,11 +88,11 @@ def lm_bff_choices(slots: Slots, keep: int, neighbours: int | None = None) -> li
 
 
 def _nearest(slots: Slots, label: int, tokens: list[int]) -> list[int]:
-    """By cosine to the label's given word, among the output embeddings."""
+    """The tokens, sorted by their output embeddings' cosine to the label's given word."""
     counts = [len(words) for words in slots.prompted.pvp.label_words.values()]
-    given = slots.clozes[0].words[sum(counts[:label])]
+    word_ids = slots.clozes[0].words[sum(counts[:label])]
     table = slots.prompted.model.network.get_output_embeddings().weight.detach()
-    cosines = torch.cosine_similarity(table[tokens], table[list(given)].mean(0, keepdim=True))
+    cosines = torch.cosine_similarity(table[tokens], table[list(word_ids)].mean(0, keepdim=True))
     return [tokens[n] for n in cosines.argsort(descending=True, stable=True).tolist()]
 
 
@@ -111,10 +112,10 @@ def autoprompt_choices(slots: Slots, keep: int, neighbours: int | None = None) -
     shares = normalised(table @ weights.T)
     ranked = [np.argsort(-column, kind="stable") for column in shares.T]
     words = [
-        slots.first_words(order[shares.argmax(axis=1)[order] == label], max(_WORDS_A_LABEL))
+        slots.first_words(order[shares.argmax(axis=1)[order] == label], max(_WORDS_PER_LABEL))
         for label, order in enumerate(ranked)
     ]
-    return [[own[:count] for own in words] for count in _WORDS_A_LABEL[:keep]]
+    return [[tokens[:count] for tokens in words] for count in _WORDS_PER_LABEL[:keep]]
 
 
 METHODS = {"lm-bff": lm_bff_choices, "autoprompt": autoprompt_choices}

@@ -1,10 +1,8 @@
 """The settings and amounts of work for `search-templates`, `search-labels` and `select`."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from pathlib import Path
-from typing import Any
 
 from promptkit.data.splits import in_turns
 from promptkit.errors import InputError, require_at_least
@@ -27,7 +25,7 @@ class SelectEffort(TrainingEffort):
 
 @dataclass(frozen=True)
 class SearchEffort(SelectEffort):
-    """Under LM-BFF's protocol, as many labelled rows again rank the finalists."""
+    """The searches' amounts of work. At paper effort, a dev set ranks the finalists."""
 
     version: int = 4
     beams: int = by_effort(24, 40, 100)
@@ -49,7 +47,7 @@ class SearchEffort(SelectEffort):
     fold_updates: int = by_effort(8, 10, 1000)
 
     def judges(self, rows: Sequence[Example], task: Task) -> list[Example]:
-        """As many of the labelled rows as this effort allows, with the classes taking turns."""
+        """The rows that candidates are scored on: as many as allowed, with classes interleaved."""
         return in_turns(rows)[: max(self.screening_rows, len(task.labels))]
 
 
@@ -61,7 +59,7 @@ class TemplateSearch:
         generator: The model that proposes. By default google-t5/t5-base or, for instructions, the
             searched model itself.
         beams: Templates that T5 proposes. By default, set by `effort`.
-        finalists: Fine-tune so many of the best candidates, and rank them again. By default none,
+        finalists: Fine-tune this many of the best candidates, and rank them again. By default none,
             or 100 at paper effort.
         criterion: What ranks the candidates: cross-validation, minimum description
             length, leave-one-out, or cross-validation with its deviation added.
@@ -91,13 +89,14 @@ class TemplateSearch:
         check_choices(self)
         require_at_least(1, beams=self.beams, triggers=self.triggers, iterations=self.iterations)
         require_at_least(0, finalists=self.finalists)
-        used = {
-            "t5": "generator beams",
-            "autoprompt": "triggers iterations",
-            "instructions": "generator",
+        methods_by_option = {
+            "generator": ["t5", "instructions"],
+            "beams": ["t5"],
+            "triggers": ["autoprompt"],
+            "iterations": ["autoprompt"],
         }
-        for name in ("generator", "beams", "triggers", "iterations"):
-            if getattr(self, name) is not None and name not in used[self.method].split():
+        for name, methods in methods_by_option.items():
+            if getattr(self, name) is not None and self.method not in methods:
                 raise InputError(f"--method {self.method} does not use --{name}.")
 
 
@@ -109,8 +108,8 @@ class LabelSearch:
         method: lm-bff combines each label's likeliest words, autoprompt fits a classifier at the
             slot, and petal takes the words that best tell each label from the rest.
         keep: Mappings from labels to words to keep, shared out over the templates.
-        neighbours: Consider only so many words nearest to each label's given word.
-        finalists: Fine-tune so many of the best candidates, and rank them again. By default none,
+        neighbours: Consider only this many words, those nearest to each label's given word.
+        finalists: Fine-tune this many of the best candidates, and rank them again. By default none,
             or 100 at paper effort.
         criterion: What ranks the candidates: cross-validation, minimum description
             length, leave-one-out, or cross-validation with its deviation added.
@@ -197,14 +196,16 @@ class Selection:
             raise InputError("--criterion loo has a fold for each row, so it takes no --folds.")
         if self.calibrate and self.learner != "frozen":
             raise InputError("--calibrate goes with --learner frozen.")
-        self.trainings()
+        self.trainings()  # Checks the training settings.
 
     def trainings(self) -> list[Training]:
-        axes: list[Any] = [self.updates, self.learning_rates, self.batch_sizes, self.mask_rates]
         method = "adapet" if self.mask_rates else "prompt"
         return [
-            Training(method, updates, rate, size, mask_rate=masked)
-            for updates, rate, size, masked in product(*(axis or [None] for axis in axes))
+            Training(method, updates, learning_rate, batch_size, mask_rate=mask_rate)
+            for updates in self.updates or [None]
+            for learning_rate in self.learning_rates or [None]
+            for batch_size in self.batch_sizes or [None]
+            for mask_rate in self.mask_rates or [None]
         ]
 
     def plans(self, effort: SelectEffort, rows: int) -> list[Plan | None]:
@@ -218,10 +219,10 @@ class Selection:
         alpha = (1.0 if self.alpha is None else self.alpha) * (self.criterion == "conservative")
         if self.learner == "frozen":
             return replace(criteria.frozen(len(rows), 1 if alpha else max(8, classes)), alpha=alpha)
-        once = criteria.in_context if self.learner == "in-context" else criteria.schedule
+        make_schedule = criteria.in_context if self.learner == "in-context" else criteria.schedule
 
-        def build(labels: Sequence[Any]) -> Schedule:
-            return once(self.criterion, labels, self.folds or effort.folds, classes)
+        def build(labels: Sequence[Hashable]) -> Schedule:
+            return make_schedule(self.criterion, labels, self.folds or effort.folds, classes)
 
         labels = [row.label for row in rows]
         return replace(criteria.repeated(build, labels, self.orderings, seed), alpha=alpha)
@@ -232,7 +233,7 @@ class SearchInputs:
     """A search's checked data and prompts."""
 
     setup: Setup
-    contestants: Sequence[PVP]
-    """The PVPs that compete with what is found. Empty if the labels have no words at all."""
+    given_pvps: Sequence[PVP]
+    """The PVPs that compete with the proposals. Empty if the labels have no words at all."""
     has_words: bool
-    """Whether the user or the task gave words, as opposed to their coming from labels' names."""
+    """Whether the user or the task gave label words. If not, they come from the labels' names."""

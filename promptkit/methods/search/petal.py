@@ -20,35 +20,30 @@ def frequent_words(rows: Sequence[Example]) -> set[str]:
     return {word for word, _ in counts.most_common(FREQUENT_WORDS)}
 
 
-def ratio_scores(log_probs: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Each word's log-odds on a label's `own` rows, weighed up to match, less those on the rest."""
+def ratio_scores(log_probs: np.ndarray, is_label: np.ndarray) -> np.ndarray:
+    """Each word's log-odds on a label's rows minus those on the rest, with both sides balanced."""
     log_probs = log_probs.astype(float)
     odds = log_probs - np.log(-np.expm1(np.minimum(log_probs, -1e-9)))
-    return (~own).sum() / own.sum() * odds[own].sum(axis=0) - odds[~own].sum(axis=0)
+    weight = (~is_label).sum() / is_label.sum()
+    return weight * odds[is_label].sum(axis=0) - odds[~is_label].sum(axis=0)
 
 
 def petal_choice(
-    patterns: Sequence[Slots], count: int = WORDS, vocabulary: Collection[str] | None = None
+    templates: Sequence[Slots], count: int = WORDS, vocabulary: Collection[str] | None = None
 ) -> Choice:
-    """One verbalizer for all the `patterns`. A word that two labels want goes to the keener."""
-    first, scored = patterns[0], []
+    """One verbalizer for all the templates. A word goes to the label for which it scores best."""
+    first, scored = templates[0], []
 
     def allowed(token: int) -> bool:
         word = first.word(token) or ""
         return len(word) > 1 and (vocabulary is None or word in vocabulary)
 
-    usable = np.array(
-        [token for token in range(first.log_probs.shape[1]) if allowed(token)], dtype=int
-    )
+    usable = np.flatnonzero([allowed(token) for token in range(first.log_probs.shape[1])])
     for label in range(len(first.task.labels)):
-        views = [
-            (slots.log_probs, label_ids(slots.rows, slots.task) == label) for slots in patterns
-        ]
-        likelihood = sum(log_probs[own][:, usable].sum(axis=0) for log_probs, own in views)
+        views = [(s.log_probs, label_ids(s.rows, s.task) == label) for s in templates]
+        likelihood = sum(log_probs[mask][:, usable].sum(axis=0) for log_probs, mask in views)
         tokens = usable[np.argsort(-np.asarray(likelihood), kind="stable")[:CANDIDATES]]
-        scores = np.sum(
-            [ratio_scores(log_probs[:, tokens], own) for log_probs, own in views], axis=0
-        )
+        scores = np.sum([ratio_scores(table[:, tokens], mask) for table, mask in views], axis=0)
         scored += [(-score, int(token), label) for score, token in zip(scores, tokens, strict=True)]
     chosen: list[list[int]] = [[] for _ in first.task.labels]
     taken = set()
@@ -58,7 +53,7 @@ def petal_choice(
             chosen[label].append(token)
     if not all(chosen):
         raise InputError(
-            "Too few whole words are left to give each label its own. Put a space before {mask}, "
+            "Too few whole words are left to give each label one. Put a space before {mask}, "
             "lower --words, or give more unlabelled text."
         )
     return chosen

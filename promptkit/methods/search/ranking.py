@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from promptkit.data.targets import row_losses, targets
 from promptkit.methods.search.learners import LEARNERS, Candidate
 from promptkit.methods.search.options import SearchEffort
-from promptkit.models.weights import Prompted
+from promptkit.models.backends import ask
+from promptkit.models.capabilities import ScoresSlots, is_local
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.task import Task
@@ -17,9 +17,7 @@ from promptkit.runs.trials import Trials
 from promptkit.selection import criteria
 from promptkit.selection.criteria import Block, Schedule
 from promptkit.selection.halving import successive_halving
-from promptkit.training.grid import best_checkpoint
-from promptkit.training.loop import restoring
-from promptkit.training.options import Training
+from promptkit.training.options import Plan, Training
 from promptkit.training.prompting import PromptPredictor
 
 FROZEN_CAVEAT = (
@@ -44,7 +42,9 @@ class Ranked:
 
 @dataclass(frozen=True)
 class Ranker:
-    model: Any
+    """A model, and the labelled rows on which candidates are proposed and ranked."""
+
+    model: ScoresSlots
     task: Task
     rows: Sequence[Example]
     trials: Trials
@@ -52,7 +52,7 @@ class Ranker:
     dev: Sequence[Example] = ()
     """LM-BFF's extra labelled rows. If there are any, they rank the finalists."""
 
-    def race(
+    def rank(
         self,
         learner: str,
         candidates: Sequence[Candidate],
@@ -60,6 +60,7 @@ class Ranker:
         survivors: int,
         among: Sequence[int] | None = None,
     ) -> list[Ranked]:
+        """Rank the candidates, or those numbered `among`, by successive halving."""
         learn = LEARNERS[learner](self.model, self.task, self.seed)
 
         def losses(number: int, block: Block) -> list[float]:
@@ -68,45 +69,42 @@ class Ranker:
 
         entrants = range(len(candidates)) if among is None else among
         standings = successive_halving(
-            entrants,
-            schedule,
-            losses,
-            self.trials,
-            learner,
-            survivors=survivors,
+            entrants, schedule, losses, self.trials, learner, survivors=survivors
         )
         return [Ranked(s.candidate, s.loss, learner, s.rows_scored) for s in standings]
 
-    def final(
+    def rerank(
         self, pvps: Sequence[PVP], screened: Sequence[Ranked], effort: SearchEffort, criterion: str
     ) -> list[Ranked]:
         """`screened` with its first few ranked again after fine-tuning."""
         finalists = [entry.candidate for entry in screened[: effort.finalists]]
         plan = Training(updates=effort.fold_updates).plan(effort, len(self.rows))
-        candidates = [Candidate(pvp, plan) for pvp in pvps]
         if self.dev:
-            ranked = self._on_dev(candidates, finalists)
+            ranked = self._on_dev(pvps, finalists, plan)
         else:
+            candidates = [Candidate(pvp, plan) for pvp in pvps]
             labels = [row.label for row in self.rows]
             schedule = criteria.schedule(criterion, labels, effort.folds, len(self.task.labels))
-            ranked = self.race("fine-tuned", candidates, schedule, survivors=2, among=finalists)
+            ranked = self.rank("fine-tuned", candidates, schedule, survivors=2, among=finalists)
         return [*ranked, *screened[len(finalists) :]]
 
     def losses(self, log_probs: np.ndarray, rows: Sequence[Example]) -> list[float]:
-        if not self.task.open_vocabulary:
+        if not (self.task.open_vocabulary and is_local(self.model)):
             return raw_losses(log_probs, rows, self.task).tolist()
         # An answer that the vocabulary lacks must not look like an even guess between two.
         log_probs = np.nan_to_num(log_probs, nan=-np.log(len(self.model.tokenizer)))
         return row_losses(log_probs, targets(rows, self.task)).tolist()
 
-    def _on_dev(self, candidates: Sequence[Candidate], finalists: Sequence[int]) -> list[Ranked]:
-        def shortfall(number: int) -> float:
-            pvp, plan = candidates[number].pvp, candidates[number].plan
-            assert plan is not None
+    def _on_dev(self, pvps: Sequence[PVP], finalists: Sequence[int], plan: Plan) -> list[Ranked]:
+        from promptkit.training.grid import best_checkpoint
+        from promptkit.training.loop import restoring
+
+        def dev_error(number: int) -> float:
+            assert is_local(self.model)
             with restoring(self.model, plan):
-                predictor = PromptPredictor(self.task, Prompted(self.model, pvp))
+                predictor = PromptPredictor(self.task, ask(self.model, pvps[number]))
                 return 1 - best_checkpoint(predictor, self.rows, self.dev, plan, self.seed).score
 
-        losses = zip(finalists, self.trials.map("dev", finalists, shortfall), strict=True)
+        losses = zip(finalists, self.trials.map("dev", finalists, dev_error), strict=True)
         ranked = [Ranked(number, loss, "dev set", len(self.dev)) for number, loss in losses]
         return sorted(ranked, key=lambda entry: entry.loss)

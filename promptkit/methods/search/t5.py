@@ -6,7 +6,7 @@ T5 fills the gaps on each side of the label word, with one output shared by all 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product, zip_longest
+from itertools import chain, product, zip_longest
 
 import torch
 
@@ -63,16 +63,16 @@ def shapes(fields: Sequence[str]) -> list[Shape]:
 
 
 class Vocabulary:
-    """The tokens that mark the two gaps, and those that a template may not hold."""
+    """The tokens that token the two gaps, and those that a template may not hold."""
 
     def __init__(self, model: LanguageModel) -> None:
-        marks = [model.sentinel(number) for number in range(3)]
-        if model.kind != "seq2seq" or None in marks:
+        sentinels = [model.sentinel(number) for number in range(3)]
+        if model.kind != "seq2seq" or None in sentinels:
             raise InputError(
                 f"{model.name} cannot propose templates: that takes a T5 model, which fills gaps. "
                 f"Use --generator {DEFAULT_GENERATOR}."
             )
-        self.first_gap, self.second_gap, self.close = (mark or 0 for mark in marks)
+        self.first_gap, self.second_gap, self.close = (token or 0 for token in sentinels)
         self.tokenizer, self.start = model.tokenizer, model.config.decoder_start_token_id
         self.end, self.stop = self.tokenizer.eos_token_id, self.tokenizer.convert_tokens_to_ids(".")
         special, usable = set(self.tokenizer.all_special_ids), [False] * model.config.vocab_size
@@ -82,7 +82,7 @@ class Vocabulary:
         self.usable = torch.tensor(usable)
 
     def allowed(self, ids: Ids) -> torch.Tensor:
-        """Outputs with no slot are ruled out here, where LM-BFF lets them take up beams."""
+        """A mask of the next tokens. Unlike LM-BFF, it rules out outputs that have no slot."""
         if len(ids) == 1:
             return torch.arange(len(self.usable)) == self.first_gap
         allowed = self.usable.clone()
@@ -110,14 +110,14 @@ def beam_search(
             break
         log_probs = decoder.logits([h.ids for h in live]).log_softmax(-1)
         allowed = torch.stack([vocabulary.allowed(h.ids) for h in live]).to(log_probs.device)
-        # Only each beam's own best can make the next pool, so only those leave the device.
-        own = log_probs.masked_fill(~allowed, -torch.inf).topk(min(beams, log_probs.shape[1]))
+        # Only each beam's best tokens can enter the next pool, so only they leave the device.
+        top = log_probs.masked_fill(~allowed, -torch.inf).topk(min(beams, log_probs.shape[1]))
         so_far = torch.tensor([h.score for h in live], dtype=torch.double)
-        scores, tokens = own.values.cpu() + so_far[:, None], own.indices.flatten().tolist()
+        scores, tokens = top.values.cpu() + so_far[:, None], top.indices.flatten().tolist()
         best = scores.flatten().topk(min(beams, int(scores.isfinite().sum())))
         pool = [hypothesis for hypothesis in pool if hypothesis.finished]
-        for score, place in zip(best.values.tolist(), best.indices.tolist(), strict=True):
-            parent, token = place // scores.shape[1], tokens[place]
+        for score, index in zip(best.values.tolist(), best.indices.tolist(), strict=True):
+            parent, token = index // scores.shape[1], tokens[index]
             finished = token in (vocabulary.close, vocabulary.end)
             pool.append(Hypothesis((*live[parent].ids, token), score, finished))
         pool = sorted(pool, key=lambda hypothesis: -hypothesis.score)[:beams]
@@ -127,7 +127,7 @@ def beam_search(
 def gapped_inputs(
     model: LanguageModel, vocabulary: Vocabulary, pvp: PVP, rows: Sequence[Example]
 ) -> list[Tokens]:
-    """Each row with its own label's word between two sentinels."""
+    """Each row with its label's word between two sentinels."""
     sources = []
     for row in rows:
         word = pvp.words(row)[row.label or ""][0]
@@ -144,8 +144,8 @@ def generate_templates(
     model.require_head()
     sources = gapped_inputs(model, vocabulary, PVP(shape.prompt, label_words), rows)
     with devices.running(model.network):
-        found = beam_search(decoder_for(model, sources, beams * MAX_STEPS), vocabulary, beams)
-    return list(dict.fromkeys(shape.template(*vocabulary.gaps(h.ids)) for h in found))
+        beam = beam_search(decoder_for(model, sources, beams * MAX_STEPS), vocabulary, beams)
+    return list(dict.fromkeys(shape.template(*vocabulary.gaps(h.ids)) for h in beam))
 
 
 def propose(
@@ -157,15 +157,15 @@ def propose(
     trials: Trials,
     allowed: Sequence[Example] | None = None,
 ) -> list[str]:
-    """Distinct templates for `pvp`'s words, from the groups of rows that are wholly `allowed`.
+    """Distinct templates for `pvp`'s words, from the groups of rows that are all in `allowed`.
 
     Under LM-BFF's protocol each shape has the full beam and reads all the rows, and the best of
-    each are kept. That gives near twins, so otherwise each small group of rows has a narrow beam.
+    each are kept. That gives near duplicates, so by default each small group has a narrow beam.
     """
     model = LanguageModel(generator, GENERATOR_LENGTH)
-    # A row's own candidates are label words, not text to build on.
-    in_words = {name for own in pvp.label_words.values() for w in own for name in field_names(w)}
-    forms = shapes([name for name in fields if name not in in_words] or fields)
+    # A column that holds a row's label words is not text for the template.
+    word_columns = {name for word in chain(*pvp.label_words.values()) for name in field_names(word)}
+    forms = shapes([name for name in fields if name not in word_columns] or fields)
     size = len(rows) if effort.published else max(_GROUP_ROWS, len(pvp.labels))
     groups = list(in_blocks(rows[: max(size, len(rows) - len(rows) % size)], size))
     searches = list(product(groups, forms))[: effort.beams]

@@ -1,1 +1,1 @@
-"""What every command does around its method: read inputs, open a run, write answers."""
+"""What every command does around its method: read inputs, open a run, write predictions."""

@@ -8,6 +8,7 @@ from typing import Any, ParamSpec
 
 from promptkit import process_group
 from promptkit.feedback import collect_warnings, note, say_warnings, warnings_so_far
+from promptkit.json_types import JsonObject
 from promptkit.methods.shared.setup import Setup
 from promptkit.models import processes
 from promptkit.models.options import OCCASIONAL, Model
@@ -24,7 +25,7 @@ P = ParamSpec("P")
 
 @dataclass(frozen=True)
 class Job:
-    """One seed's share of a run."""
+    """The part of a run that belongs to one seed."""
 
     seed: int
     trials: Trials
@@ -46,7 +47,7 @@ class Inputs:
     """What a run folder records of the data, for a command that has no single task."""
 
     name: str
-    identity: dict[str, Any]
+    identity: JsonObject
     sources: dict[str, str]
     credit: str = ""
     reads: Sequence[str | Path] = ()
@@ -54,39 +55,43 @@ class Inputs:
 
 
 def reporting(command: Callable[P, Result]) -> Callable[P, Result]:
-    """Run with any other launched processes, and add the warnings and any calls to the result."""
+    """Decorate a command to join any process group, and to report its warnings and requests."""
 
     @wraps(command)
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> Result:
         group = processes.join()
         with collect_warnings() as warnings, process_group.working_as(group), calls.counting():
             result = _with_calls(command(*args, **kwargs))
-        return replace(result, warnings=list(dict.fromkeys([*warnings, *result.warnings])))
+        return _with_warnings(result, warnings)
 
     return wrapped
 
 
+def _with_warnings(result: Result, earlier: Sequence[str]) -> Result:
+    return replace(result, warnings=list(dict.fromkeys([*earlier, *result.warnings])))
+
+
 def _with_calls(result: Result) -> Result:
     """The result with this command's requests so far, if it has opened a served model."""
-    with calls.counting() as used:
-        details = {**(result.details or {}), "calls": dict(used.counts)}
-    return replace(result, details=details) if used.counts else result
+    with calls.counting() as usage:
+        details = {**(result.details or {}), "calls": dict(usage.counts)}
+    return replace(result, details=details) if usage.counts else result
 
 
 def execute(
     command: str,
     inputs: Setup | Inputs,
     models: Mapping[str, Model],
-    options: Mapping[str, Any],
+    options: JsonObject,
     run: Run,
     work: Callable[[Job], Result],
     effort: Effort | None = None,
-    recall: Callable[[Job], dict[str, Any]] | None = None,
+    recall: Callable[[Job], Mapping[str, Any]] | None = None,
     most_calls: int | None = None,
 ) -> Result:
     """Run `work` for each seed in the run's folder, or return the result that is recorded there.
 
-    A record holds no predictions. `recall` gives them again, from the first seed's files.
+    A record holds no predictions, so `recall` rebuilds those fields from the first seed's files.
     `most_calls` is the most requests that all the seeds together can send to a served model.
     """
     from promptkit.models.backends import backend_of
@@ -122,9 +127,9 @@ def execute(
         say_warnings()
 
         def job(seed: int) -> Job:
-            home = folder.path if seed == run.seeds[0] else folder.path / "seeds" / str(seed)
-            later = len(run.seeds) - 1 - list(run.seeds).index(seed)
-            return Job(seed, Trials(folder.path / "trials" / f"seed-{seed}"), home, later)
+            path = folder.path if seed == run.seeds[0] else folder.path / "seeds" / str(seed)
+            later_seeds = len(run.seeds) - 1 - list(run.seeds).index(seed)
+            return Job(seed, Trials(folder.path / "trials" / f"seed-{seed}"), path, later_seeds)
 
         if folder.finished:
             if server:
@@ -135,22 +140,20 @@ def execute(
         if server and most_calls is not None:
             calls.announce(most_calls, server)
 
-        def one(seed: int) -> Result:
+        def run_seed(seed: int) -> Result:
             with collect_warnings() as warnings:
                 result = work(job(seed))
             return replace(result, seed=seed, warnings=warnings, run=str(job(seed).folder))
 
-        def each(seeds: Sequence[int]) -> list[Result]:
-            return list(map(one, seeds))
+        def run_seeds(seeds: Sequence[int]) -> list[Result]:
+            return list(map(run_seed, seeds))
 
-        # With too few seeds to go round, each one's trials are dealt out instead.
+        # With fewer seeds than processes, each seed's trials are shared among them instead.
         group = process_group.current()
-        enough = len(run.seeds) >= group.size
         with noting_precisions(folder.record.setdefault("precision", {})):
-            result = over_seeds(group.share(run.seeds, each) if enough else each(run.seeds))
-        result = replace(
-            result, warnings=list(dict.fromkeys([*warnings_so_far(), *result.warnings]))
-        )
+            by_seed = len(run.seeds) >= group.size
+            results = group.share(run.seeds, run_seeds) if by_seed else run_seeds(run.seeds)
+        result = _with_warnings(over_seeds(results), warnings_so_far())
         folder.record |= {"labels_used": result.labels_used, "has_gaps": gap.is_set()}
         folder.record["results"] = replace(_with_calls(result), predictions=None).to_dict()
     return result

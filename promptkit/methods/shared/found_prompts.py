@@ -1,4 +1,4 @@
-"""Asking a model as the search did that found the prompt."""
+"""Giving a model the settings of the search that found its prompt."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -13,12 +13,12 @@ from promptkit.prompts.winners import Winner
 def asked_as_found(model: Model, prompts: Prompts) -> Model:
     """The model with the system prompt of the search behind `prompts`, unless it has one.
 
-    The very model that was searched also gets the search's chat template and length.
+    If it is the model that was searched, it also gets the search's `chat` and `max_length`.
     """
     if not (winner := prompts.winner()):
         return model
     searched = winner.model
-    if _is_same(model, winner):
+    if _was_searched(model, winner):
         length = model.max_length or searched.get("max_length")
         model = replace(model, chat=model.chat or searched.get("chat", False), max_length=length)
     return replace(model, system=model.system or searched.get("system")) if model.chat else model
@@ -38,10 +38,10 @@ def model_of(winner: Winner, model: Model) -> Model:
 
 
 def is_calibrated_for(winner: Winner, model: Model) -> bool:
-    """Whether the winner's calibration and blend were fitted to this model, asked in this way."""
-    asking = (winner.model.get("chat", False), winner.model.get("system"))
-    return _is_same(model, winner) and asking == (model.chat, model.system)
+    """Whether the winner's calibration and blend were fitted to this model and chat settings."""
+    settings = (winner.model.get("chat", False), winner.model.get("system"))
+    return _was_searched(model, winner) and settings == (model.chat, model.system)
 
 
-def _is_same(model: Model, winner: Winner) -> bool:
+def _was_searched(model: Model, winner: Winner) -> bool:
     return winner.model["name"] in (model.name, str(Path(model.name).resolve()))

@@ -1,7 +1,6 @@
-"""Continued masked-LM training on a task's own text (Gururangan et al., 2020)."""
+"""Continued masked-LM training on the task's text (Gururangan et al., 2020)."""
 
 import random
-from collections.abc import Sequence
 from dataclasses import replace
 
 from torch import Tensor
@@ -11,7 +10,6 @@ from promptkit.data.corpus import Draw
 from promptkit.methods.shared.execution import Job
 from promptkit.models.options import Model
 from promptkit.models.weights import LanguageModel
-from promptkit.prompts.example import Example
 from promptkit.prompts.parts import Text
 from promptkit.runs import model_folder
 from promptkit.training.labels_used import LabelsUsed
@@ -29,12 +27,11 @@ def check(options: Model) -> None:
 def pretrained(
     options: Model, updates: int, training: Training, effort: TrainingEffort, draw: Draw, job: Job
 ) -> Model:
-    """The model after so many updates on the training texts, which never include a test row."""
+    """Train on the labelled and unlabelled texts, never the test rows. Return the saved model."""
     folder, rows = job.folder / FOLDER, [*draw.labelled, *draw.unlabelled]
-
     inherited = LabelsUsed.of([], models=[options.name])
 
-    def train(rows: Sequence[Example]) -> None:
+    def train() -> None:
         model, generator = LanguageModel(options), random.Random(f"pretraining:{job.seed}")
 
         def objective(batch: list[int]) -> Tensor:
@@ -48,5 +45,5 @@ def pretrained(
             model_folder.write_manifest(scratch, {"kind": FOLDER, **inherited.entries()})
 
     job.trials.redo_if_damaged(folder, "pretraining")
-    job.trials.once("pretraining", lambda: process_group.current().lead(lambda: train(rows)))
+    job.trials.once("pretraining", lambda: process_group.current().lead(train))
     return replace(options, name=folder)

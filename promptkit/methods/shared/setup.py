@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from promptkit.data.examples import OpenLabels, warn_contradictions
 from promptkit.data.metrics import Metric, load_metrics, measure
 from promptkit.errors import InputError, listed
 from promptkit.feedback import note, warn
+from promptkit.json_types import JsonObject
+from promptkit.methods.shared.predictions import Prediction
 from promptkit.prompts.example import Example, cell_text
 from promptkit.prompts.options import Prompts
 from promptkit.prompts.parts import as_text
@@ -31,8 +33,22 @@ Scorer = Callable[[list[Example]], np.ndarray]
 DataLike = Data | str | Path | None
 
 
+class TestFields(TypedDict, total=False):
+    """The fields of a `Result` that come from the test rows."""
+
+    metrics: dict[str, float]
+    n_test: int
+    n_skipped: int
+    n_unanswered: int
+    n_seen: int
+    diagnostics: dict[str, list[JsonObject]] | None
+    predictions: list[Prediction]
+
+
 @dataclass(frozen=True)
 class Setup:
+    """A command's checked data, PVPs and metrics."""
+
     corpus: Corpus
     pvps: list[PVP]
     metrics: list[Metric]
@@ -69,14 +85,11 @@ class Setup:
     def having_used(
         self, rows: Sequence[Example], read: int | None = None, models: Sequence[str | Path] = ()
     ) -> "Setup":
-        """The setup of a model that these labelled rows shape, which is then not scored on them.
-
-        Its `used` is what `save_predictor` takes. The arguments are those of `LabelsUsed.of`.
-        """
+        """A copy that leaves `rows` out of test scores. Arguments are as in `LabelsUsed.of`."""
         return replace(self, used=LabelsUsed.of(rows, self.pvps, read, models))
 
     def written_labels_behind(self, rows: Sequence[Example]) -> str:
-        """What a search that chose on `rows` stores as `labels_behind`, beside its PVPs."""
+        """The fingerprints of `rows` and of the rows behind the PVPs, as a search stores them."""
         return " ".join(sorted(labels_behind(self.pvps, rows).elements()))
 
     def labels_used(self, rows: Sequence[Example]) -> int:
@@ -125,7 +138,7 @@ class Setup:
                 "that leaves as many labelled rows again."
             )
 
-    def scored(self, rows: Sequence[Example], log_probs: np.ndarray) -> dict[str, Any]:
+    def scored(self, rows: Sequence[Example], log_probs: np.ndarray) -> TestFields:
         """A result's test fields; none if no row has a label that the model has not seen."""
         if skipped := int(np.isnan(log_probs).any(axis=1).sum()):
             warn(f"The template skips {skipped} of {len(rows)} rows, which were not scored.")
@@ -133,24 +146,33 @@ class Setup:
             self.with_labels(rows)  # For its warning.
         seen = self.is_seen(rows)
         scores = measure(list(compress(rows, ~seen)), log_probs[~seen], self.task, self.metrics)
-        return {} if scores is None else {**vars(scores), "n_seen": int(seen.sum())}
+        if scores is None:
+            return {}
+        return {
+            "metrics": scores.metrics,
+            "n_test": scores.n_test,
+            "n_skipped": scores.n_skipped,
+            "n_unanswered": scores.n_unanswered,
+            "diagnostics": scores.diagnostics,
+            "n_seen": int(seen.sum()),
+        }
 
-    def tested(self, trials: Trials, rows: Sequence[Example], scorer: Scorer) -> dict[str, Any]:
+    def tested(self, trials: Trials, rows: Sequence[Example], scorer: Scorer) -> TestFields:
         """Score the test rows that have labels. The scorer never sees those labels."""
         if not (labelled := self.with_labels(rows)):
             return {}
         blind = [row.unlabelled() for row in labelled]
         return self.scored(labelled, trials.scores("test", blind, scorer))
 
-    def identity(self) -> dict[str, Any]:
-        """What the result depends on. The rows are known by content, so files may move."""
+    def identity(self) -> JsonObject:
+        """What the result depends on. Rows are identified by content, so files may move."""
         options = self.corpus.options
-        named = ("total", "max_test", "text_columns", "metrics", "shuffle_choices")
+        names = ("total", "max_test", "text_columns", "metrics", "shuffle_choices")
         return {
             "task": self.task.to_dict(),
             "data": {
                 "k": self.corpus.k,
-                **{name: getattr(options, name) for name in named},
+                **{name: getattr(options, name) for name in names},
                 "sha256": {split: table.digest() for split, table in self.corpus.tables.items()},
             },
             "pvps": [self._pvp_identity(pvp) for pvp in self.pvps],
@@ -158,7 +180,7 @@ class Setup:
             "labels_behind": digest(behind) if (behind := labels_behind(self.pvps)) else None,
         }
 
-    def _pvp_identity(self, pvp: PVP) -> dict[str, Any]:
+    def _pvp_identity(self, pvp: PVP) -> JsonObject:
         if type(pvp) is PVP:
             return pvp_to_dict(pvp)
         try:
@@ -176,9 +198,9 @@ def no_test_rows_left(count: int) -> str:
     )
 
 
-def as_data(given: DataLike) -> Data:
-    """A path stands for `Data(path)`, which refuses rows in memory and says what to pass."""
-    return given if isinstance(given, Data) else Data(given)
+def as_data(data: DataLike) -> Data:
+    """Wrap a path in a `Data`, which raises a helpful error for anything else."""
+    return data if isinstance(data, Data) else Data(data)
 
 
 def read_inputs(
@@ -190,50 +212,50 @@ def read_inputs(
     opened: OpenLabels | None = None,
 ) -> tuple[Setup, list[PVP]]:
     """The checked data with no PVP yet, and the PVPs that the user gave."""
-    data, given = as_data(data), prompts.given()
+    data, user_pvps = as_data(data), prompts.given()
     words = next(iter(prompts.verbalizers()), None)
-    fields = list(dict.fromkeys(name for pvp in given for name in pvp.fields))
-    labels = [cell_text(label) for label in words or (given[0].own_labels if given else [])]
+    fields = list(dict.fromkeys(name for pvp in user_pvps for name in pvp.fields))
+    labels = [cell_text(label) for label in words or (user_pvps[0].own_labels if user_pvps else [])]
     corpus = load_corpus(data, fields, labels, lone_file, dev_labels=dev_labels, opened=opened)
     reads = [Path(data.task)] if isinstance(data.task, str | Path) and not data.is_builtin else []
-    return Setup(corpus, [], load_metrics(corpus.task, data.metrics), reads), given
+    return Setup(corpus, [], load_metrics(corpus.task, data.metrics), reads), user_pvps
 
 
 def prepare(
     data: DataLike, prompts: Prompts, lone_file: str = "train", *, first: bool = False
 ) -> Setup:
-    setup, given = read_inputs(data, prompts, lone_file)
-    return with_prompts(setup, prompts, given, first=first)
+    setup, user_pvps = read_inputs(data, prompts, lone_file)
+    return with_prompts(setup, prompts, user_pvps, first=first)
 
 
 def with_prompts(
-    setup: Setup, prompts: Prompts, given: Sequence[PVP], *, first: bool = False
+    setup: Setup, prompts: Prompts, user_pvps: Sequence[PVP], *, first: bool = False
 ) -> Setup:
-    """`first` is for a command that uses one PVP unless it is asked for more."""
+    """The setup with its PVPs. With `first`, it keeps only one unless the user asked for more."""
     if first and prompts.first() != prompts:
-        _say_unused(setup, given, 1, len(given or setup.task.pvps))
-        if (sets := len(prompts.verbalizers())) > 1:
-            warn(f"Only the first of {sets} sets of label words is used. See --top, or select.")
+        _report_unused(setup, bool(user_pvps), 1, len(user_pvps or setup.task.pvps))
+        if (count := len(prompts.verbalizers())) > 1:
+            warn(f"Only the first of {count} sets of label words is used. See --top, or select.")
         prompts = prompts.first()
-    pvps = prompts.resolve(given, setup.task, setup.rows)
+    pvps = prompts.resolve(user_pvps, setup.task, setup.rows)
     for rows in filter(None, map(setup.corpus.rows, setup.corpus.examples)):
         for pvp in pvps:
             for name in pvp.fields:
-                rows[0].field(name)
-    reads = [Path(own, PVPS_FILE if os.path.isdir(own) else "") for own in prompts.files()]
+                rows[0].field(name)  # Raises if the split lacks this column.
+    reads = [Path(path, PVPS_FILE if os.path.isdir(path) else "") for path in prompts.files()]
     return replace(setup, pvps=pvps, reads=[*setup.reads, *reads])
 
 
 def at_most(setup: Setup, prompts: Prompts, count: int) -> Setup:
-    """With only the first `count` PVPs, unless --pattern or --top chose them."""
+    """The setup with only its first `count` PVPs, unless --pattern or --top chose them."""
     if prompts.pattern is not None or prompts.top is not None:
         return setup
-    _say_unused(setup, prompts.pvps or prompts.verbalizers()[1:], count, len(setup.pvps))
+    _report_unused(setup, bool(prompts.pvps or prompts.verbalizers()[1:]), count, len(setup.pvps))
     return replace(setup, pvps=setup.pvps[:count])
 
 
-def _say_unused(setup: Setup, given: object, used: int, count: int) -> None:
+def _report_unused(setup: Setup, from_user: bool, used: int, count: int) -> None:
     """A built-in task's spare PVPs get only a note, since the user did not ask for them."""
     if count > used:
-        say = warn if given or not setup.corpus.options.is_builtin else note
-        say(f"Using the first {used} of {count} PVPs. Choose others with --pattern or --top.")
+        report = warn if from_user or not setup.corpus.options.is_builtin else note
+        report(f"Using the first {used} of {count} PVPs. Choose others with --pattern or --top.")

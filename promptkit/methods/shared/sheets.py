@@ -13,8 +13,9 @@ from promptkit.data.files.overwriting import require_replaceable
 from promptkit.data.files.tables import Table
 from promptkit.data.label_cells import rows_to_fill
 from promptkit.lazy import Replay
+from promptkit.methods.shared.predictions import Prediction
 from promptkit.prompts.example import folded
-from promptkit.prompts.labels import LabelSet, label_text
+from promptkit.prompts.labels import label_text
 from promptkit.prompts.task import Task
 
 CHECK_SHARE = 0.1
@@ -27,7 +28,7 @@ Changes = Callable[[], Iterator[tuple[int, Cells, Cells]]]
 def check_output(
     path: Path, inputs: Iterable[str | Path], task: Task, blocks: Iterable[Table]
 ) -> None:
-    """Refuse a file that cannot hold these rows, or whose loss would be the user's."""
+    """Refuse a path whose format cannot hold these rows, or that would overwrite a user's file."""
     require_writable(path, first := next(iter(blocks)))
     if copies_workbook(path, first):
         from promptkit.data.files.write_back import require_room_for_macros
@@ -58,7 +59,7 @@ def write_changes(
 
 
 def unused_name(name: str, table: Table, stale: Collection[str]) -> str:
-    """The name for a column of ours, changed for as long as the user has one of that name."""
+    """`name`, with suffixes added until it differs from all of the table's remaining columns."""
     taken = {folded(column) for column in table.columns if column not in stale}
     while folded(name) in taken:
         name += guesses.CLASH_SUFFIX
@@ -68,11 +69,11 @@ def unused_name(name: str, table: Table, stale: Collection[str]) -> str:
 def write_sheet(
     path: Path,
     blocks: Iterable[Table],
-    answers: Sequence[Cells],
+    predictions: Sequence[Prediction],
     task: Task,
     check_share: float = CHECK_SHARE,
 ) -> None:
-    """The table with its blank labels filled, and columns that say how sure each answer is.
+    """Write the table with its blank labels filled, and columns for each row's confidence.
 
     In a table that we wrote earlier, our guesses and our columns are replaced.
     """
@@ -80,109 +81,103 @@ def write_sheet(
     label_column = first.find(task.label_column)
     label_column = None if label_column in guesses.added_columns(first) else label_column
     # The rows that we filled may all lie beyond the first block.
-    kept = {
+    retained = {
         name for block in blocks for name in guesses.added_for_other_labels(block, label_column)
     }
-    stale = [name for name in guesses.added_columns(first) if name not in kept]
+    stale = [name for name in guesses.added_columns(first) if name not in retained]
 
-    def given_labels() -> Iterator[tuple[int, Cells, Any]]:
-        """Each row with the label cell that the user filled, or with None."""
+    def user_rows() -> Iterator[tuple[int, Cells, Any]]:
+        """Each row's number, its cells, and the label cell that the user filled or else None."""
         for block in blocks:
             to_fill = rows_to_fill(block, label_column, labels) if label_column else ()
             for index, row in enumerate(block.rows):
                 cell = row[label_column] if label_column else None
-                is_given = label_column and (index not in to_fill or has_no_labels(cell, task))
-                yield block.numbers[index], row, cell if is_given else None
+                is_filled = label_column and (index not in to_fill or has_no_labels(cell, task))
+                yield block.numbers[index], row, cell if is_filled else None
 
-    # Blanks are filled in the sheet's own spelling, which may be ids.
-    spelling: dict[str | None, Any] = {}
-    sureness, explains, has_unanswered = np.full(len(answers), np.inf), False, False
-    for index, ((_, _, given), answer) in enumerate(zip(given_labels(), answers, strict=True)):
-        explains |= "similar" in answer
-        has_unanswered |= answer["label"] is None
-        if given is not None:
-            name = labels.find(label_text(given))
-            if label_text(spelling.get(name)) != name:
-                spelling[name] = given
-        elif answer["label"] is not None:
-            sureness[index] = _confidence(answer, task)
-    doubtful = _least_sure(sureness, check_share)
+    # Blanks are filled with the labels as the sheet spells them, which may be as ids.
+    spelling: Cells = {}
+    confidences, explains, has_unanswered = np.full(len(predictions), np.inf), False, False
+    for index, ((*_, gold), prediction) in enumerate(zip(user_rows(), predictions, strict=True)):
+        explains |= "similar" in prediction
+        has_unanswered |= prediction["label"] is None
+        if gold is not None:
+            name = labels.find(label_text(gold))
+            if name is not None and label_text(spelling.get(name)) != name:
+                spelling[name] = gold
+        elif prediction["label"] is not None:
+            confidences[index] = _confidence(prediction, task)
+    doubtful = _least_confident(confidences, check_share)
 
-    def added_cells(answer: Cells, given: Any, is_doubtful: bool) -> Cells:
-        if given is None:
-            is_doubtful = not task.range and (is_doubtful or _is_stray(answer, task))
+    def added_cells(prediction: Prediction, gold: Any, is_doubtful: bool) -> Cells:
+        if gold is None:
+            # With no label for "none of these", a row unlike all the labelled ones gets a class.
+            is_outlier = prediction.get("unlike", False) and not task.none_label
+            is_doubtful = not task.range and (is_doubtful or is_outlier)
         elif not task.range:
-            # A model repeats a label that it has learnt, so it is asked as if it had not seen it.
-            answer = answer | answer.get("held_out", {})
-            is_doubtful = _differs(given, answer, task, labels)
-        cells = {guesses.PREDICTION: _label_cell(answer, task)}
+            # A model repeats the labels that it learnt, so its held-out prediction is shown.
+            prediction = prediction | prediction.get("held_out", {})
+            if task.multi_label:
+                predicted = cell_labels(prediction["labels"], task, labels)
+                is_doubtful = cell_labels(gold, task, labels) != predicted
+            else:
+                is_doubtful = labels.find(label_text(gold)) != prediction["label"]
+        cells: Cells = {guesses.PREDICTION: _label_cell(prediction, task)}
         if not task.range:
-            cells |= _certainty(answer, task)
+            cells |= _probability_cells(prediction, task)
         if has_unanswered or not task.range:
-            cells[guesses.CHECK] = "yes" if is_doubtful or answer["label"] is None else ""
+            cells[guesses.CHECK] = "yes" if is_doubtful or prediction["label"] is None else ""
         source = guesses.PREDICTED if label_column else guesses.UNLABELLED
-        source = guesses.UNANSWERED if answer["label"] is None else source
-        cells[guesses.SOURCE] = source if given is None else guesses.GIVEN
+        source = guesses.UNANSWERED if prediction["label"] is None else source
+        cells[guesses.SOURCE] = source if gold is None else guesses.GIVEN
         if explains:
-            similar = answer.get("similar") or {}
+            similar = prediction.get("similar") or {}
             cells[guesses.SIMILAR_ID] = similar.get("id")
             cells[guesses.SIMILAR_TEXT] = similar.get("text")
         return cells
 
-    names = {name: unused_name(name, first, stale) for name in added_cells(answers[0], None, False)}
+    names = {n: unused_name(n, first, stale) for n in added_cells(predictions[0], None, False)}
 
     def changes() -> Iterator[tuple[int, Cells, Cells]]:
-        for (number, row, given), answer, is_doubtful in zip(
-            given_labels(), answers, doubtful.tolist(), strict=True
+        for (number, row, gold), prediction, is_doubtful in zip(
+            user_rows(), predictions, doubtful.tolist(), strict=True
         ):
-            cells = {names[n]: cell for n, cell in added_cells(answer, given, is_doubtful).items()}
-            if label_column and given is None:
-                guess = _label_cell(answer, task)
-                is_class = guess is not None and not task.multi_label
-                cells[label_column] = spelling.get(guess, guess) if is_class else guess
+            cells = {names[n]: c for n, c in added_cells(prediction, gold, is_doubtful).items()}
+            if label_column and gold is None:
+                guess = _label_cell(prediction, task)
+                is_class = isinstance(guess, str) and not task.multi_label
+                cells[label_column] = spelling.get(str(guess), guess) if is_class else guess
             yield number, row, cells
 
     write_changes(path, first, changes, names.values(), stale)
 
 
-def _label_cell(answer: Cells, task: Task) -> Any:
-    """An answer of no label is left blank, since an empty list would read back as the user's."""
+def _label_cell(prediction: Prediction, task: Task) -> str | float | list[str] | None:
+    """A prediction of no labels is left blank: an empty list would read back as the user's."""
     if not task.multi_label:
-        return answer["label"]
-    labels = answer["labels"] or None
+        return prediction["label"]
+    labels = prediction["labels"] or None
     return task.label_separator.join(labels) if labels and task.label_separator else labels
 
 
-def _is_stray(answer: Cells, task: Task) -> bool:
-    """Whether the row is unlike every labelled one, and was given a class all the same."""
-    return answer.get("unlike", False) and not task.none_label
+def _confidence(prediction: Prediction, task: Task) -> float:
+    probabilities = prediction["probabilities"].values()
+    return min(max(p, 1 - p) for p in probabilities) if task.multi_label else max(probabilities)
 
 
-def _differs(given: Any, answer: Cells, task: Task, labels: LabelSet) -> bool:
-    if not task.multi_label:
-        return labels.find(label_text(given)) != answer["label"]
-    own, said = (cell_labels(cell, task, labels) for cell in (given, answer["labels"]))
-    return own != said
-
-
-def _confidence(answer: Cells, task: Task) -> float:
-    chances = answer["probabilities"].values()
-    return min(max(p, 1 - p) for p in chances) if task.multi_label else max(chances)
-
-
-def _certainty(answer: Cells, task: Task) -> Cells:
-    chances = answer["probabilities"]
-    others = (label for label in chances if label not in answer.get("labels", [answer["label"]]))
+def _probability_cells(prediction: Prediction, task: Task) -> Cells:
+    probs, predicted = prediction["probabilities"], prediction.get("labels", [prediction["label"]])
+    others = (label for label in probs if label not in predicted)
     return {
-        guesses.CONFIDENCE: round(_confidence(answer, task), 4) if chances else None,
-        guesses.SECOND_CHOICE: max(others, key=chances.get, default=None),
-        **{f"p_{label}": round(chances[label], 4) if chances else None for label in task.labels},
+        guesses.CONFIDENCE: round(_confidence(prediction, task), 4) if probs else None,
+        guesses.SECOND_CHOICE: max(others, key=probs.__getitem__, default=None),
+        **{f"p_{label}": round(probs[label], 4) if probs else None for label in task.labels},
     }
 
 
-def _least_sure(sureness: np.ndarray, share: float) -> np.ndarray:
-    """Marks that share of the rows whose sureness is finite."""
-    count = int(np.ceil(round(share * np.isfinite(sureness).sum(), 6)))
-    marked = np.zeros(len(sureness), dtype=bool)
-    marked[np.argsort(sureness, kind="stable")[:count]] = True
-    return marked
+def _least_confident(confidences: np.ndarray, share: float) -> np.ndarray:
+    """A mask of the lowest `share` of the finite confidences."""
+    count = int(np.ceil(round(share * np.isfinite(confidences).sum(), 6)))
+    mask = np.zeros(len(confidences), dtype=bool)
+    mask[np.argsort(confidences, kind="stable")[:count]] = True
+    return mask

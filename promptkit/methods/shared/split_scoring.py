@@ -1,21 +1,22 @@
-"""Answering for every row of one split, scoring those with labels, and writing the sheet."""
+"""Predicting every row of one split, scoring those with labels, and writing the sheet."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from promptkit import process_group
 from promptkit.errors import InputError
 from promptkit.methods.shared import sheets
 from promptkit.methods.shared.execution import Job
 from promptkit.methods.shared.predictions import over_all_rows, predictions
-from promptkit.methods.shared.setup import Scorer, Setup
+from promptkit.methods.shared.setup import Scorer, Setup, TestFields
 from promptkit.runs.results import Result
 
 
 @dataclass(frozen=True)
 class Answering:
+    """Predicts and scores the rows of one split, and writes them to any `output`."""
+
     setup: Setup
     split: str
     output: str | Path | None = None
@@ -36,30 +37,28 @@ class Answering:
         table = self.setup.corpus.tables[self.split]
         sheets.check_output(Path(output), inputs, self.setup.task, [table])
 
-    def score(self, job: Job, scorer: Scorer, *, measure: bool = True) -> dict[str, Any]:
+    def score(self, job: Job, scorer: Scorer, *, measure: bool = True) -> TestFields:
         """A result's `predictions` and, where rows have labels, its test fields."""
         setup, corpus = self.setup, self.setup.seeded_corpus(job.seed)
         rows = corpus.examples[self.split]
-        places = list(range(len(rows)))
+        indices = list(range(len(rows)))
         if corpus.options.max_test and self.split == "test":
-            with_text = [place for place in places if rows[place].text]
+            with_text = [index for index in indices if rows[index].text]
             sampled = corpus.test_sample(corpus.rows("test"), corpus.options.max_test, job.seed)
-            places = [with_text[place] for place in sampled]
-            rows = [rows[place] for place in places]
+            indices = [with_text[n] for n in sampled]
+            rows = [rows[index] for index in indices]
         log_probs = over_all_rows(
-            rows, setup.task, lambda asked: job.trials.scores("answers", asked, scorer)
+            rows, setup.task, lambda batch: job.trials.scores("answers", batch, scorer)
         )
-        kept = [index for index, row in enumerate(rows) if row.text]
-        scored = setup.scored([rows[index] for index in kept], log_probs[kept]) if measure else {}
-        return {"predictions": predictions(rows, log_probs, setup.task, places), **scored}
+        with_text = [index for index, row in enumerate(rows) if row.text]
+        fields = setup.scored([rows[n] for n in with_text], log_probs[with_text]) if measure else {}
+        return {"predictions": predictions(rows, log_probs, setup.task, indices), **fields}
 
     def written(self, result: Result) -> Result:
-        if (
-            self.output is not None
-            and result.predictions is not None
-            and process_group.current().leads
-        ):
-            # Only now is the run folder known, and the user has had time to edit the old output.
+        """Write the result's predictions to any `output`, and pass the result on."""
+        is_leader = process_group.current().leads
+        if self.output is not None and result.predictions is not None and is_leader:
+            # Checked again: the run folder is now known, and the user may have edited the file.
             self._check(self.output, *filter(None, [result.run]))
             table, task = self.setup.corpus.tables[self.split], self.setup.task
             sheets.write_sheet(Path(self.output), [table], result.predictions, task)

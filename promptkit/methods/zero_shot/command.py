@@ -31,7 +31,7 @@ def zero_shot(
 
     Args:
         data: A `Data`, or the path of a file or folder. By default, the demo task.
-        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's own.
+        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's.
         model: A `Model` or its name. By default FacebookAI/roberta-base or, if `prompts` is a
             search's folder, the model that it searched.
         calibrate: Divide out what the prompt favours on an empty input or, for a chat model, on
@@ -53,8 +53,8 @@ def zero_shot(
     options, winner = Model.of(model, Default(DEFAULT_MODEL)), prompts.winner()
     options = found_prompts.model_of(winner, options) if winner else options
     options = found_prompts.asked_as_found(replace(options, name=str(options.name)), prompts)
-    asks_otherwise = calibrate or in_context or prompts != Prompts(pvps=prompts.pvps)
-    if winner and (asks_otherwise or not found_prompts.is_calibrated_for(winner, options)):
+    differs_from_search = calibrate or in_context or prompts != Prompts(pvps=prompts.pvps)
+    if winner and (differs_from_search or not found_prompts.is_calibrated_for(winner, options)):
         note("The search's calibration and blend do not apply to this model or these options.")
         winner = None
     prompts = prompts.first() if winner else prompts
@@ -65,8 +65,8 @@ def zero_shot(
         setup.require_labels(run.seeds[0])
     elif setup.corpus.options.k:
         warn("--k was given, but without --in-context no label is looked at.")
-    answering = Answering(setup, "test", output, [*setup.reads, options.name])
+    split = Answering(setup, "test", output, [*setup.reads, options.name])
 
     from promptkit.methods.zero_shot import scoring
 
-    return answering.written(scoring.score(answering, options, calibrate, in_context, winner, run))
+    return split.written(scoring.score(split, options, calibrate, in_context, winner, run))

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
 
 from promptkit.data.splits import sample
+from promptkit.json_types import JsonObject
 from promptkit.methods.shared import collapse
 from promptkit.methods.shared.execution import Job, execute
-from promptkit.methods.shared.setup import Setup
+from promptkit.methods.shared.setup import Setup, TestFields
 from promptkit.methods.shared.split_scoring import Answering
 from promptkit.models.backends import ask, open_model
 from promptkit.models.capabilities import ScoresSlots
@@ -24,63 +24,62 @@ from promptkit.training.ensemble import Ensemble
 from promptkit.training.predictor import Predictor, save_predictor
 from promptkit.training.prompting import PromptPredictor
 
-_CALIBRATION_ROWS, _CALIBRATION_ROWS_A_LABEL = 64, 8
+_CALIBRATION_ROWS, _CALIBRATION_ROWS_PER_LABEL = 64, 8
 
 
 def score(
-    answering: Answering,
+    split: Answering,
     options: Model,
     calibrate: bool,
     in_context: bool,
     winner: Winner | None,
     run: Run,
 ) -> Result:
-    """With a search's `winner`, its calibrated blend answers in place of the first PVP."""
-    setup, length = answering.setup, IN_CONTEXT_LENGTH if in_context else DEFAULT_LENGTH
-    scorer = open_model(options, ScoresSlots, "zero-shot", length)
+    """Run `zero-shot`. A search's `winner` is scored as its calibrated blend, not as one PVP."""
+    setup, length = split.setup, IN_CONTEXT_LENGTH if in_context else DEFAULT_LENGTH
+    model = open_model(options, ScoresSlots, "zero-shot", length)
     for pvp in setup.pvps:
-        ask(scorer, pvp).check(setup.rows)
-    blend = winner and _blend(winner, setup, scorer)
+        ask(model, pvp).check(setup.rows)
+    blend = winner and _blend(winner, setup, model)
 
     def calibration_rows(seed: int) -> list[Example]:
         return _unlabelled_sample(setup, seed) if options.chat else setup.rows
 
     def work(job: Job) -> Result:
-        shown = setup.draw(job.seed).labelled if in_context else []
-        demos = Demonstrations(shown) if shown else None
+        labelled = setup.draw(job.seed).labelled if in_context else []
+        demos = Demonstrations(labelled) if labelled else None
 
         def member(pvp: PVP) -> PromptPredictor:
-            plain = PromptPredictor(setup.task, ask(scorer, pvp), setup.rows[:100], demos=demos)
+            plain = PromptPredictor(setup.task, ask(model, pvp), setup.rows[:100], demos=demos)
             return plain.calibrated(calibration_rows(job.seed)) if calibrate else blend or plain
 
         members = [cache(partial(member, pvp)) for pvp in setup.pvps]
         predictor: Predictor = Ensemble(setup.task, members) if members[1:] else members[0]()
-        spent = setup.having_used(shown, models=[options.name])
-        scored = replace(answering, setup=spent).score(job, predictor.log_probs)
-        answers = [own["label"] for own in scored["predictions"] if own["label"] is not None]
-        advice = "If they hold more, try other label words" + (
-            "." if calibrate else ", or --calibrate."
-        )
-        collapse.check_answers(setup.task, answers, advice)
-        save_predictor(predictor, job.model_folder, spent.used)
-        used = list(map(pvp_to_dict, setup.pvps))
-        return Result(spent.used.count, chosen={"members": used} if used[1:] else used[0], **scored)
+        final = setup.having_used(labelled, models=[options.name])
+        fields = replace(split, setup=final).score(job, predictor.log_probs)
+        predicted = [str(p["label"]) for p in fields["predictions"] if p["label"] is not None]
+        ending = "." if calibrate else ", or --calibrate."
+        advice = f"If they hold more, try other label words{ending}"
+        collapse.check_answers(setup.task, predicted, advice)
+        save_predictor(predictor, job.model_folder, final.used)
+        pvps = list(map(pvp_to_dict, setup.pvps))
+        return Result(final.used.count, chosen={"members": pvps} if pvps[1:] else pvps[0], **fields)
 
-    def recall(job: Job) -> dict[str, Any]:
-        return answering.score(job, loading.scorer(job.model_folder, setup.pvps), measure=False)
+    def recall(job: Job) -> TestFields:
+        return split.score(job, loading.scorer(job.model_folder, setup.pvps), measure=False)
 
-    settings: dict[str, Any] = {"calibrate": calibrate, "in_context": in_context}
+    settings: JsonObject = {"calibrate": calibrate, "in_context": in_context}
     if winner:
         settings["blend"] = [[pvp_to_dict(m.pvp), m.offsets, m.scale] for m in winner.members]
-    test, most = setup.corpus.rows("test"), setup.corpus.options.max_test
-    rows = max(len(setup.corpus.test_sample(test, most or None, seed)) for seed in run.seeds)
-    rows += calibrate * len(calibration_rows(run.seeds[0]))
-    most = len(run.seeds) * len(winner.members if winner else setup.pvps) * rows
+    test, max_test = setup.corpus.rows("test"), setup.corpus.options.max_test or None
+    row_count = max(len(setup.corpus.test_sample(test, max_test, seed)) for seed in run.seeds)
+    row_count += calibrate * len(calibration_rows(run.seeds[0]))
+    calls = len(run.seeds) * len(winner.members if winner else setup.pvps) * row_count
     models = {"model": options}
-    return execute("zero-shot", setup, models, settings, run, work, recall=recall, most_calls=most)
+    return execute("zero-shot", setup, models, settings, run, work, recall=recall, most_calls=calls)
 
 
-def _blend(winner: Winner, setup: Setup, model: Any) -> PromptPredictor:
+def _blend(winner: Winner, setup: Setup, model: ScoresSlots) -> PromptPredictor:
     """The winner as its search scored it, with the labels in this task's order."""
     task, model.reads_replies = setup.task, winner.model.get("reads_replies", False)
     members = []
@@ -95,8 +94,8 @@ def _blend(winner: Winner, setup: Setup, model: Any) -> PromptPredictor:
 
 
 def _unlabelled_sample(setup: Setup, seed: int) -> list[Example]:
-    """Rows to calibrate on, without their labels. Only if there are no others, the test rows."""
-    size = max(_CALIBRATION_ROWS, _CALIBRATION_ROWS_A_LABEL * len(setup.task.labels))
+    """Rows to calibrate on, with their labels removed. They are test rows only as a last resort."""
+    size = max(_CALIBRATION_ROWS, _CALIBRATION_ROWS_PER_LABEL * len(setup.task.labels))
     splits = [split for split in setup.corpus.examples if split != "test"]
     rows = [row for split in splits for row in setup.corpus.rows(split)]
     rows = rows or setup.corpus.rows("test")

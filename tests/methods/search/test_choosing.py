@@ -51,7 +51,7 @@ class Moody:
             bias = 9 * (word.lower() in ("great", "positive"))
             return bias + 4 * fits * (HELPFUL in text) + random.Random(text + word).random()
 
-        Moody.read += (texts := [as_text(one.parts) for one in questions])
+        Moody.read += (texts := [as_text(q.parts) for q in questions])
         return np.array(
             [[score(t, w) for w in q.words] for t, q in zip(texts, questions, strict=True)]
         )
@@ -80,14 +80,14 @@ def test_a_chat_model_writes_the_instruction_that_wins(moods):
     given, _, winner = found.details["comparison"]
     assert (given["accuracy"], winner["accuracy"], found.labels_used) == (0.5, 1.0, 32)
     assert "{{mood}}" in found.chosen["template"]
-    sources = {own["source"] for own in found.candidates}
+    sources = {entry["source"] for entry in found.candidates}
     assert sources >= {"given", "instruction", "layout", "answer words", "demonstrations"}
     assert promptkit.evaluate(found.run, "test.csv").metrics == found.metrics
 
 
 def test_no_row_that_the_proposer_saw_judges_a_candidate(moods):
     found = promptkit.search_templates(Data("train.csv", k=16, test="test.csv"), GIVEN, moods)
-    texts = [own["text"] for own in read_csv("train.csv")]
+    texts = [line["text"] for line in read_csv("train.csv")]
     shown = [text for text in texts if text in " ".join(Moody.asked)]
     assert len(shown) == 8 and found.chosen["rows"] == 24
     judged = " ".join(prompt for prompt in Moody.read if prompt.startswith("Review: train"))
@@ -105,7 +105,7 @@ def test_a_rows_text_stays_text_in_a_demonstration():
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_the_estimate_repeats_the_choice_and_so_is_not_fooled(moods, shuffled):
     rows = read_csv("train.csv")
-    labels = random.Random(0).sample([own["label"] for own in rows], 48)
+    labels = random.Random(0).sample([line["label"] for line in rows], 48)
     write_csv(
         "train.csv",
         [{**r, "label": k} for r, k in zip(rows, labels, strict=True)] if shuffled else rows,
@@ -138,7 +138,7 @@ def test_predict_gives_the_reported_figure_though_the_search_ran_in_bfloat16(
     found = cli(command, "--k", 4, "--effort", "quick", "--out", "found")
     again = cli("evaluate", "found", "--data", demo / "test.csv")
     assert again["metrics"] == found["metrics"]
-    surest = [own["diagnostics"]["mistakes"][0]["confidence"] for own in (found, again)]
+    surest = [result["diagnostics"]["mistakes"][0]["confidence"] for result in (found, again)]
     assert surest[0] == pytest.approx(surest[1], abs=1e-4)
     assert json.loads(Path("found/run.json").read_text())["precision"]["scoring"][0] == "bfloat16"
     loaded = PromptClassifier.load("found")
@@ -157,7 +157,7 @@ def test_a_chat_models_winner_gives_the_reported_figure_when_reopened(tiny, demo
     found = search(Data(demo, k=4), GIVEN, Model(tiny("llama"), chat=True), run=QUICK)
     again = promptkit.evaluate(found.run, demo / "test.csv")
     assert again.metrics == found.metrics
-    surest = [own.diagnostics["mistakes"][0]["confidence"] for own in (found, again)]
+    surest = [result.diagnostics["mistakes"][0]["confidence"] for result in (found, again)]
     assert surest[0] == pytest.approx(surest[1], abs=1e-4)
 
 
@@ -360,7 +360,7 @@ def test_a_subclass_from_a_users_script_competes_and_is_reopened(
     flags = ["--data", demo, "--pvps", "mine.py:Mine", *where]
     model = ["--model", "chatty" if served else tiny()]
     found = cli(*command.split(), *flags, *model, "--k", 4, "--effort", "quick")
-    assert [own["source"] for own in found["candidates"]].count("given") == 1
+    assert [entry["source"] for entry in found["candidates"]].count("given") == 1
     assert len(found["details"]["comparison"]) == 3
     assert cli("evaluate", found["run"], *flags)["metrics"] == found["metrics"]
     assert served == any("Is it good?" in json.dumps(body) for body in server.requests)

@@ -21,16 +21,18 @@ def test_petal_equals_plain_loops(tiny, monkeypatch, patterns):
     tokens = [t for t, word in words.items() if len(word) > 1 and word in vocabulary]
 
     def best(label):
-        own = sum(row.label == label for row in rows)
+        count = sum(row.label == label for row in rows)
         seen = [
             (row.label == label, p) for s in read for row, p in zip(rows, s.log_probs, strict=True)
         ]
 
         def score(token):
-            odds = [(mine, p[token] - math.log(1 - math.exp(p[token]))) for mine, p in seen]
-            return sum(r * (7 - own) / own if mine else -r for mine, r in odds)
+            odds = [
+                (has_label, p[token] - math.log(1 - math.exp(p[token]))) for has_label, p in seen
+            ]
+            return sum(r * (7 - count) / count if has_label else -r for has_label, r in odds)
 
-        likely = sorted(tokens, key=lambda t: -sum(p[t] for mine, p in seen if mine))[:40]
+        likely = sorted(tokens, key=lambda t: -sum(p[t] for has_label, p in seen if has_label))[:40]
         return sorted(likely, key=lambda token: -score(token))[:3]
 
     assert petal.petal_choice(read, 3, vocabulary) == [best(label) for label in task.labels]

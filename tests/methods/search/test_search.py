@@ -14,7 +14,7 @@ from promptkit.data.datasets.facts import load_facts
 from promptkit.data.splits import spread
 from promptkit.methods.search.autoprompt import TriggerSearch
 from promptkit.methods.search.combinations import best_combinations, best_pairs
-from promptkit.methods.search.contest import Scores
+from promptkit.methods.search.contest import ScoreCache
 from promptkit.methods.search.helpful_names import without_helpful_names
 from promptkit.methods.search.options import SearchEffort
 from promptkit.methods.search.ranking import Ranker
@@ -70,7 +70,7 @@ def test_regression_pairs_go_by_correlation():
 def test_found_words_score_the_same_in_one_pass_as_apart(tiny, kind, method):
     ranker = Ranker(LanguageModel(Model(tiny(kind))), DEMO, labelled(4), Trials(), 0)
     pvps = find_words(ranker, DEMO.pvps[:1], SearchEffort.at("quick"), 4, method)
-    together = Scores(ranker.model, Trials()).of(pvps, ranker.rows)
+    together = ScoreCache(ranker.model, Trials()).of(pvps, ranker.rows)
     alone = [Prompted(ranker.model, pvp).scores(ranker.rows) for pvp in pvps]
     assert len(pvps) == 4
     np.testing.assert_allclose(together, alone, atol=1e-4)
@@ -79,9 +79,9 @@ def test_found_words_score_the_same_in_one_pass_as_apart(tiny, kind, method):
 def test_a_chat_models_spellings_score_the_same_in_one_pass_as_apart(tiny):
     model, rows = open_model(Model(tiny("llama"), chat=True), Tunable, "This"), labelled(2)
     pairs = [("bad", "good"), ("Bad", "very good"), ("very bad", "very good"), ("a b", "a c")]
-    pvps = [PVP("{text} Well? {mask}", dict(zip(WORDS, own, strict=True))) for own in pairs]
+    pvps = [PVP("{text} Well? {mask}", dict(zip(WORDS, pair, strict=True))) for pair in pairs]
     apart = [Prompted(model, pvp).scores(rows) for pvp in pvps]
-    np.testing.assert_allclose(Scores(model, Trials()).of(pvps, rows), apart, atol=2e-4)
+    np.testing.assert_allclose(ScoreCache(model, Trials()).of(pvps, rows), apart, atol=2e-4)
 
 
 def test_one_neighbour_is_the_given_word(cli, tiny):
@@ -171,13 +171,17 @@ def test_fine_tuned_criteria_equal_plain_loops(cli, tiny, criterion):
 def test_hindsight_is_each_candidates_own_test_score(cli, tiny):
     alternatives = ["negative=bad,positive=good", "negative=good,positive=bad"]
     result = cli("select", "--model", tiny(), "--label-words", ";".join(alternatives))
-    each = [
+    accuracies = [
         cli("zero-shot", "--model", tiny(), "--label-words", words)["metrics"]["accuracy"]
         for words in alternatives
     ]
     hindsight = result["details"]["hindsight"]
-    assert [hindsight[key] for key in ("worst", "mean", "best")] == [min(each), 0.5, max(each)]
-    assert hindsight["regret"] == max(each) - result["metrics"]["accuracy"]
+    assert [hindsight[key] for key in ("worst", "mean", "best")] == [
+        min(accuracies),
+        0.5,
+        max(accuracies),
+    ]
+    assert hindsight["regret"] == max(accuracies) - result["metrics"]["accuracy"]
 
 
 @torch.no_grad()
@@ -211,20 +215,20 @@ def test_uhn_drops_the_facts_that_a_name_gives_away(cli, tiny):
     facts += [("Good soup", "good", "P176"), ("A film", "good", "P176")]
     keys = ("sub_label", "obj_label", "predicate_id")
     write_csv("facts.csv", [dict(zip(keys, fact, strict=True)) for fact in facts])
-    kept = without_helpful_names(load_facts(Data("facts.csv"))).rows("train")
-    assert [one.field("obj_label") for one in kept] == ["Korean", "good"]
+    facts = without_helpful_names(load_facts(Data("facts.csv"))).rows("train")
+    assert [entry.field("obj_label") for entry in facts] == ["Korean", "good"]
     assert "LAMA" in cli.refuses("select", "--uhn", "--model", tiny())
 
 
 def test_select_ranks_adapets_mask_rates(cli, tiny):
     flags = ["--k", 2, "--top", 1, "--model", tiny(), "--updates", 2, "--learning-rates", 0.01]
     result = cli("select", *flags, "--learner", "fine-tuned", "--mask-rates", "0.1,0.9")
-    assert {one["training"]["mask_rate"] for one in result["candidates"]} == {0.1, 0.9}
-    assert len({one["loss"] for one in result["candidates"]}) == 2
+    assert {entry["training"]["mask_rate"] for entry in result["candidates"]} == {0.1, 0.9}
+    assert len({entry["loss"] for entry in result["candidates"]}) == 2
     assert "adapet" in cli.refuses("train", "--mask-rate", 0.1)
 
 
 @pytest.mark.parametrize("command", ["search-templates", "search-labels"])
 def test_only_found_leaves_the_given_prompts_out(cli, stand_ins, command):
     result = cli(command, "--k", 2, "--effort", "quick", "--max-test", 4, "--only-found")
-    assert "given" not in {one["source"] for one in result["candidates"]}
+    assert "given" not in {entry["source"] for entry in result["candidates"]}
