@@ -19,10 +19,12 @@ from promptkit.data.sources import read_source
 from promptkit.errors import InputError, listed
 from promptkit.feedback import collect_warnings, progress, warn, warn_over_parts
 from promptkit.files import read_json
+from promptkit.json_types import JsonObject
 from promptkit.lazy import Replay, Spool
+from promptkit.methods.loading import LOADERS
 from promptkit.methods.shared import sheets
 from promptkit.methods.shared.execution import Job, reporting
-from promptkit.methods.shared.predictions import Prediction, over_all_rows, predictions
+from promptkit.methods.shared.predictions import over_all_rows, predictions
 from promptkit.methods.shared.setup import Setup, as_data, no_test_rows_left
 from promptkit.methods.shared.split_scoring import Answering
 from promptkit.models import exported
@@ -35,8 +37,8 @@ from promptkit.runs.folder import RUN_FILE
 from promptkit.runs.options import DEFAULT_SEED
 from promptkit.runs.results import Result
 from promptkit.runs.trials import ROWS_A_TRIAL, Trials
-from promptkit.training.exported import Exported
 from promptkit.training.labels_used import EXCERPT_LENGTH, LabelsUsed, fingerprints_of
+from promptkit.training.loading import open_predictor, reached_at
 from promptkit.training.predictor import MANIFEST, Explains, Predictor, Saved, find_saved
 
 _IN_MEMORY = 5000
@@ -208,7 +210,7 @@ class _Rows:
         examples.warn_blank(first, blank, count)
         return cls(task, blocks, read, count, excerpts)
 
-    def predictions(self, predictor: Predictor) -> Iterator[Prediction]:
+    def predictions(self, predictor: Predictor) -> Iterator[JsonObject]:
         explainer = predictor if isinstance(predictor, Explains) else None
         scorer = explainer.with_evidence if explainer else predictor.log_probs
         score = partial(Trials().scores, "answers", score=scorer)
@@ -268,12 +270,6 @@ def opened(saved: Saved, server: Model, data: Data, row_count: int) -> Iterator[
 
     If the `with` block stops early, a served model's replies are kept for the next attempt.
     """
-    if saved.manifest["kind"] == exported.KIND and not server.endpoint:
-        yield Exported.load(saved)
-        return
-
-    from promptkit.methods.loading import LOADERS, open_predictor, reached_at
-
     with reached_at(saved, server):
         predictor = open_predictor(saved, LOADERS)
     if server.endpoint:

@@ -2,7 +2,9 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 from promptkit.data.splits import in_turns
 from promptkit.errors import InputError, require_at_least
@@ -199,13 +201,11 @@ class Selection:
         self.trainings()  # Checks the training settings.
 
     def trainings(self) -> list[Training]:
+        axes: list[Any] = [self.updates, self.learning_rates, self.batch_sizes, self.mask_rates]
         method = "adapet" if self.mask_rates else "prompt"
         return [
-            Training(method, updates, learning_rate, batch_size, mask_rate=mask_rate)
-            for updates in self.updates or [None]
-            for learning_rate in self.learning_rates or [None]
-            for batch_size in self.batch_sizes or [None]
-            for mask_rate in self.mask_rates or [None]
+            Training(method, updates, rate, size, mask_rate=mask_rate)
+            for updates, rate, size, mask_rate in product(*(axis or [None] for axis in axes))
         ]
 
     def plans(self, effort: SelectEffort, rows: int) -> list[Plan | None]:

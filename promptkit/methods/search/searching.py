@@ -17,8 +17,9 @@ from promptkit.methods.search.ranking import FROZEN_CAVEAT, Ranked, Ranker
 from promptkit.methods.shared import collapse
 from promptkit.methods.shared.execution import Job
 from promptkit.methods.shared.setup import Setup, TestFields
-from promptkit.models.backends import ask
-from promptkit.models.capabilities import ScoresSlots
+from promptkit.models.backends import ask, open_model
+from promptkit.models.capabilities import ScoresSlots, Tunable
+from promptkit.models.options import DEFAULT_LENGTH, Model
 from promptkit.models.served import calls
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import LABELS_BEHIND, as_template, pvp_to_dict
@@ -36,6 +37,14 @@ Candidates = list[tuple[PVP, str]]
 """Each PVP with where it came from. Those that the user gave come first."""
 Proposer = Callable[[Ranker], Candidates]
 """Gives the candidates, looking at no labelled rows but the ranker's and any that are `shown`."""
+
+
+def open_scorer(
+    options: Model, purpose: str, *, tunable: bool, length: int = DEFAULT_LENGTH
+) -> ScoresSlots:
+    if tunable:
+        return open_model(options, Tunable, purpose, length)
+    return open_model(options, ScoresSlots, purpose, length)
 
 
 def most_calls(

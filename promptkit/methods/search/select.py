@@ -8,14 +8,13 @@ from statistics import fmean
 from promptkit.data.splits import sample
 from promptkit.errors import InputError
 from promptkit.feedback import progress, warn
-from promptkit.methods.search import learners
+from promptkit.methods.search import learners, searching
 from promptkit.methods.search.options import SearchEffort, SelectEffort, Selection
 from promptkit.methods.search.ranking import FROZEN_CAVEAT, Ranker
-from promptkit.methods.search.searching import Searching, can_calibrate, list_candidates, most_calls
 from promptkit.methods.shared.execution import Job, execute
 from promptkit.methods.shared.setup import Setup, TestFields
 from promptkit.models.backends import ask, open_model
-from promptkit.models.capabilities import ScoresSlots, Tunable
+from promptkit.models.capabilities import ScoresSlots, is_local
 from promptkit.models.options import DEFAULT_LENGTH, IN_CONTEXT_LENGTH, Model
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
@@ -31,16 +30,15 @@ def rank(setup: Setup, options: Model, selection: Selection, run: Run) -> Result
     if selection.calibrate:
         return _calibrated(setup, options, selection, run)
     effort = SelectEffort.at(run.effort)
-    need = Tunable if selection.learner == "fine-tuned" else ScoresSlots
+    purpose, tunable = f"select --learner {selection.learner}", selection.learner == "fine-tuned"
     length = IN_CONTEXT_LENGTH if selection.learner == "in-context" else DEFAULT_LENGTH
-    model = open_model(options, need, f"select --learner {selection.learner}", length)
+    model = searching.open_scorer(options, purpose, tunable=tunable, length=length)
     for pvp in setup.pvps:
-        prompted = learners.Frozen(model, setup.task, 0).prompted(learners.Candidate(pvp))
-        prompted.check(setup.rows)
-        if selection.mask_rates:
+        learners.Frozen(model, setup.task, 0).prompted(learners.Candidate(pvp)).check(setup.rows)
+        if selection.mask_rates and is_local(model):
             from promptkit.training.objectives import check_adapet
 
-            check_adapet(prompted, bool(setup.task.range or setup.task.open_vocabulary))
+            check_adapet(ask(model, pvp), bool(setup.task.range or setup.task.open_vocabulary))
 
     def work(job: Job) -> Result:
         draw, task = setup.draw(job.seed), setup.task
@@ -53,7 +51,8 @@ def rank(setup: Setup, options: Model, selection: Selection, run: Run) -> Result
         survivors = survivors if selection.halving else len(candidates)
         ranker = Ranker(model, task, rows, job.trials, job.seed)
         ranking = ranker.rank(selection.learner, candidates, schedule, survivors)
-        entries = list_candidates(job, setup, [(c.pvp, "given") for c in candidates], ranking, rows)
+        given = [(candidate.pvp, "given") for candidate in candidates]
+        entries = searching.list_candidates(job, setup, given, ranking, rows)
         for entry, ranked in zip(entries, ranking, strict=True):
             if plan := candidates[ranked.candidate].plan:
                 entry["training"] = plan.summary()
@@ -83,7 +82,7 @@ def rank(setup: Setup, options: Model, selection: Selection, run: Run) -> Result
 
 def _calibrated(setup: Setup, options: Model, selection: Selection, run: Run) -> Result:
     """`select --calibrate`, which is a search whose only candidates are the given PVPs."""
-    if not can_calibrate(setup):
+    if not searching.can_calibrate(setup):
         raise InputError("--calibrate needs classes with fixed label words.")
     screened = None if selection.halving else len(setup.pvps)
     effort = SearchEffort.at(run.effort, published=False, finalists=0, screened=screened)
@@ -92,10 +91,10 @@ def _calibrated(setup: Setup, options: Model, selection: Selection, run: Run) ->
         ask(model, pvp).check(setup.rows)
 
     def work(job: Job) -> Result:
-        searching = Searching.start(setup, job, model, effort, selection.criterion)
-        return searching.result(lambda ranker: [(pvp, "given") for pvp in setup.pvps])
+        search = searching.Searching.start(setup, job, model, effort, selection.criterion)
+        return search.result(lambda ranker: [(pvp, "given") for pvp in setup.pvps])
 
-    calls, models = most_calls(setup, effort, run, len(setup.pvps)), {"model": options}
+    calls, models = searching.most_calls(setup, effort, run, len(setup.pvps)), {"model": options}
     return execute("select", setup, models, asdict(selection), run, work, effort, most_calls=calls)
 
 

@@ -63,7 +63,7 @@ def shapes(fields: Sequence[str]) -> list[Shape]:
 
 
 class Vocabulary:
-    """The tokens that token the two gaps, and those that a template may not hold."""
+    """The tokens that mark the two gaps, and those that a template may not hold."""
 
     def __init__(self, model: LanguageModel) -> None:
         sentinels = [model.sentinel(number) for number in range(3)]

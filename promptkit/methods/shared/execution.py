@@ -1,6 +1,7 @@
 """Running a command once for each seed, inside its run folder."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import wraps
 from pathlib import Path
@@ -11,7 +12,9 @@ from promptkit.feedback import collect_warnings, note, say_warnings, warnings_so
 from promptkit.json_types import JsonObject
 from promptkit.methods.shared.setup import Setup
 from promptkit.models import processes
+from promptkit.models.backends import backend_of
 from promptkit.models.options import OCCASIONAL, Model
+from promptkit.models.references import served_at
 from promptkit.models.served import calls
 from promptkit.options import Effort
 from promptkit.prompts.winners import PVPS_FILE
@@ -94,10 +97,6 @@ def execute(
     A record holds no predictions, so `recall` rebuilds those fields from the first seed's files.
     `most_calls` is the most requests that all the seeds together can send to a served model.
     """
-    from promptkit.models.backends import backend_of
-    from promptkit.models.devices import noting_precisions
-    from promptkit.models.references import served_at
-
     if isinstance(inputs, Setup):
         task = inputs.task
         inputs = Inputs(task.name, inputs.identity(), inputs.sources, task.credit, inputs.reads)
@@ -136,7 +135,8 @@ def execute(
                 note(f"This run has finished before. To ask {server.name} anew, pass --overwrite.")
             recorded = from_record(folder.record["results"], folder.path)
             return replace(recorded, **recall(job(run.seeds[0]))) if recall else recorded
-        folder.record |= {"hardware": processes.hardware(), "credit": inputs.credit}
+        local = not models or not all(model.endpoint for model in models.values())
+        folder.record |= {"hardware": processes.hardware(local), "credit": inputs.credit}
         if server and most_calls is not None:
             calls.announce(most_calls, server)
 
@@ -150,7 +150,12 @@ def execute(
 
         # With fewer seeds than processes, each seed's trials are shared among them instead.
         group = process_group.current()
-        with noting_precisions(folder.record.setdefault("precision", {})):
+        with ExitStack() as stack:
+            precisions = folder.record.setdefault("precision", {})
+            if local:
+                from promptkit.models.devices import noting_precisions  # It loads torch.
+
+                stack.enter_context(noting_precisions(precisions))
             by_seed = len(run.seeds) >= group.size
             results = group.share(run.seeds, run_seeds) if by_seed else run_seeds(run.seeds)
         result = _with_warnings(over_seeds(results), warnings_so_far())

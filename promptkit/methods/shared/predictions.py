@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import TypedDict
 
 import numpy as np
 
@@ -11,18 +10,6 @@ from promptkit.data.targets import answered, decided, expected_values
 from promptkit.json_types import JsonObject
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
-
-
-class Prediction(TypedDict, total=False):
-    """One row's prediction. Only a model from `fit` gives the last three."""
-
-    id: str | int | None
-    label: str | float | None
-    labels: list[str]
-    probabilities: dict[str, float]
-    similar: JsonObject
-    unlike: bool
-    held_out: "Prediction"
 
 
 def over_all_rows(
@@ -38,7 +25,7 @@ def over_all_rows(
 
 def predictions(
     rows: Sequence[Example], log_probs: np.ndarray, task: Task, indices: Sequence[int]
-) -> list[Prediction]:
+) -> list[JsonObject]:
     """`indices` are the rows' positions in their file. A row with no id gets its index plus 1."""
     return [
         {"id": replace(row, place=index + 1).id, **answer(scores, task)}
@@ -46,14 +33,12 @@ def predictions(
     ]
 
 
-def answer(log_probs: np.ndarray, task: Task) -> Prediction:
+def answer(log_probs: np.ndarray, task: Task) -> JsonObject:
     """One row's `label` and `probabilities`. Several `labels` are also joined as its `label`."""
     if not answered(log_probs):
-        if task.multi_label:
-            return {"label": None, "labels": [], "probabilities": {}}
-        return {"label": None, "probabilities": {}}
+        return {"label": None, **({"labels": []} if task.multi_label else {}), "probabilities": {}}
     probabilities = np.exp(log_probs)
-    prediction: Prediction = {"label": task.labels[probabilities.argmax()]}
+    prediction: JsonObject = {"label": task.labels[probabilities.argmax()]}
     if task.range:
         prediction["label"] = float(expected_values(probabilities[None], task.range)[0])
     elif task.multi_label:

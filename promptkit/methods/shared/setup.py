@@ -17,7 +17,6 @@ from promptkit.data.metrics import Metric, load_metrics, measure
 from promptkit.errors import InputError, listed
 from promptkit.feedback import note, warn
 from promptkit.json_types import JsonObject
-from promptkit.methods.shared.predictions import Prediction
 from promptkit.prompts.example import Example, cell_text
 from promptkit.prompts.options import Prompts
 from promptkit.prompts.parts import as_text
@@ -42,7 +41,7 @@ class TestFields(TypedDict, total=False):
     n_unanswered: int
     n_seen: int
     diagnostics: dict[str, list[JsonObject]] | None
-    predictions: list[Prediction]
+    predictions: list[JsonObject]
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from promptkit.data.files.output import copies_workbook, require_room, require_w
 from promptkit.data.files.overwriting import require_replaceable
 from promptkit.data.files.tables import Table
 from promptkit.data.label_cells import rows_to_fill
+from promptkit.json_types import JsonObject
 from promptkit.lazy import Replay
-from promptkit.methods.shared.predictions import Prediction
 from promptkit.prompts.example import folded
 from promptkit.prompts.labels import label_text
 from promptkit.prompts.task import Task
@@ -69,7 +69,7 @@ def unused_name(name: str, table: Table, stale: Collection[str]) -> str:
 def write_sheet(
     path: Path,
     blocks: Iterable[Table],
-    predictions: Sequence[Prediction],
+    predictions: Sequence[JsonObject],
     task: Task,
     check_share: float = CHECK_SHARE,
 ) -> None:
@@ -109,7 +109,7 @@ def write_sheet(
             confidences[index] = _confidence(prediction, task)
     doubtful = _least_confident(confidences, check_share)
 
-    def added_cells(prediction: Prediction, gold: Any, is_doubtful: bool) -> Cells:
+    def added_cells(prediction: JsonObject, gold: Any, is_doubtful: bool) -> Cells:
         if gold is None:
             # With no label for "none of these", a row unlike all the labelled ones gets a class.
             is_outlier = prediction.get("unlike", False) and not task.none_label
@@ -145,14 +145,15 @@ def write_sheet(
             cells = {names[n]: c for n, c in added_cells(prediction, gold, is_doubtful).items()}
             if label_column and gold is None:
                 guess = _label_cell(prediction, task)
-                is_class = isinstance(guess, str) and not task.multi_label
-                cells[label_column] = spelling.get(str(guess), guess) if is_class else guess
+                if isinstance(guess, str) and not task.multi_label:
+                    guess = spelling.get(guess, guess)
+                cells[label_column] = guess
             yield number, row, cells
 
     write_changes(path, first, changes, names.values(), stale)
 
 
-def _label_cell(prediction: Prediction, task: Task) -> str | float | list[str] | None:
+def _label_cell(prediction: JsonObject, task: Task) -> str | float | list[str] | None:
     """A prediction of no labels is left blank: an empty list would read back as the user's."""
     if not task.multi_label:
         return prediction["label"]
@@ -160,12 +161,12 @@ def _label_cell(prediction: Prediction, task: Task) -> str | float | list[str] |
     return task.label_separator.join(labels) if labels and task.label_separator else labels
 
 
-def _confidence(prediction: Prediction, task: Task) -> float:
+def _confidence(prediction: JsonObject, task: Task) -> float:
     probabilities = prediction["probabilities"].values()
     return min(max(p, 1 - p) for p in probabilities) if task.multi_label else max(probabilities)
 
 
-def _probability_cells(prediction: Prediction, task: Task) -> Cells:
+def _probability_cells(prediction: JsonObject, task: Task) -> Cells:
     probs, predicted = prediction["probabilities"], prediction.get("labels", [prediction["label"]])
     others = (label for label in probs if label not in predicted)
     return {

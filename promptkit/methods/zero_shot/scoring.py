@@ -10,7 +10,7 @@ from promptkit.methods.shared.execution import Job, execute
 from promptkit.methods.shared.setup import Setup, TestFields
 from promptkit.methods.shared.split_scoring import Answering
 from promptkit.models.backends import ask, open_model
-from promptkit.models.capabilities import ScoresSlots
+from promptkit.models.capabilities import ScoresSlots, is_local
 from promptkit.models.options import DEFAULT_LENGTH, IN_CONTEXT_LENGTH, Model
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
@@ -57,7 +57,7 @@ def score(
         predictor: Predictor = Ensemble(setup.task, members) if members[1:] else members[0]()
         final = setup.having_used(labelled, models=[options.name])
         fields = replace(split, setup=final).score(job, predictor.log_probs)
-        predicted = [str(p["label"]) for p in fields["predictions"] if p["label"] is not None]
+        predicted = [p["label"] for p in fields["predictions"] if p["label"] is not None]
         ending = "." if calibrate else ", or --calibrate."
         advice = f"If they hold more, try other label words{ending}"
         collapse.check_answers(setup.task, predicted, advice)
@@ -81,8 +81,9 @@ def score(
 
 def _blend(winner: Winner, setup: Setup, model: ScoresSlots) -> PromptPredictor:
     """The winner as its search scored it, with the labels in this task's order."""
-    task, model.reads_replies = setup.task, winner.model.get("reads_replies", False)
-    members = []
+    if is_local(model):
+        model.reads_replies = winner.model.get("reads_replies", False)
+    task, members = setup.task, []
     for member in winner.members:
         offsets = {task.label_set.find(label): offset for label, offset in member.offsets.items()}
         asking = ask(model, task.label_set.bind(member.pvp))
