@@ -97,6 +97,8 @@ def execute(
     A record holds no predictions, so `recall` rebuilds those fields from the first seed's files.
     `most_calls` is the most requests that all the seeds together can send to a served model.
     """
+    # An audit, which has no `Setup`, may run a local scorer that is not among `models`.
+    local = not isinstance(inputs, Setup) or not all(model.endpoint for model in models.values())
     if isinstance(inputs, Setup):
         task = inputs.task
         inputs = Inputs(task.name, inputs.identity(), inputs.sources, task.credit, inputs.reads)
@@ -135,7 +137,6 @@ def execute(
                 note(f"This run has finished before. To ask {server.name} anew, pass --overwrite.")
             recorded = from_record(folder.record["results"], folder.path)
             return replace(recorded, **recall(job(run.seeds[0]))) if recall else recorded
-        local = not models or not all(model.endpoint for model in models.values())
         folder.record |= {"hardware": processes.hardware(local), "credit": inputs.credit}
         if server and most_calls is not None:
             calls.announce(most_calls, server)

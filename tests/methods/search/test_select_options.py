@@ -1,5 +1,8 @@
 """What `select --no-halving` and `--orderings` change."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from tests import stand_in
@@ -31,9 +34,10 @@ def select(cli):
 
 
 def test_no_halving_scores_every_candidate_on_every_row(select):
-    templates = [flag for n in range(4) for flag in ("--template", f"{{text}} Q{n}? {{mask}}")]
-    halved, halved_prompts = select(*templates, "--folds", 4)
-    full, full_prompts = select(*templates, "--folds", 4, "--no-halving")
+    pvps = [{"template": f"{{text}} Q{n}? {{mask}}"} for n in range(4)]
+    Path("pvps.yaml").write_text(json.dumps({"pvps": pvps}))
+    halved, halved_prompts = select("--pvps", "pvps.yaml", "--folds", 4)
+    full, full_prompts = select("--pvps", "pvps.yaml", "--folds", 4, "--no-halving")
     assert [candidate["rows"] for candidate in halved["candidates"]] == [8, 8, 2, 2]
     assert [candidate["rows"] for candidate in full["candidates"]] == [8, 8, 8, 8]
     assert (len(halved_prompts), len(full_prompts)) == (20, 32)
