@@ -7,7 +7,7 @@ with NaN for a row that a candidate skips, and `NO_ANSWER` for one that it does 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+import scipy  # Its submodules load at first use, after a served model's first request.
 
 from promptkit.data.targets import answered, unanswered
 from promptkit.selection import criteria
@@ -67,20 +67,20 @@ def losses(scores: np.ndarray, labels: np.ndarray, criterion: str = "cv") -> np.
     for block in schedule.blocks:
         train, test = list(block.train), list(block.test)
         logits = Calibration.fit(scores[:, train], labels[train]).logits(scores[:, test])
-        nats = -log_softmax(logits, axis=2)[:, range(len(test)), labels[test]]
+        nats = -scipy.special.log_softmax(logits, axis=2)[:, range(len(test)), labels[test]]
         by_block.append((nats + _UNANSWERED_NATS * unanswered(scores[:, test])) * row_weights[test])
     return np.array([schedule.loss(candidate) for candidate in zip(*by_block, strict=True)])
 
 
 def shares(mean_losses: np.ndarray, rows: int) -> np.ndarray:
     """Each candidate's weight in a blend."""
-    return softmax(-mean_losses * rows / _TEMPERATURE)
+    return scipy.special.softmax(-mean_losses * rows / _TEMPERATURE)
 
 
 def disagreements(pool_logits: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Each candidate's summed cross-entropy against the blend's predictions on unlabelled rows."""
-    blended = softmax(np.tensordot(weights, pool_logits, 1), axis=1)
-    return -(blended * log_softmax(pool_logits, axis=2)).sum(axis=(1, 2))
+    blended = scipy.special.softmax(np.tensordot(weights, pool_logits, 1), axis=1)
+    return -(blended * scipy.special.log_softmax(pool_logits, axis=2)).sum(axis=(1, 2))
 
 
 def member_weights(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import log_softmax
+import scipy
 
 SHRINKAGE = 4.0
 """How hard the weights are pulled together. A few rows move them little, and many freely."""
@@ -28,7 +28,7 @@ def temper(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     scores, labels = scores[_subsample(scores)], labels[_subsample(scores)]
     spread = spread_of(scores)
     unit = 1 / spread if spread > 1e-9 else 0.0
-    log_probs = log_softmax(_SCALES[:, None, None] * unit * scores, axis=-1)
+    log_probs = scipy.special.log_softmax(_SCALES[:, None, None] * unit * scores, axis=-1)
     losses = -log_probs[:, np.arange(len(labels)), labels].sum(axis=1)
     best = int((losses + _SCALE_PRIOR).argmin())
     return float(_SCALES[best] * unit), float(losses[best] / len(labels))
@@ -42,8 +42,6 @@ def stack(
     Each learner is first tempered alone. An even sum of those is hard to beat on a few rows, so
     the likelihood has to pay for every departure from it.
     """
-    from scipy.optimize import minimize
-
     sample = _subsample(next(iter(scores.values())))
     scores, labels = {name: table[sample] for name, table in scores.items()}, labels[sample]
     factors = np.array([temper(table, labels)[0] for table in scores.values()])
@@ -51,14 +49,14 @@ def stack(
     gold = np.eye(logits.shape[-1])[labels]
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        log_probs = log_softmax(np.tensordot(weights, logits, 1), axis=-1)
+        log_probs = scipy.special.log_softmax(np.tensordot(weights, logits, 1), axis=-1)
         deviations, excess = weights - weights.mean(), weights.sum() - 1
         loss = -(gold * log_probs).sum() + shrinkage * deviations @ deviations + excess**2
         gradient = np.tensordot(logits, np.exp(log_probs) - gold, 2)
         return loss, gradient + 2 * shrinkage * deviations + 2 * excess
 
     even = np.full(len(logits), 1 / len(logits))
-    weights = minimize(objective, even, jac=True, bounds=[(0, None)] * len(even)).x
+    weights = scipy.optimize.minimize(objective, even, jac=True, bounds=[(0, None)] * len(even)).x
     return dict(zip(scores, (weights * factors).tolist(), strict=True))
 
 
