@@ -10,11 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
 
 from experiments import sheets
 from experiments.benchmark import subjects
-from experiments.benchmark.timing import OURS, Timing, line, peak_mb
+from experiments.benchmark.timing import OURS, Timing, line, peak_mb, race
 from promptkit.json_types import JsonObject
 from tests import stand_in
 
@@ -73,10 +72,6 @@ def first_request(rounds: int = 5) -> Iterator[JsonObject]:
     """From a process's start to its first request to a served model. The median of `rounds`."""
     baseline = f"commit {EAGER_IMPORTS}"
     with _checkout(EAGER_IMPORTS) as earlier:
-        runs = [[_until_first_request(source) for source in (ROOT, earlier)] for _ in range(rounds)]
-    timings = {
-        side: replace(repeats[-1], seconds=median(timing.seconds for timing in repeats))
-        for side, repeats in zip((OURS, baseline), zip(*runs, strict=True), strict=True)
-    }
+        timings = race({OURS: ROOT, baseline: earlier}, rounds, _until_first_request)
     difference = abs(timings[OURS].answer - timings[baseline].answer)
     yield line(timings, "served zero-shot, from start to first request", baseline, 5, difference)

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from promptkit.json_types import JsonObject
 
 OURS = "promptkit"
+Side = TypeVar("Side")
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,11 @@ def peak_mb(process: int | str = "self") -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[0]) / 1024
 
 
-def race(sides: Mapping[str, Callable[[], Any]], rounds: int = 3) -> dict[str, Timing]:
+def race(
+    sides: Mapping[str, Side], rounds: int = 3, measure: Callable[[Side], Timing] = timed
+) -> dict[str, Timing]:
     """Each side's median time, with its last memory and answer."""
-    runs = [{name: timed(work) for name, work in sides.items()} for _ in range(rounds)]
+    runs = [{name: measure(side) for name, side in sides.items()} for _ in range(rounds)]
     return {
         name: Timing(median(run[name].seconds for run in runs), last.peak_mb, last.answer)
         for name, last in runs[-1].items()

@@ -150,7 +150,7 @@ def evaluate(
     test_task = with_unknown_classes(task, table, data.label_column) if from_fit else task
     table, rows = examples.read_examples(table, test_task, data.label_column, data.text_columns)
     if not (labelled := [row for row in rows if row.label is not None and row.text]):
-        reason = " of yours: our own guesses do not count" if added_columns(table) else ""
+        reason = " of yours: our guesses do not count" if added_columns(table) else ""
         raise InputError(
             f"No row has a label{reason}. Name the column with --label-column, or use predict "
             "instead."

@@ -15,11 +15,7 @@ Learner = Callable[[int, Block], Sequence[float]]
 class Standing:
     candidate: int
     loss: float
-    block_losses: tuple[tuple[float, ...], ...]
-
-    @property
-    def rows_scored(self) -> int:
-        return sum(map(len, self.block_losses))
+    rows_scored: int
 
 
 def successive_halving(
@@ -28,22 +24,21 @@ def successive_halving(
     learner: Learner,
     trials: Trials,
     stage: str,
-    *,
     survivors: int,
 ) -> list[Standing]:
     """Rank the candidates, best first. Each round doubles the blocks and halves the field.
 
-    At least `survivors` see every block. They rank above those dropped
-    earlier, whose losses cover fewer rows.
+    At least `survivors` see every block. They rank above those that were dropped on fewer rows.
     """
     blocks = schedule.blocks
-    losses: dict[int, list[tuple[float, ...]]] = {candidate: [] for candidate in candidates}
+    losses: dict[int, list[list[float]]] = {candidate: [] for candidate in candidates}
 
     def trial(key: tuple[int, int]) -> list[float]:
         return [float(loss) for loss in learner(key[0], blocks[key[1]])]
 
     def standing(candidate: int) -> Standing:
-        return Standing(candidate, schedule.loss(losses[candidate]), tuple(losses[candidate]))
+        by_block = losses[candidate]
+        return Standing(candidate, schedule.loss(by_block), sum(map(len, by_block)))
 
     alive, start = list(candidates), 0
     dropped: list[Standing] = []
@@ -51,7 +46,7 @@ def successive_halving(
         end = len(blocks) if len(alive) <= survivors else min(len(blocks), max(1, 2 * start))
         keys = [(candidate, block) for candidate in alive for block in range(start, end)]
         for (candidate, _), result in zip(keys, trials.map(stage, keys, trial), strict=True):
-            losses[candidate].append(tuple(result))
+            losses[candidate].append(result)
         ranked = sorted(map(standing, alive), key=lambda s: (s.loss, s.candidate))
         if end == len(blocks):
             return ranked + dropped

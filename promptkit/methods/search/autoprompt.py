@@ -57,9 +57,7 @@ class TriggerSearch:
         markers = [trigger_hooks.marker(position) for position in range(len(triggers))]
         with trigger_hooks.watching(self.model.network, triggers) as nudges, torch.enable_grad():
             for start in range(0, len(self.rows), _GRADIENT_ROWS):
-                log_probs, gold = self._label_log_probs(
-                    markers, slice(start, start + _GRADIENT_ROWS)
-                )
+                log_probs, gold = self._log_probs(markers, slice(start, start + _GRADIENT_ROWS))
                 (-log_probs.gather(1, gold[:, None]).sum() / len(self.rows)).backward()
         assert nudges.grad is not None
         return nudges.grad
@@ -67,7 +65,7 @@ class TriggerSearch:
     @torch.no_grad()
     def quality(self, triggers: Sequence[int]) -> tuple[int, float]:
         """The count of right rows, then the log-likelihood, which breaks the many ties."""
-        log_probs, gold = self._label_log_probs(triggers, slice(None))
+        log_probs, gold = self._log_probs(triggers, slice(None))
         right = int((log_probs.argmax(1) == gold).sum())
         return right, float(log_probs.gather(1, gold[:, None]).mean())
 
@@ -94,7 +92,7 @@ class TriggerSearch:
             for row in self.rows
         ]
 
-    def _label_log_probs(self, triggers: Sequence[int], rows: slice) -> tuple[Tensor, Tensor]:
+    def _log_probs(self, triggers: Sequence[int], rows: slice) -> tuple[Tensor, Tensor]:
         """The log of each label's summed vocabulary probability, and the gold labels."""
         clozes = [
             replace(cloze, after=(*triggers, *cloze.after))

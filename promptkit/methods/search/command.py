@@ -17,14 +17,7 @@ from promptkit.methods.search.options import (
 )
 from promptkit.methods.shared.execution import reporting
 from promptkit.methods.shared.found_prompts import asked_as_found
-from promptkit.methods.shared.setup import (
-    DataLike,
-    Setup,
-    as_data,
-    prepare,
-    read_inputs,
-    with_prompts,
-)
+from promptkit.methods.shared.setup import DataLike, Setup, as_data, read_inputs, with_prompts
 from promptkit.models.options import Model
 from promptkit.prompts import facts
 from promptkit.prompts.options import Prompts, PromptsLike, has_words
@@ -153,8 +146,9 @@ def _prepare_selection(data: Data, prompts: Prompts) -> Setup:
     user_pvps = prompts.given()
     if user_pvps and user_pvps[0].own_labels == list(facts.WORDS):
         setup = Setup(load_facts(data), [], load_metrics(facts.TASK))
-        return with_prompts(setup, prompts, user_pvps)
-    return prepare(data, prompts)
+    else:
+        setup, user_pvps = read_inputs(data, prompts)
+    return with_prompts(setup, prompts, user_pvps)
 
 
 def _prepare_search(

@@ -1,6 +1,6 @@
 """Finding label words with a frozen model: LM-BFF's search, and AutoPrompt's."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -10,10 +10,14 @@ import torch
 from promptkit.data.targets import label_ids, targets
 from promptkit.errors import InputError, listed
 from promptkit.methods.search.combinations import best_combinations, best_pairs
+from promptkit.methods.search.options import SearchEffort
+from promptkit.methods.search.ranking import Ranker
 from promptkit.models.asking import normalised
+from promptkit.models.capabilities import is_local
 from promptkit.models.tokens.encoding import Cloze
 from promptkit.models.weights import Prompted
 from promptkit.prompts.example import Example
+from promptkit.prompts.pvp import PVP
 from promptkit.prompts.task import Task
 
 CANDIDATES = 100
@@ -118,4 +122,38 @@ def autoprompt_choices(slots: Slots, keep: int, neighbours: int | None = None) -
     return [[tokens[:count] for tokens in words] for count in _WORDS_PER_LABEL[:keep]]
 
 
-METHODS = {"lm-bff": lm_bff_choices, "autoprompt": autoprompt_choices}
+def find_words(
+    ranker: Ranker,
+    templates: Sequence[PVP],
+    effort: SearchEffort,
+    keep: int,
+    method: str = "lm-bff",
+    neighbours: int | None = None,
+) -> list[PVP]:
+    """Up to `keep` PVPs for each template."""
+    groups = [[template] for template in templates]
+    choose = lm_bff_choices if method == "lm-bff" else autoprompt_choices
+    return find_by_group(ranker, groups, effort, lambda slots: choose(slots[0], keep, neighbours))
+
+
+def find_by_group(
+    ranker: Ranker,
+    groups: Sequence[Sequence[PVP]],
+    effort: SearchEffort,
+    choose: Callable[[Sequence[Slots]], Sequence[Choice]],
+) -> list[PVP]:
+    """PVPs with the words that `choose` finds. The templates of a group share their words."""
+    rows = effort.judges(ranker.rows, ranker.task)
+
+    def search(number: int) -> list[dict[str, list[str]]]:
+        assert is_local(ranker.model)
+        slots = [Slots.read(Prompted(ranker.model, t), ranker.task, rows) for t in groups[number]]
+        return [slots[0].label_words(choice) for choice in choose(slots)]
+
+    results = ranker.trials.map("label-words", range(len(groups)), search)
+    pvps = []
+    for group, verbalizers in zip(groups, results, strict=True):
+        pvps += [template.with_label_words(words) for words in verbalizers for template in group]
+    for pvp in pvps:
+        pvp.name = None
+    return pvps

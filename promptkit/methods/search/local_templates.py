@@ -6,10 +6,10 @@ from functools import partial
 from promptkit.data.splits import in_turns
 from promptkit.errors import InputError
 from promptkit.methods.search import autoprompt, t5
+from promptkit.methods.search.label_words import find_words
 from promptkit.methods.search.options import SearchEffort, SearchInputs, TemplateSearch
 from promptkit.methods.search.ranking import Ranker
 from promptkit.methods.search.searching import Candidates, Searching
-from promptkit.methods.search.verbalizing import find_words
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import ScoresSlots, Tunable, is_local
 from promptkit.models.options import DEFAULT_GENERATOR, Model

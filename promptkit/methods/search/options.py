@@ -1,7 +1,8 @@
 """The settings and amounts of work for `search-templates`, `search-labels` and `select`."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -91,14 +92,10 @@ class TemplateSearch:
         check_choices(self)
         require_at_least(1, beams=self.beams, triggers=self.triggers, iterations=self.iterations)
         require_at_least(0, finalists=self.finalists)
-        methods_by_option = {
-            "generator": ["t5", "instructions"],
-            "beams": ["t5"],
-            "triggers": ["autoprompt"],
-            "iterations": ["autoprompt"],
-        }
-        for name, methods in methods_by_option.items():
-            if getattr(self, name) is not None and self.method not in methods:
+        applies = {"t5": ["generator", "beams"], "autoprompt": ["triggers", "iterations"]}
+        applies["instructions"] = ["generator"]
+        for name in ("generator", "beams", "triggers", "iterations"):
+            if getattr(self, name) is not None and name not in applies[self.method]:
                 raise InputError(f"--method {self.method} does not use --{name}.")
 
 
@@ -219,11 +216,8 @@ class Selection:
         alpha = (1.0 if self.alpha is None else self.alpha) * (self.criterion == "conservative")
         if self.learner == "frozen":
             return replace(criteria.frozen(len(rows), 1 if alpha else max(8, classes)), alpha=alpha)
-        make_schedule = criteria.in_context if self.learner == "in-context" else criteria.schedule
-
-        def build(labels: Sequence[Hashable]) -> Schedule:
-            return make_schedule(self.criterion, labels, self.folds or effort.folds, classes)
-
+        scheme = criteria.in_context if self.learner == "in-context" else criteria.schedule
+        build = partial(scheme, self.criterion, folds=self.folds or effort.folds, classes=classes)
         labels = [row.label for row in rows]
         return replace(criteria.repeated(build, labels, self.orderings, seed), alpha=alpha)
 

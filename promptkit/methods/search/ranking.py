@@ -67,10 +67,8 @@ class Ranker:
             train, test = ([self.rows[n] for n in side] for side in (block.train, block.test))
             return self.losses(learn.log_probs(candidates[number], train, test), test)
 
-        entrants = range(len(candidates)) if among is None else among
-        standings = successive_halving(
-            entrants, schedule, losses, self.trials, learner, survivors=survivors
-        )
+        among = range(len(candidates)) if among is None else among
+        standings = successive_halving(among, schedule, losses, self.trials, learner, survivors)
         return [Ranked(s.candidate, s.loss, learner, s.rows_scored) for s in standings]
 
     def rerank(

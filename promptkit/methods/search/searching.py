@@ -19,7 +19,7 @@ from promptkit.methods.shared.execution import Job
 from promptkit.methods.shared.setup import Setup, TestFields
 from promptkit.models.backends import ask, open_model
 from promptkit.models.capabilities import ScoresSlots, Tunable
-from promptkit.models.options import DEFAULT_LENGTH, Model
+from promptkit.models.options import Model
 from promptkit.models.served import calls
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import LABELS_BEHIND, as_template, pvp_to_dict
@@ -39,12 +39,15 @@ Proposer = Callable[[Ranker], Candidates]
 """Gives the candidates, looking at no labelled rows but the ranker's and any that are `shown`."""
 
 
-def open_scorer(
-    options: Model, purpose: str, *, tunable: bool, length: int = DEFAULT_LENGTH
+def open_checked(
+    options: Model, purpose: str, setup: Setup, pvps: Sequence[PVP], *, tunable: bool = False
 ) -> ScoresSlots:
-    if tunable:
-        return open_model(options, Tunable, purpose, length)
-    return open_model(options, ScoresSlots, purpose, length)
+    """Open the model, and check that it can tell each PVP's label words apart."""
+    model = open_model(options, Tunable if tunable else ScoresSlots, purpose)
+    assert isinstance(model, ScoresSlots)
+    for pvp in pvps:
+        ask(model, pvp).check(setup.rows)
+    return model
 
 
 def most_calls(

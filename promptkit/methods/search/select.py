@@ -14,7 +14,7 @@ from promptkit.methods.search.ranking import FROZEN_CAVEAT, Ranker
 from promptkit.methods.shared.execution import Job, execute
 from promptkit.methods.shared.setup import Setup, TestFields
 from promptkit.models.backends import ask, open_model
-from promptkit.models.capabilities import ScoresSlots, is_local
+from promptkit.models.capabilities import ScoresSlots, Tunable, is_local
 from promptkit.models.options import DEFAULT_LENGTH, IN_CONTEXT_LENGTH, Model
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
@@ -30,9 +30,10 @@ def rank(setup: Setup, options: Model, selection: Selection, run: Run) -> Result
     if selection.calibrate:
         return _calibrated(setup, options, selection, run)
     effort = SelectEffort.at(run.effort)
-    purpose, tunable = f"select --learner {selection.learner}", selection.learner == "fine-tuned"
+    need = Tunable if selection.learner == "fine-tuned" else ScoresSlots
     length = IN_CONTEXT_LENGTH if selection.learner == "in-context" else DEFAULT_LENGTH
-    model = searching.open_scorer(options, purpose, tunable=tunable, length=length)
+    model = open_model(options, need, f"select --learner {selection.learner}", length)
+    assert isinstance(model, ScoresSlots)
     for pvp in setup.pvps:
         learners.Frozen(model, setup.task, 0).prompted(learners.Candidate(pvp)).check(setup.rows)
         if selection.mask_rates and is_local(model):
@@ -57,21 +58,18 @@ def rank(setup: Setup, options: Model, selection: Selection, run: Run) -> Result
             if plan := candidates[ranked.candidate].plan:
                 entry["training"] = plan.summary()
         final = setup.having_used(rows, models=[options.name])
-        result = Result(final.used.count, chosen=dict(entries[0]), candidates=entries)
-        result = replace(result, details={"pvps_file": str(job.pvps_path)})
+        chosen, details = dict(entries[0]), {"pvps_file": str(job.pvps_path)}
+        result = Result(final.used.count, chosen=chosen, candidates=entries, details=details)
 
         test = draw.test
         if task.open_vocabulary and "test" not in setup.corpus.tables:
             test = sample(draw.hidden, setup.corpus.options.max_test, job.seed, "test")
         learner = learners.LEARNERS[selection.learner](model, task, job.seed)
-        scores = [
-            final.tested(
-                job.trials.within(f"hindsight-{ranked.candidate}"),
-                test,
-                partial(learner.log_probs, candidates[ranked.candidate], rows),
-            )
-            for ranked in progress(ranking, "Hindsight")
-        ]
+        scores = []
+        for ranked in progress(ranking, "Hindsight"):
+            scorer = partial(learner.log_probs, candidates[ranked.candidate], rows)
+            trials = job.trials.within(f"hindsight-{ranked.candidate}")
+            scores.append(final.tested(trials, test, scorer))
         return _with_hindsight(result, scores, task.metrics[0]) if scores[0] else result
 
     draw = setup.corpus.draw(run.seeds[0])
@@ -86,9 +84,7 @@ def _calibrated(setup: Setup, options: Model, selection: Selection, run: Run) ->
         raise InputError("--calibrate needs classes with fixed label words.")
     screened = None if selection.halving else len(setup.pvps)
     effort = SearchEffort.at(run.effort, published=False, finalists=0, screened=screened)
-    model = open_model(options, ScoresSlots, "select")
-    for pvp in setup.pvps:
-        ask(model, pvp).check(setup.rows)
+    model = searching.open_checked(options, "select", setup, setup.pvps)
 
     def work(job: Job) -> Result:
         search = searching.Searching.start(setup, job, model, effort, selection.criterion)

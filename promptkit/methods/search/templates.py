@@ -5,9 +5,9 @@ from functools import partial
 
 from promptkit.methods.search import instructions
 from promptkit.methods.search.options import SearchEffort, SearchInputs, TemplateSearch
-from promptkit.methods.search.searching import Searching, most_calls, open_scorer
+from promptkit.methods.search.searching import Searching, most_calls, open_checked
 from promptkit.methods.shared.execution import Job, execute
-from promptkit.models.backends import ask, open_model
+from promptkit.models.backends import open_model
 from promptkit.models.capabilities import Generates
 from promptkit.models.options import Model
 from promptkit.options import Default
@@ -21,9 +21,7 @@ def find(inputs: SearchInputs, options: Model, search: TemplateSearch, run: Run)
     effort, setup, models = SearchEffort.at(run.effort, **amounts), inputs.setup, {"model": options}
     needs_weights = search.method != "instructions" or effort.finalists > 1 or search.joint
     purpose = f"search-templates --method {search.method}"
-    model = open_scorer(options, purpose, tunable=needs_weights)
-    for pvp in inputs.given_pvps:
-        ask(model, pvp).check(setup.rows)
+    model = open_checked(options, purpose, setup, inputs.given_pvps, tunable=needs_weights)
     if search.method == "instructions":
         name = search.generator or Default(options.name)
         models["generator"] = replace(options, name=name, chat=True)

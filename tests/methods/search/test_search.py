@@ -16,9 +16,9 @@ from promptkit.methods.search.autoprompt import TriggerSearch
 from promptkit.methods.search.combinations import best_combinations, best_pairs
 from promptkit.methods.search.contest import ScoreCache
 from promptkit.methods.search.helpful_names import without_helpful_names
+from promptkit.methods.search.label_words import find_words
 from promptkit.methods.search.options import SearchEffort
 from promptkit.methods.search.ranking import Ranker
-from promptkit.methods.search.verbalizing import find_words
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import Tunable
 from promptkit.models.local.language_model import LanguageModel
