@@ -21,9 +21,9 @@ from promptkit.prompts.example import Example, cell_text
 from promptkit.prompts.options import Prompts
 from promptkit.prompts.parts import as_text
 from promptkit.prompts.pvp import PVP
-from promptkit.prompts.sources import PVPS_FILE
 from promptkit.prompts.storage import pvp_to_dict
 from promptkit.prompts.task import Task
+from promptkit.prompts.winners import PVPS_FILE
 from promptkit.runs.identity import digest
 from promptkit.runs.trials import Trials
 from promptkit.training.labels_used import LabelsUsed, labels_behind
