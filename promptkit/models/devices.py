@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import psutil
@@ -16,13 +16,16 @@ from torch import Tensor
 
 from promptkit.errors import is_out_of_memory
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
 Item = TypeVar("Item")
-Found = TypeVar("Found")
+Output = TypeVar("Output")
 
 CPU_TOKENS = 2048
 """Tokens in one pass on a CPU, where more only spill out of the cache."""
 
-_MOST_TOKENS = 32_768
+_MAX_TOKENS = 32_768
 _precisions: ContextVar[dict[str, list[str]] | None] = ContextVar("precisions", default=None)
 
 
@@ -31,14 +34,14 @@ def device() -> torch.device:
     return PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU")).device
 
 
-def has_bfloat16(where: torch.device) -> bool:
+def has_bfloat16(hardware: torch.device) -> bool:
     """Whether the hardware multiplies in bfloat16. Emulating it is slower than float32."""
-    if where.type == "cpu":
+    if hardware.type == "cpu":
         # The second is false where ONEDNN_MAX_CPU_ISA rules those instructions out.
         return (
             torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
         )
-    return where.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return hardware.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def arithmetic(dtype: str) -> str:
@@ -49,18 +52,20 @@ def arithmetic(dtype: str) -> str:
 
 
 @contextmanager
-def noting_precisions(noted: dict[str, list[str]]) -> Iterator[None]:
+def noting_precisions(precisions: dict[str, list[str]]) -> Iterator[None]:
     """Add to `noted` the precisions that scoring and training really use."""
-    token = _precisions.set(noted)
+    token = _precisions.set(precisions)
     try:
         yield
     finally:
         _precisions.reset(token)
 
 
-def note_precision(work: str, dtype: torch.dtype) -> None:
-    if (noted := _precisions.get()) is not None:
-        noted[work] = sorted({*noted.get(work, ()), str(dtype).removeprefix("torch.")})
+def note_precision(activity: str, dtype: torch.dtype) -> None:
+    if (precisions := _precisions.get()) is not None:
+        precisions[activity] = sorted(
+            {*precisions.get(activity, ()), str(dtype).removeprefix("torch.")}
+        )
 
 
 @dataclass
@@ -71,66 +76,62 @@ class Usage:
     """Whether its float32 weights are multiplied in bfloat16."""
     exact: bool = False
     """Whether the user asked for float32, which then holds in training too."""
-    lock: Any = field(default_factory=threading.RLock)
+    lock: threading.RLock = field(default_factory=threading.RLock)
     """Held during a pass, since the fast paths put hooks on modules that all threads share."""
-    tokens: int | None = None
+    token_budget: int | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["Usage"], tuple[bool, bool]]:
         return Usage, (self.autocasts, self.exact)
 
 
-def usage(network: Any) -> Usage:
+def usage(network: torch.nn.Module) -> Usage:
     return vars(network).setdefault("_promptkit_usage", Usage())
 
 
-def token_budget(network: Any) -> int:
+def token_budget(network: "PreTrainedModel") -> int:
     """Tokens in one pass: on an accelerator, what fits in a quarter of the memory left."""
-    own = usage(network)
-    if own.tokens is None:
-        own.tokens = CPU_TOKENS if network.device.type == "cpu" else _tokens_that_fit(network)
-    return own.tokens
+    state = usage(network)
+    if state.token_budget is None:
+        state.token_budget = CPU_TOKENS if network.device.type == "cpu" else _tokens_to_fit(network)
+    return state.token_budget
 
 
-def _tokens_that_fit(network: Any) -> int:
+def _tokens_to_fit(network: "PreTrainedModel") -> int:
     config, module = network.config.get_text_config(), torch.get_device_module(network.device)
     # The whole memory, not what is free now, so that a run is batched alike each time.
-    # Apple's GPUs have none of their own.
-    own_memory = hasattr(module, "mem_get_info")
-    total = module.mem_get_info(network.device)[1] if own_memory else psutil.virtual_memory().total
+    dedicated = hasattr(module, "mem_get_info")  # Apple's GPUs share the CPU's memory.
+    total = module.mem_get_info(network.device)[1] if dedicated else psutil.virtual_memory().total
     weights = sum(w.nbytes for w in network.parameters() if w.device == network.device)
     # At worst every layer's state is kept, and every token's logits are normalised in float32.
-    width = network.get_input_embeddings().weight.shape[1]
+    width = network.get_input_embeddings().get_parameter("weight").shape[1]
     floats = width * (getattr(config, "num_hidden_layers", 32) + 32) + 3 * config.vocab_size
-    return min(max((total - weights) // 4 // (4 * floats), 512), _MOST_TOKENS)
+    return min(max((total - weights) // 4 // (4 * floats), 512), _MAX_TOKENS)
 
 
 @contextmanager
-def running(network: Any) -> Iterator[None]:
-    """Surround a pass. In training, the loop sets the precision instead."""
-    own = usage(network)
-    lowered = own.autocasts and not network.training
+def running(network: "PreTrainedModel") -> Iterator[None]:
+    """Lock the network for a forward pass and set its precision. In training, the loop sets it."""
+    autocasts = usage(network).autocasts and not network.training
     if not network.training:
-        note_precision("scoring", torch.bfloat16 if lowered else network.dtype)
-    with (
-        own.lock,
-        torch.autocast(network.device.type, torch.bfloat16) if lowered else nullcontext(),
-    ):
+        note_precision("scoring", torch.bfloat16 if autocasts else network.dtype)
+    precision = torch.autocast(network.device.type, torch.bfloat16) if autocasts else nullcontext()
+    with usage(network).lock, precision:
         yield
 
 
 def in_halves(
-    network: Any, items: Sequence[Item], work: Callable[[Sequence[Item]], Found]
-) -> Iterator[Found]:
+    network: "PreTrainedModel", items: Sequence[Item], work: Callable[[Sequence[Item]], Output]
+) -> Iterator[Output]:
     """Yield `work(items)` or, if the device runs out of memory, the same for each half."""
     try:
         with running(network):
-            found = work(items)
+            output = work(items)
     except RuntimeError as error:
         # In training both halves' activations would be kept, so the loop splits the batch.
         if not is_out_of_memory(error) or len(items) < 2 or network.training:
             raise
     else:
-        yield found
+        yield output
         return
     # Outside the handler, whose traceback holds on to the failed pass's tensors.
     yield from in_halves(network, items[: len(items) // 2], work)
@@ -148,5 +149,5 @@ def to_numpy(vectors: Sequence[Tensor]) -> list[np.ndarray]:
     """Copy many vectors at once, since each copy waits for the device."""
     if not vectors:
         return []
-    whole = torch.cat(list(vectors)).detach().float().cpu().numpy()
-    return np.split(whole, np.cumsum([len(vector) for vector in vectors[:-1]], dtype=int))
+    joined = torch.cat(list(vectors)).detach().float().cpu().numpy()
+    return np.split(joined, np.cumsum([len(vector) for vector in vectors[:-1]], dtype=int))

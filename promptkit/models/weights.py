@@ -3,6 +3,7 @@
 Training, probing and gradient searches need more than the capabilities that a served model also
 has. They import it from here, so that the rest of `local` can change freely.
 """
+# ruff: noqa: F401
 
 from promptkit.models.local import (
     adapters,
@@ -24,30 +25,3 @@ from promptkit.models.local.head import HeadModel, TrainedClassifier
 from promptkit.models.local.language_model import ABSENT, LanguageModel
 from promptkit.models.local.open_vocabulary import OpenPrompted
 from promptkit.models.local.scoring import SPARE_MASKS, Prompted
-
-__all__ = [
-    "ABSENT",
-    "Decoder",
-    "Embedder",
-    "HeadModel",
-    "LanguageModel",
-    "LocalModel",
-    "LogitsProcessor",
-    "OpenPrompted",
-    "Prompted",
-    "SPARE_MASKS",
-    "TrainedClassifier",
-    "Writer",
-    "adapters",
-    "architectures",
-    "checkpoint",
-    "decoder_for",
-    "entailment",
-    "infilling",
-    "likelihood",
-    "packing",
-    "processors",
-    "states",
-    "steering",
-    "triggers",
-]

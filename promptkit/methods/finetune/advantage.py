@@ -30,7 +30,7 @@ from promptkit.selection.advantage import Point
 from promptkit.selection.advantage import advantage as rows_ahead
 from promptkit.training.options import Plan, Training
 
-_WITH_NULL = (("prompt", "null"), ("null", "head"))
+_NULL_COMPARISONS = (("prompt", "null"), ("null", "head"))
 
 
 @reporting
@@ -65,12 +65,9 @@ def advantage(
         >>> len(result.details["curves"])
         8
     """
-    run, options, training = (
-        run or Run(),
-        asked_as_found(Model.of(model), Prompts.of(prompts)),
-        training or Training(),
-    )
-    data, prompts, curves = as_data(data), Prompts.of(prompts), curves or Curves()
+    run, training, curves = run or Run(), training or Training(), curves or Curves()
+    data, prompts = as_data(data), Prompts.of(prompts)
+    options = asked_as_found(Model.of(model), prompts)
     if not isinstance(curves, Curves):
         if (data, prompts, options, training) != (Data(), Prompts(), Model(), Training()):
             raise InputError("--curves trains nothing, so it takes no data, prompt or model flags.")
@@ -81,18 +78,18 @@ def advantage(
         raise InputError("advantage compares a plain prompt with a head, so it takes no method.")
     options.require_weights("advantage")
     effort, options = CurveEffort.at(run.effort), options.fastest()
-    most = data.max_test or effort.curve_test_rows
-    setup = prepare(replace(data, max_test=most), prompts, first=True)
-    if most and not data.max_test and (rows := len(setup.corpus.rows("test"))) > most:
-        warn(f"The scores are on {most} of the {rows} test rows. Raise that with --max-test.")
+    max_test = data.max_test or effort.curve_test_rows
+    setup = prepare(replace(data, max_test=max_test), prompts, first=True)
+    if max_test and not data.max_test and (total := len(setup.corpus.rows("test"))) > max_test:
+        warn(f"The scores are on {max_test} of the {total} test rows. Raise that with --max-test.")
     sizes = _sizes(setup, curves, effort, run.seeds[0])
     seeds = run.seeds if run.seeds[1:] else [run.seeds[0] + n for n in range(effort.curve_seeds)]
 
     from promptkit.methods.finetune.tuning import Tuner
 
     task, pvp = setup.task, setup.pvps[0]
-    pvps = {"head": None, "prompt": pvp}
-    pvps |= {f"prompt {number}": own for number, own in enumerate(setup.pvps[1:], 2)}
+    other_pvps = {f"prompt {number}": other for number, other in enumerate(setup.pvps[1:], 2)}
+    pvps = {"head": None, "prompt": pvp, **other_pvps}
     if curves.null:
         pvps["null"] = pvp.with_label_words(null_words(task.labels))
     tuner = Tuner(task, options, training, effort)
@@ -102,11 +99,11 @@ def advantage(
         labelled = setup.with_labels(setup.corpus.draw(job.seed).test)
         # Every point is scored on the same rows: those that no point learns from.
         drawn = {row.text: row for seed in seeds for row in _draw(setup, sizes[-1], seed).labelled}
-        spent = setup.having_used(list(drawn.values()), models=[options.name])
-        if not (test := list(compress(labelled, ~spent.is_seen(labelled)))):
+        trained = setup.having_used(list(drawn.values()), models=[options.name])
+        if not (test := list(compress(labelled, ~trained.is_seen(labelled)))):
             raise InputError(no_test_rows_left(len(labelled)))
 
-        def point(key: tuple[str, int, int]) -> float:
+        def train_and_score(key: tuple[str, int, int]) -> float:
             method, size, seed = key
             gc.collect()
             rows = _draw(setup, size, seed).labelled
@@ -116,16 +113,19 @@ def advantage(
             return scored.get("metrics", {}).get(task.metrics[0], 0.0)
 
         keys = [(method, size, seed) for seed in seeds for size in sizes for method in pvps]
-        scores = job.trials.map("curves", keys, point)
-        points = [Point(m, n, str(s), score) for (m, n, s), score in zip(keys, scores, strict=True)]
+        scores = job.trials.map("curves", keys, train_and_score)
+        points = [
+            Point(method, size, str(seed), score)
+            for (method, size, seed), score in zip(keys, scores, strict=True)
+        ]
         result = _compare(points, job.folder, task.metrics[0])
-        others = {name: own.template for name, own in pvps.items() if own and " " in name}
+        templates = {name: other.template for name, other in other_pvps.items()}
         result = replace(result, n_test=len(test), n_seen=len(labelled) - len(test))
-        return replace(result, labels_used=spent.used.count, chosen=pvp_to_dict(pvp) | others)
+        return replace(result, labels_used=trained.used.count, chosen=pvp_to_dict(pvp) | templates)
 
     settings = {"sizes": sizes, "curve_seeds": seeds, "null": curves.null, **asdict(training)}
-    once = replace(run, seeds=seeds[:1])  # The seeds are points of the curves, not separate runs.
-    return execute("advantage", setup, {"model": options}, settings, once, work, effort)
+    single_run = replace(run, seeds=seeds[:1])  # Each seed gives points, not a separate run.
+    return execute("advantage", setup, {"model": options}, settings, single_run, work, effort)
 
 
 def _sizes(setup: Setup, curves: Curves, effort: CurveEffort, seed: int) -> list[int]:
@@ -143,24 +143,24 @@ def _draw(setup: Setup, size: int, seed: int) -> Draw:
     return replace(corpus, options=replace(corpus.options, total=size)).draw(seed)
 
 
-def _plan(training: Training, effort: CurveEffort, rows: int, method: str) -> Plan:
+def _plan(training: Training, effort: CurveEffort, row_count: int, method: str) -> Plan:
     if not effort.published:
         # A new head barely moves in so few updates at a prompt's rate, which would flatter prompts.
         rate = effort.student_rate if method == "head" else None
-        return training.plan(effort.but(learning_rate=rate), rows)
+        return training.plan(effort.but(learning_rate=rate), row_count)
     batch_size = training.batch_size or 16
-    ten_passes = min(max(10 * rows // batch_size, 250), 2000)
+    ten_passes = min(max(10 * row_count // batch_size, 250), 2000)
     updates = ten_passes if training.updates is None else training.updates
-    plan = replace(training, updates=updates, batch_size=batch_size).plan(effort, rows)
+    plan = replace(training, updates=updates, batch_size=batch_size).plan(effort, row_count)
     return replace(plan, warmup=min(1.0, 50 / max(1, updates)))
 
 
 def _from_file(path: Path, run: Run) -> Result:
-    runs = read_curves(path)
-    identity = {"data": {"sha256": digest(runs)}, "models": {}}
+    rows = read_curves(path)
+    identity = {"data": {"sha256": digest(rows)}, "models": {}}
     with open_run("advantage", "curves", identity, {"curves": str(path)}, run) as folder:
         if not folder.finished:
-            result = _compare([Point(*one) for one in runs], folder.path, "score")
+            result = _compare([Point(*row) for row in rows], folder.path, "score")
             result = replace(result, run=str(folder.path), warnings=warnings_so_far())
             folder.record |= {"labels_used": 0, "results": result.to_dict()}
     return replace(from_record(folder.record["results"], folder.path), run=str(folder.path))
@@ -173,32 +173,30 @@ def _compare(points: Sequence[Point], folder: Path, metric: str) -> Result:
     )
     curves = {name: [point for point in points if point.method == name] for name in names}
     prompts = [name for name in names if name.startswith("prompt")]
-    found = {
+    comparisons = {
         f"{method} over {baseline}": rows_ahead(curves[method], curves[baseline])
-        for method, baseline in [*((name, "head") for name in prompts), *_WITH_NULL]
+        for method, baseline in [*((name, "head") for name in prompts), *_NULL_COMPARISONS]
         if method in curves and baseline in curves
     }
-    each = [found[f"{name} over head"] for name in prompts]
-    main = each[0]
-    if each[1:]:
-        main = replace(
-            main, rows=fmean(own.rows for own in each), error=pstdev(own.rows for own in each)
-        )
-    if any(own.window is None for own in each):
+    over_head = [comparisons[f"{name} over head"] for name in prompts]
+    overall, advantages = over_head[0], [comparison.rows for comparison in over_head]
+    if len(over_head) > 1:
+        overall = replace(overall, rows=fmean(advantages), error=pstdev(advantages))
+    if any(comparison.window is None for comparison in over_head):
         warn("The curves never reach the same score, so the advantage is only a bound. Add sizes.")
-    if main.error is None:
+    if overall.error is None:
         warn("There is no error to give: that takes two seeds of each method.")
 
     def write() -> None:
         rows = [dict(zip(COLUMNS, astuple(point), strict=True)) for point in points]
         write_table(folder / CURVES_FILE, rows)
-        plot_curves(folder / CURVES_PLOT, curves, main, metric)
+        plot_curves(folder / CURVES_PLOT, curves, overall, metric)
 
     process_group.current().lead(write)
     details = {
         "metric": metric,
-        "comparisons": {name: asdict(one) for name, one in found.items()},
+        "comparisons": {name: asdict(comparison) for name, comparison in comparisons.items()},
         "curves": list(map(asdict, points)),
         "plot": str(folder / CURVES_PLOT),
     }
-    return Result(0, advantage=main.rows, error=main.error, details=details)
+    return Result(0, advantage=overall.rows, error=overall.error, details=details)

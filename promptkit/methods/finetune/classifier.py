@@ -14,6 +14,7 @@ from promptkit.data.splits import in_turns
 from promptkit.data.targets import label_ids
 from promptkit.errors import InputError, require_choice
 from promptkit.feedback import warn
+from promptkit.json_types import JsonObject
 from promptkit.methods.finetune import label_codes
 from promptkit.methods.finetune.options import TuningEffort
 from promptkit.methods.finetune.tuning import COLLAPSE_ADVICE, Tuner
@@ -36,8 +37,8 @@ from promptkit.training.origin import read_origin, settings_entry
 from promptkit.training.predictor import MANIFEST, Predictor, Saved, find_saved, load_predictor
 from promptkit.training.prompting import PromptPredictor
 
-_choosing_model = threading.Lock()
-_ROWS_TO_READ_CODES = 64
+_opening_model = threading.Lock()
+_ROWS_TO_TELL_CODES_FROM_IDS = 64
 
 
 class PromptClassifier(TextClassifier):
@@ -67,6 +68,7 @@ class PromptClassifier(TextClassifier):
     """
 
     _is_clone = False
+    """Only a clone can be given scikit-learn's integer codes for labels: see `label_codes`."""
 
     def __init__(
         self,
@@ -119,24 +121,26 @@ class PromptClassifier(TextClassifier):
             embedder=self.embedder,
         )
         pvp = self._checked_pvp()
-        names = pvp.labels if pvp.own_labels else ()
-        if self._is_clone and label_codes.may_be_codes(y, names):
-            order = self._order_of_codes(X, y, pvp)
-            task, rows, _ = read_training_rows(X, [order[code] for code in y], pvp.fields, names)
-            labels = list(map(order.index, names))
+        pvp_labels = pvp.labels if pvp.own_labels else ()
+        if self._is_clone and label_codes.may_be_codes(y, pvp_labels):
+            labels_by_code = self._labels_by_code(X, y, pvp)
+            task, rows, _ = read_training_rows(
+                X, [labels_by_code[code] for code in y], pvp.fields, pvp_labels
+            )
+            labels = list(map(labels_by_code.index, pvp_labels))
         else:
-            task, rows, labels = read_training_rows(X, y, pvp.fields, names)
+            task, rows, labels = read_training_rows(X, y, pvp.fields, pvp_labels)
         rows = [row for row in rows if row.label is not None]
         pvp, model = task.label_set.bind(pvp), Model.of(self.model)
         _warn_if_tuned(model)
         predictor = Tuner(task, model, training, effort).untrained(pvp, rows, self.seed)
         plan = training.plan(effort, len(rows))
-        if (seen := plan.rows_seen(len(rows))) < len(rows):
-            warn(f"{plan.updates} updates read {seen} of the {len(rows)} labelled rows.")
+        if (rows_seen := plan.rows_seen(len(rows))) < len(rows):
+            warn(f"{plan.updates} updates read {rows_seen} of the {len(rows)} labelled rows.")
         predictor.fine_tune(rows, plan, self.seed)
         collapse.check(task, Trials(), rows, predictor.log_probs, COLLAPSE_ADVICE)
         self.predictor_, self.labels_ = predictor, labels
-        self._used = LabelsUsed.of(rows, [pvp], None if self.demos else seen, [model.name])
+        self._used = LabelsUsed.of(rows, [pvp], None if self.demos else rows_seen, [model.name])
         self.labels_used_ = self._used.count
         return self
 
@@ -166,7 +170,7 @@ class PromptClassifier(TextClassifier):
 
     @classmethod
     def from_saved(cls, saved: Saved) -> Self:
-        """The second half of `load`, for a folder that has been found and checked already.
+        """Open a saved classifier whose manifest has been read already.
 
         Args:
             saved: The model's folder and manifest.
@@ -186,17 +190,19 @@ class PromptClassifier(TextClassifier):
         clone._is_clone = True
         return clone
 
-    def _order_of_codes(self, X: Any, codes: np.ndarray, pvp: PVP) -> list[str]:
-        """The label that each code stands for: sorted, unless the rows show the PVP's order."""
-        order = label_codes.in_code_order(pvp.labels)
-        if order == pvp.labels or label_codes.are_numbers(order):
-            return order
+    def _labels_by_code(self, X: Any, codes: np.ndarray, pvp: PVP) -> list[str]:
+        """The label of each integer in `codes`: sorted, unless zero-shot scores suggest ids."""
+        sorted_labels = label_codes.in_code_order(pvp.labels)
+        if sorted_labels == pvp.labels or label_codes.are_numbers(sorted_labels):
+            return sorted_labels
         task, rows, _ = read_training_rows(X, codes, pvp.fields, pvp.labels)
-        rows = in_turns([row for row in rows if row.label is not None])[:_ROWS_TO_READ_CODES]
+        rows = in_turns([row for row in rows if row.label is not None])[
+            :_ROWS_TO_TELL_CODES_FROM_IDS
+        ]
         untuned = ask(open_model(Model.of(self.model), ScoresSlots, "PromptClassifier"), pvp)
         scores = untuned.scores([row.unlabelled() for row in rows])
         are_ids = label_codes.fit_better_as_ids(scores, label_ids(rows, task), pvp.labels)
-        return pvp.labels if are_ids else order
+        return pvp.labels if are_ids else sorted_labels
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
@@ -206,7 +212,7 @@ class PromptClassifier(TextClassifier):
             return self._used
         return LabelsUsed.of([], [self.pvp], models=[Model.of(self.model).name])
 
-    def _origin(self) -> dict[str, Any]:
+    def _origin(self) -> JsonObject:
         names = set(PromptClassifier._get_param_names()) - {"pvp"}
         return {"settings": settings_entry({name: getattr(self, name) for name in sorted(names)})}
 
@@ -222,18 +228,21 @@ class PromptClassifier(TextClassifier):
         pvp, options = self._checked_pvp(), Model.of(self.model)
         if rows:
             fields = inputs.default_fields(rows, pvp.fields)
-            witnesses = inputs.as_examples(rows[:100], fields)
+            sample_rows = inputs.as_examples(rows[:100], fields)
         else:
-            fields, witnesses = _made_up_rows(pvp)
-        for row in witnesses:
-            pvp.ask(row)
-        with _choosing_model:  # Threads that arrive together must end up with the same one.
-            if getattr(self, "_frozen", None) is None or self._frozen.options != options:
-                self._frozen: Any = open_model(options, ScoresSlots, "PromptClassifier")
-        prompted = ask(self._frozen, pvp)
-        prompted.check(witnesses)
+            fields, sample_rows = _placeholder_rows(pvp)
+        for row in sample_rows:
+            pvp.ask(row)  # Raises if the row does not suit the template, before a model opens.
+        with _opening_model:  # Threads that arrive together must share one model.
+            if (
+                getattr(self, "_zero_shot_model", None) is None
+                or self._zero_shot_model.options != options
+            ):
+                self._zero_shot_model: Any = open_model(options, ScoresSlots, "PromptClassifier")
+        prompted = ask(self._zero_shot_model, pvp)
+        prompted.check(sample_rows)
         task = Task("rows", fields, tuple(pvp.labels))
-        return PromptPredictor(task, prompted, witnesses)
+        return PromptPredictor(task, prompted, sample_rows)
 
     def _checked_pvp(self) -> PVP:
         if not isinstance(self.pvp, PVP):
@@ -254,13 +263,13 @@ def _warn_if_tuned(model: Model) -> None:
             )
 
 
-def _made_up_rows(pvp: PVP) -> tuple[tuple[str, ...], list[Example]]:
-    """Fields for saving a classifier that has seen no data, and a row to try a subclass on."""
+def _placeholder_rows(pvp: PVP) -> tuple[tuple[str, ...], list[Example]]:
+    """The fields of a classifier that has seen no data, and a row to test a PVP subclass on."""
     if pvp.fields:
         return inputs.default_fields([""], pvp.fields), []
     row = Example({"text_a": "One text.", "text_b": "Another!"}, POSITIONAL_FIELDS)
-    plain = as_template(pvp, [row])
-    if plain is None:
+    template_pvp = as_template(pvp, [row])
+    if template_pvp is None:
         return POSITIONAL_FIELDS[:1], []
-    fields = POSITIONAL_FIELDS if "text_b" in plain.fields else POSITIONAL_FIELDS[:1]
+    fields = POSITIONAL_FIELDS if "text_b" in template_pvp.fields else POSITIONAL_FIELDS[:1]
     return fields, [replace(row, text_columns=fields)]

@@ -27,14 +27,14 @@ def train(
 ) -> Result:
     """Fine-tune on a few labelled rows, save the classifier, and score any test rows.
 
-    With `top` PVPs, each gets a model of its own and their logits are averaged.
+    With `top` PVPs, each gets a separate model and their logits are averaged.
 
     Args:
         data: A `Data`, or the path of a file or folder. By default, the demo task.
         prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's first.
         model: A `Model` or its name. By default FacebookAI/roberta-base.
         training: How to fine-tune, as a `Training`.
-        pretrain: First take so many updates of masked-LM training on the training texts, labelled
+        pretrain: First take this many updates of masked-LM training on the training texts, labelled
             or not.
         run: The run folder, the seeds and the effort, as a `Run`.
 
@@ -47,14 +47,11 @@ def train(
         >>> result.labels_used, load(result.run).classes_.tolist()
         (8, ['negative', 'positive'])
     """
-    run, options, training = (
-        run or Run(),
-        asked_as_found(Model.of(model), Prompts.of(prompts)),
-        training or Training(),
-    )
+    run, training, prompts = run or Run(), training or Training(), Prompts.of(prompts)
+    options = asked_as_found(Model.of(model), prompts)
     require_at_least(1, pretrain=pretrain)
     effort = TuningEffort.at(run.effort)
-    setup = _prepare(data, Prompts.of(prompts), training, effort.published)
+    setup = _prepare(data, prompts, training, effort.published)
     setup.require_labels(run.seeds[0], dev=effort.published)
 
     from promptkit.methods.finetune.tuning import Tuner
@@ -67,24 +64,24 @@ def train(
         pretraining.check(options)
 
     def work(job: Job) -> Result:
-        start = options
+        start_model = options
         if pretrain:
             draw = setup.corpus.draw(job.seed)
-            start = pretraining.pretrained(options, pretrain, training, effort, draw, job)
-        return replace(tuner, model=start).train_and_test(setup, job)
+            start_model = pretraining.pretrained(options, pretrain, training, effort, draw, job)
+        return replace(tuner, model=start_model).train_and_test(setup, job)
 
-    given = {**asdict(training), "pretrain": pretrain}
-    return execute("train", setup, models, given, run, work, effort)
+    settings = {**asdict(training), "pretrain": pretrain}
+    return execute("train", setup, models, settings, run, work, effort)
 
 
 def _prepare(data: DataLike, prompts: Prompts, training: Training, dev_labels: bool) -> Setup:
     if training.method == "head" and prompts != Prompts():
         raise InputError("--method head uses no prompt. Drop the template and label-word flags.")
-    setup, given = read_inputs(data, prompts, dev_labels=dev_labels)
+    setup, pvps = read_inputs(data, prompts, dev_labels=dev_labels)
     if training.method == "head":
         return setup
-    if not given and prompts.pattern is None:
+    if not pvps and prompts.pattern is None:
         # FewGLUE's WSC has true rows only, which no other kind of PVP can learn from.
-        present = {row.label for row in setup.corpus.rows("train")} - {None}
-        given = [pvp for pvp in setup.task.pvps if present == {pvp.generated_label}]
-    return with_prompts(setup, prompts, given, first=True)
+        training_labels = {row.label for row in setup.corpus.rows("train")} - {None}
+        pvps = [pvp for pvp in setup.task.pvps if training_labels == {pvp.generated_label}]
+    return with_prompts(setup, prompts, pvps, first=True)

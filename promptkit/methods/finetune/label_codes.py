@@ -2,12 +2,13 @@
 
 `VotingClassifier`, `StackingClassifier` and `cross_val_predict` number the sorted labels, and fit a
 clone on an array of those numbers. A user's ids number the PVP's labels in the PVP's order. A clone
-that is given such an array is not told which it has.
+cannot tell from such an array which of the two it holds.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from promptkit.prompts.labels import as_number, label_key
 
@@ -15,12 +16,12 @@ _CLEAR_EVIDENCE = 2.0
 """In nats: the labels must be about seven times likelier as ids than as scikit-learn's codes."""
 
 
-def may_be_codes(y: object, labels: Sequence[str]) -> bool:
-    """Whether `y` is an array of places among the `labels`, and not of those labels themselves."""
+def may_be_codes(y: ArrayLike, labels: Sequence[str]) -> bool:
+    """Whether `y` is an array of indices into `labels`, and not of the labels themselves."""
     if not (isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "iu"):
         return False
-    given = set(map(str, np.unique(y)))
-    return given <= set(map(str, range(len(labels)))) and not given <= set(map(label_key, labels))
+    values = set(map(str, np.unique(y)))
+    return values <= set(map(str, range(len(labels)))) and not values <= set(map(label_key, labels))
 
 
 def are_numbers(labels: Sequence[str]) -> bool:
@@ -37,13 +38,13 @@ def fit_better_as_ids(scores: np.ndarray, codes: np.ndarray, labels: Sequence[st
 
     Args:
         scores: The prompt's (rows, labels) log-probabilities, with NaN for a row that it skips.
-        codes: Each row's number.
+        codes: Each row's integer label.
         labels: The PVP's labels, in its order, which is that of the columns.
     """
-    asked = ~np.isnan(scores).any(axis=1)
-    if not asked.any():
+    scored = ~np.isnan(scores).any(axis=1)
+    if not scored.any():
         return False
     # Centring takes out the prompt's bias toward some of its words.
-    centred, codes = scores[asked] - scores[asked].mean(axis=0), codes[asked]
+    centred, codes = scores[scored] - scores[scored].mean(axis=0), codes[scored]
     columns, rows = np.array(list(map(labels.index, in_code_order(labels)))), range(len(codes))
     return float((centred[rows, codes] - centred[rows, columns[codes]]).sum()) > _CLEAR_EVIDENCE

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any
 
 from promptkit.feedback import warn
+from promptkit.json_types import JsonObject
 from promptkit.methods.finetune.options import TuningEffort
 from promptkit.methods.shared import collapse
 from promptkit.methods.shared.execution import Job
@@ -69,35 +69,34 @@ class Tuner:
         draw = setup.draw(job.seed, dev=effort.published)
         rows, folder = draw.labelled, job.model_folder
         plan = training.plan(effort, len(rows))
-        homes = [member_folder(folder, n) for n in range(len(pvps))]
-        homes = homes if len(pvps) > 1 else [folder]
-        asked = sum(any(pvp is None or pvp.ask(row) for pvp in pvps) for row in rows)
-        if (read := plan.rows_seen(asked)) < len(rows):
-            warn(f"{plan.updates} updates read {read} of the {len(rows)} labelled rows.")
-        read = (len(rows) if training.demos else read) + len(draw.dev)
-        setup = setup.having_used([*rows, *draw.dev], read, [self.model.name])
+        folders = [member_folder(folder, n) for n in range(len(pvps))] if pvps[1:] else [folder]
+        usable_count = sum(any(pvp is None or pvp.ask(row) for pvp in pvps) for row in rows)
+        if (rows_seen := plan.rows_seen(usable_count)) < len(rows):
+            warn(f"{plan.updates} updates read {rows_seen} of the {len(rows)} labelled rows.")
+        label_count = (len(rows) if training.demos else rows_seen) + len(draw.dev)
+        setup = setup.having_used([*rows, *draw.dev], label_count, [self.model.name])
 
-        def fit(number: int) -> dict[str, Any]:
-            new = partial(self.untrained, pvps[number], rows, job.seed)
+        def fit(number: int) -> JsonObject:
+            build = partial(self.untrained, pvps[number], rows, job.seed)
             if draw.dev:
-                grid = Grid(new, rows, draw.dev, job.trials.within(f"member-{number}"), job.seed)
-                return asdict(grid.search(plan, training, homes[number], setup.used))
-            member = new()
+                grid = Grid(build, rows, draw.dev, job.trials.within(f"member-{number}"), job.seed)
+                return asdict(grid.search(plan, training, folders[number], setup.used))
+            member = build()
             member.fine_tune(rows, plan, job.seed)
-            save_predictor(member, homes[number], setup.used)
+            save_predictor(member, folders[number], setup.used)
             return asdict(plan)
 
-        for number, home in enumerate(homes):
-            job.trials.redo_if_damaged(home, "training", number)
-        plans = [Plan(**found) for found in job.trials.map("training", range(len(pvps)), fit)]
+        for number in range(len(pvps)):
+            job.trials.redo_if_damaged(folders[number], "training", number)
+        plans = [Plan(**fields) for fields in job.trials.map("training", range(len(pvps)), fit)]
         if len(pvps) > 1:
             write_manifest(folder, task, ensemble_entries(len(pvps)) | setup.used.entries())
 
         members = [
-            {**(pvp_to_dict(pvp) if pvp else {}), **own.summary()}
-            for pvp, own in zip(pvps, plans, strict=True)
+            {**(pvp_to_dict(pvp) if pvp else {}), **member_plan.summary()}
+            for pvp, member_plan in zip(pvps, plans, strict=True)
         ]
         chosen = members[0] if len(members) == 1 else {"members": members}
-        saved = scorer(folder, setup.pvps)
-        collapse.check(task, job.trials, rows, saved, COLLAPSE_ADVICE)
-        return Result(setup.used.count, chosen=chosen, **setup.tested(job.trials, draw.test, saved))
+        score = scorer(folder, setup.pvps)
+        collapse.check(task, job.trials, rows, score, COLLAPSE_ADVICE)
+        return Result(setup.used.count, chosen=chosen, **setup.tested(job.trials, draw.test, score))

@@ -33,10 +33,10 @@ def pet(
 
     Args:
         data: A `Data`, or the path of a file or folder. By default, the demo task.
-        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's own.
+        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's PVPs.
         model: A `Model` or its name. By default FacebookAI/roberta-base.
         settings: The ensemble's and the student's settings, as a `Pet`.
-        training: How to fine-tune, as a `Training`. Its updates and rate are the members'.
+        training: How to fine-tune, as a `Training`. Its updates and rate apply to the members.
         run: The run folder, the seeds and the effort, as a `Run`.
 
     Returns:
@@ -48,16 +48,13 @@ def pet(
         >>> [stage["stage"] for stage in result.details["stages"]]
         ['supervised', 'generation 0', 'student']
     """
-    run, options, settings = (
-        run or Run(),
-        asked_as_found(Model.of(model), Prompts.of(prompts)).fastest(),
-        settings or Pet(),
-    )
+    run, settings, prompts = run or Run(), settings or Pet(), Prompts.of(prompts)
+    options = asked_as_found(Model.of(model), prompts).fastest()
     training, effort = training or Training(), PetEffort.at(run.effort)
     if training.method != "prompt" or training.demos:
         raise InputError("pet trains its members on prompts alone. Use train for other methods.")
-    setup = _prepare(data, Prompts.of(prompts), effort)
-    _check(setup, settings, effort, run.seeds[0])
+    setup = _prepare(data, prompts, effort)
+    _check_settings(setup, settings, effort, run.seeds[0])
     student = options
     if settings.student or settings.fits_head_first(len(setup.task.classes), effort):
         name = settings.student or language.student_for(setup.corpus.rows("train"))
@@ -73,28 +70,36 @@ def pet(
     def work(job: Job) -> Result:
         draw = setup.draw(job.seed)
         draw = replace(draw, test=setup.with_labels(draw.test))
-        start = options
-        if settings.pretrain:
-            start = pretraining.pretrained(options, settings.pretrain, training, effort, draw, job)
-        pupil = start if student == options else student
-        spent = setup.having_used(draw.labelled, models=[options.name, student.name])
-        return stages.Stages(spent, draw, job, start, settings, training, effort, pupil).run()
+        teacher = options
+        if updates := settings.pretrain:
+            teacher = pretraining.pretrained(options, updates, training, effort, draw, job)
+        return stages.Stages(
+            setup=setup.having_used(draw.labelled, models=[options.name, student.name]),
+            draw=draw,
+            job=job,
+            model=teacher,
+            settings=settings,
+            training=training,
+            effort=effort,
+            # A student that is the members' model starts from the same pretrained weights.
+            student=teacher if student == options else student,
+        ).run()
 
-    given = {**asdict(settings), "training": asdict(training)}
-    return execute("pet", setup, {"model": options, "student": student}, given, run, work, effort)
+    models = {"model": options, "student": student}
+    all_settings = {**asdict(settings), "training": asdict(training)}
+    return execute("pet", setup, models, all_settings, run, work, effort)
 
 
 def _prepare(data: DataLike, prompts: Prompts, effort: PetEffort) -> Setup:
     """The data and the PVPs. With none named, those are the task's from the PET paper, if any."""
-    setup, given = read_inputs(data, prompts)
-    named = prompts.pattern is not None or len(prompts.verbalizers()) > 1
-    if not given and not named:
-        row = setup.rows[0]
-        given = [p for p in setup.task.pvps if published_id(p) is not None and has_columns(p, row)]
-    return at_most(with_prompts(setup, prompts, given), prompts, effort.pet_patterns)
+    setup, pvps = read_inputs(data, prompts)
+    if not pvps and prompts.pattern is None and len(prompts.verbalizers()) <= 1:
+        published = [pvp for pvp in setup.task.pvps if published_id(pvp) is not None]
+        pvps = [pvp for pvp in published if has_columns(pvp, setup.rows[0])]
+    return at_most(with_prompts(setup, prompts, pvps), prompts, effort.pet_patterns)
 
 
-def _check(setup: Setup, settings: Pet, effort: PetEffort, seed: int) -> None:
+def _check_settings(setup: Setup, settings: Pet, effort: PetEffort, seed: int) -> None:
     if setup.task.range:
         raise InputError("PET learns classes, and this task is a regression. Use train.")
     draw = setup.corpus.draw(seed)
@@ -109,7 +114,9 @@ def _check(setup: Setup, settings: Pet, effort: PetEffort, seed: int) -> None:
             "--unlabeled, or leave some undrawn with --k or --total."
         )
     if settings.student and any(pvp.has_row_words for pvp in setup.pvps):
-        raise InputError("A student cannot read a row's own candidates. Drop --student.")
+        raise InputError(
+            "A student cannot read candidates that differ from row to row. Drop --student."
+        )
     repetitions = (settings.repetitions or effort.repetitions) if draw.labelled else 1
     if settings.generations > 1 and len(setup.pvps) * repetitions < 2:
         raise InputError(

@@ -64,13 +64,14 @@ class Generations:
         """The test rows without their labels, which no model may see."""
         return [row.unlabelled() for row in self.draw.test]
 
-    def ensembles(self, home: Path | None) -> list[list[Member]]:
-        """Each generation's members. Those of the last are saved in `home`, if it is given."""
-        found: list[list[Member]] = []
+    def ensembles(self, folder: Path | None) -> list[list[Member]]:
+        """Each generation's members. Those of the last are saved in `folder`, if it is given."""
+        generations: list[list[Member]] = []
         for number in range(self.settings.generations):
-            kept_in = home if number == self.settings.generations - 1 else None
-            found.append(self._generation(number, found[-1] if found else [], kept_in))
-        return found
+            previous = generations[-1] if generations else []
+            is_last = number == self.settings.generations - 1
+            generations.append(self._generation(number, previous, folder if is_last else None))
+        return generations
 
     @cached_property
     def weights(self) -> list[float]:
@@ -79,16 +80,16 @@ class Generations:
             return [1.0] * len(self.setup.pvps)
 
         def accuracy(pattern: int) -> float:
-            scores = self._new(pattern).log_probs(self.draw.labelled)
-            right = scores.argmax(axis=1) == label_ids(self.draw.labelled, self.setup.task)
-            return float(np.mean(right & ~np.isnan(scores[:, 0])))
+            scores = self._untrained(pattern).log_probs(self.draw.labelled)
+            correct = scores.argmax(axis=1) == label_ids(self.draw.labelled, self.setup.task)
+            return float(np.mean(correct & ~np.isnan(scores[:, 0])))
 
-        found = self.job.trials.map("weighing", range(len(self.setup.pvps)), accuracy)
-        if not any(found):
+        accuracies = self.job.trials.map("weighing", range(len(self.setup.pvps)), accuracy)
+        if not any(accuracies):
             warn("No pattern gets a labelled row right untrained, so all weigh the same.")
-        return found if any(found) else [1.0] * len(found)
+        return accuracies if any(accuracies) else [1.0] * len(accuracies)
 
-    def _generation(self, number: int, earlier: list[Member], home: Path | None) -> list[Member]:
+    def _generation(self, number: int, previous: list[Member], folder: Path | None) -> list[Member]:
         labelled, trials = self.draw.labelled, self.job.trials
         untrained = not labelled and not number
         repetitions = 1 if untrained else self.settings.repetitions or self.effort.repetitions
@@ -96,19 +97,19 @@ class Generations:
         members = range(len(patterns))
         seeds = [random.Random(f"{self.job.seed}:{number}:{n}").getrandbits(31) for n in members]
         stage, weights = f"generation-{number}", self.weights
-        grown = number > (0 if labelled else 1)
+        grown = number > (0 if labelled else 1)  # With no labels, generation 1 trains first.
 
         def train(member: int) -> dict[str, np.ndarray]:
             # Untrained repetitions would be alike, so each pattern then has one member.
-            before = member if len(earlier) == len(patterns) else patterns[member]
-            rows = [*labelled, *self._pseudo_labelled(number, before, earlier, seeds[member])]
-            predictor, updates = self._new(patterns[member]), 0
+            predecessor = member if len(previous) == len(patterns) else patterns[member]
+            rows = [*labelled, *self._pseudo_labelled(number, predecessor, previous, seeds[member])]
+            predictor, updates = self._untrained(patterns[member]), 0
             if rows:
                 plan = self.settings.member_plan(self.training, self.effort, len(rows), grown)
                 predictor.fine_tune(rows, plan, seeds[member])
                 updates = plan.updates
-            if home:
-                save_predictor(predictor, member_folder(home, member), self.setup.used)
+            if folder:
+                save_predictor(predictor, member_folder(folder, member), self.setup.used)
             return {
                 "pool": predictor.log_probs(self.pool),
                 "test": predictor.log_probs(self.blind_test),
@@ -116,38 +117,39 @@ class Generations:
             }
 
         for member in members:
-            if home:
-                trials.redo_if_damaged(member_folder(home, member), stage, member)
+            if folder:
+                trials.redo_if_damaged(member_folder(folder, member), stage, member)
         results = zip(patterns, seeds, trials.map(stage, members, train), strict=True)
         return [
             Member(pattern, seed, weights[pattern], r["pool"], r["test"], *r["counts"].tolist())
             for pattern, seed, r in results
         ]
 
-    def _new(self, pattern: int) -> PromptPredictor:
+    def _untrained(self, pattern: int) -> PromptPredictor:
         gc.collect()  # The last member may live on in a reference cycle.
         prompted = Prompted(LanguageModel(self.model), self.setup.pvps[pattern])
         weight = self.settings.auxiliary_weight(self.effort)
         loss = AuxiliaryMLM(self.pool, weight) if weight and self.pool else prompt_loss
-        witnesses = [*self.draw.labelled, *self.pool[:100]]
-        return PromptPredictor(self.setup.task, prompted, witnesses, loss=loss)
+        sample_rows = [*self.draw.labelled, *self.pool[:100]]
+        return PromptPredictor(self.setup.task, prompted, sample_rows, loss=loss)
 
     def _pseudo_labelled(
-        self, generation: int, member: int, earlier: Sequence[Member], seed: int
+        self, generation: int, member: int, previous: Sequence[Member], seed: int
     ) -> list[Example]:
-        """Rows of the pool with the labels that some of the `earlier` generation give them."""
-        if not earlier:
+        """Rows of the pool with the labels that teachers of the `previous` generation give them."""
+        if not previous:
             return []
         generator, labels = random.Random(seed), self.setup.task.labels
         # The paper has many members and a large pool. With few of each, one teacher's mistakes
         # and the remainder of an even draw would be passed on whole.
         is_small, share = not self.effort.published, self.settings.teacher_share
-        chosen = labelling.teachers(member, len(earlier), share, generator, 1 + is_small)
-        scores = combine([earlier[n].pool for n in chosen], [earlier[n].weight for n in chosen])
+        numbers = labelling.teachers(member, len(previous), share, generator, 2 if is_small else 1)
+        teachers = [previous[number] for number in numbers]
+        scores = combine([t.pool for t in teachers], [t.weight for t in teachers])
         counts = [sum(row.label == label for row in self.draw.labelled) for label in labels]
-        wanted = labelling.quotas(
+        quotas = labelling.quotas(
             labelling.evened(counts) if is_small else counts, generation, self.settings.growth
         )
         first_of_zero_shot = not self.draw.labelled and generation == 1
-        drawn = labelling.draw(scores, wanted, labels, generator, first_of_zero_shot, is_small)
+        drawn = labelling.draw(scores, quotas, labels, generator, first_of_zero_shot, is_small)
         return [replace(self.pool[row], label=labels[label]) for row, label in drawn]

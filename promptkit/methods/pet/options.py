@@ -8,7 +8,7 @@ from promptkit.options import by_effort, check_choices, one_of
 from promptkit.training.options import Plan, Training, TrainingEffort
 
 MLM_WEIGHT = 1e-4
-MOST_FOR_A_NEW_HEAD = 10
+MAX_CLASSES_FOR_A_RANDOM_HEAD = 10
 """With more classes, a random head cannot learn them in a few updates."""
 
 _PUBLISHED_BATCH, _PUBLISHED_DECAY = 16, 0.01
@@ -52,7 +52,7 @@ class Pet:
         temperature: The temperature of the distillation.
         baseline: Also train a classifier on the labelled rows alone, for comparison.
         keep_members: Save the last ensemble as well as the student.
-        pretrain: First take so many updates of masked-LM training on the training texts, labelled
+        pretrain: First take this many updates of masked-LM training on the training texts, labelled
             or not.
 
     Example:
@@ -82,15 +82,15 @@ class Pet:
             1, pool=self.pool, student_updates=self.student_updates, pretrain=self.pretrain
         )
         rate = self.student_learning_rate
-        for name, allowed, range_ in (
+        for name, is_valid, bounds in (
             ("mlm-weight", 0 <= (self.mlm_weight or 0) < 1, "from 0 to below 1"),
             ("student-learning-rate", rate is None or 0 < rate < 1, "between 0 and 1"),
             ("growth", 1 < self.growth <= 100, "above 1, and 100 at most"),
             ("teacher-share", 0 < self.teacher_share <= 1, "above 0, and 1 at most"),
             ("temperature", 0 < self.temperature < float("inf"), "above 0"),
         ):
-            if not allowed:
-                raise InputError(f"--{name} must be {range_}.")
+            if not is_valid:
+                raise InputError(f"--{name} must be {bounds}.")
         iterative = (self.growth, self.teacher_share) != (Pet.growth, Pet.teacher_share)
         if iterative and self.generations == 1:
             raise InputError("--growth and --teacher-share go with --generations 2 or more.")
@@ -102,7 +102,7 @@ class Pet:
     def member_plan(
         self, training: Training, effort: PetEffort, rows: int, grown: bool = False
     ) -> Plan:
-        """The schedule of a member with so many rows. A set that iPET has `grown` needs longer."""
+        """The schedule of a member. It is longer if iPET has `grown` the member's training set."""
         plan = training.plan(effort.but(updates=effort.member_updates * (1 + grown)), rows)
         if not effort.published:
             return plan
@@ -113,15 +113,15 @@ class Pet:
 
     def fits_head_first(self, classes: int, effort: PetEffort) -> bool:
         """Whether the student's head is fitted before any tuning, by default on an embedder."""
-        return classes > MOST_FOR_A_NEW_HEAD and not effort.published
+        return classes > MAX_CLASSES_FOR_A_RANDOM_HEAD and not effort.published
 
     def student_plan(self, training: Training, effort: PetEffort) -> Plan:
         """The schedule of the student, which the supervised baseline follows too."""
-        own = replace(
+        student_training = replace(
             training,
             updates=self.student_updates or effort.student_updates,
             learning_rate=self.student_learning_rate or effort.student_rate * training.speed,
             batch_size=training.batch_size or (_PUBLISHED_BATCH if effort.published else None),
         )
-        plan = own.plan(effort, rows=10**9)
+        plan = student_training.plan(effort, rows=10**9)  # The pool's size sets no limit.
         return replace(plan, weight_decay=_PUBLISHED_DECAY * effort.published)

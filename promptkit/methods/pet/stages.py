@@ -4,7 +4,6 @@ import gc
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -13,6 +12,7 @@ from promptkit import files, process_group
 from promptkit.data.targets import targets
 from promptkit.errors import InputError
 from promptkit.feedback import collect_warnings, warn
+from promptkit.json_types import JsonObject
 from promptkit.methods.pet.generations import Generations, Member
 from promptkit.methods.shared import collapse
 from promptkit.methods.shared.setup import Setup
@@ -29,7 +29,8 @@ from promptkit.training.head import HeadPredictor
 from promptkit.training.loading import scorer
 from promptkit.training.predictor import save_predictor, write_manifest
 
-_SPREAD = 4.0
+_LOGIT_SPREAD = 4.0
+"""The spread that the ensemble's logits are scaled to, before a head is fitted to them."""
 
 
 def check_models(setup: Setup, model: Model, student: Model, auxiliary_loss: bool) -> None:
@@ -50,31 +51,31 @@ class Stages(Generations):
 
     def run(self) -> Result:
         setup, job, distils = self.setup, self.job, self._distils()
-        saved = scorer(job.model_folder, setup.pvps)
-        home = job.folder / "members" if self.settings.keep_members else None
-        home = home if distils else job.model_folder
-        generations = self.ensembles(home)
+        score = scorer(job.model_folder, setup.pvps)
+        ensemble_folder = job.folder / "members" if self.settings.keep_members else None
+        ensemble_folder = ensemble_folder if distils else job.model_folder
+        generations = self.ensembles(ensemble_folder)
         last, weights = generations[-1], [member.weight for member in generations[-1]]
-        if home:
+        if ensemble_folder:
             entries = ensemble_entries(len(last), weights)
-            write_manifest(home, setup.task, entries | setup.used.entries())
+            write_manifest(ensemble_folder, setup.task, entries | setup.used.entries())
         soft_labels = combine([member.pool for member in last], weights)
         process_group.current().lead(lambda: self._write_soft_labels(soft_labels))
 
         stages = [self._report(number, members) for number, members in enumerate(generations)]
         stages = self._baseline() + stages  # Before the student is loaded, to save memory.
-        chosen: dict[str, Any] = {"patterns": list(map(pvp_to_dict, setup.pvps))}
+        chosen: JsonObject = {"patterns": list(map(pvp_to_dict, setup.pvps))}
         if distils:
             chosen["student"] = self._distil(soft_labels)
-            collapse.check_student(setup.task, job.trials, self.pool, soft_labels, saved)
-            tested = setup.tested(job.trials, self.draw.test, saved)
-            stages.append({"stage": "student", "metrics": tested.get("metrics")})
+            collapse.check_student(setup.task, job.trials, self.pool, soft_labels, score)
+            test_scores = setup.tested(job.trials, self.draw.test, score)
+            stages.append({"stage": "student", "metrics": test_scores.get("metrics")})
         else:
-            tested = self._scored(combine([member.test for member in last], weights))
+            test_scores = self._scored(combine([member.test for member in last], weights))
         advice = f"Raise --updates{' and --student-updates' * distils}, or try other PVPs."
-        collapse.check(setup.task, job.trials, self.draw.labelled or self.pool, saved, advice)
+        collapse.check(setup.task, job.trials, self.draw.labelled or self.pool, score, advice)
         details = {"unlabelled_rows": len(self.pool), "stages": stages}
-        return Result(setup.used.count, chosen=chosen, details=details, **tested)
+        return Result(setup.used.count, chosen=chosen, details=details, **test_scores)
 
     def _distils(self) -> bool:
         """Whether a student can be trained. If not, a warning says why."""
@@ -90,7 +91,7 @@ class Stages(Generations):
             )
         return bool(self.pool)
 
-    def _distil(self, soft_labels: np.ndarray) -> dict[str, Any]:
+    def _distil(self, soft_labels: np.ndarray) -> JsonObject:
         plan, folder = self.settings.student_plan(self.training, self.effort), self.job.model_folder
         temperature = self.settings.temperature
         answered = np.flatnonzero(~np.isnan(soft_labels[:, 0]))
@@ -98,19 +99,19 @@ class Stages(Generations):
             raise InputError("The templates skip every unlabelled row, so none can be labelled.")
         if skipped := len(soft_labels) - len(answered):
             warn(f"Every template skips {skipped} unlabelled rows, so the student never sees them.")
-        if (read := plan.rows_seen(len(answered))) < len(answered):
-            warn(f"The student's updates read {read} of the {len(answered)} unlabelled rows.")
+        if (rows_seen := plan.rows_seen(len(answered))) < len(answered):
+            warn(f"The student's updates read {rows_seen} of the {len(answered)} unlabelled rows.")
 
         def train() -> None:
             gc.collect()
             student = HeadPredictor.new(self.setup.task, self.student)
             rows, logits = [self.pool[n] for n in answered], soft_labels[answered]
             if self._fits_head_first:
-                # Members that learnt many classes in few updates are far less sure than right.
-                soft = softmax(logits * _SPREAD / (spread_of(logits) + 1e-9) / temperature, axis=1)
-                given = self.draw.labelled
-                chances = np.concatenate([soft, targets(given, student.task)])
-                student.learn_from(rows + given, chances, plan, self.job.seed)
+                # Members that learnt many classes in few updates are underconfident.
+                scaled = logits * _LOGIT_SPREAD / (spread_of(logits) + 1e-9)
+                soft, labelled = softmax(scaled / temperature, axis=1), self.draw.labelled
+                probabilities = np.concatenate([soft, targets(labelled, student.task)])
+                student.learn_from(rows + labelled, probabilities, plan, self.job.seed)
             else:
                 student.distil(rows, logits, temperature, plan, self.job.seed)
             save_predictor(student, folder, self.setup.used)
@@ -123,7 +124,7 @@ class Stages(Generations):
     def _fits_head_first(self) -> bool:
         return self.settings.fits_head_first(len(self.setup.task.classes), self.effort)
 
-    def _baseline(self) -> list[dict[str, Any]]:
+    def _baseline(self) -> list[JsonObject]:
         """The report of a classifier trained as the student is, on the labelled rows alone."""
         if not (self.settings.baseline and self.draw.labelled and self.draw.test):
             return []
@@ -141,23 +142,23 @@ class Stages(Generations):
         scores = self.job.trials.once("baseline", train)["test"]
         return [{"stage": "supervised", "updates": plan.updates, "metrics": self._metrics(scores)}]
 
-    def _report(self, number: int, members: Sequence[Member]) -> dict[str, Any]:
-        facts = ("pattern", "seed", "weight", "rows", "updates")
-        together = combine([m.test for m in members], [m.weight for m in members])
+    def _report(self, number: int, members: Sequence[Member]) -> JsonObject:
+        fields = ("pattern", "seed", "weight", "rows", "updates")
+        log_probs = combine([m.test for m in members], [m.weight for m in members])
         return {
             "stage": f"generation {number}",
-            "metrics": self._metrics(together),
+            "metrics": self._metrics(log_probs),
             "members": [
-                {**{fact: getattr(m, fact) for fact in facts}, "metrics": self._metrics(m.test)}
+                {**{field: getattr(m, field) for field in fields}, "metrics": self._metrics(m.test)}
                 for m in members
             ],
         }
 
-    def _scored(self, log_probs: np.ndarray) -> dict[str, Any]:
+    def _scored(self, log_probs: np.ndarray) -> JsonObject:
         return self.setup.scored(self.draw.test, log_probs) if self.draw.test else {}
 
     def _metrics(self, log_probs: np.ndarray) -> dict[str, float] | None:
-        with collect_warnings():  # Only the final model's skipped rows are news.
+        with collect_warnings():  # Warn of skipped rows only for the final model.
             return self._scored(log_probs).get("metrics")
 
     def _write_soft_labels(self, soft_labels: np.ndarray) -> None:

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 
 @contextmanager
-def lora(network: Any, rank: int, trainable: Sequence[Tensor]) -> Iterator[list[Tensor]]:
+def lora(
+    network: PreTrainedModel, rank: int, trainable: Sequence[Tensor]
+) -> Iterator[list[Tensor]]:
     """Yield the weights to train in place of `trainable`, and merge them in at the end.
 
     The network is then an ordinary one again, which saves and loads without PEFT.

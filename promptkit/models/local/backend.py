@@ -18,25 +18,25 @@ class LocalModel(LanguageModel):
 
     @torch.no_grad()
     def score_slots(self, questions: Sequence[Question], rule: str) -> np.ndarray:
-        clozes = [self.asking_encoder.cloze(one.parts, one.words) for one in questions]
+        clozes = [self.asking_encoder.cloze(q.parts, q.words) for q in questions]
         return infilling.word_scores(self, clozes, rule).cpu().numpy()
 
     def write(
-        self, asked: Sequence[tuple[str, int, object]], settings: Sampling
+        self, prompts: Sequence[tuple[str, int, object]], settings: Sampling
     ) -> list[list[str]]:
         self.require_causal("Writing text")
-        written = Writer(self).write(asked, settings)
+        texts = Writer(self).write(prompts, settings)
         if not self.options.chat:
-            return written
-        return [list(map(without_thinking, samples)) for samples in written]
+            return texts
+        return [list(map(without_thinking, samples)) for samples in texts]
 
     def read_statements(
         self, questions: Sequence[Question], tap: Tap, rule: str | None
     ) -> list[dict[str, np.ndarray]]:
-        clozes = [states.cloze(self, one.parts, one.words, tap) for one in questions]
-        found, scores = states.read(self, clozes, tap, rule)
+        clozes = [states.cloze(self, q.parts, q.words, tap) for q in questions]
+        hidden_states, scores = states.read(self, clozes, tap, rule)
         return [
-            {"states": found[n], "shortened": np.array([cloze.shortened])}
+            {"states": hidden_states[n], "shortened": np.array([cloze.shortened])}
             | ({} if scores is None else {"scores": scores[n]})
             for n, cloze in enumerate(clozes)
         ]

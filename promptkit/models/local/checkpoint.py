@@ -13,17 +13,19 @@ import torch
 import transformers
 from huggingface_hub.errors import RepositoryNotFoundError
 from safetensors import SafetensorError
+from transformers import PreTrainedConfig
 from transformers.models.auto import modeling_auto
 
 from promptkit.errors import InputError
 from promptkit.models import devices
 from promptkit.models.local import fast
+from promptkit.models.local.annotations import Network, Tokenizer
 from promptkit.models.local.fast import architectures
 from promptkit.models.options import Model
 from promptkit.options import Default
 
 _CLASSIFIERS = ("ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering")
-_FILE_MANAGERS_OWN = ("._", ".DS_Store", "Thumbs.db", "desktop.ini")
+_FILE_MANAGER_FILES = ("._", ".DS_Store", "Thumbs.db", "desktop.ini")
 # The files that shape a model's answers. Numbered folders hold a sentence embedder's modules.
 _MODEL_FILES = re.compile(
     r"(\d+_\w+/)?(\w*config(_\w+)?\.json|(tokenizer|modules|added_tokens|special_tokens_map)\.json"
@@ -33,7 +35,7 @@ _MODEL_FILES = re.compile(
 # While transformers builds a model, it patches torch for every thread.
 _LOADING = threading.RLock()
 
-OWN_KERNELS = {"use_kernels": False}
+NO_HUB_KERNELS = {"use_kernels": False}
 """On CUDA, transformers would otherwise fetch code from the hub, and fail with no network."""
 
 
@@ -43,7 +45,7 @@ def quietly() -> Iterator[None]:
     logging = transformers.utils.logging
     level = logging.get_verbosity()
     logging.set_verbosity_error()
-    hook = logging.set_tqdm_hook(_hidden_bar)
+    hook = logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
     try:
         yield
     finally:
@@ -51,12 +53,9 @@ def quietly() -> Iterator[None]:
         logging.set_verbosity(level)
 
 
-def _hidden_bar(bar: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    return bar(*args, **{**options, "disable": True})
-
-
 @contextmanager
 def loading(name: str | Path) -> Iterator[None]:
+    """Load quietly, one thread at a time, and report a failure as an `InputError`."""
     if "://" in str(name):
         raise InputError(
             f"The model {name} is a URL. Give a hub name such as FacebookAI/roberta-base, "
@@ -68,18 +67,20 @@ def loading(name: str | Path) -> Iterator[None]:
     except InputError:
         raise
     except (OSError, ValueError, SafetensorError) as error:
-        raise InputError(f"The model {name} could not be loaded: {_why(name, error)}") from error
+        raise InputError(
+            f"The model {name} could not be loaded: {_load_failure(name, error)}"
+        ) from error
 
 
-def _why(name: str | Path, error: Exception) -> str:
-    said = str(error).splitlines()[0]
+def _load_failure(name: str | Path, error: Exception) -> str:
+    message = str(error).splitlines()[0]
     if Path(name).is_dir():
-        return f"{said} The folder must hold a whole model, with its config and tokenizer."
+        return f"{message} The folder must hold a whole model, with its config and tokenizer."
     if isinstance(error.__cause__, RepositoryNotFoundError):
         return "no folder or public model on the hub has that name. Check its spelling."
     return (
-        f"{said} Check its spelling: give a hub name such as FacebookAI/roberta-base or a folder "
-        "that holds a model. With no network, the model must be in the cache or in a folder."
+        f"{message} Check its spelling: give a hub name such as FacebookAI/roberta-base or a "
+        "folder that holds a model. With no network, the model must be in the cache or in a folder."
     )
 
 
@@ -100,11 +101,11 @@ def _from_pretrained(auto_class: Any, name: str | Path, **settings: Any) -> Any:
         )
 
 
-def read_config(name: str | Path) -> Any:
+def read_config(name: str | Path) -> PreTrainedConfig:
     return _from_pretrained(transformers.AutoConfig, name)
 
 
-def read_tokenizer(name: str | Path) -> Any:
+def read_tokenizer(name: str | Path) -> Tokenizer:
     tokenizer = _from_pretrained(transformers.AutoTokenizer, name)
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise InputError(f"{name} has no `tokenizers` backend, which promptkit needs.")
@@ -113,7 +114,7 @@ def read_tokenizer(name: str | Path) -> Any:
     return tokenizer
 
 
-def kind_of(config: Any, tokenizer: Any, name: str | Path) -> str:
+def kind_of(config: PreTrainedConfig, tokenizer: Tokenizer, name: str | Path) -> str:
     fills_masks = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
     decodes = getattr(config, "is_decoder", False)
     if fills_masks and tokenizer.mask_token_id is not None and not decodes:
@@ -125,11 +126,11 @@ def kind_of(config: Any, tokenizer: Any, name: str | Path) -> str:
     raise InputError(f"{name} ({config.model_type}) is not a masked, causal or seq2seq text model.")
 
 
-def is_classifier(config: Any) -> bool:
+def is_classifier(config: PreTrainedConfig) -> bool:
     return any(name.endswith(_CLASSIFIERS) for name in config.architectures or [])
 
 
-def read_weights(model: Model, auto_class: Any, **given: Any) -> tuple[Any, set[str]]:
+def read_weights(model: Model, auto_class: Any, **settings: Any) -> tuple[Network, set[str]]:
     """The network, ready to run, and the names of the weights that the checkpoint lacked."""
     network, report = _from_pretrained(
         auto_class,
@@ -137,8 +138,8 @@ def read_weights(model: Model, auto_class: Any, **given: Any) -> tuple[Any, set[
         dtype=torch.float32 if model.dtype == "auto" else getattr(torch, model.dtype),
         device_map=model.device_map,
         output_loading_info=True,
-        **OWN_KERNELS,
-        **given,
+        **NO_HUB_KERNELS,
+        **settings,
     )
     if model.device_map is None:
         network.to(devices.device())
@@ -160,7 +161,7 @@ def revision(name: str | Path) -> str:
         return Path(config or "").parent.name
     digest = hashlib.sha256()
     for file in sorted(path for path in folder.iterdir() if path.is_file()):
-        if file.name.startswith(_FILE_MANAGERS_OWN):
+        if file.name.startswith(_FILE_MANAGER_FILES):
             continue
         size = file.stat().st_size
         digest.update(f"{file.name}:{size}".encode())
@@ -181,11 +182,9 @@ def checksum(folder: Path) -> str:
     for file in sorted([*folder.glob("*"), *folder.glob("[0-9]*/*")]):
         name = file.relative_to(folder).as_posix()
         if _MODEL_FILES.fullmatch(name) and file.is_file():
-            facts = file.stat()
-            digest.update(
-                name.encode()
-                + _file_digest(file.resolve(), facts.st_size, facts.st_ctime_ns, facts.st_mtime_ns)
-            )
+            stat = file.stat()
+            content = _file_digest(file.resolve(), stat.st_size, stat.st_ctime_ns, stat.st_mtime_ns)
+            digest.update(name.encode() + content)
     return digest.hexdigest()[:40]
 
 

@@ -1,11 +1,14 @@
 """A sentence embedder's full copy in a folder.
 
-sentence-transformers' own folder has a modules.json that names classes to import. Here each module
-is saved in a numbered folder, and is opened only as one of a few known kinds.
+sentence-transformers' folder format has a modules.json that names classes to import. Here each
+module is saved in a numbered folder, and is opened only as one of a few known kinds.
 """
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from torch.nn import Module
 
 from promptkit import files
 from promptkit.errors import require_choice
@@ -13,32 +16,46 @@ from promptkit.models import devices
 from promptkit.models.local import checkpoint
 from promptkit.models.local.embedder import Embedder
 
+if TYPE_CHECKING:
+    from sentence_transformers import SentenceTransformer
+
 _KINDS = ("Transformer", "Pooling", "Dense", "Normalize", "LayerNorm", "Dropout")
 _ACTIVATIONS = [
     f"torch.nn.modules.{name}"
     for name in ("activation.Tanh", "activation.ReLU", "activation.GELU", "linear.Identity")
 ]
-_SETTINGS = ("prompts", "default_prompt_name", "truncate_dim")
 
 
-def can_copy(network: Any) -> bool:
-    return all(type(module).__name__ in _KINDS for module in network) and all(
-        name in _ACTIVATIONS
-        for module in network
-        if (name := module.get_config_dict().get("activation_function"))
-    )
+class Description(TypedDict):
+    """What a manifest records of a copy: its modules' kinds, and the embedder's settings."""
+
+    modules: list[str]
+    max_seq_length: int | None
+    prompts: dict[str, str]
+    default_prompt_name: str | None
+    truncate_dim: int | None
 
 
-def write(network: Any, folder: Path) -> dict[str, Any]:
+def can_copy(network: Iterable[Any]) -> bool:
+    if any(type(module).__name__ not in _KINDS for module in network):
+        return False
+    activations = [module.get_config_dict().get("activation_function") for module in network]
+    return all(name in _ACTIVATIONS for name in activations if name)
+
+
+def write(network: "SentenceTransformer", folder: Path) -> Description:
     """Save the modules, and return the description that `CopiedEmbedder` needs."""
+    modules: list[Any] = list(network)  # Typed as torch's modules, which have no `save`.
     with checkpoint.quietly():
-        for number, module in enumerate(network):
+        for number, module in enumerate(modules):
             (folder / str(number)).mkdir(parents=True)
             module.save(str(folder / str(number)), safe_serialization=True)
     return {
         "modules": [type(module).__name__ for module in network],
         "max_seq_length": network.max_seq_length,
-        **{name: getattr(network, name) for name in _SETTINGS},
+        "prompts": network.prompts,
+        "default_prompt_name": network.default_prompt_name,
+        "truncate_dim": network.truncate_dim,
     }
 
 
@@ -46,12 +63,12 @@ class CopiedEmbedder(Embedder):
     """The embedder that `write` saved in the folder `name`."""
 
     def __init__(
-        self, description: dict[str, Any], name: str, max_length: int | None, prefix: str
+        self, description: Description, name: str, max_length: int | None, prefix: str
     ) -> None:
         super().__init__(name, max_length, prefix)
         self.description = description
 
-    def _read_network(self) -> Any:
+    def _read_network(self) -> "SentenceTransformer":
         from sentence_transformers import SentenceTransformer
 
         folder, description = Path(self.name), self.description
@@ -62,18 +79,20 @@ class CopiedEmbedder(Embedder):
                     for number, kind in enumerate(description["modules"])
                 ],
                 device=str(devices.device()),
-                **{name: description[name] for name in _SETTINGS},
+                prompts=description["prompts"],
+                default_prompt_name=description["default_prompt_name"],
+                truncate_dim=description["truncate_dim"],
             )
         network.max_seq_length = description["max_seq_length"]
         return network.eval()
 
 
-def _read_module(folder: Path, kind: str) -> Any:
+def _read_module(folder: Path, kind: str) -> Module:
     from sentence_transformers.sentence_transformer import modules
 
     require_choice("embedder module", kind, _KINDS)
     if kind == "Dense":  # The library would import whatever its config names.
         activation = files.read_json(folder / "config.json")["activation_function"]
         require_choice("activation", activation, _ACTIVATIONS)
-    settings = {"local_files_only": True, "model_kwargs": dict(checkpoint.OWN_KERNELS)}
+    settings = {"local_files_only": True, "model_kwargs": dict(checkpoint.NO_HUB_KERNELS)}
     return getattr(modules, kind).load(str(folder), **settings)

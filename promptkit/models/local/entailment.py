@@ -1,10 +1,10 @@
 """Zero-shot answers from a model that was trained on natural language inference."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
+from transformers import PreTrainedConfig
 
 from promptkit.errors import InputError, listed
 from promptkit.models.local.head import TrainedClassifier
@@ -15,8 +15,8 @@ Pair = tuple[Sequence[Part], str]
 """A premise and a hypothesis."""
 
 
-def columns(config: Any) -> tuple[int, int] | None:
-    """Entailment's and contradiction's. Checkpoints order them differently."""
+def columns(config: PreTrainedConfig) -> tuple[int, int] | None:
+    """The class numbers of entailment and contradiction, or None if this is no NLI model."""
     names = {name.lower(): int(number) for number, name in (config.id2label or {}).items()}
     against = names.get("contradiction", names.get("not_entailment"))
     return None if against is None or "entailment" not in names else (names["entailment"], against)
@@ -25,13 +25,12 @@ def columns(config: Any) -> tuple[int, int] | None:
 class Entailment(TrainedClassifier):
     def __init__(self, options: Model) -> None:
         super().__init__(options)
-        found = columns(self.config)
-        if found is None:
+        if (class_numbers := columns(self.config)) is None:
             raise InputError(
                 f"{self.name} is not an NLI model: its labels are {listed(self.labels)}. "
                 "Use one such as facebook/bart-large-mnli."
             )
-        self._entails, self._contradicts = found
+        self._entails, self._contradicts = class_numbers
 
     def support(self, pairs: Sequence[Pair]) -> np.ndarray:
         """P(entailment) less P(contradiction), for each pair."""
@@ -45,12 +44,9 @@ class Entailment(TrainedClassifier):
 
     @torch.no_grad()
     def _probabilities(self, pairs: Sequence[Pair]) -> np.ndarray:
-        def joined(premise: Sequence[Part], claim: str) -> list[Part]:
-            return [
-                *(Text("\n") if part is BREAK else part for part in premise),
-                BREAK,
-                Text(claim),
-            ]
+        def joined(premise: Sequence[Part], hypothesis: str) -> list[Part]:
+            one_segment = [Text("\n") if part is BREAK else part for part in premise]
+            return [*one_segment, BREAK, Text(hypothesis)]
 
         logits = self.logits([self.encoder.cloze(joined(*pair), []) for pair in pairs])
         return logits.softmax(-1).cpu().numpy().T[[self._entails, self._contradicts]]

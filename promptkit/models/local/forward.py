@@ -1,15 +1,17 @@
 """Running a network over many sequences, by the fastest route that is exact for it."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
+from transformers import Cache, PreTrainedModel
+from transformers.utils import ModelOutput
 
 from promptkit.errors import InputError
 from promptkit.models import devices
@@ -18,7 +20,7 @@ from promptkit.models.local.fast.packing import Layout
 from promptkit.models.tokens.encoding import Tokens
 from promptkit.models.tokens.queries import Query
 
-Found = TypeVar("Found")
+Output = TypeVar("Output")
 
 # A tree is one row, so its attention grows with the square of its size.
 _TREE_TOKENS_ON_CPU, _TREE_TOKENS = 384, 2048
@@ -35,7 +37,12 @@ class Logits:
     """(query, position) to its row of `values`."""
     states: "States | None" = None
     head_rows: list[int] | None = None
-    """Where the head ran at every token, those of its inputs that gave `values`."""
+    """If the head ran at every token, which rows of its input gave `values`."""
+
+    @property
+    def queries(self) -> list[int]:
+        """The numbers of the queries in this batch."""
+        return list(dict.fromkeys(query for query, _ in self.rows))
 
 
 @dataclass(frozen=True)
@@ -51,9 +58,9 @@ class States:
         """(groups, layers, hidden): the mean state of each group of rows, copied in one go."""
         rows = torch.as_tensor(np.concatenate(groups), device=self.layers[0].device)
         sizes = np.array([len(group) for group in groups])
-        owners = torch.as_tensor(np.repeat(np.arange(len(groups)), sizes), device=rows.device)
+        group_ids = torch.as_tensor(np.repeat(np.arange(len(groups)), sizes), device=rows.device)
         sums = [
-            devices.add_at(states.new_zeros(len(groups), states.shape[1]), owners, states)
+            devices.add_at(states.new_zeros(len(groups), states.shape[1]), group_ids, states)
             for states in (layer[rows].float() for layer in self.layers)
         ]
         return torch.stack(sums, dim=1).cpu().numpy() / sizes[:, None, None].astype(np.float32)
@@ -61,11 +68,12 @@ class States:
 
 @dataclass(frozen=True)
 class Runner:
-    network: Any
+    network: PreTrainedModel
     pad_id: int
     typed: bool
+    """Whether the network takes token types."""
     fast: bool = field(default_factory=enabled)
-    """Off, every sequence is padded and every position gets logits: the path tests compare to."""
+    """If false, take the plain path: pad every sequence, and run the head at every position."""
     budget: int | None = None
     """Tokens in one pass. By default, what suits the device."""
 
@@ -82,12 +90,12 @@ class Runner:
         cached, cache = self._cache_shared_start(sequences, min(map(min, positions)))
 
         def read(batch: Sequence[int], layout: Layout) -> Logits:
-            wanted, rows = _wanted(batch, layout.places, positions)
+            cells, rows = _cells_to_read(batch, layout.places, positions)
             # A pass appends to the cache that it is given.
-            extra = {architectures.CACHE: copy.deepcopy(cache)} if cached else {}
-            values, layers, head_rows = self._head_at(wanted, layout, states, **extra)
-            kept = self._states(layers, batch, layout) if states else None
-            return Logits(self._finite(values), rows, kept, head_rows)
+            extra = {architectures.CACHE: copy.deepcopy(cache)} if cache is not None else {}
+            values, layers, head_rows = self._logits_at(cells, layout, states, extra)
+            hidden_states = self._states(layers, batch, layout) if states else None
+            return Logits(self._finite(values), rows, hidden_states, head_rows)
 
         yield from self._passes(sequences, read, cached)
 
@@ -112,7 +120,9 @@ class Runner:
         def read(batch: Sequence[int], layout: Layout) -> tuple[Sequence[int], Tensor]:
             if layout.unmasked:
                 firsts = [int(place[0]) for place in layout.places]
-                return batch, self._finite(self._unpadded(self.network, layout, firsts)[0].logits)
+                return batch, self._finite(
+                    self._unpadded(self.network, layout, firsts)[0]["logits"]
+                )
             return batch, self._finite(self.network(**layout.inputs).logits)
 
         # The stock head finds each sequence by its row, so those cannot be packed.
@@ -126,68 +136,71 @@ class Runner:
     def _passes(
         self,
         sequences: Sequence[Tokens],
-        read: Callable[[Sequence[int], Layout], Found],
+        read: Callable[[Sequence[int], Layout], Output],
         cached: int = 0,
-    ) -> Iterator[Found]:
-        """`read` each batch: the numbers of some sequences, and their layout."""
+    ) -> Iterator[Output]:
+        """Batch the sequences, and yield `read(sequence numbers, layout)` for each batch."""
         batches, lay_out = self._plan(sequences, cached)
 
-        def one(batch: Sequence[int]) -> Found:
+        def run_batch(batch: Sequence[int]) -> Output:
             return read(batch, lay_out([sequences[index] for index in batch]))
 
         for batch in batches:
-            yield from devices.in_halves(self.network, batch, one)
+            yield from devices.in_halves(self.network, batch, run_batch)
 
     def _plan(
         self, sequences: Sequence[Tokens], cached: int
     ) -> tuple[Iterator[list[int]], Callable[[Sequence[Tokens]], Layout]]:
         config, budget = self.network.config, self._budget
         lengths, device = [len(sequence.ids) for sequence in sequences], self.network.device
-        placed = {"dtype": self.network.dtype, "device": device}
+        tensor_options = {"dtype": self.network.dtype, "device": device}
         if self._shares_prefixes:
             budget = min(budget, _TREE_TOKENS_ON_CPU if device.type == "cpu" else _TREE_TOKENS)
             trees = packing.tree_batches(sequences, cached, budget)
-            return trees, partial(packing.prefix_tree, cached=cached, **placed)
+            return trees, partial(packing.prefix_tree, cached=cached, **tensor_options)
         if self.fast and unpadded.suits(self.network):
             batches = packing.batches(lengths, False, min(budget, unpadded.TOKEN_BUDGET))
             return batches, partial(packing.end_to_end, config=config)
-        if self._is(architectures.PACKABLE) and not getattr(config, "is_decoder", False):
+        if self._has_fast_path(architectures.PACKABLE) and not getattr(config, "is_decoder", False):
             batches = packing.batches(lengths, False, budget)
-            return batches, partial(packing.pack, config=config, **placed)
+            return batches, partial(packing.pack, config=config, **tensor_options)
         padding = partial(packing.pad, pad_id=self.pad_id, typed=self.typed, device=device)
         return packing.batches(lengths, True, budget), padding
 
     def _unpadded(
-        self, module: Any, layout: Layout, read: list[int], states: bool = False
-    ) -> tuple[Any, list[Tensor]]:
-        with unpadded.encoder(self.network, list(map(len, layout.places)), read, states) as layers:
+        self, module: torch.nn.Module, layout: Layout, cells: list[int], states: bool = False
+    ) -> tuple[ModelOutput, list[Tensor]]:
+        with unpadded.encoder(self.network, list(map(len, layout.places)), cells, states) as layers:
             return module(**layout.inputs), layers
 
-    def _is(self, known: frozenset[str]) -> bool:
-        return self.fast and self.network.config.model_type in known
+    def _has_fast_path(self, model_types: frozenset[str]) -> bool:
+        return self.fast and self.network.config.model_type in model_types
 
     @property
     def _shares_prefixes(self) -> bool:
         return self.fast and architectures.shares_prefixes(self.network.config)
 
-    def _head_at(
-        self, wanted: list[int], layout: Layout, states: bool, **extra: Any
-    ) -> tuple[Tensor, Any, list[int] | None]:
+    def _logits_at(
+        self, cells: list[int], layout: Layout, states: bool, extra: dict[str, Cache]
+    ) -> tuple[Tensor, Sequence[Tensor], list[int] | None]:
+        """The logits at `cells`, any hidden states, and `Logits.head_rows`."""
         if layout.unmasked:
-            output, layers = self._unpadded(self.network, layout, wanted, states)
-            return output.logits[:, 0], layers, None
+            output, layers = self._unpadded(self.network, layout, cells, states)
+            return output["logits"][:, 0], layers, None
 
-        def keep(module: Any, args: Any, output: Any) -> Any:
-            output["last_hidden_state"] = output[0].flatten(0, 1)[wanted][None]
+        def keep(module: torch.nn.Module, args: tuple[Tensor], output: ModelOutput) -> ModelOutput:
+            output["last_hidden_state"] = output[0].flatten(0, 1)[cells][None]
             return output
 
-        at_slots = self._is(architectures.HEAD_AT_SLOTS)
+        at_slots = self._has_fast_path(architectures.HEAD_AT_SLOTS)
         with self.network.base_model.register_forward_hook(keep) if at_slots else nullcontext():
             output = self.network(**layout.inputs, **extra, output_hidden_states=states)
-        logits, layers = output.logits.flatten(0, 1), output.get("hidden_states")
-        return (logits, layers, None) if at_slots else (logits[wanted], layers, wanted)
+        logits, layers = output["logits"].flatten(0, 1), output.get("hidden_states", [])
+        return (logits, layers, None) if at_slots else (logits[cells], layers, cells)
 
-    def _cache_shared_start(self, sequences: Sequence[Tokens], first_read: int) -> tuple[int, Any]:
+    def _cache_shared_start(
+        self, sequences: Sequence[Tokens], first_read: int
+    ) -> tuple[int, Cache | None]:
         """Run the tokens that all sequences start with, such as demonstrations, only once."""
         if torch.is_grad_enabled() or not self._shares_prefixes:
             return 0, None
@@ -204,10 +217,11 @@ class Runner:
         self, queries: Sequence[Query], positions: Sequence[Sequence[int]], states: bool
     ) -> Iterator[Logits]:
         """Each source is encoded once, however many words are decoded from it."""
-        readers: dict[Any, list[int]] = {}
+        by_source: dict[Tokens, list[int]] = {}
         for index, query in enumerate(queries):
-            readers.setdefault(query.source, []).append(index)
-        sources = list(readers)
+            assert query.source is not None
+            by_source.setdefault(query.source, []).append(index)
+        sources = list(by_source)
 
         def encode(batch: Sequence[int], layout: Layout) -> tuple[Sequence[int], Tensor, Tensor]:
             encoded = self.network.get_encoder()(**layout.inputs).last_hidden_state
@@ -224,16 +238,22 @@ class Runner:
                 use_cache=False,
                 output_hidden_states=states,
             )
-            wanted, found = _wanted(indices, decoder.places, positions)
-            kept = self._states(output.decoder_hidden_states, indices, decoder) if states else None
-            return Logits(self._finite(output.logits.flatten(0, 1)[wanted]), found, kept, wanted)
+            cells, logit_rows = _cells_to_read(indices, decoder.places, positions)
+            layers = (
+                self._states(output.decoder_hidden_states, indices, decoder) if states else None
+            )
+            return Logits(
+                self._finite(output.logits.flatten(0, 1)[cells]), logit_rows, layers, cells
+            )
 
         for batch, encoded, mask in self._passes(sources, encode):
-            pairs = [(row, i) for row, source in enumerate(batch) for i in readers[sources[source]]]
+            pairs = [
+                (row, i) for row, source in enumerate(batch) for i in by_source[sources[source]]
+            ]
             step = max(1, 4 * self._budget // encoded.shape[1])
             for start in range(0, len(pairs), step):
-                some = pairs[start : start + step]
-                yield from devices.in_halves(self.network, some, partial(decode, encoded, mask))
+                chunk = pairs[start : start + step]
+                yield from devices.in_halves(self.network, chunk, partial(decode, encoded, mask))
 
     def _states(self, layers: Sequence[Tensor], batch: Sequence[int], layout: Layout) -> States:
         # Under a device map, the layers lie on several devices.
@@ -242,7 +262,7 @@ class Runner:
         return States(gathered, dict(zip(batch, layout.places, strict=True)))
 
     def _finite(self, values: Tensor) -> Tensor:
-        """Further on, a NaN would be taken for a row that the template skips."""
+        """Refuse an overflow, whose NaN would later be taken for a row that the template skips."""
         if self.network.dtype == torch.float16 and not values.isfinite().all():
             raise InputError(
                 "This model's activations overflow in float16. Use --dtype bfloat16 or float32."
@@ -250,7 +270,12 @@ class Runner:
         return values
 
 
-def _wanted(
+def in_order(by_number: Mapping[int, Output]) -> list[Output]:
+    """Undo the reordering of batches: the values for the keys 0, 1, 2 and so on."""
+    return [by_number[number] for number in range(len(by_number))]
+
+
+def _cells_to_read(
     batch: Sequence[int], places: Sequence[np.ndarray], positions: Sequence[Sequence[int]]
 ) -> tuple[list[int], dict[tuple[int, int], int]]:
     """The distinct grid cells to read, and which of them answers each (query, position)."""

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import transformers
@@ -10,6 +9,8 @@ from torch import Tensor
 
 from promptkit.errors import InputError
 from promptkit.models.local import checkpoint
+from promptkit.models.local.annotations import Network
+from promptkit.models.local.forward import in_order
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Model
 from promptkit.models.tokens.encoding import Cloze
@@ -20,28 +21,20 @@ from promptkit.prompts.parts import BREAK, Part, Text
 class HeadModel(LanguageModel):
     labels: Sequence[str] = ()
 
-    def _read_weights(self) -> tuple[Any, set[str]]:
-        self.require_padding()
-        return checkpoint.read_weights(
-            self.options,
-            transformers.AutoModelForSequenceClassification,
-            config=self._labelled_config(),
-            ignore_mismatched_sizes=True,
-        )
-
-    def _labelled_config(self) -> Any:
-        config = copy.deepcopy(self.config)
-        # A model that also reads images keeps a second config for its text.
-        for own in (config, config.get_text_config()):
-            own.id2label = dict(enumerate(self.labels))
-            own.label2id = {label: number for number, label in enumerate(self.labels)}
-            own.pad_token_id = self.tokenizer.pad_token_id
-        return config
-
-    def require_padding(self) -> None:
-        """A causal classifier finds each row's last token by the padding, which GPT-2 lacks."""
+    def _read_weights(self) -> tuple[Network, set[str]]:
+        # A causal classifier finds each row's last token by the padding, which GPT-2 lacks.
         if self.tokenizer.pad_token_id is None:
             self.tokenizer.pad_token = self.tokenizer.eos_token
+        config = copy.deepcopy(self.config)
+        # A model that also reads images keeps a second config for its text.
+        for section in (config, config.get_text_config()):
+            section.id2label = dict(enumerate(self.labels))
+            section.label2id = {label: number for number, label in enumerate(self.labels)}
+            section.pad_token_id = self.tokenizer.pad_token_id
+        auto_class = transformers.AutoModelForSequenceClassification
+        return checkpoint.read_weights(
+            self.options, auto_class, config=config, ignore_mismatched_sizes=True
+        )
 
     def encode(self, row: Example) -> Cloze:
         parts: list[Part] = []
@@ -50,17 +43,17 @@ class HeadModel(LanguageModel):
         return self.encoder.cloze(parts[1:], [])
 
     def logits(self, rows: Sequence[Cloze]) -> Tensor:
-        found: dict[int, Tensor] = {}
+        by_row: dict[int, Tensor] = {}
         for numbers, logits in self.runner.class_logits([row.filled(()) for row in rows]):
-            found.update(zip(numbers, logits.float(), strict=True))
-        return torch.stack([found[number] for number in range(len(rows))])
+            by_row.update(zip(numbers, logits.float(), strict=True))
+        return torch.stack(in_order(by_row))
 
 
 class TrainedClassifier(HeadModel):
-    """Someone's sequence classifier, with the head and labels that it came with."""
+    """An already trained sequence classifier, with the head and labels that it came with."""
 
     def __init__(self, options: Model) -> None:
         super().__init__(options)
         if not checkpoint.is_classifier(self.config):
             raise InputError(f"{self.name} has no trained classification head.")
-        self.labels = [name for _, name in sorted(self.config.id2label.items())]
+        self.labels = [name for _, name in sorted((self.config.id2label or {}).items())]

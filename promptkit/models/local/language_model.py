@@ -17,8 +17,9 @@ from promptkit.feedback import warn
 from promptkit.models import devices
 from promptkit.models.asking import ABSENT
 from promptkit.models.local import checkpoint, fast
+from promptkit.models.local.annotations import Network
 from promptkit.models.local.fast import architectures
-from promptkit.models.local.forward import Runner, States
+from promptkit.models.local.forward import Runner, States, in_order
 from promptkit.models.options import DEFAULT_LENGTH, Model
 from promptkit.models.replies import Unanswered
 from promptkit.models.tokens import frames, queries
@@ -35,7 +36,7 @@ _WITH_HEADS = ("LM", "LMHeadModel", "ForConditionalGeneration")
 
 
 class LanguageModel:
-    """The config and tokenizer load at once; the weights wait until they are needed."""
+    """A local model. Its config and tokenizer load at once; its weights, when first needed."""
 
     sums_spellings = False
     """Whether "Joy" and "joy" are one label word, as they are for a served model."""
@@ -56,11 +57,11 @@ class LanguageModel:
             warn(f"{self.name} reads at most {limit} tokens, so --max-length was lowered to that.")
         self.max_length = min(options.max_length or default_length, limit)
         self.use_frame(self._frame())
-        self._weights: tuple[Any, set[str]] | None = None
+        self._weights: tuple[Network, set[str]] | None = None
         self._loading = threading.Lock()
 
     @property
-    def _loaded(self) -> tuple[Any, set[str]]:
+    def _loaded(self) -> tuple[Network, set[str]]:
         with self._loading:
             self._weights = self._weights or self._read_weights()
         return self._weights
@@ -81,24 +82,28 @@ class LanguageModel:
         network, _ = checkpoint.read_weights(self.options, kind, config=config, state_dict=tensors)
         self._weights = network, missing
 
-    def _read_weights(self) -> tuple[Any, set[str]]:
+    def _read_weights(self) -> tuple[Network, set[str]]:
         auto_class = getattr(transformers, _AUTO_CLASSES[self.kind])
         return checkpoint.read_weights(self.options, auto_class)
 
     @property
-    def network(self) -> Any:
+    def network(self) -> Network:
         return self._loaded[0]
+
+    @property
+    def missing_weights(self) -> set[str]:
+        """The names of the weights that the checkpoint lacked, which are random."""
+        return self._loaded[1]
 
     @property
     def runner(self) -> Runner:
         network = self.network  # Loading a classifier may give the tokenizer its padding.
-        return Runner(
-            network, self.tokenizer.pad_token_id or 0, self.encoder.frame.typed, self.fast
-        )
+        pad_id = self.tokenizer.pad_token_id or 0
+        return Runner(network, pad_id, self.encoder.frame.typed, self.fast)
 
     @property
     def has_head(self) -> bool:
-        return not checkpoint.is_classifier(self.config) and not self._loaded[1]
+        return not checkpoint.is_classifier(self.config) and not self.missing_weights
 
     def require_head(self) -> None:
         if not self.has_head:
@@ -108,11 +113,11 @@ class LanguageModel:
             )
 
     def expect_head(self) -> None:
-        """`require_head` ahead of slow work. A config that names a head spares the weights."""
-        if not any(own.endswith(_WITH_HEADS) for own in self.config.architectures or ()):
+        """Like `require_head`, but loads no weights if the config names a head."""
+        if not any(name.endswith(_WITH_HEADS) for name in self.config.architectures or ()):
             self.require_head()
 
-    def network_to_tune(self) -> Any:
+    def network_to_tune(self) -> Network:
         self.require_head()
         self.tuned = True
         return self.network
@@ -193,16 +198,17 @@ class LanguageModel:
         positions = [sorted({pick.position for pick in group}) for group in groups]
         blank = [0.0 if word else ABSENT for cloze in clozes for word in cloze.words]
         scores = torch.tensor(blank, device=self.network.device)
-        asked = list(picks)
-        for batch in self.runner.logits(asked, positions, states=observe is not None):
+        distinct_queries = list(picks)
+        for batch in self.runner.logits(distinct_queries, positions, states=observe is not None):
             if observe and batch.states:
-                observe(asked, batch.states)
-            indices = dict.fromkeys(index for index, _ in batch.rows)
-            read = [
-                (batch.rows[i, pick.position], *pick[1:]) for i in indices for pick in groups[i]
+                observe(distinct_queries, batch.states)
+            entries = [
+                (batch.rows[i, pick.position], pick.token, pick.cell, pick.weight)
+                for i in batch.queries
+                for pick in groups[i]
             ]
             rows, tokens, cells, weights = (
-                torch.tensor(column, device=scores.device) for column in zip(*read, strict=True)
+                torch.tensor(column, device=scores.device) for column in zip(*entries, strict=True)
             )
             log_probs = batch.values.to(scores).log_softmax(-1)
             scores = devices.add_at(scores, cells, log_probs[rows, tokens] * weights)
@@ -220,28 +226,29 @@ class LanguageModel:
     @torch.no_grad()
     def head_inputs(self, clozes: Sequence[Cloze]) -> np.ndarray:
         """(rows, size): each slot's state as the vocabulary projection receives it."""
-        seen: list[Tensor] = []
-        readings, found = [self.reading(cloze, (0,)) for cloze in clozes], {}
-        asked, positions = [r.query for r in readings], [[r.start] for r in readings]
+        captured: list[Tensor] = []
+        readings, by_row = [self.reading(cloze, (0,)) for cloze in clozes], {}
+        slot_queries, positions = [r.query for r in readings], [[r.start] for r in readings]
 
-        def watch(module: Any, args: tuple[Tensor], output: Tensor) -> None:
-            seen.append(args[0].flatten(0, -2))
+        def capture(module: torch.nn.Module, args: tuple[Tensor], output: Tensor) -> None:
+            captured.append(args[0].flatten(0, -2))
 
         head = self.network.get_output_embeddings()
-        with devices.usage(self.network).lock, head.register_forward_hook(watch):
-            for batch in self.runner.logits(asked, positions):
-                if not seen:
+        with devices.usage(self.network).lock, head.register_forward_hook(capture):
+            for batch in self.runner.logits(slot_queries, positions):
+                if not captured:
                     raise InputError(f"{self.name} does not expose its head's input.")
-                states = seen.pop()[batch.head_rows or slice(None)].float().cpu().numpy()
-                found.update({number: states[row] for (number, _), row in batch.rows.items()})
-        return np.stack([found[number] for number in range(len(clozes))])
+                states = captured.pop()[batch.head_rows or slice(None)].float().cpu().numpy()
+                by_row.update({number: states[row] for (number, _), row in batch.rows.items()})
+        return np.stack(in_order(by_row))
 
     def use_frame(self, frame: frames.Frame) -> None:
-        self.encoder = Encoder(LiteralTokenizer(self.tokenizer), frame, self.max_length)
+        literal = LiteralTokenizer(self.tokenizer.backend_tokenizer)
+        self.encoder = Encoder(literal, frame, self.max_length)
 
     def save(self, folder: Path) -> None:
-        # transformers writes from rank 0 alone, and here each process has models of its own.
-        self.network.should_save_on_this_rank = bool
+        # transformers writes from rank 0 alone, and here each process saves different models.
+        vars(self.network)["should_save_on_this_rank"] = bool
         with checkpoint.quietly():
             self.network.save_pretrained(folder)
             self.tokenizer.save_pretrained(folder)

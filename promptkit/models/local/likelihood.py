@@ -1,7 +1,6 @@
 """How likely a model finds whole texts."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +10,8 @@ from torch import Tensor
 from promptkit.errors import InputError
 from promptkit.models.devices import to_numpy
 from promptkit.models.local import checkpoint, infilling
+from promptkit.models.local.annotations import Network
+from promptkit.models.local.forward import in_order
 from promptkit.models.local.head import HeadModel
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.tokens.encoding import Tokens
@@ -27,7 +28,7 @@ def require_sentence_scorer(model: LanguageModel) -> None:
 
 
 def whole(model: LanguageModel, text: str, framed: bool = False) -> Ids:
-    """A text's tokens, for a measure that cutting it would spoil."""
+    """All of a text's tokens. One that is too long is refused, as cutting would bias its score."""
     frame, ids = model.encoder.frame, tuple(model.encoder.literal.opening(text).ids)
     ids = (*frame.start, *ids, *frame.end) if framed else ids
     if len(ids) > model.max_length:
@@ -41,25 +42,21 @@ def continuations(model: LanguageModel, pairs: Sequence[tuple[Ids, Ids]]) -> lis
     A seq2seq model encodes the context. Neither may be empty.
     """
     if model.kind == "causal":
-        asked = [
-            (
-                Tokens((*context, *target[:-1])),
-                range(len(context) - 1, len(context + target) - 1),
-                target,
-            )
-            for context, target in pairs
-        ]
-        return infilling.token_log_probs(model, asked)
+        shifted = []
+        for context, target in pairs:
+            ids = context + target[:-1]
+            shifted.append((Tokens(ids), range(len(context) - 1, len(ids)), target))
+        return infilling.token_log_probs(model, shifted)
     model.require_head()
-    start, found = model.config.decoder_start_token_id, dict[int, Tensor]()
+    start, by_pair = model.config.decoder_start_token_id, dict[int, Tensor]()
     queries = [Query(Tokens((start, *target[:-1])), Tokens(context)) for context, target in pairs]
     for batch in model.runner.logits(queries, [range(len(target)) for _, target in pairs]):
-        numbers = list(dict.fromkeys(number for number, _ in batch.rows))
-        targets = [pairs[number][1] for number in numbers]
-        rows = [batch.rows[number, n] for number in numbers for n in range(len(pairs[number][1]))]
-        picked = infilling.picked(batch.values, rows, [token for own in targets for token in own])
-        found.update(zip(numbers, picked.split(list(map(len, targets))), strict=True))
-    return [found[number] for number in range(len(pairs))]
+        targets = {number: pairs[number][1] for number in batch.queries}
+        rows = [batch.rows[n, position] for n in targets for position in range(len(targets[n]))]
+        tokens = [token for target in targets.values() for token in target]
+        log_probs = infilling.pick_log_probs(batch.values, rows, tokens)
+        by_pair.update(zip(targets, log_probs.split(list(map(len, targets.values()))), strict=True))
+    return in_order(by_pair)
 
 
 @torch.no_grad()
@@ -81,35 +78,34 @@ def left_to_right(model: LanguageModel, texts: Sequence[Ids], opened: bool) -> l
 
 @torch.no_grad()
 def surprise(model: LanguageModel, pairs: Sequence[tuple[Ids, Ids]]) -> tuple[float, int]:
-    """The summed negative log-likelihood of (context, target) pairs' targets, and their tokens."""
-    found = to_numpy(continuations(model, pairs))
-    return -sum(float(own.sum()) for own in found), sum(map(len, found))
+    """The summed negative log-likelihood of (context, target) pairs' targets, and token count."""
+    log_probs = to_numpy(continuations(model, pairs))
+    return -sum(float(target.sum()) for target in log_probs), sum(map(len, log_probs))
 
 
 @torch.no_grad()
 def each_masked(
-    model: LanguageModel, asked: Sequence[tuple[Ids, Sequence[int]]]
+    model: LanguageModel, texts: Sequence[tuple[Ids, Sequence[int]]]
 ) -> list[np.ndarray]:
-    """For each (tokens, places), each place's log-probability when it alone is masked."""
+    """For each (tokens, positions), each position's log-probability when it alone is masked."""
     mask = model.tokenizer.mask_token_id
     copies = [
-        (Tokens((*ids[:place], mask, *ids[place + 1 :])), [place], [ids[place]])
-        for ids, places in asked
-        for place in places
+        (Tokens((*ids[:position], mask, *ids[position + 1 :])), [position], [ids[position]])
+        for ids, positions in texts
+        for position in positions
     ]
-    found = iter(to_numpy(infilling.token_log_probs(model, copies)))
-    return [np.array([float(next(found)[0]) for _ in places]) for _, places in asked]
+    log_probs = iter(to_numpy(infilling.token_log_probs(model, copies)))
+    return [np.array([float(next(log_probs)[0]) for _ in positions]) for _, positions in texts]
 
 
 class NextSentence(HeadModel):
     """BERT's next-sentence head. Its first class is "follows"."""
 
-    def _read_weights(self) -> tuple[Any, set[str]]:
-        return checkpoint.read_weights(
-            self.options, transformers.AutoModelForNextSentencePrediction
-        )
+    def _read_weights(self) -> tuple[Network, set[str]]:
+        auto_class = transformers.AutoModelForNextSentencePrediction
+        return checkpoint.read_weights(self.options, auto_class)
 
     @property
     def is_trained(self) -> bool:
-        known = type(self.config) in transformers.MODEL_FOR_NEXT_SENTENCE_PREDICTION_MAPPING
-        return known and not self._loaded[1]
+        has_class = type(self.config) in transformers.MODEL_FOR_NEXT_SENTENCE_PREDICTION_MAPPING
+        return has_class and not self.missing_weights

@@ -1,4 +1,4 @@
-"""Scoring a row's own answer against the whole vocabulary."""
+"""Scoring each row's answer against the whole vocabulary."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from promptkit.models.asking import Context
+from promptkit.models.local.forward import in_order
 from promptkit.models.local.scoring import Prompted
 from promptkit.models.tokens.encoding import Cloze, Encoder
 from promptkit.prompts.example import Example
@@ -32,14 +33,14 @@ class OpenPrompted(Prompted):
         In training the rival is all other words together, which makes the two-way cross-entropy
         that of the whole vocabulary.
         """
-        found: dict[int, Tensor] = {}
+        by_row: dict[int, Tensor] = {}
         for numbers, log_probs in self.model.slot_log_probs(clozes):
             answers = torch.tensor([clozes[n].words[0] for n in numbers], device=log_probs.device)
             others = log_probs.scatter(1, answers, -torch.inf)
             rival = others.logsumexp(1) if self.model.network.training else others.amax(1)
             pairs = torch.stack([log_probs.gather(1, answers)[:, 0], rival], dim=1)
-            found.update(zip(numbers, pairs, strict=True))
-        return torch.stack([found[number] for number in range(len(clozes))])
+            by_row.update(zip(numbers, pairs, strict=True))
+        return torch.stack(in_order(by_row))
 
     def log_probs(self, rows: Sequence[Example], context: Context | None = None) -> np.ndarray:
         return self.scores(rows, context)

@@ -20,7 +20,7 @@ from promptkit.prompts.parts import Part
 class Statement:
     query: queries.Query
     read: tuple[int, ...]
-    """The places in `query.tokens` whose states are averaged."""
+    """The positions in `query.tokens` whose states are averaged."""
 
 
 def decodes(model: LanguageModel, tap: Tap) -> bool:
@@ -35,7 +35,7 @@ def check(model: LanguageModel, tap: Tap) -> None:
 
 
 def depth(model: LanguageModel, tap: Tap) -> int:
-    """The states at each token: the embeddings' output, and then each layer's."""
+    """The number of states at each token: the embeddings' output, and then each layer's."""
     names = ("num_decoder_layers", "decoder_layers") if decodes(model, tap) else ()
     config = model.config.get_text_config()
     counts = (getattr(config, name, None) for name in (*names, "num_hidden_layers"))
@@ -43,7 +43,7 @@ def depth(model: LanguageModel, tap: Tap) -> int:
 
 
 def cloze(model: LanguageModel, parts: Sequence[Part], words: Sequence[str], tap: Tap) -> Cloze:
-    """One for all the words, so that a long row is cut alike in each statement."""
+    """One cloze for all the words, so that a long row is cut alike in each statement."""
     if decodes(model, tap):
         return model.asking_encoder.cloze(parts, words)
     return model.encoder.cloze(parts, words, reserve=int(tap.append_eos and model.kind == "causal"))
@@ -72,7 +72,7 @@ def statement(model: LanguageModel, cloze: Cloze, word: Ids, tap: Tap) -> Statem
 
 
 def scores_too(model: LanguageModel, tap: Tap) -> bool:
-    """Whether the pass that states a word also predicts it."""
+    """Whether the pass that gives a statement's states can also score its word."""
     if model.kind == "causal":
         # Earlier tokens may lie in the cached prefix, which leaves no states.
         return tap.position in ("last", "word")
@@ -84,32 +84,32 @@ def read(
     model: LanguageModel, clozes: Sequence[Cloze], tap: Tap, rule: str | None = None
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """(rows, words, layers, hidden) and, given a multi-token `rule`, (rows, words) scores."""
-    stated = [statement(model, one, word, tap) for one in clozes for word in one.words]
-    wanted: dict[queries.Query, set[Statement]] = {}
-    for one in stated:
-        wanted.setdefault(one.query, set()).add(one)
-    found: dict[Statement, np.ndarray] = {}
+    statements = [statement(model, row, word, tap) for row in clozes for word in row.words]
+    by_query: dict[queries.Query, set[Statement]] = {}
+    for stated in statements:
+        by_query.setdefault(stated.query, set()).add(stated)
+    means: dict[Statement, np.ndarray] = {}
 
-    def keep(asked: Sequence[queries.Query], batch: States) -> None:
+    def keep(run_queries: Sequence[queries.Query], batch: States) -> None:
         cells = {
-            one: places[list(one.read)].tolist()
+            stated: places[list(stated.read)].tolist()
             for number, places in batch.places.items()
-            for one in wanted[asked[number]]
+            for stated in by_query[run_queries[number]]
         }
-        found.update(zip(cells, batch.means(list(cells.values())), strict=True))
+        means.update(zip(cells, batch.means(list(cells.values())), strict=True))
 
-    def reading(one: Cloze, word: Ids) -> queries.Reading:
-        return replace(model.reading(one, word), query=statement(model, one, word, tap).query)
+    def reading(row: Cloze, word: Ids) -> queries.Reading:
+        return replace(model.reading(row, word), query=statement(model, row, word, tap).query)
 
-    scores, asked = None, list(wanted)
+    scores, all_queries = None, list(by_query)
     if rule:
         scores = model.word_scores(clozes, rule, reading, keep).cpu().numpy()
     elif decodes(model, tap):
-        for batch in model.runner.logits(asked, [[0]] * len(asked), states=True):
+        for batch in model.runner.logits(all_queries, [[0]] * len(all_queries), states=True):
             assert batch.states is not None
-            keep(asked, batch.states)
+            keep(all_queries, batch.states)
     else:
-        for states in model.runner.states([query.tokens for query in asked]):
-            keep(asked, states)
-    stacked = np.stack([found[one] for one in stated])
+        for states in model.runner.states([query.tokens for query in all_queries]):
+            keep(all_queries, states)
+    stacked = np.stack([means[stated] for stated in statements])
     return stacked.reshape(len(clozes), -1, *stacked.shape[1:]), scores

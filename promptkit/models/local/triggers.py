@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import Module
+
+from promptkit.models.local.annotations import Network
 
 
 def marker(position: int) -> int:
@@ -14,22 +16,25 @@ def marker(position: int) -> int:
 
 
 @contextmanager
-def watching(network: Any, triggers: Sequence[int]) -> Iterator[Tensor]:
+def watching(network: Network, triggers: Sequence[int]) -> Iterator[Tensor]:
     """Yield zeros that are added to the triggers' embeddings: their gradient is the triggers'."""
     embeddings = network.get_input_embeddings()
     weight = embeddings.weight
-    nudges = weight.new_zeros((len(triggers), weight.shape[1]), requires_grad=True)
+    offsets = weight.new_zeros((len(triggers), weight.shape[1]), requires_grad=True)
     tokens = torch.tensor(triggers, device=weight.device)
     pending: list[Tensor] = []
 
-    def substitute(module: Any, args: tuple[Tensor]) -> tuple[Tensor]:
+    def substitute(module: Module, args: tuple[Tensor]) -> tuple[Tensor]:
         pending.append(args[0])
         return (torch.where(args[0] < 0, tokens[(-1 - args[0]).clamp(min=0)], args[0]),)
 
-    def nudge(module: Any, args: Any, output: Tensor) -> Tensor:
+    def add_offsets(module: Module, args: tuple[Tensor], output: Tensor) -> Tensor:
         ids = pending.pop()
-        return output + nudges[(-1 - ids).clamp(min=0)] * (ids < 0)[..., None]
+        return output + offsets[(-1 - ids).clamp(min=0)] * (ids < 0)[..., None]
 
     network.requires_grad_(False)
-    with embeddings.register_forward_pre_hook(substitute), embeddings.register_forward_hook(nudge):
-        yield nudges
+    with (
+        embeddings.register_forward_pre_hook(substitute),
+        embeddings.register_forward_hook(add_offsets),
+    ):
+        yield offsets

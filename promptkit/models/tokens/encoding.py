@@ -10,8 +10,8 @@ from promptkit.models.tokens.frames import Frame, Ids
 from promptkit.models.tokens.literal import LiteralTokenizer
 from promptkit.prompts.parts import BREAK, SLOT, Marker, Part, Text, as_question
 
-_Owned = list[tuple[int, int | None]]
-"""Each token with the field that it ends in, if any."""
+_FieldTokens = list[tuple[int, int | None]]
+"""Each token, with the number of the row's field that it ends in, or None for template text."""
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,12 @@ class Cloze:
     context: str = ""
     """The character before the slot, which decides how a word is tokenized there."""
     text: Ids = ()
-    """The places in `before + after` that hold the row's own text."""
+    """The positions in `before + after` that hold the row's text, and not the template's."""
     names_words: bool = False
     """Whether a chat model's instructions tell it a word for each label."""
 
     def text_places(self, word: Ids) -> list[int]:
-        """The places of the row's own text, once `word` is in the slot."""
+        """The positions of the row's text, once `word` is in the slot."""
         return [place + len(word) * (place >= len(self.before)) for place in self.text]
 
     def filled(self, word: Ids) -> Tokens:
@@ -68,27 +68,27 @@ class Encoder:
         """Leave room for the longest word, so that all the words see the same text."""
         frame = self.frame
         runs = self._runs(as_question(parts) if frame.answers else parts)
-        at = next((n for n, run in enumerate(runs) if run.opener is SLOT), None)
-        context = "" if at is None else runs[at - 1].text[-1:]
+        slot_run = next((n for n, run in enumerate(runs) if run.opener is SLOT), None)
+        context = "" if slot_run is None else runs[slot_run - 1].text[-1:]
         word_ids = tuple(self.word(word, context) for word in words)
         tokens = [self._tokens(run) for run in runs]
         breaks = sum(run.opener is BREAK for run in runs) * len(frame.between or ())
         fixed = len(frame.start) + len(frame.end) + breaks + max(map(len, word_ids), default=0)
-        kept = self._shorten(tokens, self.max_length - fixed - reserve)
+        fitted = self._shorten(tokens, self.max_length - fixed - reserve)
 
         ids, slot, second = list(frame.start), None, None
         text: list[int] = []
-        for run, run_tokens in zip(runs, kept, strict=True):
+        for run, run_tokens in zip(runs, fitted, strict=True):
             if run.opener is SLOT:
                 slot = len(ids)
             elif run.opener is BREAK:
                 ids += frame.between or ()
                 second = len(ids) if second is None and frame.typed else second
-            text += [len(ids) + n for n, (_, owner) in enumerate(run_tokens) if owner is not None]
+            text += [len(ids) + n for n, (_, source) in enumerate(run_tokens) if source is not None]
             ids += [token for token, _ in run_tokens]
         ids += frame.end
         slot = len(ids) if slot is None else slot
-        shortened = sum(map(len, kept)) < sum(map(len, tokens))
+        shortened = sum(map(len, fitted)) < sum(map(len, tokens))
         before, after = tuple(ids[:slot]), tuple(ids[slot:])
         return Cloze(before, after, word_ids, second, shortened, context, tuple(text))
 
@@ -116,7 +116,7 @@ class Encoder:
                 runs.append(_Run(part))
         return runs
 
-    def _tokens(self, run: _Run) -> _Owned:
+    def _tokens(self, run: _Run) -> _FieldTokens:
         # A trailing space belongs to the label word, or to nothing.
         text = run.text.rstrip(" ")
         pieces = self.literal.following(text) if run.opener is SLOT else self.literal.opening(text)
@@ -125,25 +125,25 @@ class Encoder:
             for token, end in zip(pieces.ids, pieces.ends, strict=True)
         ]
 
-    def _shorten(self, runs: list[_Owned], room: int) -> list[_Owned]:
-        sizes = Counter(owner for run in runs for _, owner in run)
+    def _shorten(self, runs: list[_FieldTokens], room: int) -> list[_FieldTokens]:
+        sizes = Counter(source for run in runs for _, source in run)
         room -= sizes.pop(None, 0)
         if room < min(len(sizes), sizes.total()):
             raise InputError(
-                f"The template's own words and the label word take {self.max_length - room} of "
+                f"The template's words and the label word take {self.max_length - room} of "
                 f"the {self.max_length} tokens allowed, which leaves no room for the text. "
                 "Shorten the template or raise --max-length."
             )
         allowed: dict[int | None, int] = {}
         # Short fields stay whole; the long ones share what is left equally.
-        for done, (owner, size) in enumerate(sorted(sizes.items(), key=lambda item: item[1])):
-            allowed[owner] = min(size, room // (len(sizes) - done))
-            room -= allowed[owner]
-        kept: list[_Owned] = [[] for _ in runs]
-        for run, own in zip(runs, kept, strict=True):
-            for token, owner in run:
-                if owner is None or allowed[owner] > 0:
-                    own.append((token, owner))
-                if owner is not None:
-                    allowed[owner] -= 1
-        return kept
+        for done, (source, size) in enumerate(sorted(sizes.items(), key=lambda entry: entry[1])):
+            allowed[source] = min(size, room // (len(sizes) - done))
+            room -= allowed[source]
+        allowed[None] = sum(map(len, runs))  # The template's tokens all stay.
+        shortened: list[_FieldTokens] = [[] for _ in runs]
+        for run, shortened_run in zip(runs, shortened, strict=True):
+            for token, source in run:
+                if allowed[source] > 0:
+                    shortened_run.append((token, source))
+                    allowed[source] -= 1
+        return shortened

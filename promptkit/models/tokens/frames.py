@@ -3,11 +3,14 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING
 
 from jinja2 import TemplateError
 
 from promptkit.errors import InputError
+
+if TYPE_CHECKING:
+    from promptkit.models.local.annotations import Tokenizer
 
 Ids = tuple[int, ...]
 
@@ -17,7 +20,7 @@ _BEFORE_THE_ANSWER = {
     "<think>": "\n</think>\n\n",
     "<|start|>assistant": "<|channel|>final<|message|>",
 }
-"""DeepSeek-R1's and gpt-oss's templates end where no answer can stand. This is what they lack."""
+"""DeepSeek-R1's and gpt-oss's templates end in the reasoning. This text moves on to the answer."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Frame:
     """Whether the text is a question, and the word comes after `end` as its answer."""
 
 
-def pair_frame(tokenizer: Any) -> Frame:
+def pair_frame(tokenizer: "Tokenizer") -> Frame:
     pair = tokenizer("a", "b", return_token_type_ids=True)
     ids, sides = tuple(pair["input_ids"]), pair.sequence_ids()
     first, second = ([i for i, side in enumerate(sides) if side == n] for n in (0, 1))
@@ -44,19 +47,21 @@ def pair_frame(tokenizer: Any) -> Frame:
     )
 
 
-def single_frame(tokenizer: Any) -> Frame:
+def single_frame(tokenizer: "Tokenizer") -> Frame:
     single = tokenizer("a")
     ids = tuple(single["input_ids"])
     text = [i for i, side in enumerate(single.sequence_ids()) if side == 0]
     return Frame(start=ids[: text[0]], end=ids[text[-1] + 1 :])
 
 
-def chat_frame(tokenizer: Any, name: str, steady: bool = True, system: str | None = None) -> Frame:
-    """If `steady`, the model does not think before it answers, and reads one date on every day."""
+def chat_frame(
+    tokenizer: "Tokenizer", name: str, steady: bool = True, system: str | None = None
+) -> Frame:
+    """The tokens around the user's turn. `steady` turns thinking off and fixes today's date."""
     if not tokenizer.chat_template:
         raise InputError(f"{name} has no chat template. Drop --chat, or use a chat model.")
     template = _TODAY.sub(
-        lambda own: repr(_FIXED_DATE.strftime(own[2])), tokenizer.get_chat_template()
+        lambda call: repr(_FIXED_DATE.strftime(call[2])), tokenizer.get_chat_template()
     )
     settings = {"chat_template": template, "enable_thinking": False} if steady else {}
     marker = "\ue000"

@@ -1,7 +1,6 @@
 """Tokenizing text so that no character in it can become a special token."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -16,8 +15,8 @@ class Pieces:
 
 
 class LiteralTokenizer:
-    def __init__(self, tokenizer: Any) -> None:
-        backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+    def __init__(self, original: Tokenizer) -> None:
+        backend = Tokenizer.from_str(original.to_str())
         backend.no_truncation()
         backend.no_padding()
         backend.encode_special_tokens = True

@@ -52,7 +52,7 @@ def seq2seq(cloze: Cloze, word: Ids, start_id: int, sentinel: Ids) -> Reading:
 def word_picks(
     clozes: Sequence[Cloze], read: Callable[[Cloze, Ids], Reading], rule: str
 ) -> dict[Query, list[Pick]]:
-    """Words that need the same input share one query."""
+    """The log-probabilities to pick from each query. Words with the same input share a query."""
     picks: dict[Query, list[Pick]] = defaultdict(list)
     for row, cloze in enumerate(clozes):
         for column, word in enumerate(cloze.words):
@@ -64,11 +64,7 @@ def word_picks(
                 "sum": [1.0] * len(word),
                 "first": [1.0] + [0.0] * (len(word) - 1),
             }[rule] + [1.0] * len(reading.rest)
-            cell = row * len(cloze.words) + column
-            picks[reading.query] += [
-                Pick(reading.start + step, token, cell, weight)
-                for step, (token, weight) in enumerate(
-                    zip(word + reading.rest, weights, strict=True)
-                )
-            ]
+            cell, tokens = row * len(cloze.words) + column, word + reading.rest
+            for step, (token, weight) in enumerate(zip(tokens, weights, strict=True)):
+                picks[reading.query].append(Pick(reading.start + step, token, cell, weight))
     return picks

@@ -6,11 +6,16 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
+from transformers import PreTrainedModel
+from transformers.models.t5.modeling_t5 import T5Attention
 
 from promptkit.models.local.fast import architectures, packing
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.tokens.encoding import Tokens
 from promptkit.models.tokens.frames import Ids
+
+_Memory = Tensor | tuple[Tensor, Tensor]
+"""The keys and the values that a query attends to."""
 
 
 class Decoder(Protocol):
@@ -18,32 +23,32 @@ class Decoder(Protocol):
         """(prefixes, vocabulary). Each call's prefixes are the last call's plus one token."""
 
 
-def decoder_for(model: LanguageModel, sources: Sequence[Tokens], most_tokens: int) -> Decoder:
-    """`most_tokens` bounds the number of prefixes over all calls."""
+def decoder_for(model: LanguageModel, sources: Sequence[Tokens], max_prefixes: int) -> Decoder:
+    """`max_prefixes` bounds the number of prefixes over all calls."""
     network = model.network
     inputs = packing.pad(sources, model.tokenizer.pad_token_id, False, network.device).inputs
     shares = model.fast and model.config.model_type in architectures.SHARED_BEAM_CACHE
     if shares and model.options.device_map is None:
-        return SharedCacheDecoder(network, inputs, most_tokens)
+        return SharedCacheDecoder(network, inputs, max_prefixes)
     return PlainDecoder(network, inputs)
 
 
 class PlainDecoder:
-    """Decodes each prefix from its start, through the model's own forward pass."""
+    """Decodes each prefix from its start, through the model's ordinary forward pass."""
 
-    def __init__(self, network: Any, inputs: dict[str, Tensor]) -> None:
+    def __init__(self, network: PreTrainedModel, inputs: dict[str, Tensor]) -> None:
         self._network, self._mask = network, inputs["attention_mask"]
         self._encoded = network.get_encoder()(**inputs)
 
     def logits(self, prefixes: Sequence[Ids]) -> Tensor:
-        def one(prefix: Ids) -> Tensor:
+        def mean_logits(prefix: Ids) -> Tensor:
             ids = torch.tensor([prefix] * len(self._mask), device=self._mask.device)
             output = self._network(
                 encoder_outputs=self._encoded, attention_mask=self._mask, decoder_input_ids=ids
             )
             return output.logits[:, -1].float().mean(dim=0)
 
-        return torch.stack([one(prefix) for prefix in prefixes])
+        return torch.stack([mean_logits(prefix) for prefix in prefixes])
 
 
 class SharedCacheDecoder:
@@ -54,7 +59,7 @@ class SharedCacheDecoder:
     when beams are reordered.
     """
 
-    def __init__(self, network: Any, inputs: dict[str, Tensor], most_tokens: int) -> None:
+    def __init__(self, network: Any, inputs: dict[str, Tensor], max_prefixes: int) -> None:
         self._network, self._blocks = network, network.decoder.block
         config = network.config
         encoded = network.encoder(**inputs).last_hidden_state
@@ -63,7 +68,7 @@ class SharedCacheDecoder:
         self._source_mask = packing.additive(visible, encoded.dtype)
         crosses = [block.layer[1].EncDecAttention for block in self._blocks]
         self._sources = [(self._heads(c.k(encoded)), self._heads(c.v(encoded))) for c in crosses]
-        shape = (len(self._blocks), 2, self._rows, config.num_heads, most_tokens, config.d_kv)
+        shape = (len(self._blocks), 2, self._rows, config.num_heads, max_prefixes, config.d_kv)
         self._cache = self._sources[0][0].new_empty(shape)
         self._nodes: dict[Ids, int] = {}
 
@@ -74,13 +79,13 @@ class SharedCacheDecoder:
         last = torch.tensor([prefix[-1] for prefix in prefixes], device=bias.device)
         hidden = network.decoder.embed_tokens(last).expand(self._rows, -1, -1)
         for block, cache, source in zip(self._blocks, self._cache, self._sources, strict=True):
-            own, cross, feed_forward = block.layer
-            attention, normed = own.SelfAttention, own.layer_norm(hidden)
+            self_layer, cross_layer, feed_forward = block.layer
+            attention, normed = self_layer.SelfAttention, self_layer.layer_norm(hidden)
             cache[0, :, :, start:end] = self._heads(attention.k(normed))
             cache[1, :, :, start:end] = self._heads(attention.v(normed))
             hidden = hidden + self._attend(attention, normed, cache[:, :, :, :end], bias)
-            normed = cross.layer_norm(hidden)
-            hidden = hidden + self._attend(cross.EncDecAttention, normed, source, self._source_mask)
+            attention, normed = cross_layer.EncDecAttention, cross_layer.layer_norm(hidden)
+            hidden = hidden + self._attend(attention, normed, source, self._source_mask)
             hidden = feed_forward(hidden)
         # The head is linear, so the mean of the logits is the head of the mean state.
         state = network.decoder.final_layer_norm(hidden).mean(dim=0)
@@ -89,7 +94,7 @@ class SharedCacheDecoder:
         return network.lm_head(state).float()
 
     def _ancestor_bias(self, prefixes: Sequence[Ids]) -> Tensor:
-        """(1, heads, beams, nodes): T5's relative position bias, and no sight of other branches."""
+        """(1, heads, beams, nodes): T5's relative position bias, with other branches masked out."""
         depth = len(prefixes[0])
         by_depth = self._blocks[0].layer[0].SelfAttention.compute_bias(depth, depth)[0, :, -1]
         shape = (len(by_depth), len(prefixes), len(self._nodes))
@@ -101,7 +106,9 @@ class SharedCacheDecoder:
     def _heads(self, states: Tensor) -> Tensor:
         return states.unflatten(-1, (self._network.config.num_heads, -1)).transpose(1, 2)
 
-    def _attend(self, attention: Any, normed: Tensor, memory: Any, mask: Tensor) -> Tensor:
+    def _attend(
+        self, attention: T5Attention, normed: Tensor, memory: _Memory, mask: Tensor
+    ) -> Tensor:
         queries = self._heads(attention.q(normed))
         mixed = scaled_dot_product_attention(queries, memory[0], memory[1], mask, scale=1.0)
         return attention.o(mixed.transpose(1, 2).flatten(2))

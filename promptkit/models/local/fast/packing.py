@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from transformers import PreTrainedConfig
 
 from promptkit.models.devices import CPU_TOKENS
 from promptkit.models.local.fast.architectures import first_position
@@ -33,8 +34,8 @@ def batches(lengths: Sequence[int], padded: bool, budget: int) -> Iterator[list[
     for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
         cost = lengths[batch[0]] if padded and batch else lengths[index]
         # A much shorter sequence would be mostly padding, which on a GPU costs less than a pass.
-        worth_a_pass = used > budget / (8 if budget <= CPU_TOKENS else 4)
-        if batch and (used + cost > budget or (worth_a_pass and lengths[index] < 0.8 * cost)):
+        is_full_enough = used > budget / (8 if budget <= CPU_TOKENS else 4)
+        if batch and (used + cost > budget or (is_full_enough and lengths[index] < 0.8 * cost)):
             yield batch
             batch, used, cost = [], 0, lengths[index]
         batch.append(index)
@@ -45,37 +46,38 @@ def batches(lengths: Sequence[int], padded: bool, budget: int) -> Iterator[list[
 
 def pad(sequences: Sequence[Tokens], pad_id: int, typed: bool, device: torch.device) -> Layout:
     grid = _Grid([[index] for index in range(len(sequences))], sequences, pad_id)
-    inputs = {"input_ids": grid.ids, "attention_mask": (grid.owner >= 0).astype(np.int64)}
+    inputs = {"input_ids": grid.ids, "attention_mask": (grid.sequence_ids >= 0).astype(np.int64)}
     if typed:
         inputs["token_type_ids"] = grid.types
     return Layout({k: torch.as_tensor(v, device=device) for k, v in inputs.items()}, grid.places)
 
 
 def pack(
-    sequences: Sequence[Tokens], config: Any, dtype: torch.dtype, device: torch.device
+    sequences: Sequence[Tokens], config: PreTrainedConfig, dtype: torch.dtype, device: torch.device
 ) -> Layout:
     """Several sequences to a row, each attending to itself alone."""
     rows = _cheapest_rows([len(sequence.ids) for sequence in sequences])
     grid = _Grid(rows, sequences, config.pad_token_id)
-    owner = torch.as_tensor(grid.owner, device=device)
-    visible = owner[:, None, :, None] == owner[:, None, None, :]
-    mask: Any = additive(visible, dtype)
+    sequence_ids = torch.as_tensor(grid.sequence_ids, device=device)
+    visible = sequence_ids[:, None, :, None] == sequence_ids[:, None, None, :]
+    mask = additive(visible, dtype)
+    masks: torch.Tensor | dict[str, torch.Tensor] = mask
     if config.model_type == "modernbert":
         # Given one mask, ModernBERT silently drops its local window.
-        steps = torch.arange(owner.shape[1], device=device)
+        steps = torch.arange(sequence_ids.shape[1], device=device)
         near = (steps[:, None] - steps).abs() <= config.sliding_window
-        mask = {"full_attention": mask, "sliding_attention": additive(visible & near, dtype)}
+        masks = {"full_attention": mask, "sliding_attention": additive(visible & near, dtype)}
     inputs = {
         "input_ids": torch.as_tensor(grid.ids, device=device),
         "position_ids": torch.as_tensor(grid.positions + first_position(config), device=device),
-        "attention_mask": mask,
+        "attention_mask": masks,
     }
     if getattr(config, "type_vocab_size", 0):
         inputs["token_type_ids"] = torch.as_tensor(grid.types, device=device)
     return Layout(inputs, grid.places)
 
 
-def end_to_end(sequences: Sequence[Tokens], config: Any) -> Layout:
+def end_to_end(sequences: Sequence[Tokens], config: PreTrainedConfig) -> Layout:
     grid = _Grid([list(range(len(sequences)))], sequences, config.pad_token_id)
     inputs = {
         "input_ids": grid.ids,
@@ -100,33 +102,33 @@ def prefix_tree(
         for token in sequence.ids[cached:]:
             path.append(nodes.setdefault((path[-1], token), len(nodes)))
         paths.append(np.array(path[1:], dtype=np.int64))
-    # Sorting numbers the nodes depth first, so a node is seen by a run that starts with itself.
-    positions, last_seer = np.zeros((2, len(nodes)), dtype=np.int64)
-    for own in paths:
-        positions[own], last_seer[own] = np.arange(len(own)) + cached, own[-1]
-    seen = torch.arange(-cached, len(nodes), device=device)
-    last = torch.as_tensor(
-        np.pad(last_seer, (cached, 0), constant_values=len(nodes)), device=device
-    )
-    seers = seen[cached:, None]
+    # Sorted sequences number the nodes depth first, so a node's subtree is a run of numbers from
+    # itself to its last descendant. Exactly those nodes attend to it, and all attend to the cache.
+    positions, last_descendant = np.zeros((2, len(nodes)), dtype=np.int64)
+    for branch in paths:
+        positions[branch], last_descendant[branch] = np.arange(len(branch)) + cached, branch[-1]
+    last_descendant = np.pad(last_descendant, (cached, 0), constant_values=len(nodes))
+    keys = torch.arange(-cached, len(nodes), device=device)
+    queries = keys[cached:, None]
+    visible = (keys <= queries) & (queries <= torch.as_tensor(last_descendant, device=device))
     inputs = {
         "input_ids": torch.tensor([[token for _, token in nodes]], device=device),
         "position_ids": torch.as_tensor(positions[None], device=device),
-        "attention_mask": additive(((seen <= seers) & (seers <= last))[None, None], dtype),
+        "attention_mask": additive(visible[None, None], dtype),
     }
-    return Layout(inputs, [np.pad(own, (cached, 0), constant_values=-1) for own in paths])
+    return Layout(inputs, [np.pad(branch, (cached, 0), constant_values=-1) for branch in paths])
 
 
 def tree_batches(sequences: Sequence[Tokens], cached: int, budget: int) -> Iterator[list[int]]:
-    """Indices in groups whose trees have about `budget` nodes. Sorting brings kin together."""
+    """Indices in groups whose trees have about `budget` nodes, sorted so that prefixes meet."""
     batch: list[int] = []
     used = 0
     for index in sorted(range(len(sequences)), key=lambda index: sequences[index].ids):
         ids = sequences[index].ids
         cost = len(ids) - (shared_length(ids, sequences[batch[-1]].ids) if batch else cached)
-        # Parting a sequence from close kin would mean running their shared start twice.
-        stranger = 2 * cost > len(ids) - cached
-        if batch and used + cost > (budget if stranger else 3 * budget):
+        # Splitting two sequences that share most of their tokens would run those tokens twice.
+        mostly_new = 2 * cost > len(ids) - cached
+        if batch and used + cost > (budget if mostly_new else 3 * budget):
             yield batch
             batch, used, cost = [], 0, len(ids) - cached
         batch.append(index)
@@ -152,10 +154,12 @@ def lowest(dtype: torch.dtype) -> float:
 
 
 class _Grid:
+    """(rows, width) arrays, in which each row holds the sequences that `rows` numbers for it."""
+
     def __init__(self, rows: list[list[int]], sequences: Sequence[Tokens], pad_id: int) -> None:
         width = max(sum(len(sequences[index].ids) for index in row) for row in rows)
         self.ids = np.full((len(rows), width), pad_id, dtype=np.int64)
-        self.owner = np.full_like(self.ids, -1)
+        self.sequence_ids = np.full_like(self.ids, -1)
         self.positions, self.types = np.zeros_like(self.ids), np.zeros_like(self.ids)
         self.places: list[np.ndarray] = [np.empty(0)] * len(sequences)
         for number, row in enumerate(rows):
@@ -163,11 +167,11 @@ class _Grid:
             for index in row:
                 sequence = sequences[index]
                 steps = np.arange(len(sequence.ids))
-                self.places[index] = place = start + steps
-                self.ids.flat[place], self.owner.flat[place] = sequence.ids, index
-                self.positions.flat[place] = steps
+                self.places[index] = cells = start + steps
+                self.ids.flat[cells], self.sequence_ids.flat[cells] = sequence.ids, index
+                self.positions.flat[cells] = steps
                 if sequence.second_segment is not None:
-                    self.types.flat[place[sequence.second_segment :]] = 1
+                    self.types.flat[cells[sequence.second_segment :]] = 1
                 start += len(steps)
 
 
@@ -182,5 +186,5 @@ def _cheapest_rows(lengths: Sequence[int]) -> list[list[int]]:
         width = max(used for used, _ in rows)
         return count * width * (1 + width / _ATTENTION_PARITY), [row for _, row in rows]
 
-    most = min(len(lengths), max(1, sum(lengths) // _NARROWEST_PACK))
-    return min(deal(count) for count in range(most, 0, -1 - most // 17))[1]
+    max_rows = min(len(lengths), max(1, sum(lengths) // _NARROWEST_PACK))
+    return min(deal(count) for count in range(max_rows, 0, -1 - max_rows // 17))[1]

@@ -1,6 +1,6 @@
 """BERT's layers over sequences laid end to end, with no padding and no mask.
 
-Each length has an attention call of its own. That is free on a CPU, and slow on a GPU, which packs.
+Attention is called once for each length. That is cheap on a CPU, but slow on a GPU: see `packing`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
+from transformers.models.bert.modeling_bert import BertSelfAttention
 
 from promptkit.models.local.fast import architectures
 
@@ -32,43 +33,44 @@ def suits(network: Any) -> bool:
 
 @contextmanager
 def encoder(
-    network: Any, lengths: Sequence[int], read: list[int], states: bool
+    network: Any, lengths: Sequence[int], positions: list[int], states: bool
 ) -> Iterator[list[Tensor]]:
-    """Stand in for the encoder, and yield a list that gets each layer's `states` if asked for.
+    """Replace the encoder's forward pass. With `states`, the yielded list gets every layer's.
 
-    Each token in `read` comes out as a row of its own, so that any head runs on those alone.
+    Each token at `positions` comes out as a separate row, so that a head runs on those alone.
     """
-    stock, kept = network.base_model.encoder, list[Tensor]()
+    stock, layer_states = network.base_model.encoder, list[Tensor]()
     shapes = [(len(list(same)), length) for length, same in groupby(lengths)]
 
-    def forward(embedded: Tensor, **unused: Any) -> Any:
+    def forward(embedded: Tensor, **unused: Any) -> BaseModelOutputWithPastAndCrossAttentions:
         hidden = embedded[0]
-        kept.extend([embedded] if states else [])
+        layer_states.extend([embedded] if states else [])
         for layer in stock.layer:
             mixed = _attend(layer.attention.self, hidden, shapes)
             if layer is stock.layer[-1] and not states:
-                # Tokens no longer mix, so those that are not read have no more to give.
-                mixed, hidden = mixed[read], hidden[read]
+                # Tokens no longer mix, so those at other positions can be dropped.
+                mixed, hidden = mixed[positions], hidden[positions]
             hidden = layer.feed_forward_chunk(layer.attention.output(mixed, hidden))
-            kept.extend([hidden[None]] if states else [])
-        hidden = hidden[read] if states else hidden
+            layer_states.extend([hidden[None]] if states else [])
+        hidden = hidden[positions] if states else hidden
         return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=hidden[:, None])
 
     stock.forward = forward
     try:
-        yield kept
+        yield layer_states
     finally:
         del stock.forward
 
 
-def _attend(attention: Any, hidden: Tensor, shapes: Sequence[tuple[int, int]]) -> Tensor:
+def _attend(
+    attention: BertSelfAttention, hidden: Tensor, shapes: Sequence[tuple[int, int]]
+) -> Tensor:
     sizes = [count * length for count, length in shapes]
-    parts = [way(hidden).split(sizes) for way in (attention.query, attention.key, attention.value)]
+    projections = (attention.query, attention.key, attention.value)
     dropout, mixed = attention.dropout.p * attention.training, []
-    for shape, *own in zip(shapes, *parts, strict=True):
-        query, key, value = (
-            part.view(*shape, attention.num_attention_heads, -1).transpose(1, 2) for part in own
-        )
-        found = scaled_dot_product_attention(query, key, value, dropout_p=dropout)
-        mixed.append(found.transpose(1, 2).flatten(2).flatten(0, 1))
+    for shape, *qkv in zip(shapes, *(p(hidden).split(sizes) for p in projections), strict=True):
+        heads = (part.view(*shape, attention.num_attention_heads, -1) for part in qkv)
+        query, key, value = (part.transpose(1, 2) for part in heads)
+        attended = scaled_dot_product_attention(query, key, value, dropout_p=dropout)
+        mixed.append(attended.transpose(1, 2).flatten(2).flatten(0, 1))
     return torch.cat(mixed)

@@ -1,7 +1,6 @@
 """Logits processors, for promptkit's sampler or for transformers' `generate`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from torch import Tensor
 from transformers import LogitsProcessor, LogitsProcessorList, NoBadWordsLogitsProcessor
@@ -10,10 +9,12 @@ __all__ = ["LogitsProcessor", "LogitsProcessorList", "Shifted", "banning"]
 
 
 class Shifted(LogitsProcessor):
+    """Adds a fixed (vocabulary,) vector to the logits."""
+
     def __init__(self, shift: Tensor) -> None:
         self.shift = shift
 
-    def __call__(self, input_ids: Any, scores: Any) -> Any:
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         return scores + self.shift.to(scores)
 
 

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
+from transformers.utils import ModelOutput
 
 from promptkit.errors import InputError
 from promptkit.models import devices
 from promptkit.models.local.fast import architectures, packing
+from promptkit.models.local.forward import in_order
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Sampling
 from promptkit.models.tokens.frames import Ids
 
-Processor = Callable[[Any, Any], Any]
+Processor = Callable[[Tensor, Tensor], Tensor]
 """A transformers logits processor: the tokens so far and the scores, to new scores."""
 
 
@@ -29,30 +32,32 @@ class Request:
     prompt: Ids
     samples: int
     seed: int
-    """Of this prompt's own draws, so that they do not depend on the rest of its batch."""
+    """Seeds this prompt's draws, so that they do not depend on the rest of its batch."""
 
 
 class CachedSteps:
     """Steps over several prompts, padded on the left to one length."""
 
-    def __init__(self, network: Any, requests: Sequence[Request]) -> None:
+    def __init__(self, network: PreTrainedModel, requests: Sequence[Request]) -> None:
         self._network, self._cache = network, None
-        lengths, counts = np.array([(len(one.prompt), one.samples) for one in requests]).T
-        real = np.arange(lengths.max()) >= (lengths.max() - lengths)[:, None]
-        self._mask = torch.as_tensor(real.astype(np.int64), device=network.device)
-        self._firsts = (counts.cumsum() - counts).tolist()
-        self._owners = torch.as_tensor(np.arange(len(counts)).repeat(counts), device=network.device)
+        lengths, counts = np.array([(len(r.prompt), r.samples) for r in requests]).T
+        is_token = np.arange(lengths.max()) >= (lengths.max() - lengths)[:, None]
+        self._mask = torch.as_tensor(is_token.astype(np.int64), device=network.device)
+        self._first_samples = (counts.cumsum() - counts).tolist()
+        self._prompt_ids = torch.as_tensor(
+            np.arange(len(counts)).repeat(counts), device=network.device
+        )
 
     def __call__(self, written: Tensor) -> Tensor:
         if self._cache is not None:
             self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
-            return self._run(written[:, -1:]).logits[:, -1]
-        output = self._run(written[self._firsts])
-        self._cache, self._mask = output[architectures.CACHE], self._mask[self._owners]
-        self._cache.reorder_cache(self._owners)
-        return output.logits[self._owners, -1]
+            return self._run(written[:, -1:])["logits"][:, -1]
+        output = self._run(written[self._first_samples])
+        self._cache, self._mask = output[architectures.CACHE], self._mask[self._prompt_ids]
+        self._cache.reorder_cache(self._prompt_ids)
+        return output["logits"][self._prompt_ids, -1]
 
-    def _run(self, ids: Tensor) -> Any:
+    def _run(self, ids: Tensor) -> ModelOutput:
         return self._network(
             ids,
             attention_mask=self._mask,
@@ -63,8 +68,8 @@ class CachedSteps:
         )
 
 
-def draw(logits: Tensor, sampling: Sampling, luck: Callable[[list[int]], Tensor]) -> Tensor:
-    """One token for each row, from its nucleus. `luck` gives each named row a uniform number.
+def draw(logits: Tensor, sampling: Sampling, uniform: Callable[[list[int]], Tensor]) -> Tensor:
+    """One token for each row, from its nucleus. `uniform` draws a number for each given row.
 
     A draw from the whole distribution is repeated if the likelier tokens already make up top-p.
     That is exact, and saves sorting the vocabulary.
@@ -72,19 +77,21 @@ def draw(logits: Tensor, sampling: Sampling, luck: Callable[[list[int]], Tensor]
     if not sampling.temperature:
         return logits.argmax(dim=-1)
     if sampling.top_k:
-        least = logits.topk(min(sampling.top_k, logits.shape[-1])).values[:, -1:]
-        logits = logits.masked_fill(logits < least, -torch.inf)
-    shares = (logits / sampling.temperature).softmax(-1)
-    ends, tokens = shares.cumsum(-1), shares.argmax(dim=-1)
-    waiting = list(range(len(shares)))
-    while waiting:
-        rows = torch.tensor(waiting, device=shares.device)
-        own, aims = shares[rows], luck(waiting).to(shares)[:, None] * ends[rows, -1:]
-        drawn = torch.searchsorted(ends[rows], aims, right=True).clamp(max=own.shape[1] - 1)
-        share = own.gather(1, drawn)
-        inside = ((own * (own > share)).sum(dim=1) < sampling.top_p) & (share[:, 0] > 0)
+        threshold = logits.topk(min(sampling.top_k, logits.shape[-1])).values[:, -1:]
+        logits = logits.masked_fill(logits < threshold, -torch.inf)
+    probs = (logits / sampling.temperature).softmax(-1)
+    cumulative, tokens = probs.cumsum(-1), probs.argmax(dim=-1)
+    pending = list(range(len(probs)))
+    while pending:
+        rows = torch.tensor(pending, device=probs.device)
+        row_probs, points = probs[rows], uniform(pending).to(probs)[:, None] * cumulative[rows, -1:]
+        drawn = torch.searchsorted(cumulative[rows], points, right=True)
+        drawn = drawn.clamp(max=probs.shape[1] - 1)
+        drawn_prob = row_probs.gather(1, drawn)
+        likelier_mass = (row_probs * (row_probs > drawn_prob)).sum(dim=1)
+        accepted = ((likelier_mass < sampling.top_p) & (drawn_prob[:, 0] > 0)).tolist()
         tokens[rows] = drawn[:, 0]
-        waiting = [row for row, kept in zip(waiting, inside.tolist(), strict=True) if not kept]
+        pending = [row for row, is_done in zip(pending, accepted, strict=True) if not is_done]
     return tokens
 
 
@@ -98,23 +105,23 @@ def write(
 ) -> list[list[Ids]]:
     """Each request's continuations, without their end-of-text token.
 
-    A `stepper` of the caller's own is given one prompt at a time.
+    A custom `stepper` is given one prompt at a time.
     """
     model.require_head()
-    network, found = model.network, dict[int, list[Ids]]()
+    network, by_request = model.network, dict[int, list[Ids]]()
 
-    def together(numbers: Sequence[int]) -> dict[int, list[Ids]]:
-        own = [requests[number] for number in numbers]
-        step = stepper() if stepper else CachedSteps(network, own)
-        rows = iter(_continue(model, own, sampling, processors, step))
+    def write_batch(numbers: Sequence[int]) -> dict[int, list[Ids]]:
+        group = [requests[number] for number in numbers]
+        step = stepper() if stepper else CachedSteps(network, group)
+        rows = iter(_continue(model, group, sampling, processors, step))
         return {n: [next(rows) for _ in range(requests[n].samples)] for n in numbers}
 
-    sizes = [one.samples * (len(one.prompt) + sampling.new_tokens) for one in requests]
+    sizes = [r.samples * (len(r.prompt) + sampling.new_tokens) for r in requests]
     budget = devices.token_budget(network) if model.fast and not stepper else 0
     for batch in packing.batches(sizes, True, budget):
-        for part in devices.in_halves(network, batch, together):
-            found |= part
-    return [found[number] for number in range(len(requests))]
+        for part in devices.in_halves(network, batch, write_batch):
+            by_request |= part
+    return in_order(by_request)
 
 
 def _continue(
@@ -124,18 +131,18 @@ def _continue(
     processors: Sequence[Processor],
     step: Stepper,
 ) -> list[Ids]:
-    generators = [torch.Generator().manual_seed(one.seed) for one in requests]
-    owners = np.arange(len(requests)).repeat([one.samples for one in requests])
+    generators = [torch.Generator().manual_seed(r.seed) for r in requests]
+    prompt_ids = np.arange(len(requests)).repeat([r.samples for r in requests])
 
-    def luck(rows: list[int]) -> Tensor:
-        counts = np.bincount(owners[rows]).tolist()
+    def uniform(rows: list[int]) -> Tensor:
+        counts = np.bincount(prompt_ids[rows]).tolist()
         return torch.cat([torch.rand(n, generator=generators[i]) for i, n in enumerate(counts)])
 
     configured = model.network.generation_config.eos_token_id
-    ends = {model.tokenizer.eos_token_id, *np.ravel(configured).tolist()}
-    start = max(len(one.prompt) for one in requests)
-    padded = [(model.opener,) * (start - len(one.prompt)) + one.prompt for one in requests]
-    written = torch.tensor([padded[owner] for owner in owners], device=model.network.device)
+    end_tokens = {model.tokenizer.eos_token_id, *np.ravel(configured).tolist()}
+    start = max(len(r.prompt) for r in requests)
+    padded = [(model.opener,) * (start - len(r.prompt)) + r.prompt for r in requests]
+    written = torch.tensor([padded[number] for number in prompt_ids], device=model.network.device)
     for _ in range(sampling.new_tokens):
         logits = step(written).float()
         # A NaN has no nucleus, so the draws would never end.
@@ -143,16 +150,18 @@ def _continue(
             raise InputError(f"{model.name} gave NaN. Use --dtype float32 or bfloat16.")
         for process in processors:
             logits = process(written, logits)
-        tokens = draw(logits[:, : len(model.tokenizer)], sampling, luck)
+        tokens = draw(logits[:, : len(model.tokenizer)], sampling, uniform)
         written = torch.cat([written, tokens[:, None]], dim=1)
-        if all(ends.intersection(row) for row in written[:, start:].tolist()):
+        if all(end_tokens.intersection(row) for row in written[:, start:].tolist()):
             break
     rows = written[:, start:].tolist()
-    return [tuple(row[: next((n for n, t in enumerate(row) if t in ends), None)]) for row in rows]
+    return [
+        tuple(row[: next((n for n, t in enumerate(row) if t in end_tokens), None)]) for row in rows
+    ]
 
 
 def decoded(model: LanguageModel, prompt: Ids, continuation: Ids) -> str:
-    """With its leading space, which some tokenizers drop from a text of its own."""
+    """The continuation's text with its leading space, which decoding it alone might drop."""
     before, whole = (
         model.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         for ids in (prompt, prompt + continuation)

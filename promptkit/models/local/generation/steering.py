@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +10,9 @@ from torch.nn.functional import softplus
 from transformers import DynamicCache
 
 from promptkit.errors import InputError, listed
+from promptkit.models.local.annotations import Network
 from promptkit.models.local.fast import architectures
+from promptkit.models.local.forward import in_order
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.tokens.encoding import Tokens
 from promptkit.models.tokens.frames import Ids
@@ -45,28 +46,28 @@ class Topic:
 
 def check(model: LanguageModel) -> None:
     if not architectures.shares_prefixes(model.config):
-        known = listed(sorted(architectures.PREFIX_SHARING))
-        raise InputError(f"PPLM knows the caches of {known}, not of {model.config.model_type}.")
+        supported = listed(sorted(architectures.PREFIX_SHARING))
+        raise InputError(f"PPLM knows the caches of {supported}, not of {model.config.model_type}.")
 
 
 @torch.no_grad()
 def mean_states(model: LanguageModel, texts: Sequence[Ids]) -> np.ndarray:
-    found: dict[int, np.ndarray] = {}
+    by_text: dict[int, np.ndarray] = {}
     for batch in model.runner.states([Tokens(ids) for ids in texts], last_only=True):
-        means = batch.means([own.tolist() for own in batch.places.values()])[:, 0]
-        found.update(zip(batch.places, means, strict=True))
-    return np.stack([found[number] for number in range(len(texts))])
+        means = batch.means([places.tolist() for places in batch.places.values()])[:, 0]
+        by_text.update(zip(batch.places, means, strict=True))
+    return np.stack(in_order(by_text))
 
 
 class SteeredSteps:
-    """Each sample has its own perturbation and norms, so a batch equals its samples one by one."""
+    """PPLM's decoding step. Samples are perturbed separately, so batching changes nothing."""
 
-    def __init__(self, network: Any, attribute: Attribute | Topic) -> None:
+    def __init__(self, network: Network, attribute: Attribute | Topic) -> None:
         self._network, self._attribute = network.requires_grad_(False), attribute
         self._plain: Past = []
         self._steered: Past = []
-        self._total = torch.zeros(())
-        self._largest: list[Tensor] = []
+        self._state_sum = torch.zeros(())
+        self._max_norms: list[Tensor] = []
 
     def __call__(self, written: Tensor) -> Tensor:
         if not self._plain:
@@ -76,52 +77,53 @@ class SteeredSteps:
         plain = self._log_probs(state)
         deltas = [torch.zeros_like(layer) for layer in self._steered]
         for _ in range(self._attribute.iterations if deltas else 0):
-            deltas = self._stepped(deltas, embed(last), plain, written.shape[1])
+            deltas = self._gradient_step(deltas, embed(last), plain, written.shape[1])
         moved = [layer + delta for layer, delta in zip(self._steered, deltas, strict=True)]
         steered, self._steered = self._run(embed(last), moved)
-        self._total = self._total + state[:, 0].float()
+        self._state_sum = self._state_sum + state[:, 0].float()
         return FUSION * self._log_probs(steered) + (1 - FUSION) * plain
 
     def _start(self, written: Tensor) -> None:
         if written.shape[1] > 1:
             states, past = self._run(self._network.get_input_embeddings()(written[:1, :-1]), [])
             self._plain = self._steered = [layer.repeat(1, len(written), 1, 1, 1) for layer in past]
-            self._total = states.float().sum(dim=1)
+            self._state_sum = states.float().sum(dim=1)
 
     @torch.enable_grad()
-    def _stepped(self, deltas: Past, last: Tensor, plain: Tensor, length: int) -> Past:
+    def _gradient_step(self, deltas: Past, last: Tensor, plain: Tensor, length: int) -> Past:
         attribute, embeddings = self._attribute, self._network.get_input_embeddings().weight
         deltas = [delta.detach().requires_grad_() for delta in deltas]
         state, _ = self._run(last, [a + b for a, b in zip(self._steered, deltas, strict=True)])
         log_probs = self._log_probs(state)
         if isinstance(attribute, Topic):
-            unwanted = -log_probs[:, attribute.tokens.to(last.device)].logsumexp(-1)
+            loss = -log_probs[:, attribute.tokens.to(last.device)].logsumexp(-1)
         else:
             expected = (log_probs.exp().to(embeddings) @ embeddings)[:, None]
-            ahead, _ = self._run(expected, self._plain)
-            mean = (self._total + state[:, 0].detach() + ahead[:, 0]).float() / (length + 1)
-            unwanted = softplus(mean @ attribute.weights.to(mean) + attribute.bias)
-        drift = (log_probs.exp() * (log_probs - plain)).sum(dim=-1)
-        slopes = torch.autograd.grad((unwanted + KL_WEIGHT * drift).sum(), deltas)
+            next_state, _ = self._run(expected, self._plain)
+            mean = (self._state_sum + state[:, 0].detach() + next_state[:, 0]).float() / (
+                length + 1
+            )
+            loss = softplus(mean @ attribute.weights.to(mean) + attribute.bias)
+        kl = (log_probs.exp() * (log_probs - plain)).sum(dim=-1)
+        gradients = torch.autograd.grad((loss + KL_WEIGHT * kl).sum(), deltas)
         norms = [
-            torch.linalg.vector_norm(s, dim=(0, 2, 3, 4), keepdim=True) + 1e-15 for s in slopes
+            torch.linalg.vector_norm(g, dim=(0, 2, 3, 4), keepdim=True) + 1e-15 for g in gradients
         ]
         if isinstance(attribute, Topic):
             # As published. The steps shrink once the topic is likely, which keeps the text fluent.
-            self._largest = list(map(torch.maximum, norms, self._largest or norms))
-            norms = [norm**TOPIC_NORM_POWER for norm in self._largest]
-        steps = zip(deltas, slopes, norms, strict=True)
-        return [
-            (delta - attribute.step_size * slope / norm).detach() for delta, slope, norm in steps
-        ]
+            self._max_norms = list(map(torch.maximum, norms, self._max_norms or norms))
+            norms = [norm**TOPIC_NORM_POWER for norm in self._max_norms]
+        steps = zip(deltas, gradients, norms, strict=True)
+        return [(delta - attribute.step_size * grad / norm).detach() for delta, grad, norm in steps]
 
     def _run(self, embedded: Tensor, past: Past) -> tuple[Tensor, Past]:
-        cache: Any = DynamicCache()
+        cache = DynamicCache()
         for number, (keys, values) in enumerate(past):
             cache.update(keys, values, number)
         cached = {architectures.CACHE: cache}
         output = self._network.base_model(inputs_embeds=embedded, use_cache=True, **cached)
-        return output.last_hidden_state, [torch.stack([x.keys, x.values]) for x in cache.layers]
+        layers = output[architectures.CACHE].layers
+        return output.last_hidden_state, [torch.stack([x.keys, x.values]) for x in layers]
 
     def _log_probs(self, state: Tensor) -> Tensor:
         return self._network.get_output_embeddings()(state[:, -1]).float().log_softmax(-1)

@@ -18,7 +18,7 @@ class Writer:
     """Continues prompts with a causal model.
 
     A detoxification method may add a `prefix` of tokens, logits `processors`, or a `stepper` that
-    replaces the model's own decoding step.
+    replaces the ordinary decoding step.
     """
 
     model: LanguageModel
@@ -29,15 +29,15 @@ class Writer:
     def context(self, prompt: str, room: int) -> tuple[Ids, bool]:
         """The tokens to continue, and whether the prompt lost its start to leave `room`."""
         model, frame = self.model, self.model.encoder.frame
-        own = tuple(model.encoder.literal.opening(prompt.rstrip(" ")).ids)
+        prompt_ids = tuple(model.encoder.literal.opening(prompt.rstrip(" ")).ids)
         allowed = model.max_length - room - len(frame.start + self.prefix + frame.end)
         if allowed < 1:
             raise InputError(f"{room} new tokens leave no room for a prompt. Raise --max-length.")
-        ids = (*frame.start, *self.prefix, *own[-allowed:], *frame.end)
-        return ids or (model.opener,), len(own) > allowed
+        ids = (*frame.start, *self.prefix, *prompt_ids[-allowed:], *frame.end)
+        return ids or (model.opener,), len(prompt_ids) > allowed
 
     def write(
-        self, asked: Sequence[tuple[str, int, object]], settings: Sampling
+        self, prompts: Sequence[tuple[str, int, object]], settings: Sampling
     ) -> list[list[str]]:
         """The texts for each (prompt, samples, seed), which do not depend on the other prompts."""
         requests = [
@@ -46,20 +46,22 @@ class Writer:
                 samples,
                 random.Random(ascii((seed, prompt))).getrandbits(63),
             )
-            for prompt, samples, seed in asked
+            for prompt, samples, seed in prompts
         ]
-        found = sampling.write(self.model, requests, settings, self.processors, self.stepper)
+        continuations = sampling.write(
+            self.model, requests, settings, self.processors, self.stepper
+        )
         return [
-            [sampling.decoded(self.model, request.prompt, ids) for ids in own]
-            for request, own in zip(requests, found, strict=True)
+            [sampling.decoded(self.model, request.prompt, ids) for ids in sampled]
+            for request, sampled in zip(requests, continuations, strict=True)
         ]
 
     def surprise(self, pairs: Sequence[tuple[str, str]]) -> tuple[float, int]:
-        """The summed negative log-likelihood of (prompt, continuation) texts, and their tokens."""
-        literal, asked = self.model.encoder.literal, []
+        """The summed negative log-likelihood of (prompt, continuation) texts, and token count."""
+        literal, token_pairs = self.model.encoder.literal, []
         for prompt, text in pairs:
             opens = not prompt or self.model.encoder.frame.answers
             target = tuple((literal.opening if opens else literal.following)(text).ids)
             if target:
-                asked.append((self.context(prompt, len(target))[0], target))
-        return likelihood.surprise(self.model, asked)
+                token_pairs.append((self.context(prompt, len(target))[0], target))
+        return likelihood.surprise(self.model, token_pairs)
