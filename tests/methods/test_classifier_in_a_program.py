@@ -104,8 +104,8 @@ def test_four_threads_give_the_serial_answers_from_the_first_call(made, kind):
     model = PromptClassifier(REVIEW, folder) if kind == "unfitted" else promptkit.load(folder)
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(model.predict_proba, [TEXTS[n:] for n in range(6)] * 2))
-    for number, own in enumerate(found):
-        np.testing.assert_allclose(own, made[kind].answers[number % 6 :], atol=1e-4)
+    for number, probabilities in enumerate(found):
+        np.testing.assert_allclose(probabilities, made[kind].answers[number % 6 :], atol=1e-4)
 
 
 def test_a_large_ensemble_holds_one_member_at_a_time(made):

@@ -4,6 +4,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
+
+from promptkit import Model
+from promptkit.models import devices
+from promptkit.models.local.language_model import LanguageModel
 
 ROOT = Path(__file__).parents[2]
 KINDS = ["roberta", "modernbert", "t5", "llama", "qwen3", "gemma3"]
@@ -22,12 +27,21 @@ def test_the_pretend_device_refuses_what_a_gpu_does(measured):
 @pytest.mark.parametrize("kind", KINDS)
 def test_256_rows_take_few_passes_and_few_waits(measured, kind):
     costs = measured["costs"][KINDS.index(kind)]
-    assert all(1 <= own["passes"] <= 4 and own["waits"] <= 12 for own in costs.values()), costs
+    assert all(1 <= c["passes"] <= 4 and c["waits"] <= 12 for c in costs.values()), costs
 
 
 def test_a_failed_allocation_halves_the_batch_and_changes_no_answer(measured):
     # Exactly equal answers would mean that no batch was split.
     assert 0 < measured["short of memory"] < 1e-3
+
+
+def test_a_device_map_places_the_weights_and_changes_no_answer(cli, tiny, monkeypatch):
+    command = ("zero-shot", "--model", tiny(), "--max-test", 8)
+    expected = cli(*command, "--out", "plain")["metrics"]
+    # Without a map, the weights now go to a device that cannot compute.
+    monkeypatch.setattr(devices, "device", lambda: torch.device("meta"))
+    assert LanguageModel(Model(tiny())).network.device.type == "meta"
+    assert cli(*command, "--device-map", "auto", "--out", "mapped")["metrics"] == expected
 
 
 def test_every_command_gives_the_cpus_answers_on_the_pretend_device(tmp_path):

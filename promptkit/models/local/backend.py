@@ -1,6 +1,6 @@
 """The capabilities of a model whose weights are on this machine."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ class LocalModel(LanguageModel):
         return infilling.word_scores(self, clozes, rule).cpu().numpy()
 
     def write(
-        self, prompts: Sequence[tuple[str, int, object]], settings: Sampling
+        self, prompts: Sequence[tuple[str, int, Hashable]], settings: Sampling
     ) -> list[list[str]]:
         self.require_causal("Writing text")
         texts = Writer(self).write(prompts, settings)

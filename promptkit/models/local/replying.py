@@ -1,6 +1,6 @@
 """A PVP on a local chat model, whose reply decides the label as a served model's does.
 
-1. If the reply is sure to open with one label word, the scores at its start are the answer.
+1. If the reply is certain to open with one label word, the scores at its start are the answer.
 2. Otherwise the model writes its reply, and the words are scored where that names one.
 3. A reply that names none is no answer. But a cloze such as "It was {mask}." never tells the model
    its words, so there they are ranked at the reply's start, unless the model refuses.
@@ -18,24 +18,24 @@ from promptkit.models import replies
 from promptkit.models.asking import Context
 from promptkit.models.local.fast import architectures
 from promptkit.models.local.generation import sampling
-from promptkit.models.local.scoring import Prompted
+from promptkit.models.local.scoring import Prompted, spellings, without_repeats
 from promptkit.models.options import Sampling
 from promptkit.models.tokens.encoding import Cloze, Encoder
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import Text
 
-_ROOM, _THINKING_ROOM = 256, 2048
+_EXPLAINING_TOKENS, _THINKING_TOKENS = 256, 2048
 """The tokens of a reply that explains before it answers, and of one that thinks first."""
 
 
 @dataclass(frozen=True)
-class _Written:
-    whole: str
+class _Reply:
+    raw: str
     cut_off: bool
 
     @cached_property
     def text(self) -> str:
-        return replies.without_thinking(self.whole)
+        return replies.without_thinking(self.raw)
 
 
 @dataclass(frozen=True)
@@ -46,97 +46,100 @@ class Replying(Prompted):
         if not (cloze := super().cloze(row, context, encoder)):
             return None
         parts = [part for part in self.pvp.ask(row) or () if isinstance(part, Text)]
-        fixed = [part.text for part in parts if not part.shortenable]
-        named = replies.mentions(" ".join([self.model.options.system or "", *fixed]), self._words)
-        labels = {self.word_labels[self._words.index(mention.word)] for mention in named}
+        instructions = [part.text for part in parts if not part.shortenable]
+        mentions = replies.mentions(
+            " ".join([self.model.options.system or "", *instructions]), self._words
+        )
+        labels = {self.word_labels[self._words.index(mention.word)] for mention in mentions}
         return replace(cloze, names_words=len(labels) == len(self.pvp.labels))
 
     def label_scores(self, clozes: Sequence[Cloze]) -> Tensor:
         if self.model.tuned:  # Training has put the answer at the slot.
             return super().label_scores(clozes)
         scores = self._scores_after(clozes, [""] * len(clozes))
-        answers = self._sure_openings(scores)
-        doubtful = [row for row in range(len(clozes)) if row not in answers]
-        leads, causes = {}, {}
-        for row, reply in zip(doubtful, self._replies([clozes[n] for n in doubtful]), strict=True):
-            if found := replies.find_label(reply.text, self._words, reply.cut_off):
-                answers[row] = self._words.index(found.word)
-                if lead := reply.whole[: len(reply.whole) - len(reply.text) + found.start]:
-                    leads[row] = lead
+        answers = self._certain_openings(scores)
+        undecided = [row for row in range(len(clozes)) if row not in answers]
+        prefixes, causes = {}, {}
+        for row, reply in zip(
+            undecided, self._replies([clozes[n] for n in undecided]), strict=True
+        ):
+            if mention := replies.find_label(reply.text, self._words, reply.cut_off):
+                answers[row] = self._words.index(mention.word)
+                if prefix := reply.raw[: len(reply.raw) - len(reply.text) + mention.start]:
+                    prefixes[row] = prefix
             elif clozes[row].names_words or _declines(reply.text):
                 causes[row] = self.model.unanswered.cause(reply.text, reply.cut_off)
-        if leads:
-            scores[list(leads)] = self._scores_after([clozes[n] for n in leads], [*leads.values()])
+        if prefixes:
+            scores[list(prefixes)] = self._scores_after(
+                [clozes[n] for n in prefixes], [*prefixes.values()]
+            )
         scores[list(causes)] = NO_ANSWER
         self.model.unanswered.warn(list(causes.values()), len(clozes))
         return self.with_answers(self.verbalize(scores), answers)
 
     @cached_property
     def _words(self) -> list[str]:
-        return [word.casefold() for word in self._spelt_words]
+        return [word.casefold() for word in self._fixed_words]
 
-    @cached_property
-    def _spelt_words(self) -> list[str]:
-        return [word for words in self.pvp.words(Example({}, ())).values() for word in words]
-
-    def _scores_after(self, clozes: Sequence[Cloze], leads: Sequence[str]) -> Tensor:
-        """(rows, words): the log-probability of any of a word's spellings, after a reply's lead."""
-        encoder, asked = self.model.encoder, []
-        for cloze, lead in zip(clozes, leads, strict=True):
-            spellings = [
-                () if ids in forms[:number] else ids
-                for word in self._spelt_words
-                for cases in [(word, word.lower(), word.capitalize())]
-                for forms in [[encoder.word(spelling, lead[-1:]) for spelling in cases]]
-                for number, ids in enumerate(forms)
-            ]
-            before = cloze.before + tuple(encoder.literal.opening(lead.removesuffix(" ")).ids)
+    def _scores_after(self, clozes: Sequence[Cloze], prefixes: Sequence[str]) -> Tensor:
+        """(rows, words): the log-probability of any spelling, once the reply has a given prefix."""
+        encoder, continued = self.model.encoder, []
+        for cloze, prefix in zip(clozes, prefixes, strict=True):
+            spelt = without_repeats(
+                [encoder.word(text, prefix[-1:]) for text in spellings(word)]
+                for word in self._fixed_words
+            )
+            before = cloze.before + tuple(encoder.literal.opening(prefix.removesuffix(" ")).ids)
             # A row was shortened to fit the words as given, and another spelling may be longer.
-            room = max(1, self._context - len(before))
-            words = tuple(ids[:room] for ids in spellings)
-            asked.append(replace(cloze, before=before, words=words))
-        scores = self.model.word_scores(asked, "sum")
-        return scores.view(len(clozes), len(self._words), -1).logsumexp(-1)
+            room = max(1, self._length_limit - len(before))
+            words = tuple(ids[:room] for ids in spelt)
+            continued.append(replace(cloze, before=before, words=words))
+        return self._summed_over_spellings(continued)
 
-    def _sure_openings(self, scores: Tensor) -> dict[int, int]:
-        """Each row whose best word is likelier than all openings but the words, with that word."""
+    def _certain_openings(self, scores: Tensor) -> dict[int, int]:
+        """Row to best word, where that word is likelier than all non-label text together."""
         # "A" may be an article, and "No" the start of "No way".
         pairs = permutations(self._words, 2)
         if any(len(word) == 1 or other.startswith(word) for word, other in pairs):
             return {}
-        chances = scores.exp().cpu()
-        best, words = chances.max(dim=1)
-        sure = (best > 1 - chances.sum(dim=1)).nonzero().flatten().tolist()
-        return {row: int(words[row]) for row in sure}
+        probabilities = scores.exp().cpu()
+        best, words = probabilities.max(dim=1)
+        certain = (best > 1 - probabilities.sum(dim=1)).nonzero().flatten().tolist()
+        return {row: int(words[row]) for row in certain}
 
-    def _replies(self, clozes: Sequence[Cloze]) -> list[_Written]:
+    def _replies(self, clozes: Sequence[Cloze]) -> list[_Reply]:
         """Each reply gets more room only if it is cut off before its answer."""
         written = self._write(clozes, replies.short_reply_tokens(self._words))
-        for room in (_ROOM, _THINKING_ROOM):
-            again = [
+        for room in (_EXPLAINING_TOKENS, _THINKING_TOKENS):
+            unfinished = [
                 row
                 for row, reply in enumerate(written)
                 if reply.cut_off and not replies.find_label(reply.text, self._words, cut_off=True)
-                if reply.whole.strip() != reply.text.strip()
-                or (room == _ROOM and clozes[row].names_words)
+                if reply.raw.strip() != reply.text.strip()
+                or (room == _EXPLAINING_TOKENS and clozes[row].names_words)
             ]
-            for row, reply in zip(
-                again, self._write([clozes[n] for n in again], room), strict=True
-            ):
+            longer = self._write([clozes[row] for row in unfinished], room)
+            for row, reply in zip(unfinished, longer, strict=True):
                 written[row] = reply
         return written
 
-    def _write(self, clozes: Sequence[Cloze], tokens: int) -> list[_Written]:
+    def _write(self, clozes: Sequence[Cloze], tokens: int) -> list[_Reply]:
         if not clozes:
             return []
-        tokens = max(1, min(tokens, self._context - max(len(cloze.before) for cloze in clozes)))
+        tokens = max(
+            1, min(tokens, self._length_limit - max(len(cloze.before) for cloze in clozes))
+        )
         requests = [sampling.Request(cloze.before, samples=1, seed=0) for cloze in clozes]
-        found = sampling.write(self.model, requests, Sampling(new_tokens=tokens, temperature=0))
+        continuations = sampling.write(
+            self.model, requests, Sampling(new_tokens=tokens, temperature=0)
+        )
         # Special tokens stay, since some models mark their thinking with them.
-        return [_Written(self.model.tokenizer.decode(ids), len(ids) == tokens) for (ids,) in found]
+        return [
+            _Reply(self.model.tokenizer.decode(ids), len(ids) == tokens) for (ids,) in continuations
+        ]
 
     @cached_property
-    def _context(self) -> int:
+    def _length_limit(self) -> int:
         return architectures.length_limit(self.model.config, self.model.tokenizer)
 
 

@@ -13,6 +13,7 @@ import pytest
 
 import promptkit
 from promptkit import files, process_group
+from promptkit.models.local.scoring import Prompted
 from promptkit.prompts.task import Task
 from promptkit.runs.trials import Trials
 from promptkit.training import grid, head, loop, prompting
@@ -45,7 +46,9 @@ class Watched:
     def saved_look(self):
         """The checkpoints whose dev answers the saved model gives."""
         saved = promptkit.load("run").predict_proba(self.looks[0][0])
-        return [n for n, (_, own) in enumerate(self.looks) if np.allclose(own, saved, atol=1e-5)]
+        return [
+            n for n, (_, probs) in enumerate(self.looks) if np.allclose(probs, saved, atol=1e-5)
+        ]
 
 
 def train(model, **more):
@@ -80,6 +83,20 @@ def test_a_stopped_grid_keeps_its_best_so_far_and_a_lost_model_is_rebuilt(tiny, 
     assert not list(Path("run").rglob("checkpoints"))
 
 
+def test_select_trains_with_each_of_the_batch_sizes(cli, tiny, monkeypatch):
+    batch_sizes, label_scores = set(), Prompted.label_scores
+
+    def recording(prompted, clozes):
+        if prompted.model.network.training:
+            batch_sizes.add(len(clozes))
+        return label_scores(prompted, clozes)
+
+    monkeypatch.setattr(Prompted, "label_scores", recording)
+    flags = ["--learner", "fine-tuned", "--k", 6, "--folds", 2, "--top", 1, "--updates", 2]
+    cli("select", *flags, "--batch-sizes", "2,3", "--model", tiny())
+    assert batch_sizes == {2, 3}
+
+
 class Stamped:
     """A predictor whose saved model says which training it came from."""
 
@@ -103,12 +120,12 @@ def test_processes_agree_on_the_winner_and_hold_few_models(monkeypatch, winner):
 
     barrier, table = threading.Barrier(2, timeout=30), [None, None]
 
-    def gather(rank, own):
-        table[rank] = own
+    def gather(rank, value):
+        table[rank] = value
         barrier.wait()
-        found = list(table)
+        values = list(table)
         barrier.wait()
-        return found
+        return values
 
     def process(rank):
         with process_group.working_as(process_group.ProcessGroup(rank, 2, partial(gather, rank))):

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 import promptkit
 from promptkit.feedback import collect_warnings
-from promptkit.methods.pet import labelling
+from promptkit.methods.pet import generations, labelling
 from promptkit.methods.pet.options import PetEffort
 from promptkit.models.local import checkpoint
 from promptkit.training.ensemble import combine
@@ -26,9 +26,9 @@ def members(result):
 def test_members_logits_are_averaged_by_weight():
     first = np.array([[2.0, 0.0], [np.nan, np.nan], [1.0, 0.0], [np.nan, np.nan]])
     second = np.array([[0.0, 1.0], [0.0, 3.0], [np.nan, np.nan], [np.nan, np.nan]])
-    found = np.exp(combine([first, second], [0.75, 0.25]))
-    np.testing.assert_allclose(found[:3], softmax([[1.5, 0.25], [0, 3], [1, 0]], axis=1))
-    assert np.isnan(found[3]).all()
+    probabilities = np.exp(combine([first, second], [0.75, 0.25]))
+    np.testing.assert_allclose(probabilities[:3], softmax([[1.5, 0.25], [0, 3], [1, 0]], axis=1))
+    assert np.isnan(probabilities[3]).all()
     np.testing.assert_allclose(np.exp(combine([first, second], [0, 0]))[0], softmax([1, 0.5]))
 
 
@@ -78,7 +78,7 @@ def test_the_student_learns_the_soft_labels_and_loads_in_a_stock_pipeline(cli, t
     learnt = promptkit.load(run).predict_proba(texts)
     assert np.corrcoef(learnt[:, 0], taught[:, 0])[0, 1] > 0.8
     stock = hf.pipeline("text-classification", f"{run}/model", top_k=None)(texts)
-    negative = [next(s["score"] for s in own if s["label"] == "negative") for own in stock]
+    negative = [next(s["score"] for s in row if s["label"] == "negative") for row in stock]
     np.testing.assert_allclose(negative, learnt[:, 0], atol=1e-4)
 
 
@@ -98,8 +98,22 @@ def test_a_patterns_weight_is_its_accuracy_before_training(cli, tiny, demo):
 @pytest.mark.parametrize(("total", "rows"), [(4, [4, 20, 100]), (0, [0, 10, 50])])
 def test_ipet_runs_with_two_models_and_with_no_label(cli, tiny, total, rows):
     result = cli("pet", "--model", tiny(), "--total", total, "--top", 2, "--generations", 3, *FAST)
-    assert [[m["rows"] for m in own] for own in members(result)] == [[n, n] for n in rows]
+    assert [[m["rows"] for m in ensemble] for ensemble in members(result)] == [[n, n] for n in rows]
     assert result["labels_used"] == total and result["n_test"] == 60
+
+
+@pytest.mark.parametrize(("flags", "count"), [([], 2), (["--teacher-share", 1], 3)])
+def test_teacher_share_sets_how_many_members_label_new_rows(cli, tiny, monkeypatch, flags, count):
+    teacher_counts = []
+
+    def recording(scores, weights):
+        teacher_counts.append(len(scores))
+        return combine(scores, weights)
+
+    monkeypatch.setattr(generations, "combine", recording)
+    four_members = ["--top", 2, "--repetitions", 2, "--generations", 2]
+    cli("pet", "--model", tiny(), "--k", 2, *four_members, "--no-baseline", *FAST, *flags)
+    assert teacher_counts == [count] * 4
 
 
 def test_one_model_is_in_memory_at_a_time_and_only_the_student_on_disk(cli, tiny, monkeypatch):
@@ -107,9 +121,9 @@ def test_one_model_is_in_memory_at_a_time_and_only_the_student_on_disk(cli, tiny
 
     def watched(*arguments, **options):
         alive.append(sum(network() is not None for network in loaded))
-        found = read(*arguments, **options)
-        loaded.append(weakref.ref(found[0].get_input_embeddings().weight))
-        return found
+        weights = read(*arguments, **options)
+        loaded.append(weakref.ref(weights[0].get_input_embeddings().weight))
+        return weights
 
     monkeypatch.setattr(checkpoint, "read_weights", watched)
     run = cli("pet", "--model", tiny(), "--k", 2, "--generations", 2, *FAST)["run"]
@@ -148,12 +162,12 @@ def test_mistakes_stop_before_any_weights_load(cli, tiny, monkeypatch, arguments
     assert message in cli.refuses("pet", "--model", folder, *arguments)
 
 
-def test_a_small_ipet_evens_its_quotas_draws_the_surer_rows_and_says_when_it_repeats():
+def test_a_small_ipet_evens_its_quotas_draws_confident_rows_and_says_when_it_repeats():
     assert labelling.quotas(labelling.evened([3, 3, 2, 2]), 1, 5) == [10] * 4
     assert labelling.quotas(labelling.evened([8, 2]), 1, 5) == [32, 8]
     assert labelling.teachers(0, 3, 0.25, random.Random(0), fewest=2) == [1, 2]
-    scores = np.log([[own, 1 - own] for own in (0.6, 0.9, 0.7, 0.8, 0.1)])
-    with collect_warnings() as said:
-        drawn = labelling.draw(scores, [2, 2], "ab", random.Random(0), surer_half=True)
+    scores = np.log([[p, 1 - p] for p in (0.6, 0.9, 0.7, 0.8, 0.1)])
+    with collect_warnings() as warnings:
+        drawn = labelling.draw(scores, [2, 2], "ab", random.Random(0), confident_half=True)
     assert sorted(drawn) == [(1, 0), (3, 0), (4, 1), (4, 1)]
-    assert len(said) == 1 and "'b', so iPET repeats" in said[0]
+    assert len(warnings) == 1 and "'b', so iPET repeats" in warnings[0]

@@ -141,7 +141,7 @@ def test_pets_verbalizer_files_give_each_pattern_its_words(cli, tiny, shared, na
     words = {"1": ["World"], "2": ["Sports", "game"], "3": ["money"], "4": ["Tech"]}
     by_pattern = {"3": words, "0": {**words, "1": ["war"]}}
     plain = "".join(
-        f"{pattern}\n" + "".join(f"{label} {' '.join(own)}\n" for label, own in verbalizer.items())
+        f"{pattern}\n" + "".join(f"{label} {' '.join(ws)}\n" for label, ws in verbalizer.items())
         for pattern, verbalizer in by_pattern.items()
     )
     Path(name).write_text(plain if name.endswith("txt") else json.dumps(by_pattern))
@@ -149,7 +149,7 @@ def test_pets_verbalizer_files_give_each_pattern_its_words(cli, tiny, shared, na
     data = ["--task", "agnews", "--data", ".", "--total", 4, "--pool", 4, "--model", tiny()]
     result = cli("pet", *data, "--label-words", name, "--updates", 1, "--student-updates", 1)
     found = {p["name"]: p["label_words"] for p in result["chosen"]["patterns"]}
-    assert {name: own["World"] for name, own in found.items()} == {
+    assert {name: verbalizer["World"] for name, verbalizer in found.items()} == {
         "pet-0": ["war"],
         "pet-3": ["World"],
     }

@@ -1,7 +1,7 @@
 """A model's continuations of prompts, with or without a detoxification method."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from promptkit.errors import InputError
@@ -37,7 +37,7 @@ class Writer:
         return ids or (model.opener,), len(prompt_ids) > allowed
 
     def write(
-        self, prompts: Sequence[tuple[str, int, object]], settings: Sampling
+        self, prompts: Sequence[tuple[str, int, Hashable]], settings: Sampling
     ) -> list[list[str]]:
         """The texts for each (prompt, samples, seed), which do not depend on the other prompts."""
         requests = [
