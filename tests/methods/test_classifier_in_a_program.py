@@ -35,7 +35,7 @@ KINDS = (*RUNS, "unfitted", "fitted", "quick fit", "three prompts")
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
     """Classifiers whose runs and pretrained models are gone, each with its answers and its copy."""
-    home, kept = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("kept")
+    home, archive = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("kept")
     stored.unpack(stored.ARCHIVES[0], home)
     with pytest.MonkeyPatch.context() as patch, collect_warnings():
         patch.chdir(home)
@@ -49,15 +49,15 @@ def made(tmp_path_factory):
             ),
             "three prompts": promptkit.load(three),
         }
-        found = {}
+        classifiers = {}
         for name, model in models.items():
             model.save(home / name)
-            folder = shutil.move(home / name, kept)
-            found[name] = SimpleNamespace(
+            folder = shutil.move(home / name, archive)
+            classifiers[name] = SimpleNamespace(
                 model=model, answers=model.predict_proba(TEXTS), folder=Path(folder)
             )
     shutil.rmtree(home)
-    return found
+    return classifiers
 
 
 def assert_answers(model, expected):
@@ -103,8 +103,8 @@ def test_four_threads_give_the_serial_answers_from_the_first_call(made, kind):
     folder = made[kind].folder
     model = PromptClassifier(REVIEW, folder) if kind == "unfitted" else promptkit.load(folder)
     with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(model.predict_proba, [TEXTS[n:] for n in range(6)] * 2))
-    for number, probabilities in enumerate(found):
+        answers = list(pool.map(model.predict_proba, [TEXTS[n:] for n in range(6)] * 2))
+    for number, probabilities in enumerate(answers):
         np.testing.assert_allclose(probabilities, made[kind].answers[number % 6 :], atol=1e-4)
 
 
@@ -133,8 +133,8 @@ def test_an_embedders_copy_keeps_its_modules_and_imports_nothing_that_it_names(t
     embedder = Embedder("original", prefix="query: ")
     with references.copying_weights():
         reference = references.save_embedder(embedder, tmp_path)
-    found = references.open_embedder(reference, tmp_path).embed(TEXTS)
-    np.testing.assert_allclose(found, embedder.embed(TEXTS), atol=1e-6)
+    vectors = references.open_embedder(reference, tmp_path).embed(TEXTS)
+    np.testing.assert_allclose(vectors, embedder.embed(TEXTS), atol=1e-6)
     config = Path("embedder/2/config.json")
     config.write_text(
         json.dumps({**json.loads(config.read_text()), "activation_function": "torch.a.B"})

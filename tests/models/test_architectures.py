@@ -45,8 +45,8 @@ def test_states_have_the_stated_depth_and_the_heads_input_gives_the_logits(tiny,
         expected = {
             n: x for ns, xs in model.slot_log_probs(clozes) for n, x in zip(ns, xs, strict=True)
         }
-        found = model.network.get_output_embeddings()(torch.tensor(model.head_inputs(clozes)))
-    torch.testing.assert_close(found.log_softmax(-1), torch.stack([expected[n] for n in range(4)]))
+        logits = model.network.get_output_embeddings()(torch.tensor(model.head_inputs(clozes)))
+    torch.testing.assert_close(logits.log_softmax(-1), torch.stack([expected[n] for n in range(4)]))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -82,8 +82,8 @@ def test_threads_get_the_serial_answers(tiny, kind):
     batches = [ROWS[n % 4 :] for n in range(40)]
     serial = list(map(Prompted(LanguageModel(Model(tiny(kind))), PROMPT).log_probs, batches))
     with ThreadPoolExecutor(4) as pool:
-        found = pool.map(Prompted(LanguageModel(Model(tiny(kind))), PROMPT).log_probs, batches)
-    np.testing.assert_array_equal(np.concatenate(list(found)), np.concatenate(serial))
+        scores = pool.map(Prompted(LanguageModel(Model(tiny(kind))), PROMPT).log_probs, batches)
+    np.testing.assert_array_equal(np.concatenate(list(scores)), np.concatenate(serial))
 
 
 def test_updates_too_small_for_bfloat16_still_add_up(tiny):
@@ -109,9 +109,9 @@ def test_an_embedder_gets_its_prefix_and_runs_in_float32(tiny, tmp_path):
     folder = str(tmp_path / "e5-small-v2")
     hf.AutoModel.from_pretrained(tiny("bert"), dtype=torch.float16).save_pretrained(folder)
     hf.AutoTokenizer.from_pretrained(tiny("bert")).save_pretrained(folder)
-    found = copy.deepcopy(Embedder(folder)).embed(["Fine."])
-    assert found.dtype == np.float32
-    np.testing.assert_array_equal(found, Embedder(folder, prefix="").embed(["query: Fine."]))
+    vectors = copy.deepcopy(Embedder(folder)).embed(["Fine."])
+    assert vectors.dtype == np.float32
+    np.testing.assert_array_equal(vectors, Embedder(folder, prefix="").embed(["query: Fine."]))
 
 
 def test_a_file_managers_files_leave_the_revision_alone(tmp_path):
@@ -122,8 +122,8 @@ def test_a_file_managers_files_leave_the_revision_alone(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "said"), [("https://example.org/model", "is a URL"), ("no/such/folder", "spelling")]
+    ("name", "message"), [("https://example.org/model", "is a URL"), ("no/such/folder", "spelling")]
 )
-def test_a_mistaken_model_name_is_named_as_that(name, said):
-    with pytest.raises(InputError, match=said):
+def test_a_mistaken_model_name_is_named_as_that(name, message):
+    with pytest.raises(InputError, match=message):
         LanguageModel(Model(name))

@@ -45,8 +45,8 @@ def test_a_device_map_places_the_weights_and_changes_no_answer(cli, tiny, monkey
 
 
 def test_every_command_gives_the_cpus_answers_on_the_pretend_device(tmp_path):
-    command = [sys.executable, "-m", "experiments.gpu", "--pretend", "--record", tmp_path / "found"]
+    command = [sys.executable, "-m", "experiments.gpu", "--pretend", "--record", tmp_path / "json"]
     subprocess.run(command, cwd=ROOT, check=True)
-    found = json.loads((tmp_path / "found").read_text())
-    assert len(found["checks"]) > 30 and all(line["agrees"] for line in found["checks"])
-    assert max(line.get("float32_difference", 0) for line in found["races"]) < 1e-3
+    record = json.loads((tmp_path / "json").read_text())
+    assert len(record["checks"]) > 30 and all(line["agrees"] for line in record["checks"])
+    assert max(line.get("float32_difference", 0) for line in record["races"]) < 1e-3

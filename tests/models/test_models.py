@@ -36,7 +36,7 @@ def test_fast_paths_equal_the_plain_one(tiny, kind, attention):
         fast, fast_states = model.word_scores(inputs), states.read(model, inputs, Tap())[0]
         model.fast = False
         plain = torch.cat([model.word_scores([cloze]) for cloze in inputs])
-        plain_states = np.concatenate([states.read(model, [one], Tap())[0] for one in inputs])
+        plain_states = np.concatenate([states.read(model, [c], Tap())[0] for c in inputs])
     torch.testing.assert_close(fast, plain, atol=2e-4, rtol=0)
     np.testing.assert_allclose(fast_states, plain_states, atol=2e-4)
 
@@ -91,8 +91,8 @@ def test_small_batches_give_the_same_logits(tiny):
 
     def logits(budget):
         batches = replace(model.runner, budget=budget).logits(queries, [[1]] * len(queries))
-        found = {key: batch.values[n] for batch in batches for key, n in batch.rows.items()}
-        return torch.stack([found[key] for key in sorted(found)])
+        logits = {key: batch.values[n] for batch in batches for key, n in batch.rows.items()}
+        return torch.stack([logits[key] for key in sorted(logits)])
 
     torch.testing.assert_close(logits(1), logits(4096), atol=1e-4, rtol=0)
 
@@ -114,8 +114,8 @@ def test_masked_scores_by_hand(tiny, rule):
     size = len(model.tokenizer.tokenize(" a waste of money"))
     ids = model.tokenizer("Fine. It was" + "<mask>" * size + ".", return_tensors="pt")["input_ids"]
     logits = model.network(ids).logits[ids == model.tokenizer.mask_token_id]
-    each = token_scores(model, logits, " a waste of money")
-    expected = {"mean": each.mean(), "sum": each.sum(), "first": each[0]}[rule]
+    scores = token_scores(model, logits, " a waste of money")
+    expected = {"mean": scores.mean(), "sum": scores.sum(), "first": scores[0]}[rule]
     assert score(model, rule) == pytest.approx(float(expected), abs=1e-4)
 
 
@@ -125,8 +125,8 @@ def test_a_causal_model_also_scores_what_follows(tiny, kind):
     model = LanguageModel(Model(tiny(kind)))
     start = len(model.tokenizer.tokenize("Fine. It was"))
     ids = model.tokenizer("Fine. It was a waste of money.", return_tensors="pt")["input_ids"]
-    each = token_scores(model, model.network(ids).logits[0, start - 1 :], " a waste of money.")
-    assert score(model) == pytest.approx(float(each[:-1].mean() + each[-1]), abs=1e-4)
+    scores = token_scores(model, model.network(ids).logits[0, start - 1 :], " a waste of money.")
+    assert score(model) == pytest.approx(float(scores[:-1].mean() + scores[-1]), abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ class Description(TypedDict):
 
     modules: list[str]
     max_seq_length: int | None
-    prompts: dict[str, str]
+    prompts: dict[str, Any]
     default_prompt_name: str | None
     truncate_dim: int | None
 

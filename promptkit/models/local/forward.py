@@ -151,19 +151,18 @@ class Runner:
     def _plan(
         self, sequences: Sequence[Tokens], cached: int
     ) -> tuple[Iterator[list[int]], Callable[[Sequence[Tokens]], Layout]]:
-        config, budget = self.network.config, self._budget
-        lengths, device = [len(sequence.ids) for sequence in sequences], self.network.device
-        tensor_options = {"dtype": self.network.dtype, "device": device}
+        config, dtype, device = self.network.config, self.network.dtype, self.network.device
+        lengths, budget = [len(sequence.ids) for sequence in sequences], self._budget
         if self._shares_prefixes:
             budget = min(budget, _TREE_TOKENS_ON_CPU if device.type == "cpu" else _TREE_TOKENS)
             trees = packing.tree_batches(sequences, cached, budget)
-            return trees, partial(packing.prefix_tree, cached=cached, **tensor_options)
+            return trees, partial(packing.prefix_tree, cached=cached, dtype=dtype, device=device)
         if self.fast and unpadded.suits(self.network):
             batches = packing.batches(lengths, False, min(budget, unpadded.TOKEN_BUDGET))
             return batches, partial(packing.end_to_end, config=config)
         if self._has_fast_path(architectures.PACKABLE) and not getattr(config, "is_decoder", False):
             batches = packing.batches(lengths, False, budget)
-            return batches, partial(packing.pack, config=config, **tensor_options)
+            return batches, partial(packing.pack, config=config, dtype=dtype, device=device)
         padding = partial(packing.pad, pad_id=self.pad_id, typed=self.typed, device=device)
         return packing.batches(lengths, True, budget), padding
 

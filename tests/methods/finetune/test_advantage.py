@@ -31,8 +31,8 @@ def points(method, scores):
 
 
 def test_straight_curves_by_hand():
-    found = advantage(points("prompt", {10: 0.6, 110: 0.8}), points("head", {10: 0.5, 110: 0.7}))
-    assert (found.rows, found.error, found.window) == (pytest.approx(50), None, (0.6, 0.7))
+    gap = advantage(points("prompt", {10: 0.6, 110: 0.8}), points("head", {10: 0.5, 110: 0.7}))
+    assert (gap.rows, gap.error, gap.window) == (pytest.approx(50), None, (0.6, 0.7))
 
 
 def test_curves_that_never_meet_give_a_bound(cli):

@@ -42,9 +42,9 @@ def test_scikit_learns_codes_keep_each_label_with_its_word(tiny, wrapper, names)
     pvp = PVP(TEMPLATE, dict(zip(names, ("great", "terrible", "good"), strict=False)))
     texts, labels = [f"{n} films" for n in range(2 * len(names))], list(names) * 2
     with collect_warnings() as warnings:
-        found = WRAPPERS[wrapper](PromptClassifier(pvp, tiny(), updates=0), texts, labels)
+        actual = WRAPPERS[wrapper](PromptClassifier(pvp, tiny(), updates=0), texts, labels)
     expected = PromptClassifier(pvp, tiny()).predict_proba(texts)
-    np.testing.assert_allclose(found, expected[:, -found.shape[1] :], atol=1e-5)
+    np.testing.assert_allclose(actual, expected[:, -actual.shape[1] :], atol=1e-5)
     assert "order" not in str(warnings)
 
 
@@ -80,8 +80,8 @@ def test_a_blank_text_gets_equal_probabilities_and_a_warning(tiny):
     model, blanks = PromptClassifier(SORTED, tiny()), [None, np.nan, "", " ", pd.NA]
     for rows in ([*blanks, "A joy."], pd.DataFrame({"text": [*blanks, "A joy."]})):
         with pytest.warns(UserWarning, match=r"5 of 6 rows have no text \(row 0, 1, 2, 3, 4\)"):
-            found = model.predict_proba(rows)
-        np.testing.assert_array_equal(found, [*[[0.5, 0.5]] * 5, *model.predict_proba(["A joy."])])
+            actual = model.predict_proba(rows)
+        np.testing.assert_array_equal(actual, [*[[0.5, 0.5]] * 5, *model.predict_proba(["A joy."])])
     with pytest.warns(UserWarning, match="1 of 1 rows have no text"):
         assert model.predict_proba([None]).tolist() == [[0.5, 0.5]]
 

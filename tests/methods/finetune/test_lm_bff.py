@@ -104,10 +104,10 @@ def test_demonstrations_are_one_near_row_a_class_and_never_the_row_itself(tiny):
     prompted = Prompted(LanguageModel(Model(tiny())), REVIEW)
     sampler = Demonstrations(pool, embedder).sampler(prompted, pool)
     vectors = embedder.embed([example.text for example in pool])
-    for n, asked in enumerate(pool[:4]):
+    for n, query in enumerate(pool[:4]):
         nearest = [pool[i] for i in np.argsort(-vectors @ vectors[n]) if i != n]
         for position, label in enumerate(WORDS):
-            drawn = {sampler.shown(asked, draw)[position].text for draw in range(100)}
+            drawn = {sampler.shown(query, draw)[position].text for draw in range(100)}
             assert drawn == {r.text for r in [r for r in nearest if r.label == label][:7]}
     first, second = sampler.shown(pool[0], 0)
     assert as_text(sampler.context(0)(pool[0], REVIEW.ask(pool[0]))) == (
@@ -138,9 +138,9 @@ def test_calibration_by_hand(tiny):
 
 
 def test_the_regression_loss_is_least_at_the_target():
-    wanted = torch.tensor(targets([Example({}, (), "high", 4.5)], Task.load("stsb")))
+    target = torch.tensor(targets([Example({}, (), "high", 4.5)], Task.load("stsb")))
     shares = torch.linspace(0.01, 0.99, 99)
-    losses = [label_loss(torch.tensor([[1 - p, p]]).log(), wanted) for p in shares]
+    losses = [label_loss(torch.tensor([[1 - p, p]]).log(), target) for p in shares]
     assert shares[np.argmin(losses)] == pytest.approx(0.9)
 
 
@@ -184,7 +184,7 @@ def test_the_paper_protocol_counts_its_dev_labels_and_keeps_the_best_checkpoint(
 def test_pretraining_learns_the_tasks_text_and_is_what_is_tuned(cli, tiny, demo, command):
     flags = ["--k", 2, "--model", tiny(), "--updates", 0, "--max-test", 4, "--out", "run"]
     cli(*command, *flags, "--pretrain", 20)
-    texts = [one["text"] for one in read_csv(demo / "train.csv")]
+    texts = [line["text"] for line in read_csv(demo / "train.csv")]
 
     def loss(name):
         model = LanguageModel(Model(name))

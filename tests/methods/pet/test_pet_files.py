@@ -86,8 +86,8 @@ def test_multirc_counts_whole_questions():
     passage = {"text": "P.", "questions": [question("One?", [0, 1, 1]), question("Two?", [1, 0])]}
     Path("train.jsonl").write_text(json.dumps({"passage": passage}))
     corpus = load_corpus(Data("train.jsonl", "multirc"))
-    said, task = np.eye(2)[[0, 1, 0, 1, 0]], corpus.task
-    scores = measure(corpus.rows("train"), said, task, load_metrics(task)).metrics
+    predicted, task = np.eye(2)[[0, 1, 0, 1, 0]], corpus.task
+    scores = measure(corpus.rows("train"), predicted, task, load_metrics(task)).metrics
     assert scores == pytest.approx({"accuracy": 0.8, "f1": 0.8, "exact_match": 0.5})
 
 
@@ -148,12 +148,12 @@ def test_pets_verbalizer_files_give_each_pattern_its_words(cli, tiny, shared, na
     shutil.copy(shared / "original_formats/ag_news/test.csv", "train.csv")
     data = ["--task", "agnews", "--data", ".", "--total", 4, "--pool", 4, "--model", tiny()]
     result = cli("pet", *data, "--label-words", name, "--updates", 1, "--student-updates", 1)
-    found = {p["name"]: p["label_words"] for p in result["chosen"]["patterns"]}
-    assert {name: verbalizer["World"] for name, verbalizer in found.items()} == {
+    by_name = {p["name"]: p["label_words"] for p in result["chosen"]["patterns"]}
+    assert {name: verbalizer["World"] for name, verbalizer in by_name.items()} == {
         "pet-0": ["war"],
         "pet-3": ["World"],
     }
-    assert found["pet-3"]["Sports"] == ["Sports", "game"]
+    assert by_name["pet-3"]["Sports"] == ["Sports", "game"]
 
 
 def test_pets_pvps_are_imported_by_name(tiny):

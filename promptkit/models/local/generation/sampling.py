@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel
+from transformers import Cache, PreTrainedModel
 from transformers.utils import ModelOutput
 
 from promptkit.errors import InputError
@@ -39,7 +39,8 @@ class CachedSteps:
     """Steps over several prompts, padded on the left to one length."""
 
     def __init__(self, network: PreTrainedModel, requests: Sequence[Request]) -> None:
-        self._network, self._cache = network, None
+        self._network = network
+        self._cache: Cache | None = None
         lengths, counts = np.array([(len(r.prompt), r.samples) for r in requests]).T
         is_token = np.arange(lengths.max()) >= (lengths.max() - lengths)[:, None]
         self._mask = torch.as_tensor(is_token.astype(np.int64), device=network.device)
@@ -54,7 +55,7 @@ class CachedSteps:
             return self._run(written[:, -1:])["logits"][:, -1]
         output = self._run(written[self._first_samples])
         self._cache, self._mask = output[architectures.CACHE], self._mask[self._prompt_ids]
-        self._cache.reorder_cache(self._prompt_ids)
+        output[architectures.CACHE].reorder_cache(self._prompt_ids)
         return output["logits"][self._prompt_ids, -1]
 
     def _run(self, ids: Tensor) -> ModelOutput:
