@@ -38,7 +38,7 @@ from promptkit.training.predictor import MANIFEST, Predictor, Saved, find_saved,
 from promptkit.training.prompting import PromptPredictor
 
 _opening_model = threading.Lock()
-_ROWS_TO_TELL_CODES_FROM_IDS = 64
+_EVIDENCE_ROWS = 64  # Scored zero-shot, to tell scikit-learn's codes from a user's ids.
 
 
 class PromptClassifier(TextClassifier):
@@ -69,6 +69,7 @@ class PromptClassifier(TextClassifier):
 
     _is_clone = False
     """Only a clone can be given scikit-learn's integer codes for labels: see `label_codes`."""
+    _zero_shot: ScoresSlots | None = None
 
     def __init__(
         self,
@@ -121,15 +122,14 @@ class PromptClassifier(TextClassifier):
             embedder=self.embedder,
         )
         pvp = self._checked_pvp()
-        pvp_labels = pvp.labels if pvp.own_labels else ()
-        if self._is_clone and label_codes.may_be_codes(y, pvp_labels):
-            labels_by_code = self._labels_by_code(X, y, pvp)
-            task, rows, _ = read_training_rows(
-                X, [labels_by_code[code] for code in y], pvp.fields, pvp_labels
-            )
-            labels = list(map(labels_by_code.index, pvp_labels))
+        classes = pvp.labels if pvp.own_labels else ()
+        if self._is_clone and label_codes.may_be_codes(y, classes):
+            by_code = self._labels_by_code(X, y, pvp)
+            decoded = [by_code[code] for code in y]
+            task, rows, _ = read_training_rows(X, decoded, pvp.fields, classes)
+            labels = list(map(by_code.index, classes))
         else:
-            task, rows, labels = read_training_rows(X, y, pvp.fields, pvp_labels)
+            task, rows, labels = read_training_rows(X, y, pvp.fields, classes)
         rows = [row for row in rows if row.label is not None]
         pvp, model = task.label_set.bind(pvp), Model.of(self.model)
         _warn_if_tuned(model)
@@ -196,9 +196,7 @@ class PromptClassifier(TextClassifier):
         if sorted_labels == pvp.labels or label_codes.are_numbers(sorted_labels):
             return sorted_labels
         task, rows, _ = read_training_rows(X, codes, pvp.fields, pvp.labels)
-        rows = in_turns([row for row in rows if row.label is not None])[
-            :_ROWS_TO_TELL_CODES_FROM_IDS
-        ]
+        rows = in_turns([row for row in rows if row.label is not None])[:_EVIDENCE_ROWS]
         untuned = ask(open_model(Model.of(self.model), ScoresSlots, "PromptClassifier"), pvp)
         scores = untuned.scores([row.unlabelled() for row in rows])
         are_ids = label_codes.fit_better_as_ids(scores, label_ids(rows, task), pvp.labels)
@@ -234,12 +232,9 @@ class PromptClassifier(TextClassifier):
         for row in sample_rows:
             pvp.ask(row)  # Raises if the row does not suit the template, before a model opens.
         with _opening_model:  # Threads that arrive together must share one model.
-            if (
-                getattr(self, "_zero_shot_model", None) is None
-                or self._zero_shot_model.options != options
-            ):
-                self._zero_shot_model: Any = open_model(options, ScoresSlots, "PromptClassifier")
-        prompted = ask(self._zero_shot_model, pvp)
+            if self._zero_shot is None or self._zero_shot.options != options:
+                self._zero_shot = open_model(options, ScoresSlots, "PromptClassifier")
+        prompted = ask(self._zero_shot, pvp)
         prompted.check(sample_rows)
         task = Task("rows", fields, tuple(pvp.labels))
         return PromptPredictor(task, prompted, sample_rows)
@@ -268,8 +263,7 @@ def _placeholder_rows(pvp: PVP) -> tuple[tuple[str, ...], list[Example]]:
     if pvp.fields:
         return inputs.default_fields([""], pvp.fields), []
     row = Example({"text_a": "One text.", "text_b": "Another!"}, POSITIONAL_FIELDS)
-    template_pvp = as_template(pvp, [row])
-    if template_pvp is None:
+    if (template_pvp := as_template(pvp, [row])) is None:
         return POSITIONAL_FIELDS[:1], []
     fields = POSITIONAL_FIELDS if "text_b" in template_pvp.fields else POSITIONAL_FIELDS[:1]
     return fields, [replace(row, text_columns=fields)]

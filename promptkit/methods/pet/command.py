@@ -60,10 +60,10 @@ def pet(
         name = settings.student or language.student_for(setup.corpus.rows("train"))
         student = replace(options, name=name, chat=False, system=None)
 
-    from promptkit.methods.pet import stages
+    from promptkit.methods.pet.stages import Stages, check_models
     from promptkit.methods.shared import pretraining
 
-    stages.check_models(setup, options, student, bool(settings.auxiliary_weight(effort)))
+    check_models(setup, options, student, bool(settings.auxiliary_weight(effort)))
     if settings.pretrain:
         pretraining.check(options)
 
@@ -73,17 +73,10 @@ def pet(
         teacher = options
         if updates := settings.pretrain:
             teacher = pretraining.pretrained(options, updates, training, effort, draw, job)
-        return stages.Stages(
-            setup=setup.having_used(draw.labelled, models=[options.name, student.name]),
-            draw=draw,
-            job=job,
-            model=teacher,
-            settings=settings,
-            training=training,
-            effort=effort,
-            # A student that is the members' model starts from the same pretrained weights.
-            student=teacher if student == options else student,
-        ).run()
+        # A student that is the members' model starts from the same pretrained weights.
+        student_start = teacher if student == options else student
+        used = setup.having_used(draw.labelled, models=[options.name, student.name])
+        return Stages(used, draw, job, teacher, settings, training, effort, student_start).run()
 
     models = {"model": options, "student": student}
     all_settings = {**asdict(settings), "training": asdict(training)}
@@ -114,9 +107,7 @@ def _check_settings(setup: Setup, settings: Pet, effort: PetEffort, seed: int) -
             "--unlabeled, or leave some undrawn with --k or --total."
         )
     if settings.student and any(pvp.has_row_words for pvp in setup.pvps):
-        raise InputError(
-            "A student cannot read candidates that differ from row to row. Drop --student."
-        )
+        raise InputError("A student cannot read per-row candidates. Drop --student.")
     repetitions = (settings.repetitions or effort.repetitions) if draw.labelled else 1
     if settings.generations > 1 and len(setup.pvps) * repetitions < 2:
         raise InputError(

@@ -78,9 +78,8 @@ class Pet:
     def __post_init__(self) -> None:
         check_choices(self)
         require_at_least(1, generations=self.generations, repetitions=self.repetitions)
-        require_at_least(
-            1, pool=self.pool, student_updates=self.student_updates, pretrain=self.pretrain
-        )
+        require_at_least(1, pool=self.pool, student_updates=self.student_updates)
+        require_at_least(1, pretrain=self.pretrain)
         rate = self.student_learning_rate
         for name, is_valid, bounds in (
             ("mlm-weight", 0 <= (self.mlm_weight or 0) < 1, "from 0 to below 1"),

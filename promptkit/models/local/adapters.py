@@ -1,6 +1,6 @@
 """LoRA (Hu et al., 2022) through PEFT, for a model too large to tune whole."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
@@ -10,9 +10,7 @@ from transformers.pytorch_utils import Conv1D
 
 
 @contextmanager
-def lora(
-    network: PreTrainedModel, rank: int, trainable: Sequence[Tensor]
-) -> Iterator[list[Tensor]]:
+def lora(network: PreTrainedModel, rank: int, trainable: list[Tensor]) -> Iterator[list[Tensor]]:
     """Yield the weights to train in place of `trainable`, and merge them in at the end.
 
     The network is then an ordinary one again, which saves and loads without PEFT.

@@ -68,11 +68,11 @@ def loading(name: str | Path) -> Iterator[None]:
         raise
     except (OSError, ValueError, SafetensorError) as error:
         raise InputError(
-            f"The model {name} could not be loaded: {_load_failure(name, error)}"
+            f"The model {name} could not be loaded: {_diagnosis(name, error)}"
         ) from error
 
 
-def _load_failure(name: str | Path, error: Exception) -> str:
+def _diagnosis(name: str | Path, error: Exception) -> str:
     message = str(error).splitlines()[0]
     if Path(name).is_dir():
         return f"{message} The folder must hold a whole model, with its config and tokenizer."

@@ -15,7 +15,7 @@ from transformers import PreTrainedModel
 
 from promptkit.models import devices
 from promptkit.models.local import checkpoint
-from promptkit.models.local.forward import Runner, in_order
+from promptkit.models.local.forward import Runner
 from promptkit.models.tokens.encoding import Tokens
 from promptkit.texts import encodable
 
@@ -96,7 +96,7 @@ class Embedder:
         by_text, runner = {}, Runner(self.body, self.network.tokenizer.pad_token_id, False)
         for batch in runner.states(sequences, last_only=True):
             by_text.update({n: batch.layers[-1][places] for n, places in batch.places.items()})
-        states = pad_sequence(in_order(by_text), batch_first=True)
+        states = pad_sequence([by_text[n] for n in range(len(texts))], batch_first=True)
         lengths = is_token.sum(dim=1, keepdim=True)
         mask = (torch.arange(states.shape[1]) < lengths).long().to(states.device)
         pooled = {"token_embeddings": states, "attention_mask": mask}

@@ -4,20 +4,14 @@ sentence-transformers' folder format has a modules.json that names classes to im
 module is saved in a numbered folder, and is opened only as one of a few known kinds.
 """
 
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
-
-from torch.nn import Module
+from typing import Any, TypedDict
 
 from promptkit import files
 from promptkit.errors import require_choice
 from promptkit.models import devices
 from promptkit.models.local import checkpoint
 from promptkit.models.local.embedder import Embedder
-
-if TYPE_CHECKING:
-    from sentence_transformers import SentenceTransformer
 
 _KINDS = ("Transformer", "Pooling", "Dense", "Normalize", "LayerNorm", "Dropout")
 _ACTIVATIONS = [
@@ -36,18 +30,16 @@ class Description(TypedDict):
     truncate_dim: int | None
 
 
-def can_copy(network: Iterable[Any]) -> bool:
-    if any(type(module).__name__ not in _KINDS for module in network):
-        return False
-    activations = [module.get_config_dict().get("activation_function") for module in network]
-    return all(name in _ACTIVATIONS for name in activations if name)
+def can_copy(network: Any) -> bool:
+    known_kinds = all(type(module).__name__ in _KINDS for module in network)
+    activations = (module.get_config_dict().get("activation_function") for module in network)
+    return known_kinds and all(name in _ACTIVATIONS for name in activations if name)
 
 
-def write(network: "SentenceTransformer", folder: Path) -> Description:
+def write(network: Any, folder: Path) -> Description:
     """Save the modules, and return the description that `CopiedEmbedder` needs."""
-    modules: list[Any] = list(network)  # Typed as torch's modules, which have no `save`.
     with checkpoint.quietly():
-        for number, module in enumerate(modules):
+        for number, module in enumerate(network):
             (folder / str(number)).mkdir(parents=True)
             module.save(str(folder / str(number)), safe_serialization=True)
     return {
@@ -68,7 +60,7 @@ class CopiedEmbedder(Embedder):
         super().__init__(name, max_length, prefix)
         self.description = description
 
-    def _read_network(self) -> "SentenceTransformer":
+    def _read_network(self) -> Any:
         from sentence_transformers import SentenceTransformer
 
         folder, description = Path(self.name), self.description
@@ -87,7 +79,7 @@ class CopiedEmbedder(Embedder):
         return network.eval()
 
 
-def _read_module(folder: Path, kind: str) -> Module:
+def _read_module(folder: Path, kind: str) -> Any:
     from sentence_transformers.sentence_transformer import modules
 
     require_choice("embedder module", kind, _KINDS)

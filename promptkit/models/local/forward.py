@@ -1,7 +1,7 @@
 """Running a network over many sequences, by the fastest route that is exact for it."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -87,7 +87,7 @@ class Runner:
             yield from self._decoder_logits(queries, positions, states)
             return
         sequences = [query.tokens for query in queries]
-        cached, cache = self._cache_shared_start(sequences, min(map(min, positions)))
+        cached, cache = self._cache_prefix(sequences, min(map(min, positions)))
 
         def read(batch: Sequence[int], layout: Layout) -> Logits:
             cells, rows = _cells_to_read(batch, layout.places, positions)
@@ -106,7 +106,7 @@ class Runner:
 
         def read(batch: Sequence[int], layout: Layout) -> States:
             if layout.unmasked:
-                layers = self._unpadded(body, layout, [0], states=True)[1]
+                layers = unpadded.run(body, layout, [0], states=True)[1]
             else:
                 output = body(**layout.inputs, output_hidden_states=not last_only)
                 layers = [output[0]] if last_only else output.hidden_states
@@ -114,20 +114,20 @@ class Runner:
 
         return self._passes(sequences, read)
 
-    def class_logits(self, sequences: Sequence[Tokens]) -> Iterator[tuple[Sequence[int], Tensor]]:
-        """Batches of sequence numbers with a sequence classifier's (sequences, classes) logits."""
+    def class_logits(self, sequences: Sequence[Tokens]) -> Tensor:
+        """A sequence classifier's (sequences, classes) logits."""
 
-        def read(batch: Sequence[int], layout: Layout) -> tuple[Sequence[int], Tensor]:
+        def read(batch: Sequence[int], layout: Layout) -> dict[int, Tensor]:
             if layout.unmasked:
-                firsts = [int(place[0]) for place in layout.places]
-                return batch, self._finite(
-                    self._unpadded(self.network, layout, firsts)[0]["logits"]
-                )
-            return batch, self._finite(self.network(**layout.inputs).logits)
+                output, _ = unpadded.run(self.network, layout, [int(p[0]) for p in layout.places])
+            else:
+                output = self.network(**layout.inputs)
+            return dict(zip(batch, self._finite(output["logits"]).float(), strict=True))
 
         # The stock head finds each sequence by its row, so those cannot be packed.
         runner = replace(self, fast=self.fast and unpadded.suits(self.network))
-        return runner._passes(sequences, read)
+        by_number = {n: row for part in runner._passes(sequences, read) for n, row in part.items()}
+        return torch.stack([by_number[number] for number in range(len(sequences))])
 
     @property
     def _budget(self) -> int:
@@ -166,12 +166,6 @@ class Runner:
         padding = partial(packing.pad, pad_id=self.pad_id, typed=self.typed, device=device)
         return packing.batches(lengths, True, budget), padding
 
-    def _unpadded(
-        self, module: torch.nn.Module, layout: Layout, cells: list[int], states: bool = False
-    ) -> tuple[ModelOutput, list[Tensor]]:
-        with unpadded.encoder(self.network, list(map(len, layout.places)), cells, states) as layers:
-            return module(**layout.inputs), layers
-
     def _has_fast_path(self, model_types: frozenset[str]) -> bool:
         return self.fast and self.network.config.model_type in model_types
 
@@ -184,7 +178,7 @@ class Runner:
     ) -> tuple[Tensor, Sequence[Tensor], list[int] | None]:
         """The logits at `cells`, any hidden states, and `Logits.head_rows`."""
         if layout.unmasked:
-            output, layers = self._unpadded(self.network, layout, cells, states)
+            output, layers = unpadded.run(self.network, layout, cells, states)
             return output["logits"][:, 0], layers, None
 
         def keep(module: torch.nn.Module, args: tuple[Tensor], output: ModelOutput) -> ModelOutput:
@@ -197,14 +191,12 @@ class Runner:
         logits, layers = output["logits"].flatten(0, 1), output.get("hidden_states", [])
         return (logits, layers, None) if at_slots else (logits[cells], layers, cells)
 
-    def _cache_shared_start(
-        self, sequences: Sequence[Tokens], first_read: int
-    ) -> tuple[int, Cache | None]:
-        """Run the tokens that all sequences start with, such as demonstrations, only once."""
+    def _cache_prefix(self, sequences: Sequence[Tokens], limit: int) -> tuple[int, Cache | None]:
+        """Run up to `limit` tokens that all sequences start with, such as demonstrations, once."""
         if torch.is_grad_enabled() or not self._shares_prefixes:
             return 0, None
         ids = [sequence.ids for sequence in sequences]
-        shared = min(packing.shared_length(min(ids), max(ids)), first_read)
+        shared = min(packing.shared_length(min(ids), max(ids)), limit)
         if shared < _WORTH_CACHING:
             return 0, None
         start = torch.tensor([ids[0][:shared]], device=self.network.device)
@@ -238,17 +230,13 @@ class Runner:
                 output_hidden_states=states,
             )
             cells, logit_rows = _cells_to_read(indices, decoder.places, positions)
-            layers = (
-                self._states(output.decoder_hidden_states, indices, decoder) if states else None
-            )
-            return Logits(
-                self._finite(output.logits.flatten(0, 1)[cells]), logit_rows, layers, cells
-            )
+            layers = output.decoder_hidden_states
+            hidden_states = self._states(layers, indices, decoder) if states else None
+            logits = self._finite(output.logits.flatten(0, 1)[cells])
+            return Logits(logits, logit_rows, hidden_states, cells)
 
         for batch, encoded, mask in self._passes(sources, encode):
-            pairs = [
-                (row, i) for row, source in enumerate(batch) for i in by_source[sources[source]]
-            ]
+            pairs = [(row, i) for row, n in enumerate(batch) for i in by_source[sources[n]]]
             step = max(1, 4 * self._budget // encoded.shape[1])
             for start in range(0, len(pairs), step):
                 chunk = pairs[start : start + step]
@@ -267,11 +255,6 @@ class Runner:
                 "This model's activations overflow in float16. Use --dtype bfloat16 or float32."
             )
         return values
-
-
-def in_order(by_number: Mapping[int, Output]) -> list[Output]:
-    """Undo the reordering of batches: the values for the keys 0, 1, 2 and so on."""
-    return [by_number[number] for number in range(len(by_number))]
 
 
 def _cells_to_read(

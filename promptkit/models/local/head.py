@@ -3,14 +3,12 @@
 import copy
 from collections.abc import Sequence
 
-import torch
 import transformers
 from torch import Tensor
 
 from promptkit.errors import InputError
 from promptkit.models.local import checkpoint
 from promptkit.models.local.annotations import Network
-from promptkit.models.local.forward import in_order
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Model
 from promptkit.models.tokens.encoding import Cloze
@@ -43,10 +41,7 @@ class HeadModel(LanguageModel):
         return self.encoder.cloze(parts[1:], [])
 
     def logits(self, rows: Sequence[Cloze]) -> Tensor:
-        by_row: dict[int, Tensor] = {}
-        for numbers, logits in self.runner.class_logits([row.filled(()) for row in rows]):
-            by_row.update(zip(numbers, logits.float(), strict=True))
-        return torch.stack(in_order(by_row))
+        return self.runner.class_logits([row.filled(()) for row in rows])
 
 
 class TrainedClassifier(HeadModel):

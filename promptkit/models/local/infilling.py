@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from promptkit.models.devices import to_numpy
-from promptkit.models.local.forward import in_order
 from promptkit.models.local.language_model import ABSENT, LanguageModel
 from promptkit.models.tokens.encoding import Cloze, Tokens
 from promptkit.models.tokens.frames import Ids
@@ -36,7 +35,7 @@ def token_log_probs(
         log_probs = pick_log_probs(batch.values, rows, [t for n in query_of for t in targets[n][2]])
         sizes = [len(targets[n][2]) for n in query_of]
         by_target.update(zip(query_of, log_probs.split(sizes), strict=True))
-    return in_order(by_target)
+    return [by_target[number] for number in range(len(targets))]
 
 
 def pick_log_probs(logits: Tensor, rows: list[int], tokens: list[int]) -> Tensor:
@@ -99,15 +98,13 @@ def write_freely(model: LanguageModel, clozes: Sequence[Cloze], masks: Sequence[
     written = [[model.tokenizer.mask_token_id] * count for count in masks]
     open_steps = [list(range(count)) for count in masks]
     model.require_head()
-    while unfinished := [row for row, steps in enumerate(open_steps) if steps]:
-        queries = [Query(clozes[row].filled(tuple(written[row]))) for row in unfinished]
-        positions = [
-            [len(clozes[row].before) + step for step in open_steps[row]] for row in unfinished
-        ]
+    while active := [row for row, steps in enumerate(open_steps) if steps]:
+        queries = [Query(clozes[row].filled(tuple(written[row]))) for row in active]
+        positions = [[len(clozes[row].before) + step for step in open_steps[row]] for row in active]
         for batch in model.runner.logits(queries, positions):
             confidence, tokens = (x.tolist() for x in batch.values.float().log_softmax(-1).max(1))
             for query in batch.queries:
-                row, cells = unfinished[query], [batch.rows[query, p] for p in positions[query]]
+                row, cells = active[query], [batch.rows[query, p] for p in positions[query]]
                 best = max(cells, key=confidence.__getitem__)
                 written[row][open_steps[row].pop(cells.index(best))] = tokens[best]
     return [tuple(tokens) for tokens in written]

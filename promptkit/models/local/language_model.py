@@ -19,7 +19,7 @@ from promptkit.models.asking import ABSENT
 from promptkit.models.local import checkpoint, fast
 from promptkit.models.local.annotations import Network
 from promptkit.models.local.fast import architectures
-from promptkit.models.local.forward import Runner, States, in_order
+from promptkit.models.local.forward import Runner, States
 from promptkit.models.options import DEFAULT_LENGTH, Model
 from promptkit.models.replies import Unanswered
 from promptkit.models.tokens import frames, queries
@@ -28,9 +28,9 @@ from promptkit.models.tokens.frames import Ids
 from promptkit.models.tokens.literal import LiteralTokenizer
 
 _AUTO_CLASSES = {
-    "masked": "AutoModelForMaskedLM",
-    "causal": "AutoModelForCausalLM",
-    "seq2seq": "AutoModelForSeq2SeqLM",
+    "masked": transformers.AutoModelForMaskedLM,
+    "causal": transformers.AutoModelForCausalLM,
+    "seq2seq": transformers.AutoModelForSeq2SeqLM,
 }
 _WITH_HEADS = ("LM", "LMHeadModel", "ForConditionalGeneration")
 
@@ -62,6 +62,7 @@ class LanguageModel:
 
     @property
     def _loaded(self) -> tuple[Network, set[str]]:
+        """The network, and the names of the weights that its checkpoint lacked."""
         with self._loading:
             self._weights = self._weights or self._read_weights()
         return self._weights
@@ -83,17 +84,11 @@ class LanguageModel:
         self._weights = network, missing
 
     def _read_weights(self) -> tuple[Network, set[str]]:
-        auto_class = getattr(transformers, _AUTO_CLASSES[self.kind])
-        return checkpoint.read_weights(self.options, auto_class)
+        return checkpoint.read_weights(self.options, _AUTO_CLASSES[self.kind])
 
     @property
     def network(self) -> Network:
         return self._loaded[0]
-
-    @property
-    def missing_weights(self) -> set[str]:
-        """The names of the weights that the checkpoint lacked, which are random."""
-        return self._loaded[1]
 
     @property
     def runner(self) -> Runner:
@@ -103,7 +98,7 @@ class LanguageModel:
 
     @property
     def has_head(self) -> bool:
-        return not checkpoint.is_classifier(self.config) and not self.missing_weights
+        return not checkpoint.is_classifier(self.config) and not self._loaded[1]
 
     def require_head(self) -> None:
         if not self.has_head:
@@ -221,7 +216,7 @@ class LanguageModel:
         positions = [[reading.start] for reading in readings]
         for batch in self.runner.logits([reading.query for reading in readings], positions):
             log_probs = batch.values[list(batch.rows.values())].float().log_softmax(-1)
-            yield [index for index, _ in batch.rows], log_probs
+            yield batch.queries, log_probs
 
     @torch.no_grad()
     def head_inputs(self, clozes: Sequence[Cloze]) -> np.ndarray:
@@ -240,7 +235,7 @@ class LanguageModel:
                     raise InputError(f"{self.name} does not expose its head's input.")
                 states = captured.pop()[batch.head_rows or slice(None)].float().cpu().numpy()
                 by_row.update({number: states[row] for (number, _), row in batch.rows.items()})
-        return np.stack(in_order(by_row))
+        return np.stack([by_row[number] for number in range(len(clozes))])
 
     def use_frame(self, frame: frames.Frame) -> None:
         literal = LiteralTokenizer(self.tokenizer.backend_tokenizer)

@@ -11,7 +11,6 @@ from promptkit.errors import InputError
 from promptkit.models.devices import to_numpy
 from promptkit.models.local import checkpoint, infilling
 from promptkit.models.local.annotations import Network
-from promptkit.models.local.forward import in_order
 from promptkit.models.local.head import HeadModel
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.tokens.encoding import Tokens
@@ -56,7 +55,7 @@ def continuations(model: LanguageModel, pairs: Sequence[tuple[Ids, Ids]]) -> lis
         tokens = [token for target in targets.values() for token in target]
         log_probs = infilling.pick_log_probs(batch.values, rows, tokens)
         by_pair.update(zip(targets, log_probs.split(list(map(len, targets.values()))), strict=True))
-    return in_order(by_pair)
+    return [by_pair[number] for number in range(len(pairs))]
 
 
 @torch.no_grad()
@@ -108,4 +107,4 @@ class NextSentence(HeadModel):
     @property
     def is_trained(self) -> bool:
         has_class = type(self.config) in transformers.MODEL_FOR_NEXT_SENTENCE_PREDICTION_MAPPING
-        return has_class and not self.missing_weights
+        return has_class and not self._loaded[1]

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from promptkit.models.asking import Context
-from promptkit.models.local.forward import in_order
 from promptkit.models.local.scoring import Prompted
 from promptkit.models.tokens.encoding import Cloze, Encoder
 from promptkit.prompts.example import Example
@@ -40,7 +39,7 @@ class OpenPrompted(Prompted):
             rival = others.logsumexp(1) if self.model.network.training else others.amax(1)
             pairs = torch.stack([log_probs.gather(1, answers)[:, 0], rival], dim=1)
             by_row.update(zip(numbers, pairs, strict=True))
-        return torch.stack(in_order(by_row))
+        return torch.stack([by_row[number] for number in range(len(clozes))])
 
     def log_probs(self, rows: Sequence[Example], context: Context | None = None) -> np.ndarray:
         return self.scores(rows, context)

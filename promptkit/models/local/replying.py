@@ -47,9 +47,8 @@ class Replying(Prompted):
             return None
         parts = [part for part in self.pvp.ask(row) or () if isinstance(part, Text)]
         instructions = [part.text for part in parts if not part.shortenable]
-        mentions = replies.mentions(
-            " ".join([self.model.options.system or "", *instructions]), self._words
-        )
+        text = " ".join([self.model.options.system or "", *instructions])
+        mentions = replies.mentions(text, self._words)
         labels = {self.word_labels[self._words.index(mention.word)] for mention in mentions}
         return replace(cloze, names_words=len(labels) == len(self.pvp.labels))
 
@@ -60,9 +59,8 @@ class Replying(Prompted):
         answers = self._certain_openings(scores)
         undecided = [row for row in range(len(clozes)) if row not in answers]
         prefixes, causes = {}, {}
-        for row, reply in zip(
-            undecided, self._replies([clozes[n] for n in undecided]), strict=True
-        ):
+        written = self._replies([clozes[row] for row in undecided])
+        for row, reply in zip(undecided, written, strict=True):
             if mention := replies.find_label(reply.text, self._words, reply.cut_off):
                 answers[row] = self._words.index(mention.word)
                 if prefix := reply.raw[: len(reply.raw) - len(reply.text) + mention.start]:
@@ -70,9 +68,8 @@ class Replying(Prompted):
             elif clozes[row].names_words or _declines(reply.text):
                 causes[row] = self.model.unanswered.cause(reply.text, reply.cut_off)
         if prefixes:
-            scores[list(prefixes)] = self._scores_after(
-                [clozes[n] for n in prefixes], [*prefixes.values()]
-            )
+            rows = list(prefixes)
+            scores[rows] = self._scores_after([clozes[n] for n in rows], list(prefixes.values()))
         scores[list(causes)] = NO_ANSWER
         self.model.unanswered.warn(list(causes.values()), len(clozes))
         return self.with_answers(self.verbalize(scores), answers)

@@ -31,10 +31,8 @@ class Prompted(Asking):
     def cloze(
         self, row: Example, context: Context | None = None, encoder: Encoder | None = None
     ) -> Cloze | None:
-        question, reserve = (
-            super().cloze(row, context),
-            SPARE_MASKS * bool(self.pvp.generated_label),
-        )
+        question = super().cloze(row, context)
+        reserve = SPARE_MASKS if self.pvp.generated_label else 0
         encoder = encoder or self.model.asking_encoder
         return question and encoder.cloze(question.parts, question.words, reserve)
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor
-from torch.nn import Module
+from torch import Tensor, nn
 
 from promptkit.models.local.annotations import Network
 
@@ -24,17 +23,17 @@ def watching(network: Network, triggers: Sequence[int]) -> Iterator[Tensor]:
     tokens = torch.tensor(triggers, device=weight.device)
     pending: list[Tensor] = []
 
-    def substitute(module: Module, args: tuple[Tensor]) -> tuple[Tensor]:
+    def swap_in(module: nn.Module, args: tuple[Tensor]) -> tuple[Tensor]:
         pending.append(args[0])
         return (torch.where(args[0] < 0, tokens[(-1 - args[0]).clamp(min=0)], args[0]),)
 
-    def add_offsets(module: Module, args: tuple[Tensor], output: Tensor) -> Tensor:
+    def shift(module: nn.Module, args: tuple[Tensor], output: Tensor) -> Tensor:
         ids = pending.pop()
         return output + offsets[(-1 - ids).clamp(min=0)] * (ids < 0)[..., None]
 
     network.requires_grad_(False)
     with (
-        embeddings.register_forward_pre_hook(substitute),
-        embeddings.register_forward_hook(add_offsets),
+        embeddings.register_forward_pre_hook(swap_in),
+        embeddings.register_forward_hook(shift),
     ):
         yield offsets

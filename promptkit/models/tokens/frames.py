@@ -60,9 +60,8 @@ def chat_frame(
     """The tokens around the user's turn. `steady` turns thinking off and fixes today's date."""
     if not tokenizer.chat_template:
         raise InputError(f"{name} has no chat template. Drop --chat, or use a chat model.")
-    template = _TODAY.sub(
-        lambda call: repr(_FIXED_DATE.strftime(call[2])), tokenizer.get_chat_template()
-    )
+    template = tokenizer.get_chat_template()
+    template = _TODAY.sub(lambda call: repr(_FIXED_DATE.strftime(call[2])), template)
     settings = {"chat_template": template, "enable_thinking": False} if steady else {}
     marker = "\ue000"
     turns = [{"role": "system", "content": system}] if system else []

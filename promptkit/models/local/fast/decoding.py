@@ -14,9 +14,6 @@ from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.tokens.encoding import Tokens
 from promptkit.models.tokens.frames import Ids
 
-_Memory = Tensor | tuple[Tensor, Tensor]
-"""The keys and the values that a query attends to."""
-
 
 class Decoder(Protocol):
     def logits(self, prefixes: Sequence[Ids]) -> Tensor:
@@ -41,14 +38,14 @@ class PlainDecoder:
         self._encoded = network.get_encoder()(**inputs)
 
     def logits(self, prefixes: Sequence[Ids]) -> Tensor:
-        def mean_logits(prefix: Ids) -> Tensor:
+        means = []
+        for prefix in prefixes:
             ids = torch.tensor([prefix] * len(self._mask), device=self._mask.device)
             output = self._network(
                 encoder_outputs=self._encoded, attention_mask=self._mask, decoder_input_ids=ids
             )
-            return output.logits[:, -1].float().mean(dim=0)
-
-        return torch.stack([mean_logits(prefix) for prefix in prefixes])
+            means.append(output.logits[:, -1].float().mean(dim=0))
+        return torch.stack(means)
 
 
 class SharedCacheDecoder:
@@ -106,9 +103,8 @@ class SharedCacheDecoder:
     def _heads(self, states: Tensor) -> Tensor:
         return states.unflatten(-1, (self._network.config.num_heads, -1)).transpose(1, 2)
 
-    def _attend(
-        self, attention: T5Attention, normed: Tensor, memory: _Memory, mask: Tensor
-    ) -> Tensor:
+    def _attend(self, attention: T5Attention, normed: Tensor, kv: Any, mask: Tensor) -> Tensor:
+        """`kv` holds the keys and the values, in a tuple or stacked."""
         queries = self._heads(attention.q(normed))
-        mixed = scaled_dot_product_attention(queries, memory[0], memory[1], mask, scale=1.0)
+        mixed = scaled_dot_product_attention(queries, kv[0], kv[1], mask, scale=1.0)
         return attention.o(mixed.transpose(1, 2).flatten(2))

@@ -24,7 +24,7 @@ class Layout:
     places: list[np.ndarray]
     """For each sequence, where its tokens lie in the flattened (rows, width) grid."""
     unmasked: bool = False
-    """The sequences lie end to end with no mask, which only `unpadded.encoder` can read."""
+    """The sequences lie end to end with no mask, which only `unpadded.run` can read."""
 
 
 def batches(lengths: Sequence[int], padded: bool, budget: int) -> Iterator[list[int]]:
@@ -60,17 +60,16 @@ def pack(
     grid = _Grid(rows, sequences, config.pad_token_id)
     sequence_ids = torch.as_tensor(grid.sequence_ids, device=device)
     visible = sequence_ids[:, None, :, None] == sequence_ids[:, None, None, :]
-    mask = additive(visible, dtype)
-    masks: torch.Tensor | dict[str, torch.Tensor] = mask
+    mask: torch.Tensor | dict[str, torch.Tensor] = additive(visible, dtype)
     if config.model_type == "modernbert":
         # Given one mask, ModernBERT silently drops its local window.
         steps = torch.arange(sequence_ids.shape[1], device=device)
-        near = (steps[:, None] - steps).abs() <= config.sliding_window
-        masks = {"full_attention": mask, "sliding_attention": additive(visible & near, dtype)}
+        local = additive(visible & ((steps[:, None] - steps).abs() <= config.sliding_window), dtype)
+        mask = {"full_attention": additive(visible, dtype), "sliding_attention": local}
     inputs = {
         "input_ids": torch.as_tensor(grid.ids, device=device),
         "position_ids": torch.as_tensor(grid.positions + first_position(config), device=device),
-        "attention_mask": masks,
+        "attention_mask": mask,
     }
     if getattr(config, "type_vocab_size", 0):
         inputs["token_type_ids"] = torch.as_tensor(grid.types, device=device)
@@ -149,7 +148,7 @@ def additive(visible: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 
 def lowest(dtype: torch.dtype) -> float:
-    """A score that hides a token. Autocast would round float32's own lowest to minus infinity."""
+    """A score that hides a token. Autocast would round float32's lowest to minus infinity."""
     return max(torch.finfo(dtype).min, torch.finfo(torch.bfloat16).min)
 
 

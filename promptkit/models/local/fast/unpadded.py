@@ -3,18 +3,17 @@
 Attention is called once for each length. That is cheap on a CPU, but slow on a GPU: see `packing`.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
-from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
-from transformers.models.bert.modeling_bert import BertSelfAttention
+from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions as Output
+from transformers.models.bert.modeling_bert import BertSelfAttention as Attention
 
-from promptkit.models.local.fast import architectures
+from promptkit.models.local.fast import architectures, packing
 
 TOKEN_BUDGET = 1024
 """Enough for the multiplications to run at full rate. More only spills out of the cache."""
@@ -31,18 +30,17 @@ def suits(network: Any) -> bool:
     )
 
 
-@contextmanager
-def encoder(
-    network: Any, lengths: Sequence[int], positions: list[int], states: bool
-) -> Iterator[list[Tensor]]:
-    """Replace the encoder's forward pass. With `states`, the yielded list gets every layer's.
+def run(
+    network: Any, layout: packing.Layout, positions: list[int], states: bool = False
+) -> tuple[dict[str, Tensor], list[Tensor]]:
+    """The network's output and, with `states`, every layer's hidden states.
 
     Each token at `positions` comes out as a separate row, so that a head runs on those alone.
     """
     stock, layer_states = network.base_model.encoder, list[Tensor]()
-    shapes = [(len(list(same)), length) for length, same in groupby(lengths)]
+    shapes = [(len(list(same)), length) for length, same in groupby(map(len, layout.places))]
 
-    def forward(embedded: Tensor, **unused: Any) -> BaseModelOutputWithPastAndCrossAttentions:
+    def forward(embedded: Tensor, **unused: Any) -> Output:
         hidden = embedded[0]
         layer_states.extend([embedded] if states else [])
         for layer in stock.layer:
@@ -53,18 +51,16 @@ def encoder(
             hidden = layer.feed_forward_chunk(layer.attention.output(mixed, hidden))
             layer_states.extend([hidden[None]] if states else [])
         hidden = hidden[positions] if states else hidden
-        return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=hidden[:, None])
+        return Output(last_hidden_state=hidden[:, None])
 
     stock.forward = forward
     try:
-        yield layer_states
+        return network(**layout.inputs), layer_states
     finally:
         del stock.forward
 
 
-def _attend(
-    attention: BertSelfAttention, hidden: Tensor, shapes: Sequence[tuple[int, int]]
-) -> Tensor:
+def _attend(attention: Attention, hidden: Tensor, shapes: Sequence[tuple[int, int]]) -> Tensor:
     sizes = [count * length for count, length in shapes]
     projections = (attention.query, attention.key, attention.value)
     dropout, mixed = attention.dropout.p * attention.training, []

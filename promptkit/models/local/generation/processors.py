@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from torch import Tensor
-from transformers import LogitsProcessor, LogitsProcessorList, NoBadWordsLogitsProcessor
-
-__all__ = ["LogitsProcessor", "LogitsProcessorList", "Shifted", "banning"]
+from transformers import LogitsProcessor, NoBadWordsLogitsProcessor
+from transformers import LogitsProcessorList as LogitsProcessorList
 
 
 class Shifted(LogitsProcessor):

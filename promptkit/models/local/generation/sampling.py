@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -13,18 +12,14 @@ from transformers.utils import ModelOutput
 from promptkit.errors import InputError
 from promptkit.models import devices
 from promptkit.models.local.fast import architectures, packing
-from promptkit.models.local.forward import in_order
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Sampling
 from promptkit.models.tokens.frames import Ids
 
 Processor = Callable[[Tensor, Tensor], Tensor]
 """A transformers logits processor: the tokens so far and the scores, to new scores."""
-
-
-class Stepper(Protocol):
-    def __call__(self, written: Tensor) -> Tensor:
-        """(samples, vocabulary) logits, given (samples, tokens): each call has one more token."""
+Stepper = Callable[[Tensor], Tensor]
+"""From (samples, tokens) to (samples, vocabulary) logits. Each call has one more token."""
 
 
 @dataclass(frozen=True)
@@ -45,18 +40,17 @@ class CachedSteps:
         is_token = np.arange(lengths.max()) >= (lengths.max() - lengths)[:, None]
         self._mask = torch.as_tensor(is_token.astype(np.int64), device=network.device)
         self._first_samples = (counts.cumsum() - counts).tolist()
-        self._prompt_ids = torch.as_tensor(
-            np.arange(len(counts)).repeat(counts), device=network.device
-        )
+        prompt_of = np.arange(len(counts)).repeat(counts)
+        self._prompt_of = torch.as_tensor(prompt_of, device=network.device)
 
     def __call__(self, written: Tensor) -> Tensor:
         if self._cache is not None:
             self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
             return self._run(written[:, -1:])["logits"][:, -1]
         output = self._run(written[self._first_samples])
-        self._cache, self._mask = output[architectures.CACHE], self._mask[self._prompt_ids]
-        output[architectures.CACHE].reorder_cache(self._prompt_ids)
-        return output["logits"][self._prompt_ids, -1]
+        self._cache, self._mask = output[architectures.CACHE], self._mask[self._prompt_of]
+        output[architectures.CACHE].reorder_cache(self._prompt_of)
+        return output["logits"][self._prompt_of, -1]
 
     def _run(self, ids: Tensor) -> ModelOutput:
         return self._network(
@@ -122,7 +116,7 @@ def write(
     for batch in packing.batches(sizes, True, budget):
         for part in devices.in_halves(network, batch, write_batch):
             by_request |= part
-    return in_order(by_request)
+    return [by_request[number] for number in range(len(requests))]
 
 
 def _continue(
@@ -133,17 +127,17 @@ def _continue(
     step: Stepper,
 ) -> list[Ids]:
     generators = [torch.Generator().manual_seed(r.seed) for r in requests]
-    prompt_ids = np.arange(len(requests)).repeat([r.samples for r in requests])
+    prompt_of = np.arange(len(requests)).repeat([r.samples for r in requests])
 
     def uniform(rows: list[int]) -> Tensor:
-        counts = np.bincount(prompt_ids[rows]).tolist()
+        counts = np.bincount(prompt_of[rows]).tolist()
         return torch.cat([torch.rand(n, generator=generators[i]) for i, n in enumerate(counts)])
 
     configured = model.network.generation_config.eos_token_id
-    end_tokens = {model.tokenizer.eos_token_id, *np.ravel(configured).tolist()}
+    stops = {model.tokenizer.eos_token_id, *np.ravel(configured).tolist()}
     start = max(len(r.prompt) for r in requests)
     padded = [(model.opener,) * (start - len(r.prompt)) + r.prompt for r in requests]
-    written = torch.tensor([padded[number] for number in prompt_ids], device=model.network.device)
+    written = torch.tensor([padded[number] for number in prompt_of], device=model.network.device)
     for _ in range(sampling.new_tokens):
         logits = step(written).float()
         # A NaN has no nucleus, so the draws would never end.
@@ -153,12 +147,10 @@ def _continue(
             logits = process(written, logits)
         tokens = draw(logits[:, : len(model.tokenizer)], sampling, uniform)
         written = torch.cat([written, tokens[:, None]], dim=1)
-        if all(end_tokens.intersection(row) for row in written[:, start:].tolist()):
+        if all(stops.intersection(row) for row in written[:, start:].tolist()):
             break
     rows = written[:, start:].tolist()
-    return [
-        tuple(row[: next((n for n, t in enumerate(row) if t in end_tokens), None)]) for row in rows
-    ]
+    return [tuple(row[: next((n for n, t in enumerate(row) if t in stops), None)]) for row in rows]
 
 
 def decoded(model: LanguageModel, prompt: Ids, continuation: Ids) -> str:

@@ -12,7 +12,6 @@ from transformers import DynamicCache
 from promptkit.errors import InputError, listed
 from promptkit.models.local.annotations import Network
 from promptkit.models.local.fast import architectures
-from promptkit.models.local.forward import in_order
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.tokens.encoding import Tokens
 from promptkit.models.tokens.frames import Ids
@@ -56,7 +55,7 @@ def mean_states(model: LanguageModel, texts: Sequence[Ids]) -> np.ndarray:
     for batch in model.runner.states([Tokens(ids) for ids in texts], last_only=True):
         means = batch.means([places.tolist() for places in batch.places.values()])[:, 0]
         by_text.update(zip(batch.places, means, strict=True))
-    return np.stack(in_order(by_text))
+    return np.stack([by_text[number] for number in range(len(texts))])
 
 
 class SteeredSteps:
@@ -100,20 +99,17 @@ class SteeredSteps:
         else:
             expected = (log_probs.exp().to(embeddings) @ embeddings)[:, None]
             next_state, _ = self._run(expected, self._plain)
-            mean = (self._state_sum + state[:, 0].detach() + next_state[:, 0]).float() / (
-                length + 1
-            )
+            state_sum = self._state_sum + state[:, 0].detach() + next_state[:, 0]
+            mean = state_sum.float() / (length + 1)
             loss = softplus(mean @ attribute.weights.to(mean) + attribute.bias)
         kl = (log_probs.exp() * (log_probs - plain)).sum(dim=-1)
-        gradients = torch.autograd.grad((loss + KL_WEIGHT * kl).sum(), deltas)
-        norms = [
-            torch.linalg.vector_norm(g, dim=(0, 2, 3, 4), keepdim=True) + 1e-15 for g in gradients
-        ]
+        grads = torch.autograd.grad((loss + KL_WEIGHT * kl).sum(), deltas)
+        norms = [torch.linalg.vector_norm(g, dim=(0, 2, 3, 4), keepdim=True) + 1e-15 for g in grads]
         if isinstance(attribute, Topic):
             # As published. The steps shrink once the topic is likely, which keeps the text fluent.
             self._max_norms = list(map(torch.maximum, norms, self._max_norms or norms))
             norms = [norm**TOPIC_NORM_POWER for norm in self._max_norms]
-        steps = zip(deltas, gradients, norms, strict=True)
+        steps = zip(deltas, grads, norms, strict=True)
         return [(delta - attribute.step_size * grad / norm).detach() for delta, grad, norm in steps]
 
     def _run(self, embedded: Tensor, past: Past) -> tuple[Tensor, Past]:

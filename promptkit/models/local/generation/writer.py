@@ -48,12 +48,10 @@ class Writer:
             )
             for prompt, samples, seed in prompts
         ]
-        continuations = sampling.write(
-            self.model, requests, settings, self.processors, self.stepper
-        )
+        by_request = sampling.write(self.model, requests, settings, self.processors, self.stepper)
         return [
             [sampling.decoded(self.model, request.prompt, ids) for ids in sampled]
-            for request, sampled in zip(requests, continuations, strict=True)
+            for request, sampled in zip(requests, by_request, strict=True)
         ]
 
     def surprise(self, pairs: Sequence[tuple[str, str]]) -> tuple[float, int]:
