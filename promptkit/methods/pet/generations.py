@@ -147,9 +147,8 @@ class Generations:
         teachers = [previous[number] for number in numbers]
         scores = combine([t.pool for t in teachers], [t.weight for t in teachers])
         counts = [sum(row.label == label for row in self.draw.labelled) for label in labels]
-        quotas = labelling.quotas(
-            labelling.evened(counts) if is_small else counts, generation, self.settings.growth
-        )
+        ratio = labelling.evened(counts) if is_small else counts
+        quotas = labelling.quotas(ratio, generation, self.settings.growth)
         first_of_zero_shot = not self.draw.labelled and generation == 1
         drawn = labelling.draw(scores, quotas, labels, generator, first_of_zero_shot, is_small)
         return [replace(self.pool[row], label=labels[label]) for row, label in drawn]

@@ -57,8 +57,8 @@ class Stages(Generations):
         generations = self.ensembles(ensemble_folder)
         last, weights = generations[-1], [member.weight for member in generations[-1]]
         if ensemble_folder:
-            entries = ensemble_entries(len(last), weights)
-            write_manifest(ensemble_folder, setup.task, entries | setup.used.entries())
+            entries = ensemble_entries(len(last), weights) | setup.used.entries()
+            write_manifest(ensemble_folder, setup.task, entries)
         soft_labels = combine([member.pool for member in last], weights)
         process_group.current().lead(lambda: self._write_soft_labels(soft_labels))
 

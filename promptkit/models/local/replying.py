@@ -123,16 +123,13 @@ class Replying(Prompted):
     def _write(self, clozes: Sequence[Cloze], tokens: int) -> list[_Reply]:
         if not clozes:
             return []
-        tokens = max(
-            1, min(tokens, self._length_limit - max(len(cloze.before) for cloze in clozes))
-        )
+        room = self._length_limit - max(len(cloze.before) for cloze in clozes)
+        greedy = Sampling(new_tokens=max(1, min(tokens, room)), temperature=0)
         requests = [sampling.Request(cloze.before, samples=1, seed=0) for cloze in clozes]
-        continuations = sampling.write(
-            self.model, requests, Sampling(new_tokens=tokens, temperature=0)
-        )
         # Special tokens stay, since some models mark their thinking with them.
         return [
-            _Reply(self.model.tokenizer.decode(ids), len(ids) == tokens) for (ids,) in continuations
+            _Reply(self.model.tokenizer.decode(ids), cut_off=len(ids) == greedy.new_tokens)
+            for (ids,) in sampling.write(self.model, requests, greedy)
         ]
 
     @cached_property

@@ -43,10 +43,10 @@ class Prompted(Asking):
         if self._spellings:
             super().check(rows)
         clozes = (self.cloze(row, encoder=self.model.encoder) for row in rows)
-        cloze = next(filter(None, clozes), None)
+        if (cloze := next(filter(None, clozes), None)) is None:
+            return
         word_of_ids: dict[Ids, tuple[str, str]] = {}
-        word_ids = cloze.words if cloze else ()
-        for (label, word), ids in zip(self._labelled_words(), word_ids, strict=False):
+        for (label, word), ids in zip(self._labelled_words(), cloze.words, strict=False):
             if field_names(word):
                 continue
             if not ids or self.model.tokenizer.unk_token_id in ids:
@@ -60,7 +60,7 @@ class Prompted(Asking):
                     f"The words '{other_word}' ({other_label}) and '{word}' ({label}) are the same "
                     f"tokens to {self.model.name}. Give each label different words."
                 )
-        self._warn_of_same_starts([cloze] if cloze else [])
+        self._warn_of_same_starts([cloze])
 
     def _labelled_words(self) -> list[tuple[str, str]]:
         """Each label with each of its words, in the order of a cloze's words."""

@@ -17,8 +17,8 @@ def marker(position: int) -> int:
 @contextmanager
 def watching(network: Network, triggers: Sequence[int]) -> Iterator[Tensor]:
     """Yield zeros that are added to the triggers' embeddings: their gradient is the triggers'."""
-    embeddings = network.get_input_embeddings()
-    weight = embeddings.weight
+    layer = network.get_input_embeddings()
+    weight = layer.weight
     offsets = weight.new_zeros((len(triggers), weight.shape[1]), requires_grad=True)
     tokens = torch.tensor(triggers, device=weight.device)
     pending: list[Tensor] = []
@@ -32,8 +32,5 @@ def watching(network: Network, triggers: Sequence[int]) -> Iterator[Tensor]:
         return output + offsets[(-1 - ids).clamp(min=0)] * (ids < 0)[..., None]
 
     network.requires_grad_(False)
-    with (
-        embeddings.register_forward_pre_hook(swap_in),
-        embeddings.register_forward_hook(shift),
-    ):
+    with layer.register_forward_pre_hook(swap_in), layer.register_forward_hook(shift):
         yield offsets

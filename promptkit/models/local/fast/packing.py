@@ -29,8 +29,7 @@ class Layout:
 
 def batches(lengths: Sequence[int], padded: bool, budget: int) -> Iterator[list[int]]:
     """Indices in groups of at most `budget` tokens, longest first so that memory peaks early."""
-    batch: list[int] = []
-    used = 0
+    batch, used = list[int](), 0
     for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
         cost = lengths[batch[0]] if padded and batch else lengths[index]
         # A much shorter sequence would be mostly padding, which on a GPU costs less than a pass.
@@ -120,8 +119,7 @@ def prefix_tree(
 
 def tree_batches(sequences: Sequence[Tokens], cached: int, budget: int) -> Iterator[list[int]]:
     """Indices in groups whose trees have about `budget` nodes, sorted so that prefixes meet."""
-    batch: list[int] = []
-    used = 0
+    batch, used = list[int](), 0
     for index in sorted(range(len(sequences)), key=lambda index: sequences[index].ids):
         ids = sequences[index].ids
         cost = len(ids) - (shared_length(ids, sequences[batch[-1]].ids) if batch else cached)
