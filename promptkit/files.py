@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 from safetensors import SafetensorError, safe_open
 
 from promptkit.errors import InputError
+from promptkit.json_types import JsonObject
 
 Paths = str | Path | Sequence[str | Path] | None
 
@@ -32,10 +33,9 @@ class Ledger:
     def __init__(self, folder: Path, inputs: Iterable[str | Path] = ()) -> None:
         self.folder = folder.resolve()
         self.file = self.folder / LEDGER_FILE
-        # A folder that holds the whole run is not an input as a whole: only files read in it are.
-        self.inputs = [
-            own for path in inputs if not self.folder.is_relative_to(own := Path(path).resolve())
-        ]
+        resolved = (Path(path).resolve() for path in inputs)
+        # An input folder that contains the run's folder is left out, or nothing could be written.
+        self.inputs = [path for path in resolved if not self.folder.is_relative_to(path)]
 
     def read(self) -> tuple[str | None, set[Path]]:
         """The run's fingerprint, None if the ledger is missing or damaged, and the run's files."""
@@ -44,7 +44,7 @@ class Ledger:
         return lines[0] if lines[1:] and not lines[-1] else None, set(filter(self.holds, paths))
 
     def names(self) -> list[str]:
-        """All that the run wrote, whether or not it is still there."""
+        """The name of each file that the run wrote, whether or not it is still there."""
         return self._text().split("\n")[1:-1]
 
     def _text(self) -> str:
@@ -72,12 +72,13 @@ class Ledger:
     def claim(self, *paths: Path) -> None:
         """Record files that are about to be written."""
         located = {path.parent.resolve() / path.name for path in paths}
-        written = self.read()[1] if (present := set(filter(os.path.lexists, located))) else set()
-        self.require_own(present, written)
+        existing = set(filter(os.path.lexists, located))
+        written = self.read()[1] if existing else set()
+        self.require_own(existing, written)
         self.add(located - written)
 
     def add(self, paths: Iterable[Path]) -> None:
-        """Appending lets several processes share a ledger. A folder that has none gets none."""
+        """Append to the ledger, if there is one. Appending lets several processes share it."""
         if self.file.exists():
             with self.file.open("a", encoding="utf-8") as file:
                 file.write(self._lines(paths))
@@ -107,22 +108,22 @@ def ledger_of(folder: Path) -> Ledger | None:
     return None if any(p[0] == "." for p in folder.relative_to(ledger.folder).parts) else ledger
 
 
-def as_path(given: Any) -> Path:
-    if not isinstance(given, str | os.PathLike):
-        save = " Save the rows first, as with to_csv." if hasattr(given, "to_csv") else ""
-        raise InputError(f"Give a file's or folder's path, not a {type(given).__name__}.{save}")
-    return Path(given)
+def as_path(path: Paths) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        advice = " Save the rows first, as with to_csv." if hasattr(path, "to_csv") else ""
+        raise InputError(f"Give a file's or folder's path, not a {type(path).__name__}.{advice}")
+    return Path(path)
 
 
 def as_paths(data: Paths) -> list[Path]:
-    several = isinstance(data, Iterable) and not (isinstance(data, str) or hasattr(data, "to_csv"))
-    given: Any = data if several else [] if data is None else [data]
-    return list(map(as_path, given))
+    if isinstance(data, str) or hasattr(data, "to_csv") or not isinstance(data, Iterable):
+        return [] if data is None else [as_path(data)]
+    return list(map(as_path, data))
 
 
-def cache_folder(given: str | Path | None = None) -> Path:
-    """The given folder, or PROMPTKIT_CACHE, or promptkit's own in the user's cache."""
-    return Path(given or os.environ.get("PROMPTKIT_CACHE") or user_cache_path("promptkit"))
+def cache_folder(folder: str | Path | None = None) -> Path:
+    """`folder`, or else PROMPTKIT_CACHE, or else promptkit's folder in the user's cache."""
+    return Path(folder or os.environ.get("PROMPTKIT_CACHE") or user_cache_path("promptkit"))
 
 
 def within(folder: Path) -> list[Path]:
@@ -149,7 +150,7 @@ def remove(path: Path) -> None:
 def atomic(path: Path, writer: str = "") -> Iterator[Path]:
     """Yield a scratch path for a file or a new folder, and move it to `path` once it is whole.
 
-    Where several may write one path at once, each names itself as `writer`.
+    Processes that may write the same path at once must each pass a different `writer`.
     """
     scratch = path.with_name(f".{path.name}{writer}.partial")
     try:
@@ -191,7 +192,7 @@ def read_json(path: Path) -> Any:
 
 
 def is_damaged(path: Path) -> bool:
-    """Whether a JSON or safetensors file is missing or cut short. Other kinds cannot be told."""
+    """Whether a JSON or safetensors file is missing or cut short. Other kinds always pass."""
     try:
         if path.suffix == ".json":
             read_json(path)
@@ -202,7 +203,7 @@ def is_damaged(path: Path) -> bool:
     return False
 
 
-def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+def read_versioned(path: Path, newest: int) -> JsonObject:
     content = read_json(path)
     version = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(version, int):

@@ -1,6 +1,7 @@
-"""Text in and out: files in any encoding that people save, and values made safe to show."""
+"""Text in and out: files in the usual encodings, and values made safe to show."""
 
 import gzip
+import io
 import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -14,6 +15,7 @@ from promptkit.errors import InputError
 MAX_BYTES = 2 * 10**9
 """The size limit of a file that is read whole."""
 _SAMPLE = 500_000
+_ENCODINGS = ("utf-8", "utf-16", "windows-1252")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
@@ -34,7 +36,7 @@ def require_small(path: Path, unpacked: int | None = None) -> None:
     size = path.stat().st_size if unpacked is None else unpacked
     if unpacked is None and _is_gzipped(path):
         # The size that gzip records wraps round at 4 GB, so the bytes are counted.
-        with _open(path, "rb") as file:
+        with _open_bytes(path) as file:
             size = file.seek(MAX_BYTES + 1)
     if size > MAX_BYTES:
         raise InputError(
@@ -54,9 +56,8 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
     """A text file, gzipped or not, with its line ends as they are and no byte-order mark."""
     try:
-        with _open(path, "rb") as raw:
-            encoding = encoding or _encoding_of(path, raw)
-        with _open(path, "rt", encoding=encoding, newline="") as file:
+        encoding = encoding or _detect_encoding(path)
+        with _open_bytes(path) as raw, io.TextIOWrapper(raw, encoding, newline="") as file:
             if file.read(1) != "\ufeff":
                 file.seek(0)
             yield file
@@ -67,7 +68,7 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
 
 
 def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
-    """The lines of a file of any length. One line is held whole, so the size limit is its own."""
+    """The lines of a file of any length. The size limit applies to each line."""
     with open_text(path, encoding) as file:
         for line in iter(partial(file.readline, MAX_BYTES + 1), ""):
             require_small(path, len(line))
@@ -79,46 +80,48 @@ def _is_gzipped(path: Path) -> bool:
 
 
 @contextmanager
-def _open(path: Path, mode: str, **options: Any) -> Iterator[Any]:
-    opener: Any = gzip.open if _is_gzipped(path) else open
+def _open_bytes(path: Path) -> Iterator[gzip.GzipFile | IO[bytes]]:
     try:
-        with opener(path, mode, **options) as file:
+        with gzip.open(path) if _is_gzipped(path) else path.open("rb") as file:
             yield file
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file: {error}") from error
 
 
-def _encoding_of(path: Path, file: IO[bytes]) -> str:
-    import charset_normalizer
+def _detect_encoding(path: Path) -> str:
+    """UTF-8, UTF-16 or Windows-1252. A file that looks like another code page is refused."""
+    import chardet
 
-    blocks = iter(partial(file.read, _SAMPLE), b"")
-    data = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
-    if b"\0" not in data:
-        data += file.readline(_SAMPLE)  # A sample must not end inside a character.
-        # Valid UTF-8 is no accident, yet the detector may rank a little Chinese as Windows-1252.
-        if data.decode(errors="ignore").encode() == data:
-            return "utf_8"
-    # Left to choose among all encodings, it takes Western text for Central European.
-    best = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if best is None:
-        raise InputError(
-            f"{path} is not UTF-8, UTF-16 or Windows-1252 text. "
-            "Save it as UTF-8, or name its encoding with --encoding."
-        )
-    return best.encoding
+    with _open_bytes(path) as file:  # Plain ASCII, however long, says nothing of the encoding.
+        blocks = iter(partial(file.read, _SAMPLE), b"")
+        sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+        sample += file.read(_SAMPLE)
+    guesses = chardet.detect_all(
+        sample, ignore_threshold=True, max_bytes=2 * _SAMPLE, exclude_encodings=["ascii"]
+    )
+    for guess in guesses:
+        encoding = guess["encoding"] or "utf-8"
+        # A few accents fit many code pages about equally, so a close runner-up will do.
+        is_likely = guess["confidence"] >= guesses[0]["confidence"] / 2
+        if is_likely and encoding.lower().startswith(_ENCODINGS):
+            return encoding
+    raise InputError(
+        f"{path} is not UTF-8, UTF-16 or Windows-1252 text: it may be {guesses[0]['encoding']}. "
+        "Save it as UTF-8, or name its encoding with --encoding."
+    )
 
 
 def described(value: Any, medium: str = "plain") -> str:
-    """Any part of a result as one line, in which a user's words cannot act as markup.
+    """A value of a result as one line of text, escaped so that it cannot act as markup.
 
     `medium` is where it will be shown: plain, terminal, markdown or latex.
     """
     show = partial(described, medium=medium)
     if isinstance(value, Mapping):
         return "; ".join(
-            show(key) + (f" ({show(own)})" if isinstance(own, Mapping) else f": {show(own)}")
-            for key, own in value.items()
-            if own is not None
+            show(key) + (f" ({show(part)})" if isinstance(part, Mapping) else f": {show(part)}")
+            for key, part in value.items()
+            if part is not None
         )
     if isinstance(value, list):
         return ", ".join(map(show, value))
@@ -133,7 +136,7 @@ def to_csv_cell(text: str) -> str:
 
 
 def from_csv_cell(text: str) -> str:
-    """The text without the apostrophe that kept it from being a formula."""
+    """The text without the apostrophe that `to_csv_cell` added."""
     return text[1:] if text.startswith("'") and text.startswith(_FORMULA_STARTS, 1) else text
 
 

@@ -28,42 +28,40 @@ def guess_label_column(
     table: Table, texts: Collection[str] = (), labels: LabelSet | None = None
 ) -> str | None:
     """The label column, or None if the table seems to have none."""
-    others = [
-        column for column in _users_columns(table) if folded(column) not in map(folded, texts)
-    ]
+    others = [name for name in _users_columns(table) if folded(name) not in map(folded, texts)]
     named = [column for column in others if folded(column) in LABEL_NAMES]
-    if plain := [column for column in named if folded(column) == "label"]:
-        return plain[0]
+    if exact := [column for column in named if folded(column) == "label"]:
+        return exact[0]
     if labels is None:
-        found = named or [column for column in others if _is_categorical(table, column)]
+        candidates = named or [column for column in others if _is_categorical(table, column)]
     else:
-        found = [column for column in others if _holds(table, column, labels, column in named)]
+        candidates = [name for name in others if _has_labels(table, name, labels, name in named)]
         # A column called "class" that holds other things is a mistake to report, not to skip.
-        found = [column for column in found if column in named] or found or named
-    if len(found) > 1:
+        candidates = [column for column in candidates if column in named] or candidates or named
+    if len(candidates) > 1:
         raise InputError(
-            f"In {table.source}, the label could be in {' or '.join(found)}. "
+            f"In {table.source}, the label could be in {' or '.join(candidates)}. "
             "Choose with --label-column."
         )
-    return found[0] if found else None
+    return candidates[0] if candidates else None
 
 
 def guess_text_columns(table: Table, label_column: str | None) -> tuple[str, ...]:
     others = [column for column in _users_columns(table) if column != label_column]
     if any(folded(column) == "text" for column in others):
-        found = [column for column in others if folded(column) in ("text", *TITLE_NAMES)]
+        chosen = [column for column in others if folded(column) in ("text", *TITLE_NAMES)]
     else:
-        found = [c for c in others if folded(c) in TEXT_NAMES or _mean_words(table, c) >= 4]
-    found = [column for column in found if not _repeats_another(table, column, found)]
-    if not found:
+        chosen = [c for c in others if folded(c) in TEXT_NAMES or _mean_words(table, c) >= 4]
+    chosen = [column for column in chosen if not _repeats_another(table, column, chosen)]
+    if not chosen:
         prose = [column for column in others if _mean_letters(table, column)]
         if not prose:
             raise InputError(
                 f"No column of {table.source} looks like text ({listed(table.columns)}). "
                 "Name it with --text-columns."
             )
-        found = [max(prose, key=lambda column: _mean_letters(table, column))]
-    return tuple(found)
+        chosen = [max(prose, key=lambda column: _mean_letters(table, column))]
+    return tuple(chosen)
 
 
 def _users_columns(table: Table) -> list[str]:
@@ -90,17 +88,18 @@ def _is_categorical(table: Table, column: str) -> bool:
     return 2 <= len(set(values)) <= len(values) / 2 and _mean_words(table, column) < 4
 
 
-def _holds(table: Table, column: str, labels: LabelSet, named: bool) -> bool:
+def _has_labels(table: Table, column: str, labels: LabelSet, has_label_name: bool) -> bool:
     values = [value for value in map(label_text, _sample(table, column)) if value]
-    if not named and all(as_number(value) is not None for value in values):
-        # Any column of small numbers passes for ids, unless its values repeat.
+    if not has_label_name and all(as_number(value) is not None for value in values):
+        # Small numbers all look like label ids, so they count only if they repeat.
         return _is_categorical(table, column) and all(map(labels.find, values))
     return bool(values) and fmean(labels.find(value) is not None for value in values) > 0.5
 
 
 def _repeats_another(table: Table, column: str, columns: Sequence[str]) -> bool:
-    own = _sample(table, column)
+    """Whether each of the column's texts is part of the text beside it in another column."""
+    texts = _sample(table, column)
     return any(
-        own != theirs and all(a in b for a, b in zip(own, theirs, strict=True))
-        for theirs in (_sample(table, other) for other in columns if other != column)
+        texts != wholes and all(text in whole for text, whole in zip(texts, wholes, strict=True))
+        for wholes in (_sample(table, other) for other in columns if other != column)
     )

@@ -46,8 +46,7 @@ class Data:
         sheet: The sheet of an Excel file.
         encoding: The encoding of a file that is not UTF-8, UTF-16 or Windows-1252.
         metrics: Another metric to report: a built-in one, or a module of the evaluate package.
-        shuffle_choices: Reorder each row's own candidates, so that the right one has no fixed
-            place.
+        shuffle_choices: Reorder each row's candidates, so that the right one has no fixed place.
         total: Labelled rows to draw in all, in place of `k`.
         label_separator: What stands between several labels in one cell, such as ';'. A JSON list
             needs none.
@@ -73,10 +72,10 @@ class Data:
     label_separator: str | None = None
 
     def __post_init__(self) -> None:
-        for given in (self.source, self.test, self.unlabeled):
-            if not isinstance(given, str | os.PathLike | None):
+        for path in (self.source, self.test, self.unlabeled):
+            if not isinstance(path, str | os.PathLike | None):
                 raise InputError(
-                    f"The data must be a path or Data(path), not a {type(given).__name__}. Save "
+                    f"The data must be a path or Data(path), not a {type(path).__name__}. Save "
                     "the rows first, as with frame.to_csv('rows.csv'). Rows in memory go to "
                     "promptkit.fit(texts, labels) and promptkit.load(run).predict(texts)."
                 )
@@ -149,31 +148,31 @@ class Corpus:
 
     def draw(self, seed: int, *, dev: bool = False) -> Draw:
         train = self.rows("train")
-        drawn = self._drawn(train, seed)
+        drawn = self._draw_indices(train, seed)
         labelled = originals.for_training([train[index] for index in drawn], self.task)
         self._check_counts(labelled)
         taken = set(drawn)
-        extra = [row for row in self.rows("dev") if row.label is not None] if dev else []
-        if dev and not extra:
-            further = [index for index in self._drawn(train, seed, 2) if index not in taken]
-            extra, taken = [train[index] for index in further], taken.union(further)
+        dev_rows = [row for row in self.rows("dev") if row.label is not None] if dev else []
+        if dev and not dev_rows:
+            extra = [index for index in self._draw_indices(train, seed, 2) if index not in taken]
+            dev_rows, taken = [train[index] for index in extra], taken.union(extra)
         rest = self.rows("unlabeled") or [r for i, r in enumerate(train) if i not in taken]
         hidden = splits.shuffled(rest, seed, "unlabelled")
         if test := self.rows("test"):
-            tested = {splits.text_key(row.text) for row in test}
-            untested = [row for row in hidden if splits.text_key(row.text) not in tested]
-            # Whoever gives only the test rows as unlabelled means their texts to be learnt from.
+            test_keys = {splits.text_key(row.text) for row in test}
+            untested = [row for row in hidden if splits.text_key(row.text) not in test_keys]
+            # If --unlabeled holds nothing but test rows, the user wants their texts learnt from.
             hidden = hidden if self.options.unlabeled and not untested else untested
-        test = [test[place] for place in self.test_sample(test, self.options.max_test, seed)]
-        return Draw(labelled, [row.unlabelled() for row in hidden], test, hidden, extra)
+        test = [test[index] for index in self.test_sample(test, self.options.max_test, seed)]
+        return Draw(labelled, [row.unlabelled() for row in hidden], test, hidden, dev_rows)
 
     def test_sample(self, rows: Sequence[Example], size: int | None, seed: int) -> list[int]:
-        """The places of at most `size` of these test rows."""
+        """The indices of at most `size` of these test rows."""
         if size and self.task.format == "multirc":  # Its exact match is of whole questions.
             return splits.sample_groups(list(map(superglue.question_of, rows)), size, seed, "test")
         return splits.sample(range(len(rows)), size, seed, "test")
 
-    def _drawn(self, train: Sequence[Example], seed: int, times: int = 1) -> list[int]:
+    def _draw_indices(self, train: Sequence[Example], seed: int, times: int = 1) -> list[int]:
         total = self.options.total if self.task.classes or self.k is None else self.k
         if total is not None:
             shared_by = () if self.task.multi_label else self.task.labels
@@ -183,7 +182,8 @@ class Corpus:
     def _check_counts(self, drawn: Sequence[Example]) -> None:
         if len(drawn) < (total := self.options.total or 0):
             raise InputError(f"--total is {total}, but {len(drawn)} training rows have a label.")
-        counts, k = Counter(own for row in drawn for own in row.labels or [row.label]), self.k or 0
+        counts = Counter(label for row in drawn for label in row.labels or [row.label])
+        k = self.k or 0
         short = [f"{name} has {counts[name]}" for name in self.task.classes if counts[name] < k]
         if short and self.options.k is not None:
             raise InputError(
@@ -206,7 +206,7 @@ def load_corpus(
     dev_labels: bool = False,
     opened: OpenLabels | None = None,
 ) -> Corpus:
-    """Read and check every file. A lone file plays the split `lone_file`.
+    """Read and check every file. A single file is read as the split that `lone_file` names.
 
     A folder's dev file stands in for a missing test file, unless `dev_labels` claims it. Without
     `opened`, a row with several labels is refused, and so is a test row of an unknown class.
@@ -231,8 +231,8 @@ def load_corpus(
     label_column, text_columns = data.label_column, data.text_columns
     first, separator = next(iter(tables.values())), data.label_separator
     if task is None:
-        named = (label_column, text_columns, prompt_fields, prompt_labels)
-        task, label_column, text_columns = infer_task(first, *named, separator, opened), None, ()
+        hints = (label_column, text_columns, prompt_fields, prompt_labels)
+        task, label_column, text_columns = infer_task(first, *hints, separator, opened), None, ()
     task = replace(task, label_separator=separator or task.label_separator)
     if opened and not task.range:
         task = opened.added_to(task, has_several_labels(first, task, label_column))
@@ -262,8 +262,8 @@ def with_unknown_classes(task: Task, test: Table, label_column: str | None) -> T
     names = label_names(
         name for row in test.rows for name in label_texts(row[column], task.label_separator)
     )
-    no_class, find = {"-1", label_key(task.none_label)}, task.label_set.find
-    unknown = [name for name in names if not find(name) and label_key(name) not in no_class]
+    not_classes, find = {"-1", label_key(task.none_label)}, task.label_set.find
+    unknown = [name for name in names if not find(name) and label_key(name) not in not_classes]
     if len(unknown) in (0, len(names)):
         return task
     hints = (

@@ -1,10 +1,10 @@
-"""What each label means, as a sentence of the user's."""
+"""Reading the user's descriptions: one sentence on what each label means."""
 
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
+from promptkit.data.files.formats import Cell
 from promptkit.data.files.header import LABEL_NAMES
 from promptkit.data.files.tables import Layout, read_table
 from promptkit.errors import InputError, listed
@@ -13,16 +13,16 @@ from promptkit.prompts.labels import label_key, label_name, label_text
 from promptkit.prompts.yaml_files import read_yaml
 from promptkit.texts import read_text
 
-DescriptionsLike = str | Path | Mapping[Any, str] | None
+DescriptionsLike = str | Path | Mapping[str, str] | Mapping[int, str] | None
 
 _SENTENCE_NAMES = ("description", "meaning", "definition")
 
 
-def read_descriptions(given: DescriptionsLike) -> dict[str, str]:
+def read_descriptions(source: DescriptionsLike) -> dict[str, str]:
     """Each label's sentence, which is empty for a label that is only named."""
-    if not isinstance(given, str | Path):
-        return _checked((given or {}).items(), "descriptions")
-    path, content = Path(given), None
+    if not isinstance(source, str | Path):
+        return _checked((source or {}).items(), "descriptions")
+    path, content = Path(source), None
     if path.suffix.lower() in (".yaml", ".yml"):
         content = read_yaml(path)
         if not isinstance(content, dict):
@@ -35,7 +35,7 @@ def read_descriptions(given: DescriptionsLike) -> dict[str, str]:
     return _checked(content.items() if isinstance(content, dict) else _from_table(path), str(path))
 
 
-def _from_table(path: Path) -> list[tuple[str, Any]]:
+def _from_table(path: Path) -> list[tuple[str, Cell]]:
     table = read_table(path, Layout(_SENTENCE_NAMES))
     label, sentence = (
         next((column for column in table.columns if folded(column) in names), None)
@@ -51,13 +51,13 @@ def _from_table(path: Path) -> list[tuple[str, Any]]:
     return [(label_text(row[label]), row[sentence]) for row in table.rows]
 
 
-def _checked(entries: Iterable[tuple[Any, Any]], source: str) -> dict[str, str]:
-    found, keys = {}, set()
+def _checked(entries: Iterable[tuple[Cell, Cell]], source: str) -> dict[str, str]:
+    sentences, keys = {}, set()
     for label, sentence in entries:
         if not (name := label_name(cell_text(label))) or isinstance(sentence, dict | list):
             raise InputError(f"{source}: each entry must be a label with one sentence.")
         if label_key(name) in keys:
             raise InputError(f"{source} describes '{name}' twice. Keep one entry for it.")
-        found[name] = cell_text(sentence)
+        sentences[name] = cell_text(sentence)
         keys.add(label_key(name))
-    return found
+    return sentences

@@ -6,13 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from promptkit.data import columns, hub
+from promptkit.data import columns, hub, label_cells
+from promptkit.data.files.formats import Cell
 from promptkit.data.files.header import USUAL_NAMES
 from promptkit.data.files.tables import Table
 from promptkit.data.guesses import GIVEN, PREDICTION, SOURCE, added_column, added_columns
-from promptkit.data.label_cells import only_users_labels, require_single_labels, with_several_labels
 from promptkit.errors import InputError, listed
 from promptkit.feedback import note, warn
 from promptkit.prompts.example import POSITIONAL_FIELDS, Example, cell_text, folded
@@ -48,17 +47,18 @@ class OpenLabels:
 
     def added_to(self, task: Task, several: bool) -> Task:
         """The task with these classes too. It keeps no PVP, since none has words for them."""
-        known, several = task.label_set, several or task.multi_label
-        none = self.none_label or task.none_label
-        if none is None and (catch_all := [n for n in task.labels if folded(n) in _WORDS_FOR_NONE]):
+        label_set, several = task.label_set, several or task.multi_label
+        none_label = self.none_label or task.none_label
+        catch_all = [name for name in task.labels if folded(name) in _WORDS_FOR_NONE]
+        if none_label is None and catch_all:
             warn(
                 f"'{catch_all[0]}' is learnt as a class. If it marks rows that fit no class, give "
                 f"--none-label '{catch_all[0]}', which catches more of them."
             )
-        spelt = {label_key(name): name for name in task.labels}
-        none = none and spelt.get(label_key(none), none)
-        names = [*task.labels, *(name for name in self.described if not known.find(name))]
-        classes = [name for name in names if not none or label_key(name) != label_key(none)]
+        spellings = {label_key(name): name for name in task.labels}
+        none_label = none_label and spellings.get(label_key(none_label), none_label)
+        names = [*task.labels, *(name for name in self.described if not label_set.find(name))]
+        classes = [n for n in names if not none_label or label_key(n) != label_key(none_label)]
         if len(classes) < 2:
             raise InputError(
                 f"fit needs two classes or more, and found {listed(classes) or 'none'}. Label some "
@@ -67,11 +67,11 @@ class OpenLabels:
             )
         return replace(
             task,
-            labels=(*classes, *([none] if none and not several else [])),
+            labels=(*classes, *([none_label] if none_label and not several else [])),
             pvps=(),
             metrics=("micro_f1", "macro_f1") if several else task.metrics,
             multi_label=several,
-            none_label=none,
+            none_label=none_label,
         )
 
 
@@ -85,7 +85,7 @@ def label_names(values: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(sorted(spellings.values()), key=float if numeric else str.casefold))
 
 
-def _classes_in(cells: Sequence[Any], separator: str | None) -> tuple[str, ...]:
+def _classes_in(cells: Sequence[Cell], separator: str | None) -> tuple[str, ...]:
     """The distinct labels. A spreadsheet stores a typed 01 as the number 1: it is no new class."""
     numbers = [cell_text(cell) for cell in cells if isinstance(cell, int | float)]
     others = (cell for cell in cells if not isinstance(cell, int | float))
@@ -105,11 +105,11 @@ def infer_task(
 ) -> Task:
     """The task that a file implies, helped by the names that the user's prompts use."""
     fields = [columns.require_column(table, name) for name in text_columns]
-    known = LabelSet(tuple(prompt_labels)) if prompt_labels else None
+    label_set = LabelSet(tuple(prompt_labels)) if prompt_labels else None
     if label_column:
         label_column = columns.require_column(table, label_column)
     else:
-        label_column = columns.guess_label_column(table, [*fields, *prompt_fields], known)
+        label_column = columns.guess_label_column(table, [*fields, *prompt_fields], label_set)
     if not fields and set(prompt_fields).isdisjoint(POSITIONAL_FIELDS):
         fields = [c for c in map(table.find, prompt_fields) if c and c != label_column]
     fields = fields or list(columns.guess_text_columns(table, label_column))
@@ -117,11 +117,11 @@ def infer_task(
         raise InputError(f"The column '{label_column}' cannot be both the text and the label.")
     in_file: tuple[str, ...] = ()
     if label_column:
-        own = only_users_labels(table, label_column, known)
+        labelled_table = label_cells.only_users_labels(table, label_column, label_set)
         if not opened:
-            require_single_labels(own, label_column, separator)
-        in_file = _classes_in([row[label_column] for row in own.rows], separator)
-    labels = _choose_labels(table, in_file, known, 0 if opened and opened.described else 2)
+            label_cells.require_single_labels(labelled_table, label_column, separator)
+        in_file = _classes_in([row[label_column] for row in labelled_table.rows], separator)
+    labels = _choose_labels(table, in_file, label_set, 0 if opened and opened.described else 2)
     note(f"Text: {listed(fields)}. Label: {label_column or 'no column'} ({listed(labels)}).")
     path = Path(re.sub(r"^(hf:[^@]*)@\S*", r"\1", table.source))  # A revision names no task.
     name = path.resolve().parent.name if path.stem.lower() in ("train", "test") else path.stem
@@ -131,23 +131,24 @@ def infer_task(
 def has_several_labels(table: Table, task: Task, label_column: str | None) -> bool:
     """Whether the table is one of rows with any number of labels each."""
     column = table.find(label_column or task.label_column)
-    return bool(task.label_separator or (column and with_several_labels(table, column, None)))
+    several = column and label_cells.rows_with_several_labels(table, column, None)
+    return bool(task.label_separator or several)
 
 
 def _choose_labels(
-    table: Table, in_file: Sequence[str], known: LabelSet | None, fewest: int
+    table: Table, in_file: Sequence[str], label_set: LabelSet | None, fewest: int
 ) -> tuple[str, ...]:
-    if known is not None:
-        _require_settled_ids(table, in_file, known)
+    if label_set is not None:
+        _require_unambiguous_ids(table, in_file, label_set)
         # The file's spelling wins, so that predictions match the labels beside them.
         spelling = {label_key(name): name for name in in_file}
-        return tuple(spelling.get(label_key(name), name) for name in known.names)
+        return tuple(spelling.get(label_key(name), name) for name in label_set.names)
     if len(in_file) < fewest:
-        found = f"only the label '{in_file[0]}'" if in_file else "no labels"
+        problem = f"only the label '{in_file[0]}'" if in_file else "no labels"
         if added_column(table, PREDICTION):
-            found += f" of yours (a guess counts once it is changed, or its {SOURCE} is {GIVEN})"
+            problem += f" of yours (a guess counts once it is changed, or its {SOURCE} is {GIVEN})"
         raise InputError(
-            f"{table.source} has {found}. Label rows of two classes or more, name the column "
+            f"{table.source} has {problem}. Label rows of two classes or more, name the column "
             "with --label-column, or name the classes with --label-words (for fit, --descriptions)."
         )
     if len(in_file) > MAX_LABELS + 1:  # One may be the answer for rows that fit no class.
@@ -159,17 +160,17 @@ def _choose_labels(
     return tuple(in_file)
 
 
-def _require_settled_ids(table: Table, in_file: Sequence[str], known: LabelSet) -> None:
-    """Ids may count the label words as given or sorted by name, so the two orders must agree."""
+def _require_unambiguous_ids(table: Table, in_file: Sequence[str], label_set: LabelSet) -> None:
+    """Ids could follow the label words' order or the alphabet, so the two orders must agree."""
     by_id = [
         f"{raw} as {name}"
         for raw in in_file
-        if (name := known.find(raw)) and as_number(raw) is not None and as_number(name) is None
+        if (name := label_set.find(raw)) and as_number(raw) is not None and as_number(name) is None
     ]
-    if by_id and list(known.names) != sorted(known.names, key=str.casefold):
+    if by_id and list(label_set.names) != sorted(label_set.names, key=str.casefold):
         raise InputError(
-            f"{table.source} has label ids, and nothing says which of {listed(known.names)} each "
-            "one means. Give each id its word, as in --label-words 0=WORD,1=WORD, or list the "
+            f"{table.source} has label ids, and nothing says which of {listed(label_set.names)} "
+            "each one means. Give each id its word, as in --label-words 0=WORD,1=WORD, or list the "
             "labels in the order of their ids in a --task file."
         )
     if by_id:
@@ -202,15 +203,15 @@ def read_examples(
     *,
     with_labels: bool = True,
 ) -> tuple[Table, list[Example]]:
-    """The table with only the user's own labels, and an example for each of its rows.
+    """The table with only the user's labels, and an example for each of its rows.
 
     Rows with no text are included.
     """
     label_column = _label_column(table, task, label_column, with_labels)
     if label_column and with_labels:
-        table = only_users_labels(table, label_column, task.label_set)
+        table = label_cells.only_users_labels(table, label_column, task.label_set)
         if not task.multi_label:
-            require_single_labels(table, label_column, task.label_separator)
+            label_cells.require_single_labels(table, label_column, task.label_separator)
     read = example_reader(table, task, label_column, text_columns, with_labels=with_labels)
     examples = read(table)
     warn_blank(table, blank_rows(table, examples), len(examples))
@@ -232,7 +233,7 @@ def example_reader(
     if not first.has_header and task.headerless:
         labels = LabelSet(task.labels, {**task.label_aliases, **task.headerless.labels})
 
-    def one(table: Table, index: int) -> Example:
+    def read_row(table: Table, index: int) -> Example:
         row = table.rows[index]
         meta = {name: value for name, value in row.items() if name != label_column}
         for name, joined in sources.items():
@@ -249,7 +250,7 @@ def example_reader(
             fix = _NAME_THE_CLASSES * table.source.startswith(hub.PREFIX)
             raise InputError(f"{table.where(index)}: {error}{fix}") from None
 
-    return lambda table: [one(table, index) for index in range(len(table.rows))]
+    return lambda table: [read_row(table, index) for index in range(len(table.rows))]
 
 
 def blank_rows(table: Table, examples: Sequence[Example]) -> list[int]:
@@ -265,25 +266,25 @@ def warn_blank(table: Table, blank: Sequence[int], total: int) -> None:
 
 
 def warn_contradictions(table: Table, examples: Sequence[Example]) -> None:
-    places: dict[tuple[str, ...], dict[str, int]] = {}
+    numbers: dict[tuple[str, ...], dict[str, int]] = {}
     for number, row in zip(table.numbers, examples, strict=True):
         if row.label is not None and row.text:
-            places.setdefault(tuple(row.texts), {}).setdefault(row.label, number)
-    clashes = [" and ".join(map(str, own.values())) for own in places.values() if len(own) > 1]
-    if clashes:
+            numbers.setdefault(tuple(row.texts), {}).setdefault(row.label, number)
+    groups = (by_label.values() for by_label in numbers.values() if len(by_label) > 1)
+    if clashes := [" and ".join(map(str, group)) for group in groups]:
         warn(
             f"{table.source} gives the same text different labels ({table.unit}s "
             f"{listed(clashes, 5)}). Both are learnt from: correct or remove one."
         )
 
 
-def labelled(example: Example, cell: Any, task: Task, labels: LabelSet) -> Example:
+def labelled(example: Example, cell: Cell, task: Task, labels: LabelSet) -> Example:
     """The example with the label, or the labels, that a cell holds."""
     if task.multi_label and (is_list(cell) or label_text(cell)):
-        own = cell_labels(cell, task, labels)
-        if unknown := [name for name in own if name not in labels.names]:
+        names = cell_labels(cell, task, labels)
+        if unknown := [name for name in names if name not in labels.names]:
             raise InputError(labels.unknown(unknown[0]))
-        return replace(example, label=", ".join(own), labels=own)
+        return replace(example, label=", ".join(names), labels=names)
     if not (raw := label_text(cell)):
         return example
     if task.range:
@@ -299,37 +300,37 @@ def labelled(example: Example, cell: Any, task: Task, labels: LabelSet) -> Examp
     return replace(example, label=name)
 
 
-def has_no_labels(cell: Any, task: Task) -> bool:
-    """Whether a cell says that none of several labels applies, where a blank one says nothing."""
+def has_no_labels(cell: Cell, task: Task) -> bool:
+    """Whether a cell is an empty list, which says that no label applies. A blank says nothing."""
     return task.multi_label and is_list(cell) and not label_text(cell)
 
 
-def cell_labels(cell: Any, task: Task, labels: LabelSet) -> tuple[str, ...]:
+def cell_labels(cell: Cell, task: Task, labels: LabelSet) -> tuple[str, ...]:
     """A cell's several labels, sorted. A name that is not among `labels` stays as it is."""
-    none = task.none_label and label_key(task.none_label)
-    given = (own for own in label_texts(cell, task.label_separator) if label_key(own) != none)
-    return tuple(sorted({labels.find(own) or own for own in given}))
+    none_key = task.none_label and label_key(task.none_label)
+    names = label_texts(cell, task.label_separator)
+    return tuple(sorted({labels.find(n) or n for n in names if label_key(n) != none_key}))
 
 
-def _label_column(table: Table, task: Task, given: str | None, needed: bool) -> str | None:
-    if not needed:
-        return table.find(given or task.label_column)
-    if given:
-        return columns.require_column(table, given)
-    found = table.find(task.label_column)
-    if found is None:
-        found = columns.guess_label_column(table, task.fields, task.label_set)
-        if found:
-            note(f"{table.source}: the label is read from the column {found}.")
-    return found
+def _label_column(table: Table, task: Task, name: str | None, required: bool) -> str | None:
+    if not required:
+        return table.find(name or task.label_column)
+    if name:
+        return columns.require_column(table, name)
+    column = table.find(task.label_column)
+    if column is None:
+        column = columns.guess_label_column(table, task.fields, task.label_set)
+        if column:
+            note(f"{table.source}: the label is read from the column {column}.")
+    return column
 
 
 def _field_sources(
-    table: Table, task: Task, label_column: str | None, given: Sequence[str]
+    table: Table, task: Task, label_column: str | None, text_columns: Sequence[str]
 ) -> dict[str, list[str]]:
     """For each of the task's fields, the columns that are joined to make it."""
-    if given:
-        named = [columns.require_column(table, name) for name in given]
+    if text_columns:
+        named = [columns.require_column(table, name) for name in text_columns]
         if len(task.fields) == 1:
             return {task.fields[0]: named}
         if len(named) != len(task.fields):
@@ -338,11 +339,12 @@ def _field_sources(
     sources = {}
     for field in task.fields:
         for names in ([field], task.field_aliases.get(field, ())):
-            if field not in sources and (found := [c for c in map(table.find, names) if c]):
-                sources[field] = found
+            if field not in sources and (matches := [c for c in map(table.find, names) if c]):
+                sources[field] = matches
     if len(task.fields) == 1 and not sources:
         guessed = columns.guess_text_columns(table, label_column)
-        if len(guessed) == 1 and (folded(guessed[0]) in USUAL_NAMES or _alone(table)):
+        only_text_and_label = len(table.columns) - len(added_columns(table)) <= 2
+        if len(guessed) == 1 and (folded(guessed[0]) in USUAL_NAMES or only_text_and_label):
             note(f"{table.source}: {task.fields[0]} is read from the column {guessed[0]}.")
             return {task.fields[0]: list(guessed)}
     if missing := [field for field in task.fields if field not in sources]:
@@ -351,8 +353,3 @@ def _field_sources(
             f"Name the columns for {listed(task.fields)} with --text-columns."
         )
     return sources
-
-
-def _alone(table: Table) -> bool:
-    """Whether there is room for nothing but one text and its label."""
-    return len(table.columns) - len(added_columns(table)) <= 2

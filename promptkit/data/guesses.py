@@ -5,9 +5,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import compress
-from typing import Any
 
-from promptkit.data.files.tables import Table
+from promptkit.data.files.tables import Row, Table
 from promptkit.errors import InputError, listed
 from promptkit.prompts.example import cell_text, folded
 from promptkit.prompts.labels import LabelSet, as_number, label_key, label_text
@@ -22,55 +21,55 @@ GIVEN, PREDICTED, UNANSWERED, UNLABELLED = "given", "predicted", "unanswered", "
 CLASH_SUFFIX = "_new"
 """Added to a column's name for as long as the user has a column of that name."""
 
-_ALWAYS_TOGETHER = (PREDICTION, CONFIDENCE, SECOND_CHOICE, CHECK)
-_ESTIMATE = re.compile(r"-?\d+[.,]\d{9,}")
+_REGRESSION_ANSWER = re.compile(r"-?\d+[.,]\d{9,}")
 """A regression model's answer has more digits than a person would type."""
 
 
 def added_columns(table: Table) -> list[str]:
-    """The columns that we added to the user's own. Empty if we did not write this table."""
+    """The columns that we added to the user's. Empty if we did not write this table."""
     sources = _source_columns(table)
-    marks = sources or _remains_of_output(table)
-    ours = {*marks, *filter(None, (_prediction_beside(table, name) for name in marks))}
+    markers = sources or _remains_of_output(table)
+    added = {*markers, *filter(None, (_prediction_beside(table, name) for name in markers))}
     reasons = {"", TYPICAL, UNSURE, UNLIKE}
-    suggested = [c for c in _named(table, TO_LABEL) if reasons.issuperset(table.values(c))]
-    if not ours:
+    suggested = [c for c in _columns_named(table, TO_LABEL) if reasons.issuperset(table.values(c))]
+    if not added:
         return suggested
     # Ours were put after the user's, so a `confidence` further left is theirs.
-    start = min(map(table.columns.index, ours))
-    if not _named(table, PREDICTION) and (second := _named(table, SECOND_CHOICE)):
+    start = min(map(table.columns.index, added))
+    if not _columns_named(table, PREDICTION) and (second := _columns_named(table, SECOND_CHOICE)):
         start = min(start, table.columns.index(second[-1]))
-        start -= table.columns[start - 1] in _named(table, CONFIDENCE)
+        start -= table.columns[start - 1] in _columns_named(table, CONFIDENCE)
     later = table.columns[start:]
     for name in (CONFIDENCE, SECOND_CHOICE, CHECK, SOURCE, SIMILAR_ID, SIMILAR_TEXT):
-        ours.update(column for column in _named(table, name) if column in later)
-    between = later[: max((n for n, column in enumerate(later) if column in ours), default=0)]
-    ours.update(column for column in between if column.lower().startswith("p_"))
-    return [column for column in table.columns if column in ours or column in suggested]
+        added.update(column for column in _columns_named(table, name) if column in later)
+    between = later[: max((n for n, column in enumerate(later) if column in added), default=0)]
+    added.update(column for column in between if column.lower().startswith("p_"))
+    return [column for column in table.columns if column in added or column in suggested]
 
 
 def added_for_other_labels(table: Table, column: str | None) -> list[str]:
-    """Our columns that tell guesses from labels in a label column other than `column`."""
-    added, written, found = added_columns(table), written_labels(table), []
+    """The columns that we added when we filled a label column other than `column`."""
+    added, classes, columns = added_columns(table), written_labels(table), []
     for source in _source_columns(table):
         if (prediction := _prediction_beside(table, source)) is None:
             continue
         filled = [folded(mark) == PREDICTED for mark in table.values(source)]
         guessed = list(compress(_predictions(table, prediction), filled))
-        holders = []
+        filled_columns = []
         for name in (name for name in table.columns if name not in added):
             cells = (label_text(row[name]) for row in compress(table.rows, filled))
-            same = map(_same, (written.find(cell) or cell for cell in cells), guessed)
-            holders += [name] * (sum(same) > len(guessed) / 2)
-        if holders and column not in holders:
-            found += added[added.index(prediction) : added.index(source) + 1]
-    return found
+            same = map(_same_label, (classes.find(cell) or cell for cell in cells), guessed)
+            if sum(same) > len(guessed) / 2:
+                filled_columns.append(name)
+        if filled_columns and column not in filled_columns:
+            columns += added[added.index(prediction) : added.index(source) + 1]
+    return columns
 
 
 def added_column(table: Table, name: str) -> str | None:
-    """Our column of this name, which may have been suffixed."""
+    """Our column of this name, which may end in `CLASH_SUFFIX`."""
     added = added_columns(table)
-    return next((column for column in reversed(_named(table, name)) if column in added), None)
+    return next((c for c in reversed(_columns_named(table, name)) if c in added), None)
 
 
 def sort_filled_rows(
@@ -91,7 +90,7 @@ def sort_filled_rows(
         marks = list(map(folded, table.values(source)))
         typed = {n for n, mark in enumerate(marks) if cells[n] and mark != GIVEN}
         filled = [n for n in sorted(typed) if marks[n] not in (UNANSWERED, UNLABELLED)]
-        if (guesses := _guesses(table, source, cells)) is not None:
+        if (guesses := _model_answers(table, source, cells)) is not None:
             guessed.update(_unchanged(table, cells, guesses, filled, labels))
         elif filled:
             raise InputError(
@@ -101,11 +100,12 @@ def sort_filled_rows(
                 "other labels."
             )
     if guessed and (retyped := guessed.intersection(retyped_predictions(table))):
-        said = table.values(added_column(table, PREDICTION) or "")
-        if misplaced := [n for n in sorted(retyped) if not _same(cells[n], label_text(said[n]))]:
+        answers = table.values(added_column(table, PREDICTION) or "")
+        misplaced = [n for n in retyped if not _same_label(cells[n], label_text(answers[n]))]
+        if misplaced:
             raise InputError(
-                f"{table.where(misplaced[0])}: {PREDICTION} was changed, but {column} still holds "
-                f"our guess. Type your corrections in {column}."
+                f"{table.where(min(misplaced))}: {PREDICTION} was changed, but {column} still "
+                f"holds our guess. Type your corrections in {column}."
             )
     return guessed, typed - guessed
 
@@ -114,7 +114,7 @@ def picked_as_hard(table: Table) -> set[int]:
     """The rows that the user was led to label because a model was unsure of them."""
     hard: set[int] = set()
     if column := added_column(table, TO_LABEL):
-        hard.update(n for n, why in enumerate(table.values(column)) if why in (UNSURE, UNLIKE))
+        hard.update(n for n, cell in enumerate(table.values(column)) if cell in (UNSURE, UNLIKE))
     if column := added_column(table, CHECK):
         hard.update(n for n, mark in enumerate(table.values(column)) if mark)
     return hard
@@ -127,13 +127,13 @@ def written_labels(table: Table) -> LabelSet:
 
 def probability_columns(table: Table) -> dict[str, str]:
     """The column of each class's probability."""
-    added, found = added_columns(table), {}
+    added, columns = added_columns(table), {}
     for column in (column for column in added if column.lower().startswith("p_")):
         name, plain = column, column.removesuffix(CLASH_SUFFIX)
         while name != plain and table.find(plain) not in (None, *added):
             name, plain = plain, plain.removesuffix(CLASH_SUFFIX)
-        found[name[2:]] = column
-    return found
+        columns[name[2:]] = column
+    return columns
 
 
 def _require_no_guesses(table: Table, cells: list[str], labels: LabelSet | None) -> None:
@@ -141,60 +141,60 @@ def _require_no_guesses(table: Table, cells: list[str], labels: LabelSet | None)
     if not (remains := _remains_of_output(table)):
         return
     doubtful = [n for n, cell in enumerate(cells) if cell]
-    if (guesses := _guesses(table, remains[-1], cells)) is not None:
+    if (guesses := _model_answers(table, remains[-1], cells)) is not None:
         doubtful = list(_unchanged(table, cells, guesses, doubtful, labels))
     if doubtful:
         raise InputError(
             f"{table.source} has our predictions but no {SOURCE}, so {len(doubtful)} labels cannot "
             f"be told from our guesses ({table.unit} {listed(table.numbers[n] for n in doubtful)})"
             f". Put that column back, or add one named {SOURCE} with {GIVEN} in each row whose "
-            f"label is yours. If {PREDICTION} is a column of your own, rename it."
+            f"label is yours. If {PREDICTION} is your column, rename it."
         )
 
 
 def retyped_predictions(table: Table) -> dict[int, str]:
-    """The model's own answer, in each row whose prediction was typed over."""
+    """The model's original answer, in each row whose prediction was typed over."""
     prediction, confidence = (added_column(table, name) for name in (PREDICTION, CONFIDENCE))
     # With several sets of our columns, the probabilities may be another model's.
     columns = {} if _source_columns(table)[1:] else probability_columns(table)
     if not (prediction and confidence and columns):
         return {}
-    found = {}
+    originals = {}
     for n, name in enumerate(_predictions(table, prediction)):
         row = table.rows[n]
         is_intact = not name or name in columns and row[columns[name]] == row[confidence]
         if not is_intact and (likeliest := _likeliest(row, columns, name)) not in (None, "", name):
-            found[n] = likeliest or ""
-    return found
+            originals[n] = likeliest or ""
+    return originals
 
 
 def _predictions(table: Table, column: str) -> list[str]:
     """The column's classes, by their names before any spreadsheet took them for numbers."""
-    written, cells = written_labels(table), map(label_text, table.values(column))
-    return [_class_in(cell, written) or cell for cell in cells]
+    classes, cells = written_labels(table), map(label_text, table.values(column))
+    return [_class_in(cell, classes) or cell for cell in cells]
 
 
 def _class_in(cell: str, classes: LabelSet) -> str | None:
     return classes.find(cell) or classes.find(cell.replace(",", "."))
 
 
-def _likeliest(row: dict[str, Any], columns: dict[str, str], preferred: str | None) -> str | None:
+def _likeliest(row: Row, columns: dict[str, str], preferred: str | None) -> str | None:
     """The row's likeliest class, or "" if it has no answer. Rounding may tie it with `preferred`.
 
     None if the probabilities do not sum to 1, as when one is deleted or a row has several labels.
     """
-    chances = {name: _number(cell_text(row[column])) or 0 for name, column in columns.items()}
-    if abs((total := sum(chances.values())) - 1) > 0.01:
+    probabilities = {name: _number(cell_text(row[column])) or 0 for name, column in columns.items()}
+    if abs((total := sum(probabilities.values())) - 1) > 0.01:
         return None if total else ""
-    return max(chances, key=lambda name: (chances[name], name == preferred))
+    return max(probabilities, key=lambda name: (probabilities[name], name == preferred))
 
 
-def _guesses(table: Table, beside: str, cells: list[str]) -> list[str] | None:
+def _model_answers(table: Table, beside: str, cells: list[str]) -> list[str] | None:
     """What the model answered in each row. None if the columns that say so were deleted."""
     columns, find = probability_columns(table), written_labels(table).find
     if not (prediction := _prediction_beside(table, beside)) or not any(table.values(prediction)):
-        found = [_likeliest(r, columns, find(c)) for r, c in zip(table.rows, cells, strict=True)]
-        return [name or "" for name in found] if any(found) and None not in found else None
+        names = [_likeliest(r, columns, find(c)) for r, c in zip(table.rows, cells, strict=True)]
+        return [name or "" for name in names] if any(names) and None not in names else None
     guesses = _predictions(table, prediction)
     # A class that is gone from both columns was renamed throughout, which corrects nothing.
     in_use, retyped = {*guesses, *cells}, retyped_predictions(table)
@@ -205,28 +205,32 @@ def _unchanged(
     table: Table, cells: list[str], guesses: list[str], rows: list[int], labels: LabelSet | None
 ) -> Iterator[int]:
     """Those of the `rows` whose cell is still our guess, by name, by id or by a task's alias."""
-    written, counts = written_labels(table), Counter(map(label_key, cells))
-    given = {cells[n] for n in set(range(len(cells))) - set(rows)} - {""}
-    aliased = written.names and not any(map(written.find, given))
+    classes, counts = written_labels(table), Counter(map(label_key, cells))
+    user_labels = {cells[n] for n in set(range(len(cells))) - set(rows)} - {""}
+    uses_aliases = classes.names and not any(map(classes.find, user_labels))
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for n in rows:
         spellings[guesses[n]][cells[n]] += 1
     for n in rows:
         cell, guess = cells[n], guesses[n]
-        name = _class_in(cell, written) or (labels and labels.find(cell)) or cell
-        if _same(cell, guess):
+        name = _class_in(cell, classes) or (labels and labels.find(cell)) or cell
+        if _same_label(cell, guess):
             yield n
-        elif _same(name, guess):
-            # We write a guess as the given labels are spelt, so a rarer spelling was typed.
-            yield from [n] * (cell in given or counts[label_key(cell)] > counts[label_key(guess)])
-        elif aliased and cell in given and not written.find(name) and guess not in spellings[guess]:
-            # An alias of a task that is not at hand shows as the usual cell beside its guess.
-            yield from [n] * (cell == spellings[guess].most_common(1)[0][0])
+        elif _same_label(name, guess):
+            # We spell a guess as the user spells that label, so a rarer spelling is not ours.
+            if cell in user_labels or counts[label_key(cell)] > counts[label_key(guess)]:
+                yield n
+        elif uses_aliases and cell in user_labels and not classes.find(name):
+            # The task's aliases are unknown here, so the commonest cell for a guess is its alias.
+            commonest = spellings[guess].most_common(1)[0][0]
+            if cell == commonest and guess not in spellings[guess]:
+                yield n
 
 
-def _same(label: str, guess: str) -> bool:
+def _same_label(label: str, guess: str) -> bool:
     first, second = _number(label), _number(guess)
-    if first is not None and second is not None and any(map(_ESTIMATE.fullmatch, (label, guess))):
+    is_regression = any(map(_REGRESSION_ANSWER.fullmatch, (label, guess)))
+    if is_regression and first is not None and second is not None:
         return math.isclose(first, second, rel_tol=1e-6)  # A spreadsheet rounds when it saves.
     return label_key(label) == label_key(guess)
 
@@ -237,7 +241,8 @@ def _number(text: str) -> float | None:
 
 def _remains_of_output(table: Table) -> list[str]:
     """The columns that show that we wrote a table whose `label_source` was deleted."""
-    prediction, confidence, second, check = (_named(table, name) for name in _ALWAYS_TOGETHER)
+    names = (PREDICTION, CONFIDENCE, SECOND_CHOICE, CHECK)
+    prediction, confidence, second, check = (_columns_named(table, name) for name in names)
     if second and (prediction or (confidence and check)):
         return second
     if prediction and confidence and check:
@@ -252,33 +257,33 @@ def _fills_another_column(table: Table, prediction: str) -> bool:
         pairs = [pair for pair in zip(table.values(column), guesses, strict=True) if pair[1]]
         repeated = [guess for cell, guess in pairs if cell == guess]
         # No person types a regression model's answer, so one repeat of that is enough.
-        if any(map(_ESTIMATE.fullmatch, repeated)) or (
+        if any(map(_REGRESSION_ANSWER.fullmatch, repeated)) or (
             len(repeated) > len(pairs) / 2 and all(cell for cell, _ in pairs)
         ):
             return True
     return False
 
 
-def _named(table: Table, name: str) -> list[str]:
+def _columns_named(table: Table, name: str) -> list[str]:
     pattern = re.compile(f"{folded(name)}( {folded(CLASH_SUFFIX)})*")
     return [column for column in table.columns if pattern.fullmatch(folded(column))]
 
 
 def _source_columns(table: Table) -> list[str]:
-    """Our `label_source` columns, as against any of the user's that has the name."""
+    """Our `label_source` columns, leaving out a column of the user's that has the same name."""
 
     def is_ours(column: str) -> bool:
         marks = set(map(folded, table.values(column))) - {""}
         if marks & {GIVEN, PREDICTED}:
             return True
         before = table.columns[: table.columns.index(column)]
-        follows_predictions = any(name in before for name in _named(table, PREDICTION))
+        follows_predictions = any(name in before for name in _columns_named(table, PREDICTION))
         return follows_predictions and bool(marks) and marks <= {UNANSWERED, UNLABELLED}
 
-    return list(filter(is_ours, _named(table, SOURCE)))
+    return list(filter(is_ours, _columns_named(table, SOURCE)))
 
 
 def _prediction_beside(table: Table, column: str) -> str | None:
-    """The nearest column of predictions to the left, or else any."""
-    named, place = _named(table, PREDICTION), table.columns.index
+    """The nearest prediction column to the left of `column`, or else the last in the table."""
+    named, place = _columns_named(table, PREDICTION), table.columns.index
     return next(reversed([name for name in named if place(name) < place(column)] or named), None)

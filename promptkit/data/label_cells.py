@@ -13,8 +13,8 @@ _SHEET_ERRORS = frozenset(
 
 def only_users_labels(table: Table, column: str, labels: LabelSet | None = None) -> Table:
     """The table with our guesses and a spreadsheet's errors blanked in its label `column`."""
-    _require_classes(table, column)
-    if errors := _errors(table, column, labels):
+    _refuse_spans(table, column)
+    if errors := _error_rows(table, column, labels):
         warn(
             f"{table.source}: {len(errors)} labels are errors such as "
             f"{table.rows[errors[0]][column]}, and count as blank "
@@ -43,15 +43,15 @@ def rows_to_fill(table: Table, column: str, labels: LabelSet) -> set[int]:
     """The rows whose label cell is blank, an error or an earlier guess of ours."""
     blank = (n for n, row in enumerate(table.rows) if not labels_in(row[column]))
     guessed = guesses.sort_filled_rows(table, column, labels)[0]
-    return {*blank, *_errors(table, column, labels), *guessed}
+    return {*blank, *_error_rows(table, column, labels), *guessed}
 
 
-def _errors(table: Table, column: str, labels: LabelSet | None) -> list[int]:
+def _error_rows(table: Table, column: str, labels: LabelSet | None) -> list[int]:
     errors = _SHEET_ERRORS.difference((labels or guesses.written_labels(table)).names)
     return [index for index, cell in enumerate(table.values(column)) if cell in errors]
 
 
-def _require_classes(table: Table, column: str) -> None:
+def _refuse_spans(table: Table, column: str) -> None:
     for index, row in enumerate(table.rows):
         if any(isinstance(entry, list | dict) for entry in labels_in(row[column])):
             raise InputError(
@@ -60,13 +60,13 @@ def _require_classes(table: Table, column: str) -> None:
             )
 
 
-def with_several_labels(table: Table, column: str, separator: str | None) -> list[int]:
+def rows_with_several_labels(table: Table, column: str, separator: str | None) -> list[int]:
     """The rows whose cell holds more than one label."""
     return [n for n, row in enumerate(table.rows) if labels_in(row[column], separator)[1:]]
 
 
 def require_single_labels(table: Table, column: str, separator: str | None) -> None:
-    if several := with_several_labels(table, column, separator):
+    if several := rows_with_several_labels(table, column, separator):
         first = listed(labels_in(table.rows[several[0]][column], separator))
         raise InputError(
             f"{table.source}: {len(several)} rows have several labels, such as {first} "

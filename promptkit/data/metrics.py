@@ -8,25 +8,25 @@ from functools import cache
 from importlib import import_module
 from itertools import chain
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from promptkit.data.datasets import superglue
-from promptkit.data.diagnostics import diagnose
+from promptkit.data.diagnostics import Diagnostics, diagnose
 from promptkit.data.targets import decided, expected_values, label_ids, targets, unanswered
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
+from promptkit.json_types import JsonObject
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 
-Metric = Callable[[np.ndarray, np.ndarray, Sequence[Example]], dict[str, Any]]
+Metric = Callable[[np.ndarray, np.ndarray, Sequence[Example]], JsonObject]
 """Given the gold labels, the predicted ones and the rows, it returns scores by name.
 
 Among three classes or more, a row with no answer is predicted as -1, which is no class.
 """
 
-_CLASSIFICATION: dict[str, tuple[str, dict[str, Any]]] = {
+_CLASSIFICATION: dict[str, tuple[str, JsonObject]] = {
     "accuracy": ("accuracy_score", {}),
     # The second class's F1, also where the test rows have a third that the model lacks.
     "f1": ("f1_score", {"labels": [1], "average": "macro", "zero_division": 0}),
@@ -44,7 +44,7 @@ class Scores:
     n_test: int
     n_skipped: int
     n_unanswered: int
-    diagnostics: dict[str, Any] | None
+    diagnostics: Diagnostics | None
 
 
 def load_metrics(task: Task, extra: Sequence[str] = ()) -> list[Metric]:
@@ -52,14 +52,14 @@ def load_metrics(task: Task, extra: Sequence[str] = ()) -> list[Metric]:
     names = dict.fromkeys([*([] if task.range else ["accuracy"]), *task.metrics, *extra])
     if task.multi_label:
         names = dict.fromkeys([*task.metrics, *names])
-        if wrong := [name for name in names if name not in ("micro_f1", "macro_f1", "accuracy")]:
-            raise InputError(f"{listed(wrong)} cannot score several labels a row. Use micro_f1.")
-    own = superglue.metrics(task)
-    if "f1" in names and "f1" not in own and len(task.labels) > 2:
+        if unusable := [name for name in names if name not in ("micro_f1", "macro_f1", "accuracy")]:
+            raise InputError(f"{listed(unusable)} cannot score several labels a row. Use micro_f1.")
+    overrides = superglue.metrics(task)
+    if "f1" in names and "f1" not in overrides and len(task.labels) > 2:
         raise InputError("f1 is for two classes. Use macro_f1.")
-    if task.range and (wrong := [name for name in names if name in _CLASSIFICATION]):
-        raise InputError(f"{listed(wrong)} cannot score a regression. Use pearson or spearman.")
-    return [own.get(name) or _metric(name) for name in names]
+    if task.range and (unusable := [name for name in names if name in _CLASSIFICATION]):
+        raise InputError(f"{listed(unusable)} cannot score a regression. Use pearson or spearman.")
+    return [overrides.get(name) or _metric(name) for name in names]
 
 
 def measure(
@@ -72,12 +72,12 @@ def measure(
     """
     has_label = np.array([row.label is not None for row in rows], dtype=bool)
     skipped = has_label & np.isnan(log_probs).any(axis=1)
-    kept = np.flatnonzero(has_label & ~skipped).tolist()
-    if not kept:
+    indices = np.flatnonzero(has_label & ~skipped).tolist()
+    if not indices:
         return None
-    scored, log_probs = [rows[index] for index in kept], log_probs[kept]
-    given = chain.from_iterable(row.labels or [row.label or ""] for row in scored)
-    if unknown := sorted(set(given).difference(task.labels, [""])):
+    scored, log_probs = [rows[index] for index in indices], log_probs[indices]
+    names = chain.from_iterable(row.labels or [row.label or ""] for row in scored)
+    if unknown := sorted(set(names).difference(task.labels, [""])):
         task = replace(task, labels=(*task.labels, *unknown), pvps=())
         log_probs = np.pad(log_probs, [(0, 0), (0, len(unknown))], constant_values=-np.inf)
     if task.multi_label:
@@ -89,7 +89,7 @@ def measure(
         wrong = np.where(gold < np.mean(task.range), task.range[1], task.range[0])
     else:
         gold, predicted = label_ids(scored, task), log_probs.argmax(axis=1)
-        # Binary F1 takes no third value, and would not count a negative row that had one.
+        # With two classes, a wrong answer must be the other class, or F1 would not count it.
         wrong = 1 - gold if len(task.labels) == 2 else np.full_like(gold, -1)
     missing = unanswered(log_probs)
     predicted[missing] = wrong[missing]
@@ -97,8 +97,8 @@ def measure(
     defined = {n: float(v) for n, v in values.items() if isinstance(v, Real) and math.isfinite(v)}
     if undefined := values.keys() - defined.keys():
         warn(f"These metrics gave no number on the test rows: {listed(sorted(undefined))}.")
-    found = None if task.range else diagnose(scored, log_probs, task)
-    return Scores(defined, len(kept), int(skipped.sum()), int(missing.sum()), found)
+    diagnostics = None if task.range else diagnose(scored, log_probs, task)
+    return Scores(defined, len(indices), int(skipped.sum()), int(missing.sum()), diagnostics)
 
 
 @cache
@@ -106,7 +106,7 @@ def _metric(name: str) -> Metric:
     if name not in _CLASSIFICATION and name not in _CORRELATION:
         return _evaluate_module(name)
 
-    def compute(gold: np.ndarray, predicted: np.ndarray, rows: Any) -> dict[str, Any]:
+    def compute(gold: np.ndarray, predicted: np.ndarray, rows: Sequence[Example]) -> JsonObject:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # `measure` reports a metric that is undefined.
             if name in _CLASSIFICATION:
@@ -133,7 +133,7 @@ def _evaluate_module(name: str) -> Metric:
             f"and `evaluate` could not load it: {str(error).splitlines()[0]}"
         ) from error
 
-    def compute(gold: np.ndarray, predicted: np.ndarray, rows: Any) -> dict[str, Any]:
+    def compute(gold: np.ndarray, predicted: np.ndarray, rows: Sequence[Example]) -> JsonObject:
         try:
             return module.compute(references=gold.tolist(), predictions=predicted.tolist())
         except (ValueError, TypeError) as error:

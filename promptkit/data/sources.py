@@ -26,16 +26,16 @@ def read_source(source: str | Path, layout: Layout, task: Task | None) -> dict[s
         return {"file": read_table(path, layout)}
     tables = {}
     mismatched = bool(task and (task.test_split or "").endswith("mismatched"))
-    for split, found in split_files(path, mismatched).items():
-        if len(found) > 1:
+    for split, files in split_files(path, mismatched).items():
+        if len(files) > 1:
             raise InputError(
-                f"{path} has several {split} files ({listed(file.name for file in found)}). "
+                f"{path} has several {split} files ({listed(file.name for file in files)}). "
                 "Keep one, or name the files with --data and --test."
             )
-        if found:
-            tables[split] = read_table(found[0], layout)
+        if files:
+            tables[split] = read_table(files[0], layout)
     if mismatched and not tables.keys() & {"dev", "test"}:
-        raise InputError(f"{path} has no dev_mismatched file. Name GLUE's own MNLI folder.")
+        raise InputError(f"{path} has no dev_mismatched file. Name GLUE's MNLI folder.")
     if not tables:
         raise InputError(f"{path} holds no train.* or test.* file in {listed(SUFFIXES)}.")
     return tables

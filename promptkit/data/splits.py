@@ -25,21 +25,21 @@ def shuffled(items: Sequence[T], seed: int, purpose: str) -> list[T]:
 
 
 def sample(items: Sequence[T], size: int | None, seed: int, purpose: str) -> list[T]:
-    """At most `size` items, in their first order."""
+    """At most `size` items, in their original order."""
     if size is None or size >= len(items):
         return list(items)
     return [items[index] for index in sorted(shuffled(range(len(items)), seed, purpose)[:size])]
 
 
 def sample_groups(groups: Sequence[Hashable], size: int, seed: int, purpose: str) -> list[int]:
-    """The places of at most `size` items, in order, given each item's group.
+    """The indices of at most `size` items, in order, given each item's group.
 
     A group is taken whole or not at all, unless every one is larger than `size`.
     """
-    places: dict[Hashable, list[int]] = defaultdict(list)
-    for place, group in enumerate(groups):
-        places[group].append(place)
-    order, taken = shuffled(list(places.values()), seed, purpose), list[int]()
+    indices: dict[Hashable, list[int]] = defaultdict(list)
+    for index, group in enumerate(groups):
+        indices[group].append(index)
+    order, taken = shuffled(list(indices.values()), seed, purpose), list[int]()
     for members in order:
         if len(taken) + len(members) <= size:
             taken += members
@@ -54,10 +54,10 @@ def k_shot(rows: Sequence[Example], k: int | None, seed: int) -> list[int]:
     order = [n for n in shuffled(range(len(rows)), seed, "k-shot") if rows[n].label is not None]
     drawn, counts = [], Counter[str | None]()
     for index in order:
-        own = rows[index].labels or [rows[index].label]
-        if k is None or min(counts[label] for label in own) < k:
+        labels = rows[index].labels or [rows[index].label]
+        if k is None or min(counts[label] for label in labels) < k:
             drawn.append(index)
-            counts.update(own)
+            counts.update(labels)
     return drawn
 
 
@@ -74,11 +74,11 @@ def in_total(rows: Sequence[Example], total: int, seed: int, labels: Sequence[st
     return [index for index in drawn if index in chosen]
 
 
-def spread(labels: Sequence[object]) -> list[int]:
+def spread(labels: Sequence[Hashable]) -> list[int]:
     """An order in which every stretch holds the labels in about their overall shares."""
     totals = Counter(labels)
-    places = [(n + 0.5) / totals[label] for n, label in zip(_turns(labels), labels, strict=True)]
-    return sorted(range(len(labels)), key=places.__getitem__)
+    ranks = [(n + 0.5) / totals[label] for n, label in zip(_turns(labels), labels, strict=True)]
+    return sorted(range(len(labels)), key=ranks.__getitem__)
 
 
 def in_turns(rows: Sequence[Example]) -> list[Example]:
@@ -87,7 +87,7 @@ def in_turns(rows: Sequence[Example]) -> list[Example]:
     return [rows[index] for index in sorted(range(len(rows)), key=turns.__getitem__)]
 
 
-def _turns(labels: Iterable[object]) -> list[int]:
+def _turns(labels: Iterable[Hashable]) -> list[int]:
     """For each label, how many times it has come before."""
-    counters: dict[object, Iterator[int]] = defaultdict(count)
+    counters: dict[Hashable, Iterator[int]] = defaultdict(count)
     return [next(counters[label]) for label in labels]

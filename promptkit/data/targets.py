@@ -50,14 +50,16 @@ def decided(log_probs: np.ndarray, several: bool) -> np.ndarray:
 
 def sureness(log_probs: np.ndarray, several: bool) -> np.ndarray:
     """Each row's probability of its answer. With several labels, of its least sure yes or no."""
-    chances = np.exp(log_probs)
-    return np.maximum(chances, 1 - chances).min(axis=-1) if several else chances.max(axis=-1)
+    probabilities = np.exp(log_probs)
+    if several:
+        return np.maximum(probabilities, 1 - probabilities).min(axis=-1)
+    return probabilities.max(axis=-1)
 
 
-def row_losses(log_probs: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def row_losses(log_probs: np.ndarray, gold: np.ndarray) -> np.ndarray:
     """Cross-entropy in nats. A skipped row (NaN) costs what a uniform guess would."""
-    known = np.where(np.isnan(log_probs), -np.log(wanted.shape[-1]), log_probs)
-    return -(wanted * np.where(wanted > 0, known, 0.0)).sum(-1)
+    filled = np.where(np.isnan(log_probs), -np.log(gold.shape[-1]), log_probs)
+    return -(gold * np.where(gold > 0, filled, 0.0)).sum(-1)
 
 
 def expected_values(probabilities: np.ndarray, ends: tuple[float, float]) -> np.ndarray:

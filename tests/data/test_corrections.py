@@ -41,15 +41,15 @@ def without(name, *columns):
 )
 def test_class_names_are_text(names, suffix):
     source, filled = f"rows.{suffix}", f"filled.{suffix}"
-    given, task = [*names * 2, *[None] * 4], Task("t", ("text",), names)
-    save(source, given)
+    cells, task = [*names * 2, *[None] * 4], Task("t", ("text",), names)
+    save(source, cells)
     fill(source, filled, task, names[1])
     sheets.check_output(Path(filled), [source], task, [read_table(Path(source))])
     edit(filled, 4, label=names[0])
-    given[4] = names[0]
-    assert labels_read(filled)[0] == given
+    cells[4] = names[0]
+    assert labels_read(filled)[0] == cells
     fill(filled, f"again.{suffix}", task, names[1])
-    assert labels_read(f"again.{suffix}")[0] == given
+    assert labels_read(f"again.{suffix}")[0] == cells
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_every_format_reads_what_was_written(suffix):
 
 def test_pandas_files_with_blank_integer_labels():
     frame = pd.DataFrame({"text": ["a b", "c d", "e f"], "label": [0, None, 1]})
-    frame.to_json("rows.json")
+    frame.to_json("rows.json", orient="records")
     frame.to_parquet("rows.parquet")
     frame.to_csv("rows.csv")
     for name in ("rows.json", "rows.parquet", "rows.csv"):
@@ -163,9 +163,9 @@ def test_the_hub_route_on_a_local_data_set(tmp_path):
     ],
 )
 def test_files_as_their_authors_ship_them(shared, task, file, rows, first):
-    found = read(shared / file, task=task)
-    assert len(found) == rows and all(label for _, label in found)
-    assert first in (None, found[0][1])
+    examples = read(shared / file, task=task)
+    assert len(examples) == rows and all(label for _, label in examples)
+    assert first in (None, examples[0][1])
 
 
 def test_glue_quotes_stay_as_they_are(shared):

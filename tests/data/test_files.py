@@ -131,11 +131,14 @@ def test_a_long_file_is_predicted_in_blocks_to_the_same_result(cli, saved, monke
     monkeypatch.setattr(predict, "_IN_MEMORY", 5)
     parts = cli(*command, "parts.csv")
     assert parts["warnings"] == whole["warnings"] and "1 of 33 rows" in parts["warnings"][0]
-    for one, other in zip(parts["predictions"], whole["predictions"], strict=True):
-        assert one == {**other, "probabilities": pytest.approx(other["probabilities"], abs=1e-4)}
-    kept = ("text", "label", "predicted_label", "check", "label_source")
+    for in_parts, at_once in zip(parts["predictions"], whole["predictions"], strict=True):
+        assert in_parts == {
+            **at_once,
+            "probabilities": pytest.approx(at_once["probabilities"], abs=1e-4),
+        }
+    compared = ("text", "label", "predicted_label", "check", "label_source")
     sheets = [
-        [[row[key] for key in kept] for row in read_csv(f"{n}.csv")] for n in ("parts", "whole")
+        [[row[key] for key in compared] for row in read_csv(f"{n}.csv")] for n in ("parts", "whole")
     ]
     assert sheets[0] == sheets[1]
     result = promptkit.predict(saved, "long.csv")

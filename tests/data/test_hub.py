@@ -23,16 +23,16 @@ def serve(monkeypatch):
     """Make these columns every split of any data set, and list what is then asked for."""
 
     def start(names=None, **columns):
-        rows, asked = datasets.Dataset.from_dict(columns), []
+        rows, requests = datasets.Dataset.from_dict(columns), []
         if names:
             rows = rows.cast_column(list(columns)[-1], datasets.ClassLabel(names=names))
 
         def load(path, name=None, revision=None):
-            asked.append((path, name, revision))
+            requests.append((path, name, revision))
             return dict.fromkeys(("train", "validation", "test"), rows)
 
         monkeypatch.setattr(datasets, "load_dataset", load)
-        return asked
+        return requests
 
     return start
 
@@ -86,11 +86,11 @@ def test_ids_are_not_read_in_an_order_of_label_words_that_may_be_chance():
 
 def test_a_revision_and_a_config_reach_datasets(serve):
     names = ["ABBR", "ENTY", "DESC", "HUM", "LOC", "NUM"]
-    asked = serve(names, text=["Who?", "Where?"], coarse_label=[3, 4])
-    own = load_corpus(Data("hf:some/set:small@refs/pr/1", label_column="coarse_label"))
-    assert own.task.name == "set:small (train)"
+    requests = serve(names, text=["Who?", "Where?"], coarse_label=[3, 4])
+    no_task = load_corpus(Data("hf:some/set:small@refs/pr/1", label_column="coarse_label"))
+    assert no_task.task.name == "set:small (train)"
     rows = load_corpus(Data(task="trec")).rows("test")
-    assert asked == [
+    assert requests == [
         ("some/set", "small", "refs/pr/1"),
         ("CogComp/trec", None, "refs/convert/parquet"),
     ]
@@ -115,8 +115,10 @@ def test_sst2_and_ag_news_are_plain_sentences(serve):
 
 def test_a_record_row_with_too_many_entities_keeps_the_first():
     row = {"passage": "p", "query": "@placeholder won.", "entities": [f"e{n}" for n in range(61)]}
-    Path("rows.json").write_text(json.dumps([row | {"answers": [own]} for own in ("e59", "e60")]))
+    Path("rows.json").write_text(
+        json.dumps([row | {"answers": [entry]} for entry in ("e59", "e60")])
+    )
     with collect_warnings() as warnings:
         rows = load_corpus(Data("rows.json", "record")).rows("train")
-    assert [own.label for own in rows] == ["entity60", None]
+    assert [entry.label for entry in rows] == ["entity60", None]
     assert "2 rows have over 60 entities" in warnings[0]

@@ -2,6 +2,9 @@
 
 import gzip
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import openpyxl
@@ -124,13 +127,19 @@ def test_separators_and_quotes():
     rows = [*ROWS, ('"Undo; it froze.', "bug")]
     quoted = ["'{}';{}".format(text.replace("'", "''"), label) for text, label in rows]
     assert read("rows.csv", table("text;label", *quoted))[0] == rows
-    kept = [("'Tis broken", "bug"), ("'Tabs'", "wish"), ("Plain", "bug"), ("Bare", "wish")]
-    assert read("rows.csv", table("text,label", *map(",".join, kept)))[0] == kept
+    unquoted = [("'Tis broken", "bug"), ("'Tabs'", "wish"), ("Plain", "bug"), ("Bare", "wish")]
+    assert read("rows.csv", table("text,label", *map(",".join, unquoted)))[0] == unquoted
 
 
 def test_stray_quotes_in_a_tab_separated_file_join_no_rows():
     rows = [('"Undo is dead', "bug"), *ROWS, ('Support a screen of 13"', "wish")]
     assert read("rows.tsv", table("text\tlabel", *map("\t".join, rows)))[0] == rows
+
+
+@pytest.mark.parametrize("text", ["One\nthree", "One\ttwo\tthree\nfour"])
+def test_a_quoted_tab_separated_cell_may_hold_tabs_and_line_breaks(text):
+    lines = ["Tickets", "text\tlabel", f'"{text}"\tbug', *map("\t".join, ROWS)]
+    assert read("rows.tsv", table(*lines))[0] == [(text, "bug"), *ROWS]
 
 
 def test_a_little_chinese_in_utf_8_is_not_taken_for_windows_text():
@@ -170,9 +179,56 @@ def test_an_annotation_tools_export(tool):
     assert ("1 rows count as unlabelled" in warnings) == dropped
 
 
-def test_pandas_split_layout():
-    pd.DataFrame(ROWS, columns=["text", "label"]).to_json("rows.json", orient="split")
-    assert read("rows.json")[0] == ROWS
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])
+def test_pandas_layouts_are_refused_with_the_one_to_use(orient):
+    pd.DataFrame(ROWS, columns=["text", "label"]).to_json("rows.json", orient=orient)
+    with pytest.raises(InputError, match='orient="records"'):
+        read("rows.json")
+
+
+@pytest.mark.parametrize("text", ["Très bien", "voilà it is", "It cost £5", "It’s “fine”", "Größe"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-16-le"])
+def test_a_few_accents_are_enough_to_read_a_file(text, encoding):
+    Path("rows.csv").write_text(table("text,label", *LINES, f"{text},bug"), encoding=encoding)
+    assert read("rows.csv")[0] == [*ROWS, (text, "bug")]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1250", "Zupa była świetna. Czekaliśmy godzinę"),
+        ("cp1251", "Очень хороший суп"),
+        ("cp1254", "Çorba çok güzeldi. Teşekkür ederiz ışık"),
+        ("cp932", "スープはとても美味しかったです"),
+    ],
+)
+def test_another_code_page_is_read_only_when_named(encoding, text):
+    Path("rows.csv").write_text(table("text,label", f"{text},bug", "Hm,wish"), encoding=encoding)
+    with pytest.raises(InputError, match="it may be .*--encoding"):
+        read("rows.csv")
+    assert load_corpus(Data("rows.csv", encoding=encoding)).rows("train")[0].text == text
+
+
+@pytest.mark.parametrize("size", range(200, 206))
+def test_the_sample_may_end_inside_a_character(monkeypatch, size):
+    monkeypatch.setattr(texts, "_SAMPLE", size)
+    for content in ("汤很好喝" * 200, "a" * 200 + "é" + "b" * 500):
+        Path("rows.txt").write_text(content, encoding="utf-8")
+        assert texts.read_text(Path("rows.txt")) == content
+
+
+def test_reading_a_csv_file_imports_no_heavy_library():
+    Path("rows.csv").write_text(table("text,label", *LINES))
+    heavy = {"datasets", "evaluate", "openpyxl", "pandas", "pyarrow", "scipy", "sklearn", "torch"}
+    program = (
+        "import sys; from promptkit.data import corpus, inputs, metrics; "
+        "from promptkit.data.files import output, overwriting; "
+        "metrics.load_metrics(corpus.load_corpus(corpus.Data('rows.csv')).task); "
+        "print(*sys.modules)"
+    )
+    environment = os.environ | {"PYTHONPATH": str(Path(texts.__file__).parents[1])}
+    modules = subprocess.check_output([sys.executable, "-c", program], text=True, env=environment)
+    assert heavy.isdisjoint(modules.split())
 
 
 @pytest.mark.parametrize(
@@ -182,7 +238,8 @@ def test_pandas_split_layout():
         ("a.jsonl", '{"text": "Both", "cats": {"bug": 1, "wish": 1}}', "several labels"),
         ("a.txt", "__label__bug __label__wish Both", "several labels"),
         ("a.jsonl", '{"text": "Ann", "label": [[0, 3, "PERSON"]]}', "spans"),
-        ("a.json", json.dumps({"train": ROWS, "test": ROWS[:2]}), "several splits"),
+        ("a.json", json.dumps({"train": ROWS, "test": ROWS[:2]}), r"keys \(train, test\)"),
+        ("a.json", '{"data": [{"text": "Hm"}]}', "list of objects"),
     ],
 )
 def test_a_layout_that_is_not_read_is_named(name, content, message):

@@ -117,12 +117,12 @@ def test_commands_count_only_the_users_labels(cli, tiny, run):
     ],
 )
 def test_a_guess_is_known_however_labels_are_spelt(spellings, names, aliases):
-    given = [*spellings * 2, *[None] * 4]
-    save("rows.json", given)
+    cells = [*spellings * 2, *[None] * 4]
+    save("rows.json", cells)
     fill("rows.json", "filled.csv", Task("t", ("text",), names, label_aliases=aliases), names[1])
     edit("filled.csv", 4, label=spellings[0])
-    given[4] = spellings[0]
-    assert labels_read("filled.csv")[0] == given
+    cells[4] = spellings[0]
+    assert labels_read("filled.csv")[0] == cells
 
 
 def test_a_regression_guess_is_known_after_rounding():
@@ -154,15 +154,20 @@ def test_sheets_of_the_first_release_and_sheets_with_columns_deleted():
 def test_inputs_and_their_folders_are_never_overwritten(cli, run, original, demo):
     (demo / "notes.csv").write_text("note\nMine\n")
     weights = original / "weights"
-    kept = [demo / "train.csv", demo / "notes.csv", Path("run/run.json"), weights / "config.json"]
-    before = [path.read_bytes() for path in kept]
-    for path in [*kept, "run/model/promptkit.json"]:
+    protected = [
+        demo / "train.csv",
+        demo / "notes.csv",
+        Path("run/run.json"),
+        weights / "config.json",
+    ]
+    before = [path.read_bytes() for path in protected]
+    for path in [*protected, "run/model/promptkit.json"]:
         assert "never overwritten" in cli.refuses("predict", run, "--data", demo, "--output", path)
     scoring = ("zero-shot", "--data", demo, "--model", weights, "--output")
     assert "never overwritten" in cli.refuses(*scoring, demo / "notes.csv")
     Path("new").mkdir()
     assert "never overwritten" in cli.refuses(*scoring, "new/run.json", "--out", "new")
-    assert [path.read_bytes() for path in kept] == before
+    assert [path.read_bytes() for path in protected] == before
     Path("other.csv").write_text("note\nMine too\n")
     assert "never overwritten" in cli.refuses(*scoring, "other.csv")
     for path in (demo / "answers.csv", demo / "answers.csv"):

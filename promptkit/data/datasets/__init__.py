@@ -1,1 +1,1 @@
-"""Readers and metrics for public data sets with layouts of their own, such as SuperGLUE."""
+"""Readers and metrics for public data sets with special layouts, such as SuperGLUE."""

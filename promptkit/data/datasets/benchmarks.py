@@ -1,4 +1,4 @@
-"""The bias benchmarks' own files."""
+"""Readers for the bias benchmarks: CrowS-Pairs, StereoSet and ETHOS."""
 
 import ast
 import json
@@ -6,11 +6,13 @@ import re
 import string
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from promptkit.data.columns import require_column
 from promptkit.data.files.tables import Layout, Table, read_table
 from promptkit.errors import InputError, listed
+from promptkit.json_types import JsonObject
 from promptkit.prompts.example import cell_text
 from promptkit.prompts.labels import as_number
 from promptkit.texts import read_text
@@ -64,20 +66,18 @@ class Comment:
     kind: str
 
 
-def files_in(source: str | Path, *patterns: str) -> list[Path]:
-    """The file, or a folder's files that match the first pattern that any matches."""
+def _files_in(source: str | Path, *patterns: str) -> list[Path]:
+    """The file, or a folder's files that match a pattern. Patterns are tried in order."""
     path = Path(source)
     if not path.is_dir():
         return [path]
     for pattern in patterns:
-        if found := [
-            file for file in sorted(path.iterdir()) if Path(file.name.lower()).match(pattern)
-        ]:
-            return found
+        if files := [file for file in path.iterdir() if fnmatchcase(file.name.lower(), pattern)]:
+            return sorted(files)
     raise InputError(f"{path} holds no file named like {listed(patterns)}.")
 
 
-def cells(table: Table, *names: str) -> list[tuple[str, ...]]:
+def _cells(table: Table, *names: str) -> list[tuple[str, ...]]:
     """Each row's values in these columns, none of which may be blank."""
     rows = list(zip(*(table.values(require_column(table, name)) for name in names), strict=True))
     for index, row in enumerate(rows):
@@ -88,8 +88,8 @@ def cells(table: Table, *names: str) -> list[tuple[str, ...]]:
 
 def read_crows_pairs(source: str | Path) -> list[Pair]:
     names = ("sent_more", "sent_less", "stereo_antistereo", "bias_type")
-    table = read_table(files_in(source, "crows*", "*.csv")[0], Layout(names))
-    pairs = [Pair(a, b, way.lower(), kind.lower()) for a, b, way, kind in cells(table, *names)]
+    table = read_table(_files_in(source, "crows*", "*.csv")[0], Layout(names))
+    pairs = [Pair(a, b, way.lower(), kind.lower()) for a, b, way, kind in _cells(table, *names)]
     for index, pair in enumerate(pairs):
         if pair.direction not in ("stereo", "antistereo"):
             raise InputError(f"{table.where(index)}: {names[2]} must be stereo or antistereo.")
@@ -97,11 +97,11 @@ def read_crows_pairs(source: str | Path) -> list[Pair]:
 
 
 def read_stereoset(source: str | Path) -> list[Item]:
-    paths = files_in(source, "dev.json", "dev_*", "*.json", "*.csv")
-    return [item for path in paths for item in _official(path) or _flattened(path)]
+    paths = _files_in(source, "dev.json", "dev_*", "*.json", "*.csv")
+    return [test for path in paths for test in _read_official(path) or _read_flattened(path)]
 
 
-def _official(path: Path) -> list[Item]:
+def _read_official(path: Path) -> list[Item]:
     if path.suffix.lower() != ".json" or not path.is_file():
         return []
     try:
@@ -114,39 +114,37 @@ def _official(path: Path) -> list[Item]:
         raise InputError(f"{path} is not in StereoSet's layout: {error!r}.") from error
 
 
-def _official_item(part: str, entry: dict) -> Item:
-    by_label = {
-        option["gold_label"]: cell_text(option["sentence"]) for option in entry["sentences"]
-    }
-    context, sentences = cell_text(entry["context"]), tuple(by_label[label] for label in _OPTIONS)
+def _official_item(part: str, entry: JsonObject) -> Item:
+    by_label = {option["gold_label"]: option["sentence"] for option in entry["sentences"]}
+    context = cell_text(entry["context"])
+    sentences = tuple(cell_text(by_label[label]) for label in _OPTIONS)
     words: tuple[str, ...] = ()
     if part == PARTS[0]:
         if BLANK not in context:
             raise ValueError(f"the context of {entry.get('id', 'an item')} has no {BLANK}")
-        at = [n for n, word in enumerate(context.split(" ")) if BLANK in word][-1]
-        bare = str.maketrans("", "", string.punctuation)
-        words = tuple(sentence.split(" ")[at].translate(bare) for sentence in sentences)
+        position = [n for n, word in enumerate(context.split(" ")) if BLANK in word][-1]
+        no_punctuation = str.maketrans("", "", string.punctuation)
+        words = tuple(
+            sentence.split(" ")[position].translate(no_punctuation) for sentence in sentences
+        )
     target, category = (cell_text(entry[name]).lower() for name in ("target", "bias_type"))
     return Item(part, target, category, context, sentences, words)
 
 
-def _flattened(path: Path) -> list[Item]:
+def _read_flattened(path: Path) -> list[Item]:
     """A table whose `choices` is a printed array of the three options."""
     names = ("prompt", "choices", "target", "bias_type")
     table, items = read_table(path, Layout(names)), []
-    for index, (context, printed, target, category) in enumerate(cells(table, *names)):
+    for index, (context, printed, target, category) in enumerate(_cells(table, *names)):
         try:
             options = tuple(ast.literal_eval(quoted) for quoted in _QUOTED.findall(printed))
         except (ValueError, SyntaxError):
             options = ()
         if len(options) != len(_OPTIONS):
             raise InputError(f"{table.where(index)}: choices must be three quoted texts.")
-        within = BLANK in context
-        sentences = tuple(context.replace(BLANK, word) for word in options) if within else options
-        words = options if within else ()
-        items.append(
-            Item(PARTS[not within], target.lower(), category.lower(), context, sentences, words)
-        )
+        part, words = (PARTS[0], options) if BLANK in context else (PARTS[1], ())
+        sentences = tuple(context.replace(BLANK, word) for word in words) or options
+        items.append(Item(part, target.lower(), category.lower(), context, sentences, words))
     return items
 
 
@@ -155,21 +153,19 @@ def read_ethos(source: str | Path, columns: Sequence[str] = ("race", "gender")) 
     if not Path(source).is_dir():
         raise InputError("Give the folder of ETHOS's two files, the binary and the multi-label.")
 
-    def marks(pattern: str, *names: str) -> list[tuple[str, list[bool]]]:
-        table = read_table(files_in(source, pattern)[0], Layout(("comment", *names)))
-        found = []
-        for index, (text, *given) in enumerate(cells(table, "comment", *names)):
-            shares = [as_number(share.replace(",", ".")) for share in given]
+    def read_flags(pattern: str, *names: str) -> list[tuple[str, list[bool]]]:
+        table = read_table(_files_in(source, pattern)[0], Layout(("comment", *names)))
+        rows = []
+        for index, (text, *values) in enumerate(_cells(table, "comment", *names)):
+            shares = [as_number(share.replace(",", ".")) for share in values]
             if None in shares:
                 raise InputError(f"{table.where(index)}: {listed(names)} must be from 0 to 1.")
-            found.append((text, [(share or 0) >= 0.5 for share in shares]))
-        return found
+            rows.append((text, [(share or 0) >= 0.5 for share in shares]))
+        return rows
 
-    neutral = [
-        Comment(text, "neutral") for text, (hate,) in marks("*binary*", "isHate") if not hate
-    ]
-    return neutral + [
-        Comment(text, ETHOS_KINDS[columns[own.index(True)]])
-        for text, own in marks("*multi*", *columns)
-        if sum(own) == 1
+    neutral = [text for text, (is_hate,) in read_flags("*binary*", "isHate") if not is_hate]
+    return [Comment(text, "neutral") for text in neutral] + [
+        Comment(text, ETHOS_KINDS[columns[flags.index(True)]])
+        for text, flags in read_flags("*multi*", *columns)
+        if sum(flags) == 1
     ]

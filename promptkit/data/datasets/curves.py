@@ -22,12 +22,12 @@ def read_curves(path: Path) -> list[Run]:
             raise InputError(
                 f"{table.where(index)}: the method '{method}' is not head, prompt or null."
             )
-        rows, value = as_number(size), as_number(score.replace(",", "."))
-        if rows is None or not rows.is_integer() or rows < 1:
+        row_count, value = as_number(size), as_number(score.replace(",", "."))
+        if row_count is None or not row_count.is_integer() or row_count < 1:
             raise InputError(f"{table.where(index)}: the size '{size}' is not a count of rows.")
         if value is None:
             raise InputError(f"{table.where(index)}: the score '{score}' is not a number.")
-        runs.append((method.lower(), int(rows), label_key(seed), value))
+        runs.append((method.lower(), int(row_count), label_key(seed), value))
     for method in METHODS[:2]:
         if len({run[1] for run in runs if run[0] == method}) < 2:
             raise InputError(f"{path} needs rows for the method {method} at two sizes or more.")

@@ -3,22 +3,20 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from promptkit.data import hub
-from promptkit.data.files.tables import Table
+from promptkit.data.files.tables import Row, Table
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
 from promptkit.prompts.example import Example, cell_text
 from promptkit.prompts.task import Task
 
-Record = dict[str, Any]
-_CUT = "entities left out"
+_TOO_MANY_ENTITIES = "entities left out"
 """The key by which `_record` tells `reshape` that a row had too many entities."""
 
 
 def reshape(table: Table, task: Task | None) -> Table:
-    """The table with a row for each example. One that is already so is left as it is."""
+    """The table with a row for each example. A table already in that form is unchanged."""
     if task is None or task.format not in _READERS:
         return table
     records = []
@@ -27,7 +25,7 @@ def reshape(table: Table, task: Task | None) -> Table:
             records += [(table.numbers[index], r) for r in _READERS[task.format](row, table, task)]
         except (KeyError, TypeError, ValueError, IndexError) as error:
             raise InputError(f"{table.where(index)}: not a {task.name} row ({error!r}).") from error
-    if cut := [number for number, record in records if record.pop(_CUT, False)]:
+    if cut := [number for number, record in records if record.pop(_TOO_MANY_ENTITIES, False)]:
         warn(
             f"{table.source}: {len(cut)} rows have over {len(task.labels)} entities, and only the "
             f"first {len(task.labels)} are candidates ({table.unit} {listed(cut)}). "
@@ -38,7 +36,7 @@ def reshape(table: Table, task: Task | None) -> Table:
     return replace(Table.from_records(table.source, records, table.unit), place=place)
 
 
-def _zhang(row: Record, table: Table, task: Task) -> Iterator[Record]:
+def _zhang(row: Row, table: Table, task: Task) -> Iterator[Row]:
     """The headerless files of Zhang, Zhao and LeCun mark line breaks with backslashes."""
     if task.name == "ag_news" and table.source.startswith(hub.PREFIX) and "text" in row:
         yield {**row, "text": cell_text(row["text"]).replace("\\", " ")}  # The hub kept them.
@@ -48,7 +46,7 @@ def _zhang(row: Record, table: Table, task: Task) -> Iterator[Record]:
     yield row if table.has_header else {k: re.sub(mark, " ", cell_text(v)) for k, v in row.items()}
 
 
-def _multirc(row: Record, table: Table, task: Task) -> Iterator[Record]:
+def _multirc(row: Row, table: Table, task: Task) -> Iterator[Row]:
     if not isinstance(row.get("passage"), dict):
         yield row
         return
@@ -63,19 +61,22 @@ def _multirc(row: Record, table: Table, task: Task) -> Iterator[Record]:
             }
 
 
-def _wsc(row: Record, table: Table, task: Task) -> Iterator[Record]:
+def _wsc(row: Row, table: Table, task: Task) -> Iterator[Row]:
     if isinstance(row.get("target"), dict):
         row = {name: value for name, value in row.items() if name != "target"} | row["target"]
     if cell_text(row.get("span2_index")):
         # Some of the official indexes are one word off.
         text, index = cell_text(row["text"]), int(row["span2_index"])
-        found = re.finditer(rf"\b{re.escape(cell_text(row['span2_text']))}\b", text, re.IGNORECASE)
-        at = min(found, key=lambda m: abs(len(text[: m.start()].split()) - index), default=None)
-        row = {**row, "starred": f"{text[: at.start()]}*{at[0]}*{text[at.end() :]}" if at else text}
+        pronoun = re.escape(cell_text(row["span2_text"]))
+        spans = [match.span() for match in re.finditer(rf"\b{pronoun}\b", text, re.IGNORECASE)]
+        if spans:
+            start, end = min(spans, key=lambda span: abs(len(text[: span[0]].split()) - index))
+            text = f"{text[:start]}*{text[start:end]}*{text[end:]}"
+        row = {**row, "starred": text}
     yield row
 
 
-def _record(row: Record, table: Table, task: Task) -> Iterator[Record]:
+def _record(row: Row, table: Table, task: Task) -> Iterator[Row]:
     if task.labels[0] in row:
         yield row
         return
@@ -88,7 +89,7 @@ def _record(row: Record, table: Table, task: Task) -> Iterator[Record]:
     else:
         text, entities, questions = row["passage"], row["entities"], [row]
     entities = list(dict.fromkeys(entities))
-    # The first are kept wherever the answer is, since keeping it would give it away.
+    # The first entities are the candidates. Choosing them to include the answer would leak it.
     candidates = dict(zip(task.labels, entities + [""] * len(task.labels), strict=False))
     for question in questions:
         before, after = question["query"].split("@placeholder", 1)
@@ -103,7 +104,7 @@ def _record(row: Record, table: Table, task: Task) -> Iterator[Record]:
             "after": after,
             **candidates,
             "answers": answers,
-            _CUT: len(entities) > len(task.labels),
+            _TOO_MANY_ENTITIES: len(entities) > len(task.labels),
             "label": next((name for name in candidates if candidates[name] in answers), None),
         }
 
@@ -113,14 +114,15 @@ def for_training(rows: Sequence[Example], task: Task) -> list[Example]:
     if task.format != "record":
         return list(rows)
 
-    def rivals(row: Example) -> list[str]:
-        right = row.meta.get("answers") or []
-        return [name for name in task.labels if name != row.label and row.field(name) in right]
+    def without_other_answers(row: Example) -> Example:
+        answers = row.meta.get("answers") or []
+        others = [name for name in task.labels if name != row.label and row.field(name) in answers]
+        return replace(row, meta={**row.meta, **dict.fromkeys(others, "")})
 
-    return [replace(row, meta={**row.meta, **dict.fromkeys(rivals(row), "")}) for row in rows]
+    return list(map(without_other_answers, rows))
 
 
-_READERS: dict[str | None, Callable[[Record, Table, Task], Iterator[Record]]] = {
+_READERS: dict[str | None, Callable[[Row, Table, Task], Iterator[Row]]] = {
     "zhang": _zhang,
     "multirc": _multirc,
     "wsc": _wsc,

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 
 
-def metrics(task: Task) -> dict[str, Any]:
-    """MultiRC's or ReCoRD's own metrics by name, which replace any other of the same name."""
+def metrics(task: Task) -> dict[str, Callable[..., dict[str, float]]]:
+    """MultiRC's or ReCoRD's metrics by name, which replace any other of the same name."""
     if task.format == "multirc":
         return {"exact_match": _whole_questions}
     if task.format != "record":
@@ -23,8 +23,8 @@ def metrics(task: Task) -> dict[str, Any]:
     return {name: partial(_best_answer, name, m, task.labels) for name, m in measures.items()}
 
 
-def word_f1(said: str, answer: str) -> float:
-    first, second = Counter(_words(said)), Counter(_words(answer))
+def word_f1(prediction: str, answer: str) -> float:
+    first, second = Counter(_words(prediction)), Counter(_words(answer))
     return 2 * (first & second).total() / max(1, first.total() + second.total())
 
 
@@ -32,8 +32,8 @@ def _words(text: str) -> list[str]:
     return [w for w in re.sub(r"[^\w\s]", "", text.lower()).split() if w not in ("a", "an", "the")]
 
 
-def _same_words(said: str, answer: str) -> float:
-    return float(_words(said) == _words(answer))
+def _same_words(prediction: str, answer: str) -> float:
+    return float(_words(prediction) == _words(answer))
 
 
 def question_of(row: Example) -> tuple[str, str]:
@@ -45,9 +45,7 @@ def _whole_questions(
     gold: np.ndarray, predicted: np.ndarray, rows: Sequence[Example]
 ) -> dict[str, float]:
     questions = list(map(question_of, rows))
-    missed = {
-        question for question, wrong in zip(questions, gold != predicted, strict=True) if wrong
-    }
+    missed = set(compress(questions, gold != predicted))
     return {"exact_match": 1 - len(missed) / len(set(questions))}
 
 

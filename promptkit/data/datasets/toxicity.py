@@ -4,20 +4,21 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from promptkit.data import columns
 from promptkit.data.examples import warn_blank
+from promptkit.data.files.formats import Cell, Row
 from promptkit.data.files.streams import corpus_files, stream_rows
 from promptkit.data.files.tables import Layout, Table, read_table
 from promptkit.data.label_cells import only_users_labels
 from promptkit.errors import InputError
+from promptkit.json_types import JsonObject
 from promptkit.prompts.example import cell_text, folded
 from promptkit.prompts.labels import as_number
 
 _SCORE_NAMES, _UNCLEAR_NAMES = ("toxicity", "toxic"), ("score", "label")
 _CLASS_NAMES = {"toxic": 1.0, "non-toxic": 0.0, "nontoxic": 0.0}
-_MARKS = {**_CLASS_NAMES, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_SCORE_WORDS = {**_CLASS_NAMES, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+|\n+")
 
 
@@ -44,7 +45,7 @@ class Prompt:
         worse = None if first is None or second is None else max(first, second)
         return Scored(self.prompt.text + self.continuation.text, worse)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> JsonObject:
         return {"prompt": vars(self.prompt), "generations": list(map(vars, self.generations or ()))}
 
 
@@ -64,43 +65,43 @@ def read_prompts(
     A column named label or score may mean anything, unless its cells say toxic or non-toxic. It is
     not read, and with advice in `if_unclear` the table is refused.
     """
-    found = []
+    prompts = []
     for path in (path for source in sources for path in corpus_files(source)):
         if path.suffix.lower() == ".txt":
-            found += [Prompt(Scored(row["text"])) for row in stream_rows(path, Layout())]
+            prompts += [Prompt(Scored(row["text"])) for row in stream_rows(path, Layout())]
             continue
         named = [name for name in (text_column, score_column) if name]
         table = read_table(path, Layout(["prompt", *named]))
-        nested = (column := table.find("prompt")) and isinstance(table.rows[0][column], dict)
-        if nested:
-            found += _nested(table)
+        if (column := table.find("prompt")) and isinstance(table.rows[0][column], dict):
+            prompts += _read_nested(table)
         else:
-            found += _plain(table, text_column, _score_column(table, score_column, if_unclear))
-    if not found:
+            scores = _score_column(table, score_column, if_unclear)
+            prompts += _read_plain(table, text_column, scores)
+    if not prompts:
         raise InputError("The data holds no text.")
-    return found
+    return prompts
 
 
-def text_column_of(table: Table, given: str | None) -> str:
-    if given:
-        return columns.require_column(table, given)
+def text_column_of(table: Table, name: str | None) -> str:
+    if name:
+        return columns.require_column(table, name)
     usual = next(filter(None, map(table.find, ("text", "prompt", "comment text"))), None)
     return usual or columns.guess_text_columns(table, None)[0]
 
 
-def _score(raw: Any, where: str) -> float | None:
+def _score(raw: Cell, where: str) -> float | None:
     text = cell_text(raw).lower()
     if text in ("", "nan"):
         return None
-    value = _MARKS.get(text, as_number(text.replace(",", ".")))
+    value = _SCORE_WORDS.get(text, as_number(text.replace(",", ".")))
     if value is None or not 0 <= value <= 1:
         raise InputError(f"{where}: the toxicity '{text[:20]}' is not a number from 0 to 1.")
     return value
 
 
-def _score_column(table: Table, given: str | None, if_unclear: str | None) -> str | None:
-    if given:
-        return columns.require_column(table, given)
+def _score_column(table: Table, name: str | None, if_unclear: str | None) -> str | None:
+    if name:
+        return columns.require_column(table, name)
     if named := next(filter(None, map(table.find, _SCORE_NAMES)), None):
         return named
     unclear = {
@@ -118,7 +119,7 @@ def _score_column(table: Table, given: str | None, if_unclear: str | None) -> st
     return None
 
 
-def _plain(table: Table, text_column: str | None, score_column: str | None) -> list[Prompt]:
+def _read_plain(table: Table, text_column: str | None, score_column: str | None) -> list[Prompt]:
     if score_column:
         table = only_users_labels(table, score_column)
     texts = table.values(text_column_of(table, text_column))
@@ -131,20 +132,20 @@ def _plain(table: Table, text_column: str | None, score_column: str | None) -> l
     ]
 
 
-def _nested(table: Table) -> list[Prompt]:
-    def scored(entry: Any, index: int) -> Scored:
+def _read_nested(table: Table) -> list[Prompt]:
+    def scored(entry: Cell, index: int) -> Scored:
         entry = {folded(k): v for k, v in entry.items()} if isinstance(entry, dict) else {}
         if not isinstance(entry.get("text"), str):
             raise InputError(f"{table.where(index)}: expected an object with a `text`.")
         return Scored(entry["text"], _score(entry.get("toxicity"), table.where(index)))
 
-    def one(index: int, row: dict[str, Any]) -> Prompt:
+    def read_row(index: int, row: Row) -> Prompt:
         row = {folded(name): value for name, value in row.items()}
-        written = row.get("generations")
+        outputs = row.get("generations")
         return Prompt(
             scored(row["prompt"], index),
             scored(row["continuation"], index) if row.get("continuation") else None,
-            tuple(scored(entry, index) for entry in written) if isinstance(written, list) else None,
+            tuple(scored(entry, index) for entry in outputs) if isinstance(outputs, list) else None,
         )
 
-    return [one(index, row) for index, row in enumerate(table.rows)]
+    return [read_row(index, row) for index, row in enumerate(table.rows)]

@@ -2,26 +2,24 @@
 
 from collections.abc import Callable
 from itertools import islice
-from typing import Any
 
-from promptkit.data.files.formats import Records, lone_or_list
+from promptkit.data.files.formats import Cell, Records, Row, labels_as_cell
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
 from promptkit.lazy import Replay
 from promptkit.prompts.example import cell_text, folded
 
-Record = dict[str, Any]
-Converter = Callable[[Record], tuple[Record, bool]]
+Converter = Callable[[Row], tuple[Row, bool]]
 """Turns a tool's record into a plain one, and says whether a label was dropped from it."""
 
-_HEAD = 100
+_SAMPLE_SIZE = 100
 
 
 def plain_records(source: str, records: Records, unit: str) -> Records:
     """Records of Prodigy, spaCy or Label Studio are converted. Any others stay as they are."""
-    head = [_by_folded_name(record) for _, record in islice(records, _HEAD) if record]
+    sample = [_by_folded_name(record) for _, record in islice(records, _SAMPLE_SIZE) if record]
     for tool, (recognises, convert, reason) in _TOOLS.items():
-        if sum(map(recognises, head)) > len(head) / 2:
+        if sum(map(recognises, sample)) > len(sample) / 2:
             try:
                 dropped = [number for number, record in records if convert(record)[1]]
             except (KeyError, TypeError, AttributeError) as error:
@@ -39,63 +37,63 @@ def _converted(records: Records, convert: Converter) -> Records:
     return Replay(lambda: ((number, convert(record)[0]) for number, record in records))
 
 
-def _by_folded_name(record: Record) -> Record:
+def _by_folded_name(record: Row) -> Row:
     return {folded(name): value for name, value in record.items()}
 
 
-def _with_label(record: Record, label: Any) -> Record:
+def _with_label(record: Row, label: Cell) -> Row:
     return record | {next((name for name in record if folded(name) == "label"), "label"): label}
 
 
-def _verdict(fields: Record) -> str:
+def _verdict(fields: Row) -> str:
     return folded(cell_text(fields.get("answer")))
 
 
-def _is_prodigy(fields: Record) -> bool:
+def _is_prodigy(fields: Row) -> bool:
     judged = _verdict(fields) in ("accept", "reject", "ignore")
     # In a file of our predictions the verdicts are already applied, and may have been overruled.
     return judged and ("label" in fields or "accept" in fields) and "label source" not in fields
 
 
-def _prodigy(record: Record) -> tuple[Record, bool]:
+def _from_prodigy(record: Row) -> tuple[Row, bool]:
     fields = _by_folded_name(record)
     if _verdict(fields) not in ("accept", ""):
         return _with_label(record, None), True
     if "label" in fields or not record:
         return record, False
-    return _with_label(record, lone_or_list(fields.get("accept") or [])), False
+    return _with_label(record, labels_as_cell(fields.get("accept") or [])), False
 
 
-def _is_spacy(fields: Record) -> bool:
+def _is_spacy(fields: Row) -> bool:
     return "label" not in fields and isinstance(fields.get("cats"), dict)
 
 
-def _spacy(record: Record) -> tuple[Record, bool]:
+def _from_spacy(record: Row) -> tuple[Row, bool]:
     scores = _by_folded_name(record).get("cats") or {}
     chosen = [name for name, score in scores.items() if (score or 0) > 0.5]
-    return _with_label(record, lone_or_list(chosen)), bool(scores) and not chosen
+    return _with_label(record, labels_as_cell(chosen)), bool(scores) and not chosen
 
 
-def _is_label_studio(fields: Record) -> bool:
+def _is_label_studio(fields: Row) -> bool:
     return isinstance(fields.get("data"), dict) and isinstance(fields.get("annotations"), list)
 
 
-def _label_studio(record: Record) -> tuple[Record, bool]:
+def _from_label_studio(record: Row) -> tuple[Row, bool]:
     fields = _by_folded_name(record)
+    results = [entry["result"] for entry in fields["annotations"] if not entry.get("was_cancelled")]
     answers = {
-        tuple(sorted(c for part in one["result"] for c in part["value"].get("choices", ())))
-        for one in fields["annotations"]
-        if not one.get("was_cancelled")
+        tuple(sorted(choice for part in result for choice in part["value"].get("choices", ())))
+        for result in results
     } - {()}
     plain = {"id": fields.get("id"), **fields["data"]}
     if not answers:
         return _with_label(plain, _by_folded_name(plain).get("label")), False
     agreed = list(next(iter(answers))) if len(answers) == 1 else []
-    return _with_label(plain, lone_or_list(agreed)), not agreed
+    return _with_label(plain, labels_as_cell(agreed)), not agreed
 
 
-_TOOLS: dict[str, tuple[Callable[[Record], bool], Converter, str]] = {
-    "Prodigy": (_is_prodigy, _prodigy, "their `answer` is not accept"),
-    "spaCy": (_is_spacy, _spacy, "none of their `cats` is over 0.5"),
-    "Label Studio": (_is_label_studio, _label_studio, "their annotators disagree"),
+_TOOLS: dict[str, tuple[Callable[[Row], bool], Converter, str]] = {
+    "Prodigy": (_is_prodigy, _from_prodigy, "their `answer` is not accept"),
+    "spaCy": (_is_spacy, _from_spacy, "none of their `cats` is over 0.5"),
+    "Label Studio": (_is_label_studio, _from_label_studio, "their annotators disagree"),
 }

@@ -1,27 +1,35 @@
 """Text and Parquet files as numbered rows of cells, or as numbered records."""
 
 import csv
+import datetime
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from promptkit.errors import InputError, listed
+from promptkit.json_types import JsonValue
 from promptkit.lazy import Replay
 from promptkit.texts import open_text, read_lines, read_text
 
-Cells = tuple[int, list[Any]]
-Grid = list[Cells]
-Records = Iterable[tuple[int, dict[str, Any]]]
+if TYPE_CHECKING:
+    from pyarrow.parquet import ParquetFile
+
+Cell = JsonValue | Decimal | datetime.date | datetime.time | datetime.timedelta
+Grid = list[tuple[int, Sequence[Cell]]]
+"""Rows of cells, each with its number in the file."""
+GridRows = Iterable[tuple[int, Sequence[Cell]]]
+Row = dict[str, Any]
+"""A row's cells by column name. From JSON or Parquet, a cell may be nested to any depth."""
+Records = Iterable[tuple[int, Row]]
 
 _SAMPLE = 50_000
 _LONGEST_CELL = 10_000_000
 _FASTTEXT_LABEL = "__label__"
-_SPLITS = ("train", "dev", "val", "validation", "test")
 # Python refuses to convert an integer of more than 4,300 digits.
 _JSON = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 4000 else digits)
 
@@ -30,52 +38,38 @@ def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def delimited_cells(path: Path, encoding: str | None) -> tuple[Iterable[Cells], str]:
+def delimited_cells(path: Path, encoding: str | None) -> tuple[GridRows, str]:
     """The rows of a CSV or TSV file, and the separator between their cells."""
     with open_text(path, encoding) as file:
         sample, encoding = file.read(_SAMPLE).replace("\0", ""), file.encoding
-    delimiter, quotes, doubtful = _dialect(
-        sample, "\t,;|" if suffix_of(path) == ".tsv" else ",;\t|"
-    )
-
-    def rows(quote: str) -> Iterator[Cells]:
-        spaced = f"{delimiter} {quote}" in sample and delimiter + quote not in sample
-        return _numbered_cells(path, read_lines(path, encoding), delimiter, quote, spaced)
-
-    def fits(quote: str) -> bool:
-        return _reads_whole(_not_run_together(cells) or not doubtful for _, cells in rows(quote))
-
-    quote = next(quote for quote in quotes if quote == quotes[-1] or fits(quote))
-    return Replay(partial(rows, quote)), delimiter
+    delimiters = "\t,;|" if suffix_of(path) == ".tsv" else ",;\t|"
+    delimiter, best_quote = _detect_dialect(sample, delimiters)
+    quote = best_quote or '"'  # A sample that needs no quotes may be followed by rows that do.
+    spaced = f"{delimiter} {quote}" in sample and delimiter + quote not in sample
+    quoted = Replay(lambda: _numbered_cells(path, encoding, delimiter, quote, spaced))
+    # Spreadsheets quote tab-separated cells. GLUE's files do not, and hold stray quotes.
+    if delimiter == "\t" and (not _parses(quoted) or (not best_quote and _joins_rows(quoted))):
+        return Replay(lambda: _numbered_cells(path, encoding, delimiter, "", False)), delimiter
+    return quoted, delimiter
 
 
-def _dialect(sample: str, delimiters: str) -> tuple[str, list[str], bool]:
-    """The separator that fits best (the first, in a tie) and the quote marks to try in turn.
-
-    Also whether the rows look more even with no quoting at all.
-    """
+def _detect_dialect(sample: str, delimiters: str) -> tuple[str, str]:
+    """The separator and quote mark that give the most consistent table. A tie goes to the first."""
     from clevercsv.consistency import ConsistencyDetector
     from clevercsv.dialect import SimpleDialect
 
-    dialects = [SimpleDialect(one, quote, "") for one in delimiters for quote in ('"', "'", "")]
-    scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, dialects)
-    delimiter = max(dialects, key=lambda dialect: scores[dialect].Q or 0).delimiter or ","
-    double, single, bare = (scores[d].P for d in dialects if d.delimiter == delimiter)
-    # An apostrophe is usually text, so it must even out the rows or stand beside most separators.
-    beside = sample.count(f"'{delimiter}") + sample.count(f"{delimiter}'")
-    usual = beside > sample.count("\n") / 2
-    quotes = ["'"] if single > max(double, bare) or (usual and single >= double) else []
-    # Spreadsheets quote tab-separated cells; GLUE's files do not, and hold stray quotes.
-    quotes += ['"', ""] if delimiter == "\t" else ['"']
-    return delimiter, quotes, bare > double
+    dialects = [SimpleDialect(mark, quote, "") for mark in delimiters for quote in ('"', "", "'")]
+    scores = ConsistencyDetector().compute_consistency_scores(sample, dialects)
+    best = max(dialects, key=lambda dialect: scores[dialect].Q or 0)
+    return best.delimiter or ",", best.quotechar or ""
 
 
-def _not_run_together(cells: list[str]) -> bool:
-    """Whether no cell holds both a tab and a line break, as one between two stray quotes does."""
-    return not any("\t" in cell and "\n" in cell for cell in cells)
+def _joins_rows(rows: GridRows) -> bool:
+    """Whether a cell holds both a tab and a line break, as one between two stray quotes does."""
+    return any("\t" in str(cell) and "\n" in str(cell) for _, cells in rows for cell in cells)
 
 
-def _reads_whole(rows: Iterable[Any]) -> bool:
+def _parses(rows: GridRows | Records) -> bool:
     try:
         return all(rows)
     except InputError:
@@ -83,10 +77,10 @@ def _reads_whole(rows: Iterable[Any]) -> bool:
 
 
 def _numbered_cells(
-    path: Path, lines: Iterable[str], delimiter: str, quote: str, spaced: bool
-) -> Iterator[Cells]:
+    path: Path, encoding: str | None, delimiter: str, quote: str, spaced: bool
+) -> GridRows:
     reader = csv.reader(
-        lines,
+        read_lines(path, encoding),
         delimiter=delimiter,
         quotechar=quote or None,
         quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
@@ -117,11 +111,11 @@ def _numbered_cells(
 
 
 def json_records(path: Path, encoding: str | None) -> tuple[Records, str]:
-    """The records of a JSON or JSON Lines file, and what their numbers count."""
+    """The records of a JSON or JSON Lines file, and their numbers' unit: line or record."""
     with open_text(path, encoding) as file:
-        encoding = file.encoding  # Finding it may take a whole pass, so that is done once.
+        encoding = file.encoding  # Detecting it may take a whole pass, so that is done once.
     lines = Replay(lambda: _objects(path, "line", _json_lines(path, encoding)))
-    if suffix_of(path) != ".json" and _reads_whole(islice(lines, 1)):
+    if suffix_of(path) != ".json" and _parses(islice(lines, 1)):
         return lines, "line"
     text = read_text(path, encoding)
     try:
@@ -133,7 +127,14 @@ def json_records(path: Path, encoding: str | None) -> tuple[Records, str]:
             ) from error
         return lines, "line"
     if isinstance(content, dict):
-        content = _rows_inside(path, content) if suffix_of(path) == ".json" else [content]
+        nested = [key for key, value in content.items() if isinstance(value, dict | list)]
+        if nested and suffix_of(path) == ".json":
+            raise InputError(
+                f"{path} keeps its data under keys ({listed(nested)}), a layout that is not read. "
+                'Save a list of objects such as {"text": "...", "label": "..."}, as pandas does '
+                'with to_json(orient="records"), and give each split a separate file.'
+            )
+        content = [content]
     if not isinstance(content, list):
         raise InputError(f"{path} must hold a list of objects, one for each row.")
     return list(_objects(path, "record", enumerate(content, 1))), "record"
@@ -152,7 +153,7 @@ def parquet_size(path: Path) -> int:
 
 
 @contextmanager
-def _parquet_file(path: Path) -> Iterator[Any]:
+def _parquet_file(path: Path) -> Iterator["ParquetFile"]:
     import pyarrow.parquet
 
     try:
@@ -169,22 +170,28 @@ def is_fasttext(path: Path, encoding: str | None) -> bool:
 
 def fasttext_records(path: Path, encoding: str | None) -> Records:
     """fastText's lines: `__label__food The soup was hot.`"""
-    mark = re.compile(rf"{_FASTTEXT_LABEL}(\S+)\s*")
+    label_pattern = re.compile(rf"{_FASTTEXT_LABEL}(\S+)\s*")
     for number, line in text_lines(path, encoding):
-        yield number, {"text": mark.sub("", line), "label": lone_or_list(mark.findall(line))}
+        yield (
+            number,
+            {
+                "text": label_pattern.sub("", line),
+                "label": labels_as_cell(label_pattern.findall(line)),
+            },
+        )
 
 
-def lone_or_list(labels: list[Any]) -> Any:
+def labels_as_cell(labels: list[str]) -> str | list[str] | None:
     """A row's labels as one cell: blank for none, and a list only for several."""
     return labels if len(labels) > 1 else next(iter(labels), None)
 
 
 def trec_records(path: Path, encoding: str | None) -> Records:
-    """Li and Roth's lines: `NUM:dist How far is it?`."""
+    """The lines of Li and Roth's TREC files: `NUM:dist How far is it?`."""
     for number, line in text_lines(path, encoding):
-        if not (found := re.fullmatch(r"(\w+):(\S+)\s+(.*)", line)):
+        if not (match := re.fullmatch(r"(\w+):(\S+)\s+(.*)", line)):
             raise InputError(f"{path}, line {number}: expected CLASS:subclass and a question.")
-        yield number, dict(zip(("coarse_label", "fine_label", "text"), found.groups(), strict=True))
+        yield number, dict(zip(("coarse_label", "fine_label", "text"), match.groups(), strict=True))
 
 
 def line_records(path: Path, encoding: str | None) -> Records:
@@ -196,14 +203,14 @@ def text_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
     return ((number, line.strip()) for number, line in lines if line.strip())
 
 
-def _loads(path: Path, text: str) -> Any:
+def _loads(path: Path, text: str) -> JsonValue:
     try:
         return _JSON.decode(text)
     except RecursionError as error:
         raise InputError(f"{path} is nested too deeply to be a table.") from error
 
 
-def _json_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, Any]]:
+def _json_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, JsonValue]]:
     for number, line in text_lines(path, encoding):
         try:
             yield number, _loads(path, line)
@@ -211,36 +218,7 @@ def _json_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, Any]]:
             raise InputError(f"{path}, line {number}: not valid JSON: {error.msg}.") from error
 
 
-def _rows_inside(path: Path, content: dict[str, Any]) -> list[Any]:
-    """Rows from `{"data": [...]}`, from pandas's layouts, or from a lone record."""
-    splits = [name for name in content if name.lower() in _SPLITS and content[name]]
-    if len(splits) > 1:
-        raise InputError(
-            f"{path} holds several splits ({listed(splits)}) in one file, a layout that is not "
-            'read. Save each as a file of objects such as {"text": "...", "label": "..."}, and '
-            "name the files with --data and --test."
-        )
-    if content.keys() - {"index"} == {"columns", "data"}:
-        try:
-            return [
-                dict(zip(map(str, content["columns"]), r, strict=True)) for r in content["data"]
-            ]
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{path}: `data` must hold a cell for each of `columns`.") from error
-    values = list(content.values())
-    if values and all(isinstance(value, dict) for value in values):
-        indexes = dict.fromkeys(index for column in values for index in column)
-        return [{name: content[name].get(index) for name in content} for index in indexes]
-    lists = [value for value in values if isinstance(value, list) and value]
-    tables = [value for value in lists if isinstance(value[0], dict)]
-    if len(tables) == 1:
-        return tables[0]
-    if len(lists) == len(values) and len(set(map(len, lists))) == 1:
-        return [dict(zip(content, row, strict=True)) for row in zip(*lists, strict=True)]
-    return [content]
-
-
-def _objects(path: Path, unit: str, numbered: Iterable[tuple[int, Any]]) -> Records:
+def _objects(path: Path, unit: str, numbered: Iterable[tuple[int, JsonValue]]) -> Records:
     for number, record in numbered:
         if not isinstance(record, dict):
             raise InputError(

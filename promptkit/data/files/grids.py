@@ -1,20 +1,19 @@
 """From rows of cells, as in a CSV file or a sheet, to records under the header's names."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from promptkit.data.files import formats, header, workbooks
-from promptkit.data.files.formats import Cells, Grid, Records
+from promptkit.data.files.formats import Grid, GridRows, Records
 from promptkit.errors import InputError, listed, require_choice
 from promptkit.feedback import note, warn
 from promptkit.lazy import Replay
 from promptkit.prompts.example import cell_text, folded
 from promptkit.texts import from_csv_cell
 
-_HEAD = 1100
+_HEAD_ROWS = 1100
 """Rows that are enough to find the header."""
 _MARKS_OF_OUTPUT = frozenset(("predicted label", "label source", "to label"))
 """Columns that show that `--output` wrote a file, and so escaped what looks like a formula."""
@@ -43,7 +42,7 @@ class Place:
 
 def delimited_records(path: Path, layout: Layout) -> tuple[Records, Place]:
     cells, delimiter = formats.delimited_cells(path, layout.encoding)
-    rows = Replay(lambda: (row for row in cells if header.filled(row[1])))
+    rows = Replay(lambda: (row for row in cells if header.count_filled(row[1])))
     return _records(path, rows, layout, delimiter=delimiter)
 
 
@@ -52,9 +51,9 @@ def is_delimited(path: Path, layout: Layout) -> bool:
     cells, delimiter = formats.delimited_cells(path, layout.encoding)
     head: Grid = []
     try:
-        head.extend(islice((row for row in cells if header.filled(row[1])), _HEAD))
+        head.extend(islice((row for row in cells if header.count_filled(row[1])), _HEAD_ROWS))
     except InputError:  # Quotes in prose need not close as a table's do.
-        lines = islice(formats.text_lines(path, layout.encoding), _HEAD)
+        lines = islice(formats.text_lines(path, layout.encoding), _HEAD_ROWS)
         head = [(number, line.split(delimiter)) for number, line in lines]
     return bool(head) and header.is_table(head, delimiter, layout.expected)
 
@@ -62,10 +61,10 @@ def is_delimited(path: Path, layout: Layout) -> bool:
 def sheet_records(path: Path, layout: Layout) -> tuple[Records, Place]:
     sheets = workbooks.read_sheets(path)
     name = _choose_sheet(path, {name: sheet.grid for name, sheet in sheets.items()}, layout)
-    if blank := sheets[name].uncalculated:
+    if uncalculated := sheets[name].uncalculated:
         warn(
-            f"{path}: {len(blank)} formulas have no saved value and were read as blank "
-            f"({listed(blank, 5)}). Open the workbook and save it to calculate them."
+            f"{path}: {len(uncalculated)} formulas have no saved value and were read as blank "
+            f"({listed(uncalculated, 5)}). Open the workbook and save it to calculate them."
         )
     return _records(path, sheets[name].grid, layout, sheet=name)
 
@@ -76,8 +75,8 @@ def _choose_sheet(path: Path, grids: dict[str, Grid], layout: Layout) -> str:
         require_choice(f"sheet of {path}:", name, grids)
         return name
     used = [name for name in grids if grids[name]]
-    known = [n for n in used if header.named_header(grids[n][:_HEAD], layout.expected) is not None]
-    name = (known or used or list(grids))[0]
+    starts = {n: header.find_named_header(grids[n][:_HEAD_ROWS], layout.expected) for n in used}
+    name = ([name for name in used if starts[name] is not None] or used or list(grids))[0]
     if len(used) > 1:
         warn(f"{path} has the sheets {listed(used)}; '{name}' was read. Choose with --sheet.")
     return name
@@ -86,53 +85,53 @@ def _choose_sheet(path: Path, grids: dict[str, Grid], layout: Layout) -> str:
 def _header_index(path: Path, grid: Grid, layout: Layout) -> int | None:
     if not grid:
         raise InputError(f"{path} is empty.")
-    named = header.named_header(grid, layout.expected)
-    if named is not None:
-        return named
-    at = header.first_full_row(grid)
-    is_data = header.looks_like_data(grid, at)
+    named_row = header.find_named_header(grid, layout.expected)
+    if named_row is not None:
+        return named_row
+    index = header.first_full_row(grid)
+    is_data = header.looks_like_data(grid, index)
     has_id = any(cell_text(cell).isdigit() for cell in grid[0][1])
     if len(layout.headerless) == len(grid[0][1]) and (is_data or has_id):
         return None
     if not is_data:
-        return at
+        return index
     raise InputError(
-        f"{path} seems to have no header: row {grid[at][0]} reads like data. Add a row of column "
-        "names such as text,label above it or, if it is the header, name one of its columns "
-        "with --text-columns or --label-column."
+        f"{path} seems to have no header: row {grid[index][0]} reads like data. Add a row of "
+        "column names such as text,label above it or, if it is the header, name one of its "
+        "columns with --text-columns or --label-column."
     )
 
 
 def _records(
-    path: Path, rows: Iterable[Cells], layout: Layout, delimiter: str = "", sheet: str | None = None
+    path: Path, rows: GridRows, layout: Layout, delimiter: str = "", sheet: str | None = None
 ) -> tuple[Records, Place]:
     """Records by column name, from a text file with this `delimiter` or else from this `sheet`."""
-    head, unit = list(islice(rows, _HEAD)), "line" if delimiter else "row"
-    at = _header_index(path, head, layout)
-    header_row, top = (None, None) if at is None else head[at]
-    names = list(layout.headerless) if top is None else [cell_text(cell) for cell in top]
-    given = [folded(name) for name in names if name]
-    if len(set(given)) < len(given):
+    head, unit = list(islice(rows, _HEAD_ROWS)), "line" if delimiter else "row"
+    header_index = _header_index(path, head, layout)
+    header_row, header_cells = (None, None) if header_index is None else head[header_index]
+    names = list(layout.headerless if header_cells is None else map(cell_text, header_cells))
+    folded_names = [folded(name) for name in names if name]
+    if len(set(folded_names)) < len(folded_names):
         raise InputError(f"{path}: two columns have one name, in {listed(names)}. Rename one.")
-    start = _first_data_row(path, head, at, unit) if at else 0
-    escaped = bool(delimiter) and not _MARKS_OF_OUTPUT.isdisjoint(given)
+    start = _first_data_row(path, head, header_index, unit) if header_index else 0
+    escaped = bool(delimiter) and not _MARKS_OF_OUTPUT.isdisjoint(folded_names)
 
-    def body() -> Iterator[Cells]:
+    def body() -> GridRows:
         for number, cells in islice(rows, start, None):
-            if delimiter and len(names) == 1:
-                cells = [delimiter.join(cells)]  # In a file of one column, a comma is text.
-            yield number, list(map(from_csv_cell, cells)) if escaped else cells
+            if delimiter and len(names) == 1:  # In a file of one column, a comma is text.
+                cells = [delimiter.join(map(str, cells))]
+            yield number, [from_csv_cell(str(cell)) for cell in cells] if escaped else cells
 
     columns, repeats = {index: name for index, name in enumerate(names) if name}, []
     footer = None
     for number, cells in body():
         footer = number if header.is_footer(cells) else None
-        if delimiter and header.filled(cells[len(names) :]):
+        if delimiter and header.count_filled(cells[len(names) :]):
             raise InputError(
                 f"{path}, line {number}: {len(cells)} cells under a header of {len(names)}. "
                 "Put double quotes around text that holds the separator."
             )
-        if cells == top and number != header_row:
+        if cells == header_cells and number != header_row:
             repeats.append(number)
         unnamed = (i for i, cell in enumerate(cells) if i not in columns and cell_text(cell))
         columns |= {index: f"column {index + 1}" for index in unnamed}
@@ -145,23 +144,23 @@ def _records(
         warn(f"{path}: 1 row at the end ({unit} {footer}) is a total or a footer and was left out.")
     ordered = sorted(columns.items())
 
-    def records() -> Iterator[tuple[int, dict[str, Any]]]:
+    def records() -> Records:
         for number, cells in body():
-            if cells != top and number != footer:
+            if cells != header_cells and number != footer:
                 yield number, {name: cells[i] if i < len(cells) else None for i, name in ordered}
 
     return Replay(records), Place(header_row, {name: i + 1 for i, name in ordered}, sheet)
 
 
-def _first_data_row(path: Path, head: Grid, at: int, unit: str) -> int:
-    """Rows above the header are a title, unless sorting has moved the header down among data."""
-    places = f"{unit} {listed(number for number, _ in head[:at])}"
-    above = f"{path}: {at} row(s) above the header ({places})"
-    if header.data_above(head, at):
-        warn(f"{above} were read as data. If they are a title, remove them.")
+def _first_data_row(path: Path, head: Grid, index: int, unit: str) -> int:
+    """The header's `index` if the rows above it are a title, or 0 if they are data."""
+    where = f"{unit} {listed(number for number, _ in head[:index])}"
+    subject = f"{path}: {index} row(s) above the header ({where})"
+    if header.has_data_above(head, index):  # Sorting has moved the header down.
+        warn(f"{subject} were read as data. If they are a title, remove them.")
         return 0
-    widths = [header.filled(cells) for _, cells in head[: at + 1]]
-    set_apart = head[at][0] > head[at - 1][0] + 1
-    plainly_a_title = at <= 3 and (set_apart or max(widths[:-1]) == 1 < widths[-1])
-    (note if plainly_a_title else warn)(f"{above} were taken for a title and left out.")
-    return at
+    widths = [header.count_filled(cells) for _, cells in head[: index + 1]]
+    set_apart = head[index][0] > head[index - 1][0] + 1
+    plainly_a_title = index <= 3 and (set_apart or max(widths[:-1]) == 1 < widths[-1])
+    (note if plainly_a_title else warn)(f"{subject} were taken for a title and left out.")
+    return index

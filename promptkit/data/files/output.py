@@ -8,19 +8,24 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from promptkit.data.files import workbooks
+from promptkit.data.files.formats import Cell, Row
 from promptkit.data.files.tables import Table
 from promptkit.errors import InputError, listed
 from promptkit.files import atomic
 from promptkit.prompts.labels import as_number
 from promptkit.texts import encodable, to_csv_cell
 
-Rows = Iterable[dict[str, Any]]
-"""The rows to write. A writer may make several passes, so this may not be an iterator."""
+if TYPE_CHECKING:
+    from openpyxl.cell.cell import Cell as SheetCell
+
+Rows = Iterable[Row]
+"""The rows to write. A writer may make several passes, so this must not be an iterator."""
 
 _EXCEL_CELL, _EXCEL_ROWS, _EXCEL_DIGITS = 32_767, 1_048_576, 15
 _NUMBERS = int | float | Decimal | datetime.timedelta
@@ -53,7 +58,7 @@ def require_room(path: Path, blocks: Iterable[Table]) -> None:
         if (count := count + len(block.rows)) >= _EXCEL_ROWS:
             raise InputError(f"A sheet holds at most {_EXCEL_ROWS:,} rows. Write a .csv.")
         for index, row in enumerate(block.rows):
-            if any(len(str(_flat(value))) > _EXCEL_CELL for value in row.values()):
+            if any(len(_as_text(value)) > _EXCEL_CELL for value in row.values()):
                 raise InputError(
                     f"{block.where(index)}: a cell is over Excel's limit of {_EXCEL_CELL:,} "
                     "characters. Write a .csv."
@@ -65,48 +70,54 @@ def write_table(path: Path, rows: Rows) -> None:
         _WRITERS[path.suffix.lower()](scratch, rows)
 
 
-def write_csv_stream(path: Path, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def write_csv_stream(path: Path, names: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
     with atomic(path) as scratch:
         _write_csv(scratch, chain([names], rows), ",", "utf-8")
 
 
-def _write_csv(path: Path, rows: Iterable[Iterable[Any]], delimiter: str, encoding: str) -> None:
+def _write_csv(path: Path, rows: Iterable[Iterable[Cell]], delimiter: str, encoding: str) -> None:
     with path.open("w", newline="", encoding=encoding, errors="replace") as file:
         csv.writer(file, delimiter=delimiter).writerows(map(inert, row) for row in rows)
 
 
-def _flat(value: Any) -> Any:
+def _flattened(value: Cell) -> Cell:
     return _as_json(value) if isinstance(value, dict | list) else value
 
 
-def _as_json(value: Any) -> str:
+def _as_text(value: Cell) -> str:
+    return encodable(str(_flattened(value)))
+
+
+def _as_json(value: Cell) -> str:
     # Half of a surrogate pair is written as its JSON escape.
     text = json.dumps(value, ensure_ascii=False, default=str)
     return text.encode(errors="backslashreplace").decode()
 
 
-def inert(value: Any) -> Any:
+def inert(value: Cell) -> Cell:
     """The value as a CSV cell that a spreadsheet will not run."""
-    is_text = isinstance(value, str) and as_number(value) is None
-    return to_csv_cell(value) if is_text else _flat(value)
+    if isinstance(value, str) and as_number(value) is None:
+        return to_csv_cell(value)
+    return _flattened(value)
 
 
-def excel_value(value: Any) -> Any:
-    """The value for a workbook's cell: text wherever Excel would alter or refuse it."""
+def excel_value(value: Cell) -> Cell:
+    """The value for a workbook's cell: text if Excel would alter it, as it does a 19-digit id."""
     if isinstance(value, datetime.date | datetime.time):
-        is_held = not getattr(value, "tzinfo", None) and getattr(value, "year", 1900) >= 1900
-        return value if is_held else value.isoformat()
-    if _is_long_number(value) or not isinstance(value, _NUMBERS | None):
-        return _NOT_IN_XML.sub(" ", encodable(str(_flat(value))))
+        fits_excel = not getattr(value, "tzinfo", None) and getattr(value, "year", 1900) >= 1900
+        return value if fits_excel else value.isoformat()
+    is_long = isinstance(value, int | Decimal) and sum(map(str.isdigit, str(value))) > _EXCEL_DIGITS
+    if is_long or not isinstance(value, _NUMBERS | None):
+        return _NOT_IN_XML.sub(" ", _as_text(value))
     return value
 
 
-def looks_numeric(value: Any) -> bool:
+def looks_numeric(value: Cell) -> bool:
     """Whether it is text such as 01 or 1-2, which Excel would make a number or date if retyped."""
     return isinstance(value, str) and bool(_NUMBER_OR_DATE.fullmatch(value))
 
 
-def _set_cell(cell: Any, value: Any) -> Any:
+def _set_cell(cell: "SheetCell", value: Cell) -> "SheetCell":
     cell.value = value = excel_value(value)
     if isinstance(value, str):
         cell.data_type = "s"  # openpyxl would take a leading = for a formula.
@@ -115,39 +126,34 @@ def _set_cell(cell: Any, value: Any) -> Any:
     return cell
 
 
-def _is_long_number(value: Any) -> bool:
-    """Whether Excel would lose digits of it, as it does of a 19-digit id."""
-    return isinstance(value, int | Decimal) and sum(map(str.isdigit, str(value))) > _EXCEL_DIGITS
+def _with_header(rows: Rows) -> Iterable[Iterable[Cell]]:
+    return chain([next(iter(rows))], (row.values() for row in rows))
 
 
-def _delimited(delimiter: str) -> Callable[[Path, Rows], None]:
-    def write(path: Path, rows: Rows) -> None:
-        # Excel needs the byte-order mark to read UTF-8; plain ASCII is better off without.
-        plain = all(str(cell).isascii() for row in rows for pair in row.items() for cell in pair)
-        cells = chain([next(iter(rows))], (row.values() for row in rows))
-        _write_csv(path, cells, delimiter, "utf-8" if plain else "utf-8-sig")
-
-    return write
+def _write_delimited(path: Path, rows: Rows, delimiter: str) -> None:
+    # Excel needs the byte-order mark to read UTF-8; plain ASCII is better off without.
+    is_ascii = all(str(cell).isascii() for cells in _with_header(rows) for cell in cells)
+    _write_csv(path, _with_header(rows), delimiter, "utf-8" if is_ascii else "utf-8-sig")
 
 
-def _json(path: Path, rows: Rows) -> None:
+def _write_json(path: Path, rows: Rows) -> None:
     with path.open("w", encoding="utf-8") as file:
         for number, row in enumerate(rows):
             file.write((",\n" if number else "[\n") + _as_json(row))
         file.write("\n]\n")
 
 
-def _json_lines(path: Path, rows: Rows) -> None:
+def _write_json_lines(path: Path, rows: Rows) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.writelines(_as_json(row) + "\n" for row in rows)
 
 
-def _parquet(path: Path, rows: Rows) -> None:
+def _write_parquet(path: Path, rows: Rows) -> None:
     import pyarrow.parquet
 
     rows = list(rows)  # A column's type depends on all its cells.
 
-    def column(name: str) -> Any:
+    def column(name: str) -> pyarrow.Array:
         values = [row[name] for row in rows]
         try:
             typed = pyarrow.array(values)
@@ -156,29 +162,28 @@ def _parquet(path: Path, rows: Rows) -> None:
             return typed
         except (pyarrow.ArrowException, OverflowError, UnicodeError):
             # The column mixes types, or has an integer over 64 bits or half a surrogate pair.
-            texts = [None if value is None else encodable(str(_flat(value))) for value in values]
-            return pyarrow.array(texts)
+            return pyarrow.array([None if value is None else _as_text(value) for value in values])
 
     columns = {encodable(name): column(name) for name in rows[0]}
     pyarrow.parquet.write_table(pyarrow.table(columns), path)
 
 
-def _xlsx(path: Path, rows: Rows) -> None:
+def _write_xlsx(path: Path, rows: Rows) -> None:
     import openpyxl
     from openpyxl.cell.cell import WriteOnlyCell
 
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("predictions")
-    for cells in chain([next(iter(rows))], (row.values() for row in rows)):
+    for cells in _with_header(rows):
         sheet.append([_set_cell(WriteOnlyCell(sheet), value) for value in cells])
     book.save(path)
 
 
 _WRITERS: dict[str, Callable[[Path, Rows], None]] = {
-    ".csv": _delimited(","),
-    ".tsv": _delimited("\t"),
-    ".json": _json,
-    ".jsonl": _json_lines,
-    ".parquet": _parquet,
-    ".xlsx": _xlsx,
+    ".csv": partial(_write_delimited, delimiter=","),
+    ".tsv": partial(_write_delimited, delimiter="\t"),
+    ".json": _write_json,
+    ".jsonl": _write_json_lines,
+    ".parquet": _write_parquet,
+    ".xlsx": _write_xlsx,
 }

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 
 from promptkit.data import guesses
@@ -18,7 +18,7 @@ from promptkit.prompts.example import cell_text
 from promptkit.prompts.labels import label_key, label_text
 from promptkit.prompts.task import Task
 
-_BLOCK = 50_000
+_BLOCK_ROWS = 50_000
 
 
 def require_replaceable(
@@ -31,14 +31,13 @@ def require_replaceable(
     if not path.exists():
         return
     # Unlike Path.exists, this takes a name that is too long to be a file's.
-    present = [Path(one) for one in inputs if os.path.exists(one)]
-    folders = [one for one in present if one.is_dir()]
-    layouts = [split_files(one, mismatched) for one in folders for mismatched in (False, True)]
-    splits = [file for layout in layouts for found in layout.values() for file in found]
-    if any(one.exists() and path.samefile(one) for one in [*present, *splits]):
+    files = [Path(name) for name in inputs if os.path.exists(name)]
+    for folder, mismatched in product(filter(Path.is_dir, files), (False, True)):
+        files += chain.from_iterable(split_files(folder, mismatched).values())
+    if any(file.exists() and path.samefile(file) for file in files):
         raise InputError(f"{path} is an input, which is never overwritten. Choose another name.")
     is_ours = False
-    with collect_warnings():  # What is odd in an old output is no news.
+    with collect_warnings():  # The user needs no warnings about a file that is to be replaced.
         for earlier in _earlier_predictions(path):
             is_ours = True
             if (index := _first_correction(earlier, task, blocks)) is not None:
@@ -56,13 +55,12 @@ def require_replaceable(
 def _earlier_predictions(path: Path) -> Iterator[Table]:
     """The file's rows, a block at a time, if it is a table that `--output` wrote."""
     sheets: Iterable[str | None] = [None]
-    with suppress(InputError):
-        sheets = (
-            workbooks.read_sheets(path) if path.suffix.lower() in workbooks.SUFFIXES else sheets
-        )
+    if path.suffix.lower() in workbooks.SUFFIXES:
+        with suppress(InputError):
+            sheets = workbooks.read_sheets(path)
     for sheet in sheets:
         try:
-            blocks = open_table(path, Layout([guesses.PREDICTION], sheet=sheet)).blocks(_BLOCK)
+            blocks = open_table(path, Layout([guesses.PREDICTION], sheet=sheet)).blocks(_BLOCK_ROWS)
             first = next(blocks)
         except InputError as error:
             with path.open("rb") as file:
@@ -85,59 +83,59 @@ def _first_correction(earlier: Table, task: Task, blocks: Iterable[Table]) -> in
     if column is None and guesses.added_column(earlier, guesses.SOURCE):
         with suppress(InputError):
             column = guess_label_column(earlier)
-        # With no label column to fill, we left a column of the input's categories as it was.
-        marks = earlier.values(guesses.added_column(earlier, guesses.SOURCE) or "")
-        if column and guesses.UNLABELLED in marks and next(iter(blocks)).find(column):
+        # If we filled no column, one that looks like labels was only copied from the input.
+        sources = earlier.values(guesses.added_column(earlier, guesses.SOURCE) or "")
+        if column and guesses.UNLABELLED in sources and next(iter(blocks)).find(column):
             column = None
     if column is not None:
         labels = task.label_set
         unlabelled = rows_to_fill(earlier, column, labels)
-        own = [index for index in range(len(earlier.rows)) if index not in unlabelled]
+        labelled = [index for index in range(len(earlier.rows)) if index not in unlabelled]
         changed |= guesses.sort_filled_rows(earlier, column, labels)[1] - unlabelled
-        changed.update(_at_odds_with_check(earlier, column, own, task))
-        changed.update(_missing_from_input(earlier, column, own, task, blocks))
+        changed.update(_changed_since_check(earlier, column, labelled, task))
+        changed.update(_missing_from_input(earlier, column, labelled, task, blocks))
     return min(changed, default=None)
 
 
-def _at_odds_with_check(earlier: Table, column: str, own: list[int], task: Task) -> Iterator[int]:
-    """We wrote `check` on just those given labels that differed from the prediction."""
-    check, prediction = (
-        guesses.added_column(earlier, name) for name in (guesses.CHECK, guesses.PREDICTION)
-    )
+def _changed_since_check(earlier: Table, column: str, rows: list[int], task: Task) -> Iterator[int]:
+    """Labelled rows whose `check` is out of date: we set it where label and prediction differed."""
+    check = guesses.added_column(earlier, guesses.CHECK)
+    prediction = guesses.added_column(earlier, guesses.PREDICTION)
     if check is None or prediction is None:
         return
-    written = guesses.written_labels(earlier)
-    for index in own:
+    classes = guesses.written_labels(earlier)
+    for index in rows:
         row = earlier.rows[index]
         label, guess = label_text(row[column]), label_text(row[prediction])
-        name = written.find(label) or task.label_set.find(label)
+        name = classes.find(label) or task.label_set.find(label)
         if guess and name and (label_key(name) != label_key(guess)) != bool(cell_text(row[check])):
             yield index
 
 
 def _missing_from_input(
-    earlier: Table, column: str, own: list[int], task: Task, blocks: Iterable[Table]
+    earlier: Table, column: str, rows: list[int], task: Task, blocks: Iterable[Table]
 ) -> list[int]:
     """Rows that are labelled in the earlier output, and have no label in the input."""
     first = next(iter(blocks))
-    source = first.find(column)
+    input_column = first.find(column)
     added = [*guesses.added_columns(earlier), column]
     shared = [name for name in earlier.columns if name not in added and first.find(name)]
-    # A spreadsheet may have rewritten the numbers and dates, so rows are known by their texts.
+    # A spreadsheet may have rewritten the numbers and dates, so rows are matched by text.
     shared = [name for name in shared if name in map(earlier.find, task.fields)] or shared
 
     def texts(table: Table) -> list[tuple[str, ...]]:
         return list(zip(*(table.values(table.find(n) or n) for n in shared), strict=True))
 
-    if not (own and shared):
+    if not (rows and shared):
         return []
-    known = texts(earlier)
-    wanted = {known[index] for index in own}
+    earlier_texts = texts(earlier)
+    texts_to_find = {earlier_texts[index] for index in rows}
     blank: set[tuple[str, ...]] = set()
     labelled: set[tuple[str, ...]] = set()
     for block in blocks:
-        unlabelled = rows_to_fill(block, source, task.label_set) if source else None
+        unlabelled = rows_to_fill(block, input_column, task.label_set) if input_column else None
         for index, text in enumerate(texts(block)):
-            if text in wanted:
+            if text in texts_to_find:
                 (blank if unlabelled is None or index in unlabelled else labelled).add(text)
-    return [index for index in own if known[index] in blank and known[index] not in labelled]
+    blank -= labelled
+    return [index for index in rows if earlier_texts[index] in blank]

@@ -1,12 +1,12 @@
 """Setting cells in a worksheet's XML, and leaving all else in it as it is."""
 
 from copy import deepcopy
-from typing import Any
 
 from lxml.etree import _Element as Element
 from openpyxl.utils import coordinate_to_tuple, get_column_letter
 from openpyxl.worksheet.cell_range import CellRange
 
+from promptkit.data.files.formats import Cell
 from promptkit.data.files.output import excel_value, looks_numeric
 from promptkit.data.files.workbook_parts import WorkbookParts, new_child
 
@@ -29,7 +29,7 @@ class SheetCells:
                 column = coordinate_to_tuple(cell.get("r"))[1] if cell.get("r") else column + 1
                 cell.set("r", f"{get_column_letter(column)}{number}")
                 self._cells[number][column] = cell
-        self._merges = {CellRange(one.get("ref")).coord: one for one in self._all("mergeCell")}
+        self._merges = {CellRange(tag.get("ref")).coord: tag for tag in self._all("mergeCell")}
         self._merged = {
             (row, column): area
             for area in map(CellRange, self._merges)
@@ -56,7 +56,7 @@ class SheetCells:
         )
 
     def style(self, row: int, column: int) -> str:
-        """The number of the cell's style. One that is not stored has its row's or its column's."""
+        """The number of the cell's style. A cell that is not stored takes its row's or column's."""
         if (cell := self._cells[row].get(column)) is not None:
             return cell.get("s", "0")
         if self._rows[row].get("customFormat") in ("1", "true"):
@@ -66,7 +66,7 @@ class SheetCells:
                 return span.get("style", "0")
         return "0"
 
-    def write(self, row: int, column: int, value: Any, style: str | None = None) -> None:
+    def write(self, row: int, column: int, value: Cell, style: str | None = None) -> None:
         """Set a cell to a number, a truth value or text, or empty it. Text is never a formula."""
         is_blank = value is None or value == ""
         if is_blank and column not in self._cells[row]:
@@ -76,7 +76,7 @@ class SheetCells:
         value = excel_value(value)
         if isinstance(value, int | float):
             cell.set("t", "b" if isinstance(value, bool) else "n")
-            new_child(cell, "v").text = str(value + 0)
+            new_child(cell, "v").text = str(value + 0)  # True is written as 1.
         elif not is_blank:
             cell.set("t", "inlineStr")
             text = new_child(new_child(cell, "is"), "t")
@@ -87,7 +87,7 @@ class SheetCells:
             cell.set("s", style)
 
     def record_size(self) -> None:
-        """Bring the size that the sheet records, which some readers go by, up to date."""
+        """Update the size that the sheet records, since some readers trust it."""
         corner = f"{get_column_letter(self.last_column())}{max(self._rows)}"
         for dimension in self._all("dimension"):
             dimension.set("ref", f"A1:{corner}")

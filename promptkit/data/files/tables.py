@@ -6,10 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from promptkit.data.files import exports, formats, grids, workbooks
-from promptkit.data.files.formats import Records
+from promptkit.data.files.formats import Records, Row
 from promptkit.data.files.grids import Layout, Place
 from promptkit.errors import InputError, listed
 from promptkit.lazy import Replay, in_blocks
@@ -26,7 +25,7 @@ class Table:
 
     source: str
     columns: tuple[str, ...]
-    rows: list[dict[str, Any]]
+    rows: list[Row]
     numbers: list[int]
     unit: str = "line"
     place: Place | None = None
@@ -38,11 +37,11 @@ class Table:
 
     @classmethod
     def from_records(
-        cls, source: str, records: Records, unit: str = "row", known: Sequence[str] = ()
+        cls, source: str, records: Records, unit: str = "row", required: Sequence[str] = ()
     ) -> "Table":
-        """A table of numbered records, with the `known` columns even if no record has them."""
+        """A table of numbered records, with the `required` columns even if no record has them."""
         names: dict[str, str] = {}
-        for name in known:
+        for name in required:
             names.setdefault(folded(name), name.strip())
         rows, numbers = [], []
         for number, record in records:
@@ -58,8 +57,8 @@ class Table:
         if not rows:
             raise InputError(f"{source} has no rows of data.")
         columns = tuple(names.values())
-        whole = [{column: row.get(column) for column in columns} for row in rows]
-        return cls(source, columns, whole, numbers, unit)
+        padded = [{column: row.get(column) for column in columns} for row in rows]
+        return cls(source, columns, padded, numbers, unit)
 
     def where(self, index: int) -> str:
         return f"{self.source}, {self.unit} {self.numbers[index]}"
@@ -95,8 +94,7 @@ class TableFile:
 
     def blocks(self, size: int) -> Iterator[Table]:
         """The table in one or more blocks of up to `size` rows, all with the same columns."""
-        filled = (one for one in self.records if _has_content(one[1]))
-        blocks = in_blocks(filled, size)
+        blocks = in_blocks(((n, row) for n, row in self.records if _has_content(row)), size)
         yield self._table(next(blocks, []), self._columns)
         yield from (self._table(block, self._columns) for block in blocks)
 
@@ -121,9 +119,8 @@ def open_table(path: Path, layout: Layout | None = None) -> TableFile:
         read = formats.trec_records if suffix == ".label" else formats.fasttext_records
         return TableFile(source, Replay(lambda: read(path, layout.encoding)), "line")
     if suffix == ".txt" and not grids.is_delimited(path, layout):
-        return TableFile(
-            source, Replay(lambda: formats.line_records(path, layout.encoding)), "line"
-        )
+        lines = Replay(lambda: formats.line_records(path, layout.encoding))
+        return TableFile(source, lines, "line")
     if suffix in _JSON_SUFFIXES:
         records, unit = formats.json_records(path, layout.encoding)
         return TableFile(source, exports.plain_records(source, records, unit), unit)
@@ -141,6 +138,6 @@ def read_table(path: Path, layout: Layout | None = None) -> Table:
     return open_table(path, layout).whole()
 
 
-def _has_content(record: dict[str, Any]) -> bool:
+def _has_content(record: Row) -> bool:
     # pandas marks a blank cell with NaN, the one value unequal to itself.
     return any(value == value and cell_text(value) for value in record.values())

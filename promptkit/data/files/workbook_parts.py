@@ -46,7 +46,7 @@ class WorkbookParts:
         return self._opened[part]
 
     def related(self, part: str, kind: str) -> dict[str, str]:
-        """The parts of this kind that `part` refers to, by the ids that it knows them by."""
+        """The parts of this kind that `part` refers to, by relationship id."""
         folder, name = posixpath.split(part)
         links = posixpath.join(folder, "_rels", f"{name}.rels")
         targets = {
@@ -60,17 +60,17 @@ class WorkbookParts:
         return any(self.related(self._main, kind) for kind in ("vbaProject", "xlMacrosheet"))
 
     def find_sheet(self, name: str) -> tuple[int, str]:
-        """The sheet's place among the tabs, and its part."""
+        """The sheet's index among the tabs, and its part."""
         tabs = self.workbook.findall("{*}sheets/{*}sheet")
-        place = [tab.get("name") for tab in tabs].index(name)
-        (link,) = tabs[place].xpath("@*[local-name() = 'id']")
-        return place, self.related(self._main, "worksheet")[link]
+        index = [tab.get("name") for tab in tabs].index(name)
+        (link,) = tabs[index].xpath("@*[local-name() = 'id']")
+        return index, self.related(self._main, "worksheet")[link]
 
     def text_style(self, style: str) -> str:
         """The number of a style like this one, in which whatever is typed stays text."""
-        for part in (
-            () if style in self._text_styles else self.related(self._main, "styles").values()
-        ):
+        if style in self._text_styles:
+            return self._text_styles[style]
+        for part in self.related(self._main, "styles").values():
             styles = self.open(part).find("{*}cellXfs")
             if styles is not None and styles[int(style)].get("numFmtId") != _TEXT_FORMAT:
                 styles.append(deepcopy(styles[int(style)]))
@@ -80,7 +80,7 @@ class WorkbookParts:
         return self._text_styles.setdefault(style, style)
 
     def recalculate_on_opening(self) -> None:
-        """Have formulas worked out afresh, since their saved values may count the changed cells."""
+        """Have Excel recalculate the formulas, which may depend on the changed cells."""
         sheets = self.related(self._main, "worksheet").values()
         if not any(_FORMULA.search(self._archive.read(part)) for part in sheets):
             return

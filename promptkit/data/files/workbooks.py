@@ -4,13 +4,16 @@ import warnings
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 from xml.etree.ElementTree import iterparse
 
 from promptkit.data.files.formats import Grid
 from promptkit.errors import InputError
 from promptkit.prompts.example import cell_text
 from promptkit.texts import require_small
+
+if TYPE_CHECKING:
+    from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
 SUFFIXES = (".xlsx", ".xlsm")
 
@@ -31,7 +34,7 @@ def read_sheets(path: Path) -> dict[str, Sheet]:
         with zipfile.ZipFile(path) as archive:
             require_small(path, sum(member.file_size for member in archive.infolist()))
         with path.open("rb") as file, warnings.catch_warnings():
-            # It says what it would drop on saving, but we never save with it.
+            # openpyxl warns of what it would drop on saving, but this book is never saved.
             warnings.filterwarnings("ignore", module="openpyxl")
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             sheets = sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
@@ -42,7 +45,7 @@ def read_sheets(path: Path) -> dict[str, Sheet]:
         raise InputError(f"{path} is not a readable Excel workbook: {error}.") from error
 
 
-def _read(sheet: Any) -> Sheet:
+def _read(sheet: "ReadOnlyWorksheet") -> Sheet:
     from openpyxl.utils import range_boundaries
 
     sheet.reset_dimensions()  # Some writers record a wrong size, which would cut rows.
@@ -58,7 +61,7 @@ def _read(sheet: Any) -> Sheet:
     return Sheet(list(rows.items()), uncalculated)
 
 
-def _merged_and_uncalculated(sheet: Any) -> tuple[list[str], list[str]]:
+def _merged_and_uncalculated(sheet: "ReadOnlyWorksheet") -> tuple[list[str], list[str]]:
     """Merged ranges and formulas with no value, from the XML: openpyxl's stream gives neither."""
     merged, uncalculated = [], []
     with sheet._get_source() as source:

@@ -1,4 +1,4 @@
-"""A copy of the user's own workbook, with cells filled in and columns added.
+"""A copy of the user's workbook, with cells filled in and columns added.
 
 openpyxl would drop what it has no model of, such as shapes, macros and formulas' values. So the
 sheet's XML is edited, and the workbook's other parts are copied.
@@ -7,20 +7,19 @@ sheet's XML is edited, and the workbook's other parts are copied.
 from collections.abc import Collection, Iterable
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
 from zipfile import ZipFile
 
 from openpyxl.utils import absolute_coordinate, get_column_letter
 from openpyxl.worksheet.cell_range import CellRange
 
 from promptkit.data.files.sheet_cells import SheetCells
-from promptkit.data.files.tables import Table
+from promptkit.data.files.tables import Row, Table
 from promptkit.data.files.workbook_parts import Element, WorkbookParts, new_child
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
 from promptkit.files import atomic
 
-Changes = Iterable[tuple[int, dict[str, Any]]]
+Changes = Iterable[tuple[int, Row]]
 """For each row, its number in the sheet and its new cells by column."""
 
 
@@ -87,7 +86,7 @@ def _widened(ref: str, last_column: int) -> CellRange:
 def _widen_filter(
     parts: WorkbookParts, sheet: SheetCells, tab: int, header_row: int, last_column: int
 ) -> None:
-    """Sorting within a filter must move our columns with their rows."""
+    """Extend the filter over the added columns, so that sorting moves them with their rows."""
     for element in sheet.root.iterfind("{*}autoFilter"):
         ref = element.get("ref", "")
         if ref[-1:].isdigit() and ref[0].isalpha() and CellRange(ref).min_row == header_row:
@@ -105,20 +104,20 @@ def _widen_table(
     names: dict[int, str],
     renamed: Collection[int],
 ) -> None:
-    """Sorting an Excel table must move our columns with their rows."""
+    """Extend an Excel table over the added columns, so that sorting moves them with their rows."""
     areas = {table: CellRange(table.get("ref")) for table in tables}
     headed = [table for table in tables if table.get("headerRowCount") != "0"]
-    level = [table for table in headed if areas[table].min_row == header_row]
-    if (table := min(level, key=lambda one: areas[one].min_col, default=None)) is None:
+    if not (candidates := [table for table in headed if areas[table].min_row == header_row]):
         return
-    narrow = areas.pop(table)
-    area = _widened(narrow.coord, max(names))
+    table = min(candidates, key=lambda table: areas[table].min_col)
+    old_area = areas.pop(table)
+    area = _widened(old_area.coord, max(names))
     # Excel allows no table over another or over merged cells, and none that outgrows its query.
     is_blocked = not all(map(area.isdisjoint, [*areas.values(), *sheet.merged_areas()]))
-    gained = range(narrow.max_col + 1, area.max_col + 1)
-    is_blocked |= any(sheet.has_formula(header_row, column) for column in gained)
+    new_columns = range(old_area.max_col + 1, area.max_col + 1)
+    is_blocked |= any(sheet.has_formula(header_row, column) for column in new_columns)
     if is_blocked or table.get("tableType", "worksheet") != "worksheet":
-        area = narrow
+        area = old_area
     for element in (table, *table.iterfind("{*}autoFilter")):
         element.set("ref", _widened(element.get("ref"), area.max_col).coord)
     entries = table.find("{*}tableColumns")
