@@ -96,11 +96,9 @@ def _detect_encoding(path: Path) -> str:
         blocks = iter(partial(file.read, _SAMPLE), b"")
         sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
         sample += file.read(_SAMPLE)
-    guesses = chardet.detect_all(
-        sample, ignore_threshold=True, max_bytes=2 * _SAMPLE, exclude_encodings=["ascii"]
-    )
+    guesses = chardet.detect_all(sample, ignore_threshold=True, max_bytes=2 * _SAMPLE)
     for guess in guesses:
-        encoding = guess["encoding"] or "utf-8"
+        encoding = (guess["encoding"] or "utf-8").replace("ascii", "utf-8")
         # A few accents fit many code pages about equally, so a close runner-up will do.
         is_likely = guess["confidence"] >= guesses[0]["confidence"] / 2
         if is_likely and encoding.lower().startswith(_ENCODINGS):

@@ -217,6 +217,13 @@ def test_the_sample_may_end_inside_a_character(monkeypatch, size):
         assert texts.read_text(Path("rows.txt")) == content
 
 
+def test_a_stray_nul_does_not_hide_utf_8_further_on(monkeypatch):
+    monkeypatch.setattr(texts, "_SAMPLE", 200)
+    content = "A\0\n" + "The soup was hot.\n" * 50 + "café"
+    Path("rows.txt").write_bytes(content.encode())
+    assert texts.read_text(Path("rows.txt")) == content
+
+
 def test_reading_a_csv_file_imports_no_heavy_library():
     Path("rows.csv").write_text(table("text,label", *LINES))
     heavy = {"datasets", "evaluate", "openpyxl", "pandas", "pyarrow", "scipy", "sklearn", "torch"}

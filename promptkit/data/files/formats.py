@@ -221,7 +221,6 @@ def _json_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, JsonVal
 def _objects(path: Path, unit: str, numbered: Iterable[tuple[int, JsonValue]]) -> Records:
     for number, record in numbered:
         if not isinstance(record, dict):
-            raise InputError(
-                f'{path}, {unit} {number}: expected an object such as {{"text": "..."}}.'
-            )
+            where = f"{path}, {unit} {number}"
+            raise InputError(f'{where}: expected an object such as {{"text": "..."}}.')
         yield number, record
