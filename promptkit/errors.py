@@ -25,34 +25,34 @@ class InputError(ValueError):
 
 
 class OutOfCalls(InputError):
-    """One more request would pass `--max-calls`. Replies that are stored can still be had."""
+    """One more request would pass `--max-calls`. Stored replies can still be read."""
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """On a CPU and on Apple's GPUs, torch reports a failed allocation as a plain RuntimeError."""
-    words = "out of memory|(can't|cannot) allocate memory|not enough memory|invalid buffer size"
-    named = type(error).__name__.endswith("MemoryError")
-    return named or bool(re.search(words, str(error), re.I))
+    # On a CPU and on Apple's GPUs, torch reports a failed allocation as a plain RuntimeError.
+    signs = "out of memory|(can't|cannot) allocate memory|not enough memory|invalid buffer size"
+    return type(error).__name__.endswith("MemoryError") or bool(re.search(signs, str(error), re.I))
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:
-    shown = [str(name) for name in names]
-    extra = f" and {len(shown) - most} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + extra
+    """The names with commas between, and a count of any beyond the first `most`."""
+    texts = [str(name) for name in names]
+    extra = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + extra
 
 
-def closest(name: str, known: Iterable[str]) -> str | None:
-    by_folded = {candidate.casefold(): candidate for candidate in known}
+def closest(name: str, choices: Iterable[str]) -> str | None:
+    by_folded = {candidate.casefold(): candidate for candidate in choices}
     matches = difflib.get_close_matches(name.casefold(), by_folded, n=1)
     return by_folded[matches[0]] if matches else None
 
 
-def require_choice(what: str, name: str, known: Iterable[str]) -> None:
-    known = list(known)
-    if name not in known:
-        close = closest(name, known)
-        hint = f" Did you mean {close}?" if close else ""
-        raise InputError(f"Unknown {what} '{name}'.{hint} Choose from: {listed(known, 40)}.")
+def require_choice(what: str, name: str, choices: Iterable[str]) -> None:
+    choices = list(choices)
+    if name not in choices:
+        suggestion = closest(name, choices)
+        hint = f" Did you mean {suggestion}?" if suggestion else ""
+        raise InputError(f"Unknown {what} '{name}'.{hint} Choose from: {listed(choices, 40)}.")
 
 
 def require_at_least(least: int, **counts: int | None) -> None:

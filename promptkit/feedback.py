@@ -1,4 +1,4 @@
-"""Warnings and progress bars: how library code speaks without printing."""
+"""Warnings and progress bars, so that library code never has to print."""
 
 import sys
 import time
@@ -7,15 +7,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 
-
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
-# Under a command, the warnings that it has printed.
-_said: ContextVar[list[str] | None] = ContextVar("said", default=None)
-_last_line: ContextVar[float] = ContextVar("last_line", default=0.0)
+# The warnings that the command line has printed. None when promptkit is used as a library.
+_printed: ContextVar[list[str] | None] = ContextVar("printed", default=None)
+_last_note_time: ContextVar[float] = ContextVar("last_note_time", default=0.0)
 LOG_SECONDS = 5
 """The least time between two lines of progress in a log."""
 
@@ -34,7 +33,7 @@ class Tally(str):
         tally.numbers = count, total, what
         return tally
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["Tally"], tuple[int, int, str]]:
         return Tally, self.numbers
 
 
@@ -58,10 +57,10 @@ def collect_warnings() -> Iterator[list[str]]:
 
 
 def warn_over_parts(parts: Iterable[tuple[int, list[str]]]) -> None:
-    """Give as one the warnings of several (row count, warnings) parts of a file."""
+    """Warn once for a file that was read in parts, each given as (row count, warnings)."""
     counts, total = Counter[str](), 0
-    for rows, sentences in parts:
-        total += rows
+    for row_count, sentences in parts:
+        total += row_count
         for sentence in sentences:
             if isinstance(sentence, Tally):
                 counts[sentence.numbers[2]] += sentence.numbers[0]
@@ -77,39 +76,40 @@ def warnings_so_far() -> list[str]:
 
 @contextmanager
 def command_output() -> Iterator[list[str]]:
-    """Send notes and progress to stderr even when it is a log file. Yields the warnings sent."""
-    said: list[str] = []
-    token = _said.set(said)
+    """Send notes and progress to stderr even when it is a log file. Yields printed warnings."""
+    printed: list[str] = []
+    token = _printed.set(printed)
     try:
-        yield said
+        yield printed
     finally:
-        _said.reset(token)
+        _printed.reset(token)
 
 
 def say_warnings() -> None:
-    """Print those so far, while the user can still stop and mend the input."""
-    said = _said.get()
+    """Print the warnings collected so far, while the user can still stop and mend the input."""
+    printed = _printed.get()
     for sentence in warnings_so_far():
-        if said is not None and sentence not in said:
+        if printed is not None and sentence not in printed:
             note(f"Warning: {sentence}")
-            said.append(sentence)
+            printed.append(sentence)
 
 
 def note(sentence: str) -> None:
-    if _said.get() is not None:
+    """Print a line to stderr, on the command line only."""
+    if _printed.get() is not None:
         print(sentence, file=sys.stderr, flush=True)
-        _last_line.set(time.monotonic())
+        _last_note_time.set(time.monotonic())
 
 
-def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-    """A bar on a terminal. In a command's log, a line now and then from the running loop."""
+def progress(steps: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """Iterate with a progress bar or, when a command's stderr is a log, a line now and then."""
     from tqdm.auto import tqdm
 
-    if _said.get() is None or sys.stderr.isatty():
-        yield from tqdm(items, description, total, leave=False, delay=1, disable=None)
+    if _printed.get() is None or sys.stderr.isatty():
+        yield from tqdm(steps, description, total, leave=False, delay=1, disable=None)
         return
-    total = len(items) if isinstance(items, Sized) else total
-    for done, item in enumerate(items, 1):
-        yield item
-        if total != 1 and time.monotonic() - _last_line.get() >= LOG_SECONDS:
+    total = len(steps) if isinstance(steps, Sized) else total
+    for done, step in enumerate(steps, 1):
+        yield step
+        if total != 1 and time.monotonic() - _last_note_time.get() >= LOG_SECONDS:
             note(f"{description}: {done}" + (f" of {total}" if total else ""))

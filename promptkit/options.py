@@ -5,18 +5,19 @@ entry under `Args` in the docstring, and its flag is made from the two.
 """
 
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import yaml
 
 from promptkit.errors import require_choice
 from promptkit.feedback import Tally
 
+T = TypeVar("T")
 EFFORTS = ("quick", "standard", "paper")
 
 
 class Default(str):
-    """A value that the user left to us. It equals the plain string, and can be told from it."""
+    """A string option that the user did not set. It equals the plain string but for its type."""
 
 
 # Left alone, PyYAML refuses or tags a subclass of str, such as those in a user's `Result`.
@@ -25,18 +26,18 @@ for _dumper in (yaml.SafeDumper, yaml.Dumper):
     _dumper.add_representer(Tally, yaml.representer.SafeRepresenter.represent_str)
 
 
-def one_of(*names: str, default: str | None = None) -> Any:
+def one_of(*names: str, default: str | None = None) -> str:
     """A field that takes one of `names`, by default the first. `check_choices` enforces that."""
     return field(default=Default(default or names[0]), metadata={"choices": names})
 
 
 def check_choices(options: Any) -> None:
-    for own in fields(options):
-        if "choices" in own.metadata:
-            require_choice(own.name, getattr(options, own.name), own.metadata["choices"])
+    for spec in fields(options):
+        if "choices" in spec.metadata:
+            require_choice(spec.name, getattr(options, spec.name), spec.metadata["choices"])
 
 
-def by_effort(quick: Any, standard: Any, paper: Any) -> Any:
+def by_effort(quick: T, standard: T, paper: T) -> T:
     """A field of an `Effort`, with its value at each `--effort`."""
     return field(default=standard, metadata={"quick": quick, "standard": standard, "paper": paper})
 
@@ -51,11 +52,11 @@ class Effort:
     """Whether to follow the paper's own protocol."""
 
     @classmethod
-    def at(cls, effort: str, **given: Any) -> Self:
-        """The amounts for one of `EFFORTS`, with any that the user gave."""
-        presets = {own.name: own.metadata[effort] for own in fields(cls) if own.metadata}
-        return cls(**presets).but(**given)
+    def at(cls, effort: str, **overrides: float | None) -> Self:
+        """The amounts for one of `EFFORTS`, with the user's `overrides`."""
+        presets = {spec.name: spec.metadata[effort] for spec in fields(cls) if spec.metadata}
+        return cls(**presets).but(**overrides)
 
-    def but(self, **given: Any) -> Self:
-        """A copy with these amounts. None leaves one as it is."""
-        return replace(self, **{name: own for name, own in given.items() if own is not None})
+    def but(self, **amounts: Any) -> Self:
+        """A copy with these amounts. An amount that is None is left as it was."""
+        return replace(self, **{key: value for key, value in amounts.items() if value is not None})

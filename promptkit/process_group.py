@@ -9,15 +9,16 @@ from typing import Any, TypeVar
 from promptkit.errors import InputError
 
 T = TypeVar("T")
+Output = TypeVar("Output")
 
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """Every process must make the same calls in the same order, since each waits for the rest."""
+    """One process's link to the others. All must make the same calls in the same order."""
 
     rank: int = 0
     size: int = 1
-    gather: Callable[[Any], list[Any]] = lambda own: [own]
+    gather: Callable[[Any], list[Any]] = lambda value: [value]
     """Takes this process's value, and gives every process's, in order of rank."""
 
     @property
@@ -25,26 +26,26 @@ class ProcessGroup:
         return self.rank == 0
 
     def lead(self, work: Callable[[], T]) -> T:
-        """`work` on the first process alone, and its result on all."""
-        return self._apart(work if self.leads else lambda: None)[0]
+        """Run `work` on the first process alone, and return its result on every process."""
+        return self._run_and_gather(lambda: [work()] if self.leads else [])[0][0]
 
-    def share(self, items: Sequence[T], work: Callable[[Sequence[T]], list[Any]]) -> list[Any]:
-        """Deal the items out. `work` gets one process's hand, and gives a result for each."""
-        hands = self._apart(lambda: work(items[self.rank :: self.size]))
-        return [hands[n % self.size][n // self.size] for n in range(len(items))]
+    def share(self, jobs: Sequence[T], work: Callable[[Sequence[T]], list[Output]]) -> list[Output]:
+        """Every job's result. `work` gets one process's shard, and returns a result for each."""
+        shards = self._run_and_gather(lambda: work(jobs[self.rank :: self.size]))
+        return [shards[n % self.size][n // self.size] for n in range(len(jobs))]
 
-    def _apart(self, work: Callable[[], Any]) -> list[Any]:
-        """Each process's result. A mistake in one ends them all, so that none is left waiting."""
-        own, failure = None, None
+    def _run_and_gather(self, work: Callable[[], list[T]]) -> list[list[T]]:
+        """Each process's results. An error in one is raised in all, so none is left waiting."""
+        local_results, failure = [], None
         try:
             with working_as(SOLO):
-                own = work()
+                local_results = work()
         except (InputError, OSError) as error:
             failure = error
-        results, failures = map(list, zip(*self.gather((own, failure)), strict=True))
-        if first := failure or next(filter(None, failures), None):
-            raise first
-        results[self.rank] = own  # The object itself, where the others have a copy.
+        results, failures = map(list, zip(*self.gather((local_results, failure)), strict=True))
+        if first_failure := failure or next(filter(None, failures), None):
+            raise first_failure
+        results[self.rank] = local_results  # The objects themselves, not gathered copies.
         return results
 
 
@@ -53,7 +54,7 @@ _current: ContextVar[ProcessGroup] = ContextVar("process_group", default=SOLO)
 
 
 def current() -> ProcessGroup:
-    """Inside one process's share of the work, that process is alone."""
+    """The group that runs this code. Within the `work` of `lead` or `share`, that is `SOLO`."""
     return _current.get()
 
 

@@ -11,7 +11,7 @@ from promptkit.prompts.task import Task
 class PublishedPVP(PVP):
     """One of PET's patterns for the built-in task that `TASK` names, with its label words.
 
-    A subclass may bring its own `VERBALIZER`, `verbalize` or `get_parts`.
+    A subclass may override `VERBALIZER`, `verbalize` or `get_parts`.
 
     Args:
         pattern_id: The pattern's number in PET, from 0.
@@ -25,21 +25,18 @@ class PublishedPVP(PVP):
     TASK: ClassVar[str]
 
     def __init__(self, pattern_id: int = 0, label_words: LabelWords | None = None) -> None:
-        task, kind = Task.load(self.TASK), type(self)
-        known = {str(published_id(pvp)): pvp for pvp in task.pvps if published_id(pvp) is not None}
-        own_parts = kind.get_parts is not PVP.get_parts
-        if not own_parts:
-            require_choice("pattern id", str(pattern_id), sorted(known))
-        pvp, self._task_fields = known.get(str(pattern_id), known["0"]), task.fields
+        task = Task.load(self.TASK)
+        by_id = {str(published_id(pvp)): pvp for pvp in task.pvps if published_id(pvp) is not None}
+        overrides_parts = type(self).get_parts is not PVP.get_parts
+        if not overrides_parts:
+            require_choice("pattern id", str(pattern_id), sorted(by_id))
+        pvp, self._task_fields = by_id.get(str(pattern_id), by_id["0"]), task.fields
         if label_words is None and not self.VERBALIZER:
-            own_words = kind.verbalize is not PVP.verbalize
-            label_words = (
-                {name: self.verbalize(name) for name in task.labels}
-                if own_words
-                else pvp.label_words
-            )
+            label_words = pvp.label_words
+            if type(self).verbalize is not PVP.verbalize:
+                label_words = {label: self.verbalize(label) for label in task.labels}
         super().__init__(
-            None if own_parts else pvp.template,
+            None if overrides_parts else pvp.template,
             label_words,
             pattern_id=pattern_id,
             name=f"pet-{pattern_id}",
@@ -50,8 +47,9 @@ class PublishedPVP(PVP):
     @property
     def fields(self) -> list[str]:
         """The template's columns in the task's order, so that a tuple of texts fits any pattern."""
-        used = super().fields
-        return list(dict.fromkeys([*(name for name in self._task_fields if name in used), *used]))
+        columns = super().fields
+        in_task_order = [name for name in self._task_fields if name in columns]
+        return list(dict.fromkeys(in_task_order + columns))
 
 
 class AgnewsPVP(PublishedPVP):

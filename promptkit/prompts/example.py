@@ -6,7 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from promptkit.errors import InputError, closest, listed
+from promptkit.json_types import JsonValue
 
+Label = str | int | float
+"""A label as the user's code spells it. Inside promptkit, a label is its name as a string."""
 POSITIONAL_FIELDS = ("text_a", "text_b")
 _ID_COLUMNS = ("id", "idx", "index")
 
@@ -18,7 +21,7 @@ def cell_text(value: Any) -> str:
 
 
 def folded(name: str) -> str:
-    """A column or label name without the differences that come from typing it."""
+    """A column's or label's name, to compare regardless of case, underscores and spacing."""
     return " ".join(name.replace("_", " ").split()).casefold()
 
 
@@ -36,9 +39,9 @@ class Example:
     """Its place among the rows that were read, counting from 1."""
 
     @property
-    def id(self) -> Any:
-        """The row's own id if it has a column for one, or else its place."""
-        return next((own for n, own in self.meta.items() if folded(n) in _ID_COLUMNS), self.place)
+    def id(self) -> JsonValue:
+        """The value in the row's id column, or its `place` if there is no such column."""
+        return next((self.meta[key] for key in self.meta if folded(key) in _ID_COLUMNS), self.place)
 
     @property
     def texts(self) -> list[str]:
@@ -65,8 +68,8 @@ class Example:
         for alias, column in zip(POSITIONAL_FIELDS, self.text_columns, strict=False):
             if name == alias != column:
                 return self.field(column)
-        close = closest(name, self.meta) or next(iter(self.text_columns), None)
-        fix = f"Try {{{close}}}." if close in self.meta else "Use one of those."
+        suggestion = closest(name, self.meta) or next(iter(self.text_columns), None)
+        fix = f"Try {{{suggestion}}}." if suggestion in self.meta else "Use one of those."
         raise MissingField(
             f"The template needs {{{name}}}, but the data has {listed(self.meta)}. {fix}"
         )

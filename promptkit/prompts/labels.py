@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from promptkit.errors import InputError, closest, listed
-from promptkit.prompts.example import cell_text, folded
+from promptkit.json_types import JsonValue
+from promptkit.prompts.example import Label, cell_text, folded
 from promptkit.prompts.pvp import PVP, LabelWords, checked_label_words
 from promptkit.prompts.template import escape
 from promptkit.texts import from_csv_cell, read_text
@@ -37,42 +37,41 @@ def as_number(text: str) -> float | None:
         return None
 
 
-def label_key(raw: Any) -> str:
+def label_key(cell: JsonValue) -> str:
     """The same key for `Positive` and `positive `, and for 1 and 1.0, but not for 1 and 01."""
-    return folded(label_name(cell_text(raw)))
+    return folded(label_name(cell_text(cell)))
 
 
 def label_name(text: str) -> str:
-    """A class is named as the file writes it, but for the .0 that pandas adds beside blanks."""
+    """The label as written, less the .0 that pandas adds to integers in a column with blanks."""
     return text.removesuffix(".0") if _WHOLE_AS_FLOAT.fullmatch(text) else text
 
 
-def labels_in(cell: Any, separator: str | None = None) -> list[Any]:
+def labels_in(cell: JsonValue, separator: str | None = None) -> list[JsonValue]:
     """A label cell's entries. Annotation tools write a list, even for one label or none."""
-    cell = _unprinted(cell)
+    cell = _parse_printed_list(cell)
     if separator and isinstance(cell, str):
         cell = cell.split(separator)
-    return [one for one in (cell if isinstance(cell, list) else [cell]) if cell_text(one)]
+    return [entry for entry in (cell if isinstance(cell, list) else [cell]) if cell_text(entry)]
 
 
-def is_list(cell: Any) -> bool:
+def is_list(cell: JsonValue) -> bool:
     """Whether a label cell holds a list. An empty one can then mean that no label applies."""
-    return isinstance(_unprinted(cell), list)
+    return isinstance(_parse_printed_list(cell), list)
 
 
-def _unprinted(cell: Any) -> Any:
+def _parse_printed_list(cell: JsonValue) -> JsonValue:
     if isinstance(cell, str) and _PRINTED_LIST.fullmatch(cell.strip()):
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             return ast.literal_eval(cell.strip())
     return cell
 
 
-def label_texts(cell: Any, separator: str | None = None) -> list[str]:
-    """Each label that a cell holds."""
-    return [from_csv_cell(cell_text(one)) for one in labels_in(cell, separator)]
+def label_texts(cell: JsonValue, separator: str | None = None) -> list[str]:
+    return [from_csv_cell(cell_text(entry)) for entry in labels_in(cell, separator)]
 
 
-def label_text(cell: Any) -> str:
+def label_text(cell: JsonValue) -> str:
     """The label that a cell holds, or "" if it holds none."""
     return ", ".join(label_texts(cell))
 
@@ -83,15 +82,16 @@ def words_by_label(text: str) -> LabelWords | None:
         return None
     content = read_text(Path(text))
     try:
-        found = json.loads(content)
+        entries = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{text} is not valid JSON: {error}.") from error
-    if not isinstance(found, dict) or any(isinstance(own, dict) for own in found.values()):
+    if not isinstance(entries, dict) or any(isinstance(words, dict) for words in entries.values()):
         return None
-    lists = {label: own if isinstance(own, list) else [own] for label, own in found.items()}
-    return checked_label_words(
-        {label.strip(): [escape(cell_text(word)) for word in own] for label, own in lists.items()}
-    )
+    label_words = {}
+    for label, entry in entries.items():
+        words = entry if isinstance(entry, list) else [entry]
+        label_words[label.strip()] = [escape(cell_text(word)) for word in words]
+    return checked_label_words(label_words)
 
 
 @dataclass(frozen=True)
@@ -110,20 +110,20 @@ class LabelSet:
         unwrapped = {label_key(label_text(name)): name for name in self.names if label_text(name)}
         return ids | unwrapped | {label_key(spelling): name for spelling, name in spellings.items()}
 
-    def find(self, raw: Any) -> str | None:
-        if isinstance(raw, FileId) and str(raw) in self.file_ids:
-            return self.file_ids[str(raw)]
-        if raw in self.names:
-            return raw
-        return self._by_key.get(key := label_key(raw)) or self._same_number(key)
+    def find(self, cell: JsonValue) -> str | None:
+        if isinstance(cell, FileId) and str(cell) in self.file_ids:
+            return self.file_ids[str(cell)]
+        if isinstance(cell, str) and cell in self.names:
+            return cell
+        return self._by_key.get(key := label_key(cell)) or self._same_number(key)
 
     @cached_property
     def _by_number(self) -> dict[Decimal, list[str]]:
-        found: dict[Decimal, list[str]] = {}
+        names_by_number: dict[Decimal, list[str]] = {}
         for key, name in self._by_key.items():
             if as_number(key) is not None:
-                found.setdefault(Decimal(key), []).append(name)
-        return found
+                names_by_number.setdefault(Decimal(key), []).append(name)
+        return names_by_number
 
     def _same_number(self, key: str) -> str | None:
         """The one label that a spreadsheet may have turned into this number, as 01 into 1."""
@@ -135,21 +135,24 @@ class LabelSet:
         names = self._by_number.get(number, [])
         return names[0] if len(names) == 1 and not is_padded else None
 
-    def unknown(self, raw: Any) -> str:
-        close = closest(cell_text(raw), self.names)
-        hint = f" Did you mean '{close}'?" if close else ""
-        return f"the label '{cell_text(raw)}' is not one of {listed(self.names)}.{hint}"
+    def unknown(self, cell: JsonValue) -> str:
+        suggestion = closest(cell_text(cell), self.names)
+        hint = f" Did you mean '{suggestion}'?" if suggestion else ""
+        return f"the label '{cell_text(cell)}' is not one of {listed(self.names)}.{hint}"
 
     def bind(self, pvp: PVP) -> PVP:
         """The PVP with exactly these labels, in this order."""
-        own: dict[str, Any] = {}
+        keys: dict[str, Label] = {}
         for label in pvp.own_labels or self.names:
             name = self.find(label)
             if name is None:
                 raise InputError(f"In the label words, {self.unknown(label)}")
-            if own.setdefault(name, label) != label:
+            if keys.setdefault(name, label) != label:
                 raise InputError(f"The label words name '{name}' twice: keep one entry for it.")
         for name in self.names:
-            if name not in own:
+            if name not in keys:
                 raise InputError(f"The label '{name}' has no word. Add one, as in {name}=WORD.")
-        return pvp.with_label_words({name: pvp.words_for(own[name]) for name in self.names})
+        if not pvp.own_labels:
+            return pvp.with_label_words({name: pvp.verbalize(name) for name in self.names})
+        words = pvp.label_words
+        return pvp.with_label_words({name: words[cell_text(keys[name])] for name in self.names})

@@ -24,7 +24,7 @@ from promptkit.prompts.winners import Winner, read_winner
 
 @dataclass(frozen=True)
 class Prompts:
-    """Which PVPs a command uses. With nothing given, those are the task's own.
+    """Which PVPs a command uses. With nothing given, the task's.
 
     Args:
         template: A pattern, such as '{text} It was {mask}.'
@@ -35,7 +35,7 @@ class Prompts:
         pattern: Use only the PVP with this name or number, or several: pet-0,pet-2.
         top: Use the first so many PVPs.
         multi_token: How a word of several tokens is scored: mean, sum, first, max-first or
-            left-to-right. By default the PVP's own rule, or mean.
+            left-to-right. By default the PVP's rule, or mean.
 
     Example:
         >>> Prompts("{text} It was {mask}.", "negative=bad,positive=good").verbalizers()
@@ -68,35 +68,34 @@ class Prompts:
 
     def verbalizers(self) -> list[LabelWords]:
         """The sets of label words that were given. Each is tried with each template."""
-        given = self.label_words
-        if isinstance(given, str):
-            return [words] if (words := words_by_label(given)) else parse_verbalizers(given)
-        if given is not None:
-            return [given]
+        if isinstance(source := self.label_words, str):
+            return [words] if (words := words_by_label(source)) else parse_verbalizers(source)
+        if source is not None:
+            return [source]
         if isinstance(self.pvps, str | Path) and Path(self.pvps).suffix.lower() in LINE_SUFFIXES:
             return parse_verbalizers(str(self.pvps))
         return []
 
     def files(self) -> list[str | Path]:
-        """What may name a file or folder that the PVPs or their words are read from."""
-        return [given for given in (self.pvps, self.label_words) if isinstance(given, str | Path)]
+        """The values of `pvps` and `label_words` that may be paths to read from."""
+        return [value for value in (self.pvps, self.label_words) if isinstance(value, str | Path)]
 
     def winner(self) -> Winner | None:
         """The winner of the search that `pvps` names, if it names one."""
         return read_winner(Path(self.pvps)) if isinstance(self.pvps, str | Path) else None
 
     def given(self) -> list[PVP]:
-        """The user's own PVPs, which may still lack words."""
+        """The PVPs in `template` or `pvps`, which may still lack label words."""
         if self.template is not None:
             return [parse_template(self.template)]
         if isinstance(self.pvps, str | Path):
             return read_pvps(self.pvps)
         return [self.pvps] if isinstance(self.pvps, PVP) else list(self.pvps or [])
 
-    def resolve(self, given: Sequence[PVP], task: Task, rows: Sequence[Example]) -> list[PVP]:
+    def resolve(self, user_pvps: Sequence[PVP], task: Task, rows: Sequence[Example]) -> list[PVP]:
         """PVPs that carry the task's labels and are known to render on `rows`."""
         resolved = []
-        for pvp in self._crossed(given, task, rows[0]):
+        for pvp in self._with_each_verbalizer(user_pvps, task, rows[0]):
             if not has_words(pvp):
                 pvp = pvp.with_label_words(default_words(task))
             pvp = task.label_set.bind(pvp)
@@ -105,19 +104,21 @@ class Prompts:
             resolved.append(pvp)
         return resolved
 
-    def _crossed(self, given: Sequence[PVP], task: Task, row: Example) -> list[PVP]:
+    def _with_each_verbalizer(
+        self, user_pvps: Sequence[PVP], task: Task, row: Example
+    ) -> list[PVP]:
         """The chosen templates, each with each set of words that was given for it."""
         verbalizers = self.verbalizers()
-        pvps = list(given) or [pvp for pvp in task.pvps if has_columns(pvp, row)]
+        pvps = list(user_pvps) or [pvp for pvp in task.pvps if has_columns(pvp, row)]
         if not pvps:
             pvps = stock_pvps(task.fields, verbalizers[0] if verbalizers else default_words(task))
         text = self.label_words
         if isinstance(text, str) and not words_by_label(text) and (by_id := words_by_pattern(text)):
-            return self._selected(_with_own_words(pvps, by_id))
+            return self._selected(_with_pattern_words(pvps, by_id))
         if self.pattern is not None:
             pvps = self._selected(pvps)
-        elif not given:
-            # Most commands need scores for every label, so these are used only when asked for.
+        elif not user_pvps:
+            # Most commands need a score for every label, which the `generate` rule cannot give.
             pvps = [pvp for pvp in pvps if not pvp.generated_label] or pvps
             pvps = pvps[:1] if len(verbalizers) > 1 else pvps
         if verbalizers:
@@ -129,12 +130,12 @@ class Prompts:
             if self.top is not None and self.top > len(pvps):
                 warn(f"--top is {self.top}, but there are only {len(pvps)} PVPs.")
             return pvps[: self.top]
-        named = {str(number): pvp for number, pvp in enumerate(pvps)}
-        named |= {pvp.name: pvp for pvp in reversed(pvps) if pvp.name}
-        wanted = list(dict.fromkeys(name.strip() for name in str(self.pattern).split(",")))
-        for name in wanted:
-            require_choice("pattern", name, named)
-        return [named[name] for name in wanted]
+        by_name = {str(number): pvp for number, pvp in enumerate(pvps)}
+        by_name |= {pvp.name: pvp for pvp in reversed(pvps) if pvp.name}
+        names = list(dict.fromkeys(name.strip() for name in str(self.pattern).split(",")))
+        for name in names:
+            require_choice("pattern", name, by_name)
+        return [by_name[name] for name in names]
 
 
 PromptsLike = Prompts | PVP | Sequence[PVP] | str | Path | None
@@ -158,13 +159,13 @@ def default_words(task: Task) -> LabelWords:
     return words
 
 
-def _with_own_words(pvps: Sequence[PVP], by_id: Mapping[int, LabelWords]) -> list[PVP]:
-    """A pattern id is PET's where the PVPs are, else a subclass's, else a place in the list."""
-    known = {number: pvp for pvp in pvps if (number := published_id(pvp)) is not None}
-    known = known or {n if pvp.template else pvp.pattern_id: pvp for n, pvp in enumerate(pvps)}
-    if not known.keys() & by_id.keys():
-        raise InputError(f"The words are for patterns {listed(by_id)}, not {listed(known)}.")
-    return [pvp.with_label_words(by_id[number]) for number, pvp in known.items() if number in by_id]
+def _with_pattern_words(pvps: Sequence[PVP], words: Mapping[int, LabelWords]) -> list[PVP]:
+    """Pair words with PVPs by PET's pattern id, else a subclass's, else the place in the list."""
+    by_id = {number: pvp for pvp in pvps if (number := published_id(pvp)) is not None}
+    by_id = by_id or {n if pvp.template else pvp.pattern_id: pvp for n, pvp in enumerate(pvps)}
+    if not by_id.keys() & words.keys():
+        raise InputError(f"The words are for patterns {listed(words)}, not {listed(by_id)}.")
+    return [pvp.with_label_words(words[number]) for number, pvp in by_id.items() if number in words]
 
 
 def has_columns(pvp: PVP, row: Example) -> bool:

@@ -9,7 +9,7 @@ from enum import Enum
 class Text:
     text: str
     shortenable: bool = False
-    """True for a field's text, false for the template's own words."""
+    """True for a field's text, false for the template's fixed words."""
 
 
 class Marker(Enum):
@@ -30,7 +30,7 @@ def as_text(parts: Sequence[Part]) -> str:
 
 
 def as_question(parts: Sequence[Part], blank: str = "___") -> list[Part]:
-    """The cloze as a question, for a model that answers in a turn of its own."""
-    at = parts.index(SLOT)
-    rest = as_text([part for part in parts[at + 1 :] if part is not BREAK])
-    return fill(parts, blank) if any(map(str.isalnum, rest)) else list(parts[:at])
+    """The cloze for a chat model: cut off at the slot or, if words follow, with a `blank` there."""
+    slot = parts.index(SLOT)
+    after_slot = as_text([part for part in parts[slot + 1 :] if part is not BREAK])
+    return fill(parts, blank) if any(map(str.isalnum, after_slot)) else list(parts[:slot])

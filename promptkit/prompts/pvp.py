@@ -1,20 +1,25 @@
 """The pattern-verbalizer pair."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from promptkit.errors import InputError, require_choice
 from promptkit.prompts import template as syntax
-from promptkit.prompts.example import Example, cell_text, folded
+from promptkit.prompts.example import Example, Label, cell_text, folded
 from promptkit.prompts.parts import BREAK, SLOT, Marker, Part, Text, as_text, fill
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+TextT = TypeVar("TextT", str, Text)
 LabelWords = Mapping[Any, str | Sequence[str]]
 Segment = Sequence[str | Part]
 STEPWISE_RULES = ("max-first", "left-to-right")
 MULTI_TOKEN_RULES = ("mean", "sum", "first", *STEPWISE_RULES, "generate")
 
-# After a subclass's previous part, these attach with no space, as they do in prose.
+# A part from `get_parts` that starts with one of these gets no space before it, as in prose.
 _CLOSING = tuple(".,;:!?)] \n")
 
 
@@ -57,7 +62,7 @@ class PVP:
     labels_behind: Sequence[str] = ()
     """A fingerprint of each labelled row on which a search found or ranked this PVP."""
     _words: Mapping[str, list[str]] | None = None
-    _own_labels: Sequence[Any] = ()
+    _declared_labels: Sequence[Label] = ()
 
     def __init__(
         self,
@@ -96,7 +101,7 @@ class PVP:
         """
         raise NotImplementedError
 
-    def verbalize(self, label: Any) -> str | Sequence[str]:
+    def verbalize(self, label: Label) -> str | Sequence[str]:
         """Look up a label in `VERBALIZER`. Override this to compute the words.
 
         Args:
@@ -107,7 +112,7 @@ class PVP:
         """
         return self.VERBALIZER.get(label, [])
 
-    def label_scores(self, word_scores: Mapping[str, Any]) -> Mapping[str, Any]:
+    def label_scores(self, word_scores: Mapping[str, "Tensor"]) -> Mapping[str, "Tensor"]:
         """Average the scores of each label's words. Override this for a new verbalizer.
 
         Args:
@@ -132,7 +137,7 @@ class PVP:
         return Text(cell_text(text), shortenable=True)
 
     @staticmethod
-    def remove_final_punc(text: Any) -> Any:
+    def remove_final_punc(text: TextT) -> TextT:
         """Drop the punctuation and spaces at the end of a text.
 
         Args:
@@ -144,7 +149,7 @@ class PVP:
         return _edited(text, syntax.strip_punct)
 
     @staticmethod
-    def lowercase_first(text: Any) -> Any:
+    def lowercase_first(text: TextT) -> TextT:
         """Put the first letter of a text in lower case.
 
         Args:
@@ -156,9 +161,9 @@ class PVP:
         return _edited(text, syntax.lower_first)
 
     @property
-    def own_labels(self) -> list[Any]:
+    def own_labels(self) -> list[Label]:
         """The labels as their author wrote them; empty if only `verbalize` knows the words."""
-        return list(self._own_labels or self.VERBALIZER)
+        return list(self._declared_labels or self.VERBALIZER)
 
     @property
     def label_words(self) -> dict[str, list[str]]:
@@ -177,7 +182,7 @@ class PVP:
         """The columns that the template names; empty for a subclass with `get_parts`."""
         if self.template is None:
             return []
-        sources = [self.template, *(word for own in (self._words or {}).values() for word in own)]
+        sources = [self.template, *chain(*(self._words or {}).values())]
         return list(dict.fromkeys(name for text in sources for name in syntax.field_names(text)))
 
     @property
@@ -186,18 +191,18 @@ class PVP:
         if self.multi_token != "generate":
             return None
         words = self.label_words
-        own = [label for label in words if syntax.field_names(words[label][0])]
-        if len(own) != 1 or sum(map(len, words.values())) != 2:
+        column_labels = [label for label in words if syntax.field_names(words[label][0])]
+        if len(column_labels) != 1 or sum(map(len, words.values())) != 2:
             raise InputError(
                 "The rule `generate` needs two labels with a word each, one of which is a column, "
                 "as in true={noun},false=other."
             )
-        return own[0]
+        return column_labels[0]
 
     @property
     def has_row_words(self) -> bool:
-        """Whether a label word names a column, so that each row brings its own candidates."""
-        return any(syntax.field_names(word) for own in self.label_words.values() for word in own)
+        """Whether a label word names a column, so that the words differ from row to row."""
+        return any(map(syntax.field_names, chain(*self.label_words.values())))
 
     def applies_to(self, example: Example) -> bool:
         """Check a row against `when`.
@@ -208,7 +213,7 @@ class PVP:
         Returns:
             Whether each column in `when` holds its value, in upper or lower case.
         """
-        return all(folded(example.field(name)) == folded(is_) for name, is_ in self.when.items())
+        return all(folded(example.field(name)) == folded(self.when[name]) for name in self.when)
 
     def ask(self, example: Example) -> list[Part] | None:
         """Write a row into the pattern, and leave the slot open.
@@ -262,28 +267,17 @@ class PVP:
         Returns:
             A copy of this PVP that has those words.
         """
-        changed = copy.copy(self)
-        changed._set_words(label_words)
-        return changed
-
-    def words_for(self, label: Any) -> str | Sequence[str]:
-        """Look up a label in the words that were given or, if none were, with `verbalize`.
-
-        Args:
-            label: One of `own_labels`.
-
-        Returns:
-            The label's word, or its list of words.
-        """
-        return self.verbalize(label) if self._words is None else self._words[cell_text(label)]
+        pvp = copy.copy(self)
+        pvp._set_words(label_words)
+        return pvp
 
     def _set_words(self, label_words: LabelWords) -> None:
-        self._words, self._own_labels = checked_label_words(label_words), list(label_words)
+        self._words, self._declared_labels = checked_label_words(label_words), list(label_words)
 
     def _join(self, first: Segment, second: Segment | None) -> list[Part]:
         parts: list[Part] = []
-        for item in [*first, *([BREAK, *second] if second else [])]:
-            part = _as_part(item)
+        for piece in [*first, *([BREAK, *second] if second else [])]:
+            part = _as_part(piece)
             if isinstance(part, Text) and not part.text:
                 continue
             attaches = part is BREAK or (
@@ -305,37 +299,37 @@ class PVP:
         return f"{type(self).__name__}({self.template!r}, {self._words!r})"
 
 
-def _as_part(item: Any) -> Part:
-    if isinstance(item, Text | Marker):
-        return item
+def _as_part(piece: str | Part | tuple[str, bool] | None) -> Part:
+    if isinstance(piece, Text | Marker):
+        return piece
     # PET also writes a part as (text, shortenable).
-    return Text(*item) if isinstance(item, tuple) else Text("" if item is None else str(item))
+    return Text(*piece) if isinstance(piece, tuple) else Text("" if piece is None else str(piece))
 
 
-def _edited(text: Any, edit: Any) -> Any:
+def _edited(text: TextT, edit: Callable[[str], str]) -> TextT:
     if isinstance(text, str):
         return edit(text)
     return Text(edit(text.text), text.shortenable)
 
 
 def checked_label_words(label_words: LabelWords) -> dict[str, list[str]]:
-    checked: dict[str, list[str]] = {}
-    owners: dict[str, str] = {}
-    for key, given in label_words.items():
+    words_by_label: dict[str, list[str]] = {}
+    label_of_word: dict[str, str] = {}
+    for key, entry in label_words.items():
         label = cell_text(key)
-        words = [cell_text(word) for word in ([given] if isinstance(given, str) else given or [])]
+        words = [cell_text(word) for word in ([entry] if isinstance(entry, str) else entry or [])]
         if not words or not all(words):
             raise InputError(f"The label '{label}' has no word. Give one, as in {label}=great.")
         for word in words:
             syntax.check_word(word)
-            if owners.setdefault(word, label) != label:
+            if label_of_word.setdefault(word, label) != label:
                 raise SharedWord(
-                    f"The labels '{owners[word]}' and '{label}' share the word '{word}'. "
+                    f"The labels '{label_of_word[word]}' and '{label}' share the word '{word}'. "
                     "Give each label words of its own."
                 )
-        checked[label] = list(dict.fromkeys(words))
-    if len(checked) < 2:
+        words_by_label[label] = list(dict.fromkeys(words))
+    if len(words_by_label) < 2:
         raise InputError(
             "A PVP needs words for two labels or more, as in negative=terrible,positive=great."
         )
-    return checked
+    return words_by_label

@@ -13,7 +13,7 @@ from promptkit.prompts import facts, yaml_files
 from promptkit.prompts.formats import lm_bff, pet, promptsource
 from promptkit.prompts.pvp import PVP, LabelWords, SharedWord, checked_label_words
 from promptkit.prompts.storage import LABELS_BEHIND, pvps_from_dict
-from promptkit.prompts.winners import PVPS_FILE as PVPS_FILE
+from promptkit.prompts.winners import PVPS_FILE
 from promptkit.texts import read_text
 
 LINE_SUFFIXES = (".txt", ".jsonl")
@@ -28,13 +28,13 @@ def parse_label_words(text: str) -> dict[str, list[str]]:
     """Read `negative=terrible|bad,positive=great`."""
     words: dict[str, list[str]] = {}
     for entry in filter(str.strip, text.split(",")):
-        label, equals, given = (piece.strip() for piece in entry.partition("="))
+        label, equals, alternatives = (piece.strip() for piece in entry.partition("="))
         if not equals or not label:
             raise InputError(
                 f"'{entry.strip()}' in the label words is not LABEL=WORD. "
                 "Write them as negative=terrible|bad,positive=great."
             )
-        words.setdefault(label, []).extend(_BAR.split(given))
+        words.setdefault(label, []).extend(_BAR.split(alternatives))
     return checked_label_words(words)
 
 
@@ -46,16 +46,15 @@ def parse_template(text: str) -> PVP:
 
 
 def parse_verbalizers(text: str) -> list[LabelWords]:
-    """An LM-BFF mapping, a file of them, or our own alternatives with `;` between."""
+    """An LM-BFF mapping, a file of them, or sets of LABEL=WORD with `;` between them."""
     if lm_bff.is_mapping(text):
         return [lm_bff.to_label_words(text)]
     if by_pattern := words_by_pattern(text):
         return list(by_pattern.values())
     if "=" not in text and text.lower().endswith(LINE_SUFFIXES):
         return [words for _, words in read_lines(Path(text)) if words]
-    return [
-        parse_label_words(one) for one in text.split(";") if one.strip() or not text.strip(" ;")
-    ]
+    entries = text.split(";")
+    return [parse_label_words(entry) for entry in entries if entry.strip() or not text.strip(" ;")]
 
 
 def words_by_pattern(text: str) -> dict[int, LabelWords] | None:
@@ -67,21 +66,21 @@ def words_by_pattern(text: str) -> dict[int, LabelWords] | None:
 
 def read_lines(path: Path) -> list[tuple[PVP | None, LabelWords | None]]:
     """A candidate a line, as LM-BFF's searches and LPAQA write them: a template, words or both."""
-    found = []
+    candidates = []
     for number, line in enumerate(read_text(path).splitlines(), 1):
         try:
             if line.strip():
                 is_json = path.suffix.lower() == ".jsonl"
-                found.append(_candidate(json.loads(line)["template"] if is_json else line))
+                candidates.append(_candidate(json.loads(line)["template"] if is_json else line))
         except SharedWord:
             # LM-BFF's search lets this through, and one such line should not void the file.
             warn(f"{path}, line {number}, gives one word to two labels and was left out.")
         except (ValueError, KeyError, TypeError) as error:
             cause = error if isinstance(error, InputError) else "no JSON object with a `template`."
             raise InputError(f"{path}, line {number}: {cause}") from error
-    if not found:
+    if not candidates:
         raise InputError(f"{path} holds no usable line.")
-    return found
+    return candidates
 
 
 def _candidate(line: str) -> tuple[PVP | None, LabelWords | None]:
@@ -96,9 +95,8 @@ def _candidate(line: str) -> tuple[PVP | None, LabelWords | None]:
 def read_pvps(source: str | Path) -> list[PVP]:
     if python := _PYTHON.fullmatch(str(source)):
         return _import_pvps(Path(python["file"]), python["name"], python["ids"])
-    if Path(source).suffix.lower() in LINE_SUFFIXES:
-        return [pvp for pvp, _ in read_lines(Path(source)) if pvp]
-    path = Path(source)
+    if (path := Path(source)).suffix.lower() in LINE_SUFFIXES:
+        return [pvp for pvp, _ in read_lines(path) if pvp]
     if path.is_dir():
         path /= promptsource.FILE if (path / promptsource.FILE).exists() else PVPS_FILE
     content = yaml_files.read_yaml(path)
@@ -107,13 +105,14 @@ def read_pvps(source: str | Path) -> list[PVP]:
     elif isinstance(content, dict) and "template" in content:
         content = {"pvps": [content]}
     try:
-        read = promptsource.to_pvps if promptsource.is_promptsource(content) else pvps_from_dict
-        pvps = read(yaml_files.mapping(content, "A PVP file"))
+        content = yaml_files.mapping(content, "A PVP file")
+        is_promptsource = isinstance(content.get("templates"), dict)
+        pvps = promptsource.to_pvps(content) if is_promptsource else pvps_from_dict(content)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     if not pvps:
         raise InputError(f"{path} holds no PVP. List them under `pvps:`.")
-    ranked = any("ranked_by" in one for one in content.get("pvps", ()) if isinstance(one, dict))
+    ranked = any("ranked_by" in pvp for pvp in content.get("pvps", ()) if isinstance(pvp, dict))
     if ranked and LABELS_BEHIND not in content:
         warn(
             f"{path} does not record the labels that its search used, so labels_used leaves "
@@ -123,7 +122,7 @@ def read_pvps(source: str | Path) -> list[PVP]:
 
 
 def import_from(path: Path, name: str) -> Any:
-    """What a file of the user's own code defines under `name`, or None."""
+    """What the user's Python file defines under `name`, or None."""
     spec = importlib.util.spec_from_file_location(f"promptkit_user_{path.stem}", path)
     if not path.is_file() or spec is None or spec.loader is None:
         raise InputError(f"There is no file {path}.")
@@ -138,10 +137,10 @@ def import_from(path: Path, name: str) -> Any:
 def _import_pvps(path: Path, name: str | None, pattern_ids: str | None) -> list[PVP]:
     if name is None:
         raise InputError(f"Name the PVP class too, as in {path}:MyPVP.")
-    found = import_from(path, name)
-    if isinstance(found, type) and issubclass(found, PVP):
-        return [found(pattern_id=int(number)) for number in (pattern_ids or "0").split(",")]
-    pvps: list[Any] = list(found) if isinstance(found, list | tuple) else [found]
+    definition = import_from(path, name)
+    if isinstance(definition, type) and issubclass(definition, PVP):
+        return [definition(pattern_id=int(number)) for number in (pattern_ids or "0").split(",")]
+    pvps = list(definition) if isinstance(definition, list | tuple) else [definition]
     if not pvps or not all(isinstance(pvp, PVP) for pvp in pvps):
         raise InputError(f"{path} has no PVP subclass, PVP or list of PVPs named {name}.")
     return pvps

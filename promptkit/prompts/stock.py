@@ -7,7 +7,7 @@ from promptkit.prompts.labels import as_number
 from promptkit.prompts.pvp import PVP, LabelWords, checked_label_words
 from promptkit.prompts.template import escape, field_names
 
-# The first three are Le Scao and Rush's, for a no, a yes and a neither.
+# The first three are those that Le Scao and Rush use for no, yes and neither.
 _NAMES = "Tom Sam Clara Anna Paul Mary David Laura Peter Emma James Sarah Kevin Alice Brian Julia"
 _NAME_FOR = {
     **dict.fromkeys(("false", "contradiction", "not_entailment"), "Tom"),
@@ -36,10 +36,12 @@ def words_from_names(labels: Sequence[str]) -> dict[str, list[str]] | None:
 def stock_pvps(fields: Sequence[str], label_words: LabelWords) -> list[PVP]:
     """A cloze first and a question second, as in the built-in tasks."""
     words = checked_label_words(label_words)
-    options = [own[0] for own in words.values()]
-    few = len(options) <= 6 and not any(map(field_names, options))
-    choice = f"{', '.join(options[:-1])} or {options[-1]}"
-    question = f"Question: Is this {choice}?" if few else "Question: What kind of text is this?"
+    first_words = [synonyms[0] for synonyms in words.values()]
+    can_list = len(first_words) <= 6 and not any(map(field_names, first_words))
+    choice = f"{', '.join(first_words[:-1])} or {first_words[-1]}"
+    question = (
+        f"Question: Is this {choice}?" if can_list else "Question: What kind of text is this?"
+    )
     text = " ".join(f"{{{name}}}" for name in fields)
     patterns = [
         f"{text} It was {{mask}}.",

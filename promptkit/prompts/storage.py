@@ -1,10 +1,12 @@
 """PVPs to and from plain data."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NoReturn
 
 from promptkit.errors import InputError
+from promptkit.json_types import JsonObject, JsonValue
 from promptkit.prompts import template as syntax
 from promptkit.prompts import yaml_files
 from promptkit.prompts.example import Example
@@ -16,12 +18,12 @@ _KEYS = ("template", "label_words", "name", "when", "multi_token", "hinge", "ans
 _SEARCH_KEYS = ("loss", "ranked_by", "rows", "source")
 """What a search notes beside a PVP. They describe it and do not change it."""
 LABELS_BEHIND = "labels_behind"
-"""The key, beside `pvps`, whose value is their `labels_behind` with spaces between."""
-_BEHAVIOUR = ("label_scores", "ask", "words", "state")
+"""The key in a PVP file for `PVP.labels_behind`, which is written with spaces between."""
+_OVERRIDABLE_METHODS = ("label_scores", "ask", "words", "state")
 _PLACEHOLDER = re.compile("([Aa])\ue000([^\ue001]*)\ue001(\\.?)")
 
 
-def pvp_to_dict(pvp: PVP) -> dict[str, Any]:
+def pvp_to_dict(pvp: PVP) -> JsonObject:
     optional = {
         "name": pvp.name,
         "when": dict(pvp.when),
@@ -38,20 +40,19 @@ def pvp_to_dict(pvp: PVP) -> dict[str, Any]:
     }
 
 
-def pvp_from_dict(content: Any, shared_words: Any = None) -> PVP:
+def pvp_from_dict(content: JsonValue, shared_words: JsonValue = None) -> PVP:
     entry = {"template": content} if isinstance(content, str) else content
     entry = yaml_files.mapping(entry, "a PVP", _KEYS + _SEARCH_KEYS)
     if "template" not in entry:
         raise InputError("Each PVP needs a `template`, such as '{text} It was {mask}.'")
     words = entry.get("label_words", shared_words)
-    # With promptsource's `answer_choices`, the template is in promptsource's syntax.
-    sources = [
-        yaml_files.string(entry[k], f"`{k}`") for k in ("template", "answer_choices") if k in entry
-    ]
-    kind: Any = JinjaPVP if "answer_choices" in entry else PVP
-    return kind(
-        *sources,
-        None if words is None else read_label_words(words),
+    template = yaml_files.string(entry["template"], "`template`")
+    make_pvp: Callable[..., PVP] = partial(PVP, template)
+    if "answer_choices" in entry:  # The template is then in promptsource's syntax.
+        choices = yaml_files.string(entry["answer_choices"], "`answer_choices`")
+        make_pvp = partial(JinjaPVP, template, choices)
+    return make_pvp(
+        None if words is None else _read_label_words(words),
         name=entry.get("name"),
         when=yaml_files.mapping(entry.get("when", {}), "`when`"),
         multi_token=entry.get("multi_token"),
@@ -59,18 +60,18 @@ def pvp_from_dict(content: Any, shared_words: Any = None) -> PVP:
     )
 
 
-def pvps_from_dict(content: Mapping[str, Any]) -> list[PVP]:
+def pvps_from_dict(content: JsonObject) -> list[PVP]:
     entries = content.get("pvps", [])
     if not isinstance(entries, list):
         raise InputError("`pvps` must be a list, each entry starting with `- template:`.")
     pvps = [pvp_from_dict(entry, content.get("label_words")) for entry in entries]
-    behind = yaml_files.string(content.get(LABELS_BEHIND, ""), f"`{LABELS_BEHIND}`").split()
-    for pvp in pvps if behind else ():
-        pvp.labels_behind = behind
+    fingerprints = yaml_files.string(content.get(LABELS_BEHIND, ""), f"`{LABELS_BEHIND}`").split()
+    for pvp in pvps if fingerprints else ():
+        pvp.labels_behind = fingerprints
     return pvps
 
 
-def read_label_words(content: Any) -> dict[str, tuple[str, ...]]:
+def _read_label_words(content: JsonValue) -> dict[str, tuple[str, ...]]:
     return {
         label: yaml_files.strings(words, f"The words of '{label}'")
         for label, words in yaml_files.mapping(content, "`label_words`").items()
@@ -78,10 +79,10 @@ def read_label_words(content: Any) -> dict[str, tuple[str, ...]]:
 
 
 def as_template(pvp: PVP, examples: Sequence[Example]) -> PVP | None:
-    """A plain PVP that behaves as `pvp` does, or None if only its own code can."""
+    """A plain PVP that behaves as `pvp` does, or None if no template can match its code."""
     if type(pvp) is JinjaPVP:
         return pvp
-    if any(getattr(type(pvp), name) is not getattr(PVP, name) for name in _BEHAVIOUR):
+    if any(getattr(type(pvp), name) is not getattr(PVP, name) for name in _OVERRIDABLE_METHODS):
         return None
     try:
         template = pvp.template or _trace(pvp, examples[0])
@@ -102,7 +103,7 @@ def as_template(pvp: PVP, examples: Sequence[Example]) -> PVP | None:
 class _Placeholder(str):
     """Stands in for a field, and fails if `get_parts` branches on what the field says."""
 
-    def _inspected(self, *_: Any) -> Any:
+    def _inspected(self, *_: JsonValue) -> NoReturn:
         raise TypeError("get_parts reads its text")
 
     __eq__ = __ne__ = __contains__ = __len__ = __hash__ = _inspected
@@ -119,37 +120,35 @@ class _TracedExample(Example):
 
 
 def _trace(pvp: PVP, example: Example) -> str:
+    """Recover the template that `get_parts` builds, by giving it a placeholder for each field."""
     blank = _TracedExample({}, example.text_columns)
     traced = _TracedExample({name: blank.field(name) for name in example.meta}, blank.text_columns)
-    return "".join(map(_source, pvp.ask(traced) or []))
+    return "".join(map(_as_template_text, pvp.ask(traced) or []))
 
 
-def _source(part: Part) -> str:
+def _as_template_text(part: Part) -> str:
     if isinstance(part, Marker):
         return part.value
     shortenable = part.shortenable
 
     def field(match: re.Match[str]) -> str:
-        used = {
+        filters = {
             "strip_punct": not match[3],
             "lower_first": match[1] == "a",
             "keep": not shortenable,
         }
-        return "{" + "|".join([match[2], *(name for name in used if used[name])]) + "}"
+        return "{" + "|".join([match[2], *(name for name in filters if filters[name])]) + "}"
 
     return _PLACEHOLDER.sub(field, syntax.escape(part.text))
 
 
 def _merged(parts: Sequence[Part] | None) -> list[Part]:
+    """The parts with neighbouring texts joined, where both or neither may be shortened."""
     merged: list[Part] = []
     for part in parts or []:
-        last = merged[-1] if merged else None
-        if (
-            isinstance(part, Text)
-            and isinstance(last, Text)
-            and part.shortenable == last.shortenable
-        ):
-            merged[-1] = Text(last.text + part.text, part.shortenable)
-        else:
-            merged.append(part)
+        match merged[-1:], part:
+            case [Text() as last], Text() as text if text.shortenable == last.shortenable:
+                merged[-1] = Text(last.text + text.text, text.shortenable)
+            case _:
+                merged.append(part)
     return merged

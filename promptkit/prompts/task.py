@@ -4,23 +4,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from promptkit.errors import InputError, require_choice
+from promptkit.json_types import JsonObject, JsonValue
 from promptkit.prompts import yaml_files
 from promptkit.prompts.labels import MAX_LABELS, LabelSet, as_number, label_key
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import pvps_from_dict
 from promptkit.prompts.yaml_files import mapping, string, strings
 
+_TEXT_KEYS = (
+    *("name", "label_column", "test_split", "description", "credit", "format"),
+    *("label_separator", "none_label"),
+)
 _KEYS = (
     *("name", "description", "credit", "fields", "field_aliases", "label_column", "labels"),
     *("label_aliases", "range", "metrics", "data", "test_split", "headerless", "label_words"),
     *("pvps", "format", "multi_label", "label_separator", "none_label"),
 )
 FORMATS = ("zhang", "multirc", "wsc", "record")
-# As PET names them, where that is not just another spelling.
-_OTHER_NAMES = {"yahoo": "yahoo_answers_topics", "yelp_full": "yelp_review_full"}
+_PET_TASK_NAMES = {"yahoo": "yahoo_answers_topics", "yelp_full": "yelp_review_full"}
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ class Task:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The labels that training rows are drawn for. A candidate's place in a list is not one."""
+        """The labels to draw training rows for. ReCoRD has none: its labels are list positions."""
         if self.format == "record":
             return ()
         classes = tuple(label for label in self.labels if label != self.none_label)
@@ -126,8 +129,8 @@ class Task:
         path = Path(name_or_path)
         if path.suffix.lower() not in (".yaml", ".yml"):
             name = str(name_or_path).lower().replace("-", "_")
-            bare = {known.replace("_", ""): known for known in builtin_names()}
-            name = bare.get(name.replace("_", ""), _OTHER_NAMES.get(name, name))
+            by_letters = {builtin.replace("_", ""): builtin for builtin in builtin_names()}
+            name = by_letters.get(name.replace("_", ""), _PET_TASK_NAMES.get(name, name))
             require_choice("task", name, builtin_names())
             path = _builtin_folder() / f"{name}.yaml"
         content = yaml_files.read_yaml(path)
@@ -137,7 +140,7 @@ class Task:
             raise InputError(f"{path}: {error}") from error
 
     @classmethod
-    def from_dict(cls, content: Mapping[str, Any], folder: Path = Path()) -> "Task":
+    def from_dict(cls, content: JsonObject, folder: Path = Path()) -> "Task":
         """Check the content of a task file, and make the task.
 
         Args:
@@ -157,11 +160,7 @@ class Task:
             raise InputError("`labels` names one label twice.")
         data = string(content.get("data", ""), "`data`")
         aliases = mapping(content.get("field_aliases", {}), "`field_aliases`")
-        texts = (
-            *("name", "label_column", "test_split", "description", "credit", "format"),
-            *("label_separator", "none_label"),
-        )
-        plain: dict[str, Any] = {k: string(content[k], f"`{k}`") for k in texts if k in content}
+        texts: JsonObject = {k: string(content[k], f"`{k}`") for k in _TEXT_KEYS if k in content}
         default_metrics = ["pearson", "spearman"] if "range" in content else ["accuracy"]
         return cls(
             fields=fields,
@@ -174,16 +173,16 @@ class Task:
             data=(data if data.startswith("hf:") else str(folder / data)) if data else None,
             headerless=_headerless(content.get("headerless"), labels),
             multi_label=str(content.get("multi_label")).lower() in ("true", "yes"),
-            **plain,
+            **texts,
         )
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> JsonObject:
         """Keep what a saved model needs in order to read new rows.
 
         Returns:
             Plain data for `from_dict`, without the PVPs, the source of the rows or the credit.
         """
-        content: dict[str, Any] = {
+        content = {
             "name": self.name,
             "fields": self.fields,
             "labels": self.labels,
@@ -202,21 +201,22 @@ class Task:
         return {key: value for key, value in content.items() if value}
 
 
-def _label_aliases(content: Any, labels: tuple[str, ...]) -> dict[str, str]:
-    for name in mapping(content, "Label aliases").values():
+def _label_aliases(content: JsonValue, labels: tuple[str, ...]) -> dict[str, str]:
+    aliases = mapping(content, "Label aliases")
+    for name in aliases.values():
         require_choice("label", string(name, "A label alias"), labels)
-    return dict(content)
+    return dict(aliases)
 
 
-def _headerless(content: Any, labels: tuple[str, ...]) -> Headerless | None:
+def _headerless(content: JsonValue, labels: tuple[str, ...]) -> Headerless | None:
     if content is None:
         return None
-    mapping(content, "`headerless`", ("columns", "labels"))
+    content = mapping(content, "`headerless`", ("columns", "labels"))
     columns = strings(content.get("columns"), "`headerless.columns`")
     return Headerless(columns, _label_aliases(content.get("labels", {}), labels))
 
 
-def _range(content: Any) -> tuple[float, float]:
+def _range(content: JsonValue) -> tuple[float, float]:
     ends = [as_number(end) for end in strings(content, "`range`")]
     if len(ends) != 2 or ends[0] is None or ends[1] is None:
         raise InputError("`range` must be two numbers, as in [0, 5].")

@@ -87,9 +87,9 @@ def _parse_piece(piece: str, template: str) -> Part | Field:
         if filters:
             raise InputError(f"{{{name}}} takes no filter; remove it from '{template}'.")
         return Marker(f"{{{name.lower()}}}")
-    for step in filters:
-        if not _MAP.fullmatch(step):
-            require_choice("filter", step, [*FILTERS, "map(a=x;b=y)"])
+    for filter_name in filters:
+        if not _MAP.fullmatch(filter_name):
+            require_choice("filter", filter_name, [*FILTERS, "map(a=x;b=y)"])
     return Field(name, tuple(filters))
 
 
@@ -100,14 +100,14 @@ def render(template: str, example: Example) -> list[Part]:
 
 
 def field_names(template: str) -> list[str]:
-    return list(dict.fromkeys(p.name for p in parse(template) if isinstance(p, Field)))
+    return list(dict.fromkeys(part.name for part in parse(template) if isinstance(part, Field)))
 
 
 def check_pattern(template: str) -> None:
     slots = parse(template).count(SLOT)
     if slots == 0:
-        foreign = re.search(r"\[MASK\]|<mask>|_{3,}", template, re.IGNORECASE)
-        fix = f"Write {{mask}} in place of {foreign[0]}." if foreign else "Add {mask}."
+        other_marker = re.search(r"\[MASK\]|<mask>|_{3,}", template, re.IGNORECASE)
+        fix = f"Write {{mask}} in place of {other_marker[0]}." if other_marker else "Add {mask}."
         raise InputError(
             f"The template '{template}' has no slot. {fix} Example: '{{text}} It was {{mask}}.'"
         )

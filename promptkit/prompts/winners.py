@@ -1,13 +1,13 @@
-"""A search's winner, whole: its blend, its calibration and how its model was asked."""
+"""Reading a search's winner: its blend of PVPs, their calibration and the model's settings."""
 
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from promptkit import files
 from promptkit.errors import InputError
+from promptkit.json_types import JsonObject
 from promptkit.prompts import yaml_files
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import pvp_from_dict, pvp_to_dict
@@ -28,7 +28,7 @@ class Member:
 
 @dataclass(frozen=True)
 class Winner:
-    model: Mapping[str, Any]
+    model: JsonObject
     """The model that the search ran on, as a manifest records it."""
     members: Sequence[Member]
 
@@ -42,24 +42,23 @@ def read_winner(source: Path) -> Winner | None:
     if not isinstance(content, dict) or not content.get("pvps"):
         return None
     # In a run folder of format 1, the winner may be in the saved model alone.
-    beside = path.name == PVPS_FILE and not files.is_damaged(manifest)
-    if not (WINNER in content or beside):
+    has_manifest = path.name == PVPS_FILE and not files.is_damaged(manifest)
+    if not (WINNER in content or has_manifest):
         return None
     try:
         saved = json.loads(content[WINNER]) if WINNER in content else files.read_json(manifest)
         entries = [saved, *saved.get("partners", ())]
         if any("template" not in entry.get("pvp", ()) for entry in entries):
             return None
-        winner = Winner(
-            {**saved["model"], "name": saved["model"]["name"]}, [*map(_member, entries)]
-        )
+        model = {**saved["model"], "name": saved["model"]["name"]}  # KeyError if it has no name.
+        winner = Winner(model, [_member(entry) for entry in entries])
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path}: `{WINNER}` is damaged. Remove it, or search again.") from error
     first = pvp_from_dict(content["pvps"][0], content.get("label_words"))
     return winner if pvp_to_dict(first) == pvp_to_dict(winner.members[0].pvp) else None
 
 
-def _member(entry: Mapping[str, Any]) -> Member:
+def _member(entry: JsonObject) -> Member:
     pvp = pvp_from_dict(entry["pvp"])
     offsets = map(float, entry["offsets"] or [0] * len(pvp.labels))
     return Member(pvp, dict(zip(pvp.labels, offsets, strict=True)), float(entry.get("scale", 1)))

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from promptkit.errors import InputError, require_choice
+from promptkit.json_types import JsonObject, JsonValue
 from promptkit.texts import read_text
 
 MAX_BYTES = 5_000_000
@@ -18,7 +18,7 @@ class _Loader(yaml.BaseLoader):
 
     depth = 0
 
-    def compose_node(self, parent: Any, index: Any) -> Any:
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
         self.depth += 1
         if self.depth > MAX_DEPTH:
             raise RecursionError
@@ -27,7 +27,7 @@ class _Loader(yaml.BaseLoader):
         return node
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path) -> JsonValue:
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a YAML file.")
     # No-break spaces, as pasted from a web page, would hide a key or tokenize as noise.
@@ -43,11 +43,11 @@ def read_yaml(path: Path) -> Any:
         ) from error
 
 
-def dump_yaml(content: Any) -> str:
+def dump_yaml(content: JsonValue) -> str:
     return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=1000)
 
 
-def mapping(content: Any, what: str, keys: Iterable[str] | None = None) -> dict[str, Any]:
+def mapping(content: JsonValue, what: str, keys: Iterable[str] | None = None) -> JsonObject:
     if not isinstance(content, dict):
         raise InputError(f"{what} must be a mapping of `key: value` lines.")
     if keys is not None:
@@ -56,14 +56,14 @@ def mapping(content: Any, what: str, keys: Iterable[str] | None = None) -> dict[
     return content
 
 
-def strings(content: Any, what: str) -> tuple[str, ...]:
-    items = [content] if isinstance(content, str) else content
-    if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
+def strings(content: JsonValue, what: str) -> tuple[str, ...]:
+    texts = [content] if isinstance(content, str) else content
+    if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
         raise InputError(f"{what} must be text or a list of texts. Quote text that has braces.")
-    return tuple(items)
+    return tuple(texts)
 
 
-def string(content: Any, what: str) -> str:
+def string(content: JsonValue, what: str) -> str:
     if not isinstance(content, str):
         raise InputError(f"{what} must be one text. Quote text that has braces.")
     return content

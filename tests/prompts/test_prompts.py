@@ -134,6 +134,6 @@ def test_task_file_mistakes(content, message):
 
 def test_labels_are_found_by_name_or_id_but_numeric_names_are_not_ids():
     labels = LabelSet(("not_entailment", "Yes"))
-    found = [labels.find(raw) for raw in ("Not Entailment", " YES", 0, "1.0", 2)]
-    assert found == ["not_entailment", "Yes", "not_entailment", "Yes", None]
-    assert [LabelSet(("1", "2")).find(raw) for raw in (0, 1, 2.0)] == [None, "1", "2"]
+    names = [labels.find(cell) for cell in ("Not Entailment", " YES", 0, "1.0", 2)]
+    assert names == ["not_entailment", "Yes", "not_entailment", "Yes", None]
+    assert [LabelSet(("1", "2")).find(cell) for cell in (0, 1, 2.0)] == [None, "1", "2"]

@@ -81,7 +81,7 @@ def export(
     require_replaceable(folder := Path(output))
     table = predict.whole_table(data, task)
     rows = examples.read_examples(table, task, None, data.text_columns, with_labels=False)[1]
-    # A repeated text would be both learnt and checked.
+    # A repeated text could be both trained on and held out.
     rows = shuffled(list({row.text: row for row in rows if row.text}.values()), seed, "export")
     if len(rows) < _FEWEST_ROWS:
         raise InputError(

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from promptkit.feedback import note, warn
 from promptkit.methods.export import networks
 from promptkit.methods.export.folder import DIGESTS, README, digests, require_unedited
 from promptkit.methods.export.networks import Network
-from promptkit.methods.export.readme import readme
+from promptkit.methods.export.readme import ExportDetails, GraphDetails, readme
 from promptkit.methods.shared import language
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import Tunable
@@ -31,10 +30,10 @@ from promptkit.training.head import HeadPredictor
 from promptkit.training.options import Plan
 from promptkit.training.predictor import Predictor, Saved
 
-_CHECKED_SHARE, _MOST_CHECKED, _TIMED = 0.15, 500, 30
+_CHECKED_SHARE, _MOST_CHECKED, _TIMED_ROWS = 0.15, 500, 30
 _TOLERANCE, _INT8_LOSS, _GOOD_AGREEMENT = 1e-4, 0.01, 0.9
 _LEARNING_RATE, _BATCH = 1e-4, 16
-_ENOUGH_ROWS, _ROWS_A_CLASS = 500, 10
+_ENOUGH_ROWS, _ROWS_PER_CLASS = 500, 10
 
 
 def write(
@@ -46,86 +45,90 @@ def write(
     passes: int,
     seed: int,
 ) -> Result:
-    """`rows` are in random order. The first are kept back, to measure the agreement on."""
+    """`rows` are in random order. The first are held out, to measure the agreement on."""
     is_small = isinstance(teacher, HeadPredictor) and networks.is_small(teacher)
-    task, as_it_is = teacher.task, is_small and not student
-    if student:  # Before the teacher's long work.
+    task, skips_distilling = teacher.task, is_small and not student
+    if student:  # Checked before the teacher spends time on the rows.
         open_model(Model(student), Tunable, "export").require_masked("--student")
-    rows = rows[:_MOST_CHECKED] if as_it_is else rows
-    answers = Trials().scores("teaching", rows, teacher.log_probs)
-    usable = np.flatnonzero(answered(answers)).tolist()
+    rows = rows[:_MOST_CHECKED] if skips_distilling else rows
+    log_probs = Trials().scores("teaching", rows, teacher.log_probs)
+    usable = np.flatnonzero(answered(log_probs)).tolist()
     if len(usable) < 2:
         raise InputError(
             "The model skips these rows or gives them no answer, so there is nothing to learn from."
         )
-    rows, answers = [rows[n] for n in usable], answers[usable]
-    kept = len(rows) if as_it_is else min(int(np.ceil(_CHECKED_SHARE * len(rows))), _MOST_CHECKED)
-    facts: dict[str, Any] = {"student": None, "learnt_rows": len(rows) - kept, "checked_rows": kept}
-    if not as_it_is:
-        facts["student"] = name = student or language.student_for(rows)
-        teacher = _distilled(task, name, rows[kept:], answers[kept:], passes, seed)
-    assert isinstance(teacher, HeadPredictor)
-    network, said = (
-        Network(teacher, len(task.fields) == 2),
-        decided(answers[:kept], task.multi_label),
-    )
-    inputs = as_inputs(rows[:kept], network.pairs)
+    rows, log_probs = [rows[n] for n in usable], log_probs[usable]
+    checked_count, exported = len(rows), teacher
+    if not skips_distilling:
+        checked_count = min(int(np.ceil(_CHECKED_SHARE * len(rows))), _MOST_CHECKED)
+        student = student or language.student_for(rows)
+        training_rows, training_log_probs = rows[checked_count:], log_probs[checked_count:]
+        exported = _distilled(task, student, training_rows, training_log_probs, passes, seed)
+    assert isinstance(exported, HeadPredictor)
+    network = Network(exported, len(task.fields) == 2)
+    inputs = as_inputs(rows[:checked_count], network.pairs)
+    teacher_labels = decided(log_probs[:checked_count], task.multi_label)
 
-    def save() -> dict[str, Any]:
+    def save() -> ExportDetails:
         with model_folder.replacing(folder) as scratch:
             network.save(scratch)
-            found = {**facts, **_measured(network, scratch, inputs, said)}
-            files.write_text(scratch / README, readme(task, network.pairs, found))
-            spelling = {
-                key: own for key, own in saved.manifest.items() if key in ("classes", "as_matrix")
-            }
-            entries = {"kind": KIND, "pairs": network.pairs, **saved.used.entries(), **spelling}
+            graphs, difference = _measured(network, scratch, inputs, teacher_labels)
+            details = ExportDetails(
+                student=student or None,
+                learnt_rows=len(rows) - checked_count,
+                checked_rows=checked_count,
+                graphs=graphs,
+                difference_from_torch=difference,
+            )
+            files.write_text(scratch / README, readme(task, network.pairs, details))
+            entries = {"kind": KIND, "pairs": network.pairs, **saved.used.entries()}
+            entries |= {k: v for k, v in saved.manifest.items() if k in ("classes", "as_matrix")}
             entries |= {"task": task.to_dict(), DIGESTS: digests(scratch)}
             model_folder.write_manifest(scratch, entries)
             require_unedited(folder)  # The user has had the whole training's time to edit it.
-        return found
+        return details
 
     details = process_group.current().lead(save)
     if (agreement := details["graphs"][0]["agreement"]) < _GOOD_AGREEMENT:
         warn(
-            f"The export gives the original's answer on only {agreement:.0%} of {kept} rows. "
-            "Compare the two with evaluate. More rows in --data, or a larger --student, bring "
-            "them closer."
+            f"The export gives the original's answer on only {agreement:.0%} of {checked_count} "
+            "rows. Compare the two with evaluate. More rows in --data, or a larger --student, "
+            "bring them closer."
         )
     return Result(saved.used.count, agreement=agreement, details={**details, "folder": str(folder)})
 
 
 def _distilled(
-    task: Task, name: str, rows: Sequence[Example], answers: np.ndarray, passes: int, seed: int
+    task: Task, name: str, rows: Sequence[Example], log_probs: np.ndarray, passes: int, seed: int
 ) -> HeadPredictor:
     note(f"Student: {name}.")
-    if len(rows) < (enough := max(_ROWS_A_CLASS * len(task.labels), _ENOUGH_ROWS)):
+    if len(rows) < (advised := max(_ROWS_PER_CLASS * len(task.labels), _ENOUGH_ROWS)):
         warn(
-            f"The student has only {len(rows)} rows to learn from. Give --data {enough:,} or more "
+            f"The student has only {len(rows)} rows to learn from. Give --data {advised:,} or more "
             "like those that it will meet; they need no labels."
         )
     if task.fields[2:]:  # A tokenizer takes one text or two.
         rows = [Example({"text": row.text}, ("text",)) for row in rows]
     student, updates = HeadPredictor.new(task, Model(name)), passes * max(len(rows) // _BATCH, 20)
-    student.learn_from(rows, np.exp(answers), Plan(updates, _LEARNING_RATE, _BATCH), seed)
+    student.learn_from(rows, np.exp(log_probs), Plan(updates, _LEARNING_RATE, _BATCH), seed)
     return student
 
 
 def _measured(
-    network: Network, folder: Path, inputs: list[Input], said: np.ndarray
-) -> dict[str, Any]:
-    """Check the graph, and add an int8 one if it answers as well."""
+    network: Network, folder: Path, inputs: list[Input], teacher_labels: np.ndarray
+) -> tuple[list[GraphDetails], float]:
+    """Each graph's details and the difference from torch. Adds an int8 graph if it is as good."""
 
-    def measure(name: str) -> dict[str, Any]:
+    def measure(name: str) -> GraphDetails:
         graph, times = Graph(folder, name), []
-        answers = decided(np.log(graph.probabilities(inputs).clip(1e-30)), network.task.multi_label)
-        for own in inputs[:_TIMED]:
+        labels = decided(np.log(graph.probabilities(inputs).clip(1e-30)), network.task.multi_label)
+        for row in inputs[:_TIMED_ROWS]:
             start = time.perf_counter()
-            graph.probabilities([own])
+            graph.probabilities([row])
             times.append(time.perf_counter() - start)
         return {
             "file": name,
-            "agreement": float((answers == said).all(axis=1).mean()),
+            "agreement": float((labels == teacher_labels).all(axis=1).mean()),
             "megabytes": round((folder / name).stat().st_size / 1e6, 1),
             "milliseconds_a_row": round(1000 * median(times), 2),
         }
@@ -141,16 +144,16 @@ def _measured(
     if graphs[1]["agreement"] < graphs[0]["agreement"] - _INT8_LOSS:
         note(f"int8 weights are left out: their agreement is {graphs.pop()['agreement']:.3f}.")
         (folder / SMALL_GRAPH).unlink()
-    return {"graphs": graphs, "difference_from_torch": difference}
+    return graphs, difference
 
 
 def _largest_difference(network: Network, graph: Graph, inputs: list[Input]) -> float:
     """Between the graph on batches of mixed lengths, and torch on each row alone and unpadded."""
-    ordered = sorted(inputs, key=lambda own: len(str(own)))
-    some = [ordered[n] for n in np.linspace(0, len(ordered) - 1, 12).astype(int)]
+    ordered = sorted(inputs, key=lambda row: len(str(row)))
+    rows = [ordered[n] for n in np.linspace(0, len(ordered) - 1, 12).astype(int)]
     # One row is made long enough to be cut, and goes in no batch, where it would pad the rest.
-    longest = some[-1] if isinstance(some[-1], tuple) else " ".join([some[-1]] * network.length)
-    plain = np.concatenate([network.probabilities(graph.encode([own])) for own in (*some, longest)])
+    longest = rows[-1] if isinstance(rows[-1], tuple) else " ".join([rows[-1]] * network.length)
+    expected = np.vstack([network.probabilities(graph.encode([row])) for row in (*rows, longest)])
     last = graph.probabilities([longest])
-    batched = (np.concatenate([graph.probabilities(some, size), last]) for size in (1, 5, 12))
-    return float(np.max([np.abs(own - plain).max() for own in batched]))
+    batched = [np.vstack([graph.probabilities(rows, size), last]) for size in (1, 5, 12)]
+    return float(np.abs(np.array(batched) - expected).max())

@@ -3,7 +3,6 @@
 import logging
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -22,33 +21,32 @@ def is_small(predictor: HeadPredictor) -> bool:
     """Whether it is an encoder of one text or two, and of about roberta-base's size at most."""
     network = predictor.model.network
     is_encoder = network.config.model_type in architectures.PACKABLE
-    return (
-        is_encoder and len(predictor.task.fields) < 3 and network.num_parameters() <= _MOST_WEIGHTS
-    )
+    has_few_texts = len(predictor.task.fields) < 3
+    return is_encoder and has_few_texts and network.num_parameters() <= _MOST_WEIGHTS
 
 
 class Network(torch.nn.Module):
-    """It takes over the classifier's weights, and moves them to the CPU in float32."""
+    """A classifier as a traceable module. Its weights are moved to the CPU in float32, in place."""
 
     def __init__(self, predictor: HeadPredictor, pairs: bool) -> None:
         super().__init__()
         self.task, self.pairs, self.body = predictor.task, pairs, predictor.model.network
         self.tokenizer, self.length = predictor.model.tokenizer, predictor.model.max_length
         has_types = getattr(self.body.config, "type_vocab_size", 0) > 1
-        self.typed = pairs and has_types and predictor.model.encoder.frame.typed
+        self.needs_token_types = pairs and has_types and predictor.model.encoder.frame.typed
         self.to("cpu", torch.float32).eval()
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        given = {"input_ids": input_ids, "attention_mask": attention_mask}
-        if self.typed:
+        inputs = {"input_ids": input_ids, "attention_mask": attention_mask}
+        if self.needs_token_types:
             ends = (input_ids == self.tokenizer.sep_token_id).long()
-            given["token_type_ids"] = (ends.cumsum(dim=1) - ends).clamp(max=1) * attention_mask
-        logits = self.body(**given).logits
+            inputs["token_type_ids"] = (ends.cumsum(dim=1) - ends).clamp(max=1) * attention_mask
+        logits = self.body(**inputs).logits
         return logits.sigmoid() if self.task.multi_label else logits.softmax(dim=-1)
 
     @torch.no_grad()
     def probabilities(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
-        return self(**{name: torch.as_tensor(own) for name, own in inputs.items()}).numpy()
+        return self(**{name: torch.as_tensor(array) for name, array in inputs.items()}).numpy()
 
     def save(self, folder: Path) -> None:
         self.tokenizer.model_max_length = self.length
@@ -64,14 +62,13 @@ class Network(torch.nn.Module):
         self._save_graph(folder / GRAPH)
 
     def _save_graph(self, path: Path) -> None:
-        # Padded, so that no shortcut for a full batch is taken as the rule.
+        # The example batch is padded, or tracing would record a shortcut for unpadded batches.
         ids, mask = torch.full((3, 7), 5), (torch.arange(7) < torch.tensor([[7], [4], [5]])).long()
         axes = {0: "rows", 1: "tokens"}
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         try:
-            with warnings.catch_warnings(), torch.no_grad():
-                warnings.simplefilter("ignore")
-                program: Any = torch.onnx.export(
+            with warnings.catch_warnings(action="ignore"), torch.no_grad():
+                program = torch.onnx.export(
                     self,
                     (ids, mask),
                     input_names=["input_ids", "attention_mask"],
@@ -85,6 +82,7 @@ class Network(torch.nn.Module):
                 f"torch cannot write a {self.body.config.model_type} model as ONNX. Name another "
                 "encoder with --student."
             ) from error
+        assert program is not None
         # Each node holds the stack trace that made it, with the paths of this machine.
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()
@@ -97,7 +95,7 @@ def save_int8(folder: Path) -> None:
     from onnxruntime.quantization import quantize_dynamic
 
     graph = onnx.load(folder / GRAPH)
-    # The quantizer transposes weights, and these would contradict it.
+    # The quantizer transposes weights, and the recorded shapes would then be wrong.
     del graph.graph.value_info[:]
     logging.disable(logging.WARNING)  # It logs advice through the root logger.
     try:

@@ -1,6 +1,6 @@
 """The page that goes with an export, for the engineer who serves it."""
 
-from typing import Any
+from typing import TypedDict
 
 from promptkit.prompts.task import Task
 from promptkit.texts import described
@@ -15,7 +15,7 @@ this folder. `model.onnx` was within {difference_from_torch:.1g} of torch's prob
 
 | File | Agreement | MB | ms a row |
 |---|---|---|---|
-{graphs}
+{table}
 
 ## Running it
 
@@ -37,37 +37,45 @@ for probabilities in session.run(["probabilities"], inputs)[0]:
 The tokenizer cuts and pads the texts by itself. The folder also opens in transformers, with
 `AutoModelForSequenceClassification.from_pretrained`.{int8}
 """
-_ONE = "labels[str(probabilities.argmax())], probabilities.max()"
-_SEVERAL = "[labels[str(n)] for n, p in enumerate(probabilities) if p > 0.5]"
+_ONE_LABEL = "labels[str(probabilities.argmax())], probabilities.max()"
+_MULTI_LABEL = "[labels[str(n)] for n, p in enumerate(probabilities) if p > 0.5]"
 _INT8 = " With `model_int8.onnx`, a row's probabilities vary a little with the rest of its batch."
 
 
-def readme(task: Task, pairs: bool, facts: dict[str, Any]) -> str:
-    student, fields = (
-        described(facts["student"], "markdown"),
-        described(list(task.fields), "markdown"),
-    )
-    texts: list[Any] = ["The first text.", "Another, which is longer than the first."]
+class GraphDetails(TypedDict):
+    file: str
+    agreement: float
+    megabytes: float
+    milliseconds_a_row: float
+
+
+class ExportDetails(TypedDict):
+    student: str | None
+    learnt_rows: int
+    checked_rows: int
+    graphs: list[GraphDetails]
+    difference_from_torch: float
+
+
+def readme(task: Task, pairs: bool, details: ExportDetails) -> str:
+    student = described(details["student"], "markdown")
+    fields = described(list(task.fields), "markdown")
+    texts = ("The first text.", "Another, which is longer than the first.")
     reading = f"Give each row as its {fields}, joined by spaces." if task.fields[1:] else ""
-    if pairs:
-        texts, reading = [tuple(texts)], f"Give each row as a pair: {fields}."
-    answer = _SEVERAL if task.multi_label else _ONE
+    answer = _MULTI_LABEL if task.multi_label else _ONE_LABEL
     if task.range:
         answer = f"{task.range[0]:g} + {task.range[1] - task.range[0]:g} * probabilities[1]"
-    distilled = f"This is {student}, taught on {facts['learnt_rows']} rows by a promptkit model."
-    return _PAGE.format_map(
-        facts
-        | {
-            "name": described(task.name, "markdown"),
-            "labels": "; ".join(described(label, "markdown") for label in task.labels),
-            "origin": distilled if student else "This is a promptkit model, exported as it is.",
-            "unseen": " that it did not learn from" if student else "",
-            "graphs": "\n".join(
-                f"| {' | '.join(map(described, own.values()))} |" for own in facts["graphs"]
-            ),
-            "reading": reading,
-            "texts": texts,
-            "answer": answer,
-            "int8": _INT8 * (len(facts["graphs"]) > 1),
-        }
+    distilled = f"This is {student}, taught on {details['learnt_rows']} rows by a promptkit model."
+    table = [f"| {' | '.join(map(described, graph.values()))} |" for graph in details["graphs"]]
+    return _PAGE.format(
+        **details,
+        name=described(task.name, "markdown"),
+        labels="; ".join(described(label, "markdown") for label in task.labels),
+        origin=distilled if student else "This is a promptkit model, exported as it is.",
+        unseen=" that it did not learn from" if student else "",
+        table="\n".join(table),
+        reading=f"Give each row as a pair: {fields}." if pairs else reading,
+        texts=[texts] if pairs else list(texts),
+        answer=answer,
+        int8=_INT8 * (len(table) > 1),
     )

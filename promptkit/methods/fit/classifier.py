@@ -1,6 +1,7 @@
 """The scikit-learn estimator that `promptkit.fit` returns."""
 
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,12 +11,13 @@ from promptkit.data import inputs
 from promptkit.data.descriptions import DescriptionsLike, read_descriptions
 from promptkit.data.examples import OpenLabels, label_names
 from promptkit.data.splits import shuffled
+from promptkit.json_types import JsonObject
 from promptkit.methods.fit import recipe
 from promptkit.methods.fit.memory import without_text
 from promptkit.methods.fit.options import Recipe
 from promptkit.methods.fit.readings import Readings
 from promptkit.models.options import Model
-from promptkit.prompts.example import cell_text
+from promptkit.prompts.example import Label, cell_text
 from promptkit.prompts.task import Task
 from promptkit.runs.options import DEFAULT_SEED, Run
 from promptkit.runs.trials import Trials
@@ -25,13 +27,13 @@ from promptkit.training.origin import settings_entry
 
 
 class FitClassifier(TextClassifier):
-    """A classifier that finds its own prompt. The arguments are those of `promptkit.fit`."""
+    """A classifier that needs no prompt. The arguments are those of `promptkit.fit`."""
 
-    chosen_: dict[str, Any]
+    chosen_: JsonObject
     """The template, the label words and each learner's share."""
-    estimate_: dict[str, Any] | None
+    estimate_: JsonObject | None
     """The cross-validated accuracy, with its interval. None if no row had a label."""
-    suspects_: list[dict[str, Any]]
+    suspects_: list[JsonObject]
     """The labelled rows that look wrong, likeliest first. An `id` counts from 1.
 
     `save` keeps them without their `text`.
@@ -45,7 +47,7 @@ class FitClassifier(TextClassifier):
         effort: str = Run.effort,
         seed: int = DEFAULT_SEED,
         descriptions: DescriptionsLike = None,
-        none_label: Any = None,
+        none_label: Label | None = None,
         teacher: str | Path | Model | None = None,
     ) -> None:
         self.model, self.embedder, self.effort, self.seed = model, embedder, effort, seed
@@ -63,27 +65,31 @@ class FitClassifier(TextClassifier):
             This classifier, with `chosen_`, `estimate_` and `suspects_` set.
         """
         effort = Run(seeds=[self.seed], effort=self.effort).effort
-        asked = Recipe.of(self.model, self.embedder, self.descriptions, self.teacher, effort)
+        options = Recipe.of(self.model, self.embedder, self.descriptions, self.teacher, effort)
         records, matrix = inputs.as_rows(X), inputs.from_matrix(y)
-        records, y = (
-            (inputs.with_label_column(records, y), None) if isinstance(y, str) else (records, y)
-        )
-        if y is None and asked.descriptions and not inputs.have_labels(records):
+        if isinstance(y, str):
+            records, y = inputs.with_label_column(records, y), None
+        if y is None and options.descriptions and not inputs.have_labels(records):
             y = [None] * len(records)
         cells = matrix[1] if matrix else y
         cells = inputs.as_labels(records, cells, several=True, always=bool(matrix))
-        task, spelling = self._task(records, cells, matrix, asked.open_labels(self.none_label))
+        fields, open_labels = (
+            inputs.default_fields(records, ()),
+            options.open_labels(self.none_label),
+        )
+        task, spelling = self._task(fields, cells, matrix[0] if matrix else [], open_labels)
         examples = without_blank_texts(with_labels(records, cells, task))
         examples = [row for row in shuffled(examples, self.seed, "k-shot") if inputs.has_text(row)]
         rows = [row for row in examples if row.label is not None]
         blanks = [row for row in examples if row.label is None]
-        chosen = recipe.prepare(task, rows, blanks, asked)
-        predictor, facts = recipe.learn(Readings(task, rows, blanks, chosen, Trials(), self.seed))
+        options = recipe.prepare(task, rows, blanks, options)
+        readings = Readings(task, rows, blanks, options, Trials(), self.seed)
+        predictor, findings = recipe.learn(readings)
         recipe.check_collapse(task, Trials(), rows, predictor.log_probs)
-        self._used = LabelsUsed.of(rows, models=[chosen.model.name, chosen.embedder])
+        self._used = LabelsUsed.of(rows, models=[options.model.name, options.embedder])
         self.predictor_, self.labels_, self.labels_used_ = predictor, spelling, self._used.count
-        self.chosen_, self.estimate_ = facts["chosen"], facts.get("estimate")
-        self.suspects_, self.as_matrix_ = facts["suspects"], bool(matrix)
+        self.chosen_, self.estimate_ = findings["chosen"], findings.get("estimate")
+        self.suspects_, self.as_matrix_ = findings["suspects"], bool(matrix)
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -92,23 +98,18 @@ class FitClassifier(TextClassifier):
         return tags
 
     def _task(
-        self, records: list[Any], cells: list[Any], matrix: Any, opened: OpenLabels
-    ) -> tuple[Task, list[Any]]:
-        """The task that the labels imply, and its labels as the caller spells them."""
-        several = any(isinstance(cell, list) for cell in cells)
-        given = [
-            one for cell in cells for one in (cell if several and cell else [cell]) if one != []
-        ]
-        given = matrix[0] if matrix else [one for one in given if one is not None]
-        names = tuple(map(cell_text, given)) if matrix else label_names(map(cell_text, given))
-        task = Task("rows", inputs.default_fields(records, ()), names)
-        task = opened.added_to(task, several)
-        described = (
-            self.descriptions if isinstance(self.descriptions, Mapping) else opened.described
-        )
-        return task, inputs.own_spelling(task.label_set, [*given, *described, self.none_label])
+        self, fields: tuple[str, ...], cells: list[Any], columns: list[Label], extra: OpenLabels
+    ) -> tuple[Task, list[Label]]:
+        """The task, and its labels as the caller spells them. `columns` name a 0/1 matrix's."""
+        multi_label = any(isinstance(cell, list) for cell in cells)
+        entries = chain(*(cell or [] for cell in cells)) if multi_label else cells
+        labels = columns or [label for label in entries if label is not None]
+        names = tuple(map(cell_text, labels)) if columns else label_names(map(cell_text, labels))
+        task = extra.added_to(Task("rows", fields, names), multi_label)
+        described = self.descriptions if isinstance(self.descriptions, Mapping) else extra.described
+        return task, inputs.own_spelling(task.label_set, [*labels, *described, self.none_label])
 
-    def _origin(self) -> dict[str, Any]:
+    def _origin(self) -> JsonObject:
         settings = self.get_params(deep=False)
         del settings["teacher"]  # Its endpoint must be named again, and the model does not need it.
         described = read_descriptions(self.descriptions)
@@ -117,5 +118,5 @@ class FitClassifier(TextClassifier):
         if "teacher" in chosen:  # Its prompt may quote labelled rows.
             chosen["teacher"] = {k: v for k, v in chosen["teacher"].items() if k != "template"}
         suspects = list(map(without_text, self.suspects_))
-        facts = {"chosen": chosen, "estimate": self.estimate_, "suspects": suspects}
-        return {"settings": settings, **facts}
+        findings = {"chosen": chosen, "estimate": self.estimate_, "suspects": suspects}
+        return {"settings": settings, **findings}

@@ -14,7 +14,7 @@ from promptkit.methods.fit.options import HARD_ROWS, FitEffort, Recipe
 from promptkit.methods.shared.execution import execute, reporting
 from promptkit.methods.shared.setup import DataLike, read_inputs
 from promptkit.models.options import Model
-from promptkit.prompts.example import Example
+from promptkit.prompts.example import Example, Label
 from promptkit.prompts.options import Prompts
 from promptkit.runs.options import DEFAULT_SEED, Run
 from promptkit.runs.results import Result
@@ -32,7 +32,7 @@ def fit(
     effort: str = Run.effort,
     seed: int = DEFAULT_SEED,
     descriptions: DescriptionsLike = None,
-    none_label: Any = None,
+    none_label: Label | None = None,
     teacher: str | Path | Model | None = None,
 ) -> "FitClassifier":
     """Build a classifier from a few labelled texts, with no prompt given.
@@ -63,10 +63,9 @@ def fit(
     """
     from promptkit.methods.fit.classifier import FitClassifier
 
-    more = {"descriptions": descriptions, "none_label": none_label, "teacher": teacher}
-    return FitClassifier(model, embedder=embedder, effort=effort, seed=seed, **more).fit(
-        texts, labels
-    )
+    classifier = FitClassifier(model, embedder=embedder, effort=effort, seed=seed)
+    classifier.set_params(descriptions=descriptions, none_label=none_label, teacher=teacher)
+    return classifier.fit(texts, labels)
 
 
 @reporting
@@ -94,7 +93,7 @@ def fit_data(
         run: The run folder, the seeds and the effort, as a `Run`.
 
     Returns:
-        What was `chosen`, the accuracy to expect as `estimate`, the labels that look wrong as
+        What was `settings`, the accuracy to expect as `estimate`, the labels that look wrong as
         `suspects`, and `metrics` on any test rows.
 
     Example:
@@ -103,30 +102,31 @@ def fit_data(
         True
     """
     run = run or Run()
-    asked = Recipe.of(model, embedder, descriptions, teacher, run.effort)
-    setup = read_inputs(data, Prompts(), opened=asked.open_labels(none_label))[0]
+    settings = Recipe.of(model, embedder, descriptions, teacher, run.effort)
+    setup = read_inputs(data, Prompts(), opened=settings.open_labels(none_label))[0]
     task, draw = setup.task, setup.draw(run.seeds[0])
-    setup.having_used(draw.labelled).is_seen(draw.test)  # Says early if no test row is left.
+    setup.having_used(draw.labelled).is_seen(draw.test)  # Fails early if no test row is left.
     if "train" in setup.corpus.tables and not task.range:
         _warn_of_labels(setup.corpus.tables["train"], setup.corpus.examples["train"])
 
     from promptkit.methods.fit import recipe
+    from promptkit.methods.fit.teacher import most_calls
 
-    chosen = recipe.prepare(task, draw.labelled, draw.unlabelled, asked)
-    models = {"model": chosen.model, "embedder": Model(chosen.embedder)}
-    models |= {"teacher": chosen.teacher} if chosen.teacher else {}
-    options = {"descriptions": dict(chosen.descriptions) or None, "none_label": task.none_label}
-    calls = len(run.seeds) * recipe.most_calls(task, draw.labelled, chosen)
-    work, effort = partial(recipe.fit_and_test, setup, chosen), FitEffort.at(run.effort)
+    settings = recipe.prepare(task, draw.labelled, draw.unlabelled, settings)
+    models = {"model": settings.model, "embedder": Model(settings.embedder)}
+    models |= {"teacher": settings.teacher} if settings.teacher else {}
+    options = {"descriptions": dict(settings.descriptions) or None, "none_label": task.none_label}
+    calls = len(run.seeds) * most_calls(task, draw.labelled, run.effort)
+    work, effort = partial(recipe.fit_and_test, setup, settings), FitEffort.at(run.effort)
     return execute("fit", setup, models, options, run, work, effort, most_calls=calls)
 
 
 def _warn_of_labels(table: Table, examples: Sequence[Example]) -> None:
     warn_contradictions(table, examples)
-    if empty := sum(row.labels == () for row in examples):
+    if empty_count := sum(row.labels == () for row in examples):
         warn(
-            f"{table.source}: {empty} rows are learnt as having none of the labels. For a row that "
-            "is not labelled yet, leave the cell blank, with no empty list."
+            f"{table.source}: {empty_count} rows are learnt as having none of the labels. For a "
+            "row that is not labelled yet, leave the cell blank, with no empty list."
         )
-    if hard := sum(examples[n].label is not None for n in picked_as_hard(table)):
-        warn(f"{hard} rows were labelled because a model found them hard. {HARD_ROWS}")
+    if hard_count := sum(examples[n].label is not None for n in picked_as_hard(table)):
+        warn(f"{hard_count} rows were labelled because a model found them hard. {HARD_ROWS}")

@@ -10,12 +10,12 @@ from promptkit.methods.fit.views import Views
 from promptkit.selection.stacking import spread_of
 
 _NAMES_SPREAD = 2.0
-"""The standard deviation of logits that no labelled row has tempered."""
+"""The standard deviation of zero-shot logits, which have no labels to be scaled by."""
 
 
 @dataclass(frozen=True)
 class Projection:
-    """Label scores that need no fitting: label words at the slot, or names among embeddings."""
+    """Label scores that need no fitting: from label words, or from the labels' embedded names."""
 
     matrix: np.ndarray
     """(features, labels)"""
@@ -28,7 +28,7 @@ class Projection:
 
     @classmethod
     def of_names(cls, names: np.ndarray, embeddings: np.ndarray) -> "Projection":
-        """A zero-shot classifier: logits from a row's nearness to each label's embedded name.
+        """A zero-shot classifier: logits from a row's similarity to each label's embedded name.
 
         Only half of the rows' mean is taken off. All of it would even out a skewed mix of classes.
         """
@@ -40,7 +40,7 @@ class Projection:
     def scores(self, features: np.ndarray) -> np.ndarray:
         return features @ self.matrix - self.means
 
-    def only(self, labels: np.ndarray) -> "Projection":
+    def for_labels(self, labels: np.ndarray) -> "Projection":
         return replace(self, matrix=self.matrix[:, labels], means=self.means[labels])
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -60,11 +60,10 @@ class Heads:
     def sum(cls, terms: Iterable[tuple["Heads", float]]) -> "Heads":
         """Several sets of heads, each with a weight, as one. Their names must differ."""
         heads, weights, offsets = dict[str, Ridge | Projection](), {"shares": 1.0}, []
-        for own, factor in terms:
-            used = {name: factor * own.weights[name] for name in own.heads if own.weights[name]}
-            heads |= {name: own.heads[name] for name in used}
-            weights |= used
-            offsets.append(factor * own.weights["shares"] * own.log_shares)
+        for term, factor in terms:
+            for name in filter(term.weights.get, term.heads):  # Those whose weight is not zero.
+                heads[name], weights[name] = term.heads[name], factor * term.weights[name]
+            offsets.append(factor * term.weights["shares"] * term.log_shares)
         return cls(heads, np.sum(offsets, axis=0), weights)
 
     def logits(self, views: Views) -> np.ndarray:

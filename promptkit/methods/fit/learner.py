@@ -17,7 +17,7 @@ class Learner(ABC):
     name: str
     """What it is called in `chosen["learners"]` and in its trials' file names."""
     loaders: Loaders = {}
-    """What opens its saved predictor, by the manifest's `kind`, if that kind is its own."""
+    """What opens its saved predictor, by the manifest's `kind`, if it adds a kind."""
     tunes: bool = True
     """Whether it fine-tunes a model. Such a learner is left out at quick, and has fewer folds."""
 
@@ -26,10 +26,10 @@ class Learner(ABC):
         return True
 
     @abstractmethod
-    def train(self, readings: Readings, choice: Choice, among: Sequence[int]) -> Predictor:
-        """Learn from the rows numbered `among` and no others. `choice` was made from the same."""
+    def train(self, readings: Readings, choice: Choice, indices: Sequence[int]) -> Predictor:
+        """Learn from the labelled rows at `indices` alone. `choice` was made from the same rows."""
 
     def held_out(self, readings: Readings, choice: Choice, block: Block) -> np.ndarray:
         """(rows, labels) scores of a fold's test rows, learnt from its training rows."""
-        test = [readings.rows[n] for n in block.test]
-        return self.train(readings, choice, block.train).log_probs(test)
+        test_rows = [readings.rows[n] for n in block.test]
+        return self.train(readings, choice, block.train).log_probs(test_rows)

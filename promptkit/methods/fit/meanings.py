@@ -13,27 +13,25 @@ from promptkit.prompts.task import Task
 @dataclass(frozen=True)
 class Meanings:
     texts: list[str]
-    wanted: np.ndarray
+    targets: np.ndarray
     """(texts, labels), with 1 at the label that each text names or describes."""
 
     @classmethod
     def of(cls, task: Task, descriptions: Mapping[str, str]) -> "Meanings":
-        found = [
-            (text, number)
-            for number, label in enumerate(task.classes)
-            for text in (_spoken(label), descriptions.get(label))
-            if text
-        ]
-        wanted = np.eye(len(task.classes), dtype=np.float32)[[number for _, number in found]]
-        return cls([text for text, _ in found], wanted)
+        texts, label_ids = [], []
+        for label_id, label in enumerate(task.classes):
+            for text in filter(None, [_name_as_words(label), descriptions.get(label)]):
+                texts.append(text)
+                label_ids.append(label_id)
+        return cls(texts, np.eye(len(task.classes), dtype=np.float32)[label_ids])
 
     @property
-    def known(self) -> np.ndarray:
+    def is_described(self) -> np.ndarray:
         """For each label, whether anything says what it means."""
-        return self.wanted.sum(axis=0) > 0
+        return self.targets.sum(axis=0) > 0
 
 
-def _spoken(label: str) -> str:
+def _name_as_words(label: str) -> str:
     """A name such as card_lost or cardLost as words. A number or a letter says nothing."""
     if words_from_names([label]) is None:
         return ""

@@ -1,16 +1,15 @@
-"""The amounts of work for `fit`, and all else that it is told beside the rows."""
+"""The amounts of work for `fit`, and the user's settings."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from promptkit.data.descriptions import DescriptionsLike, read_descriptions
 from promptkit.data.examples import OpenLabels
 from promptkit.errors import InputError
 from promptkit.models.options import DEFAULT_MODEL, Model
 from promptkit.options import Default, Effort, by_effort
-from promptkit.prompts.example import cell_text
+from promptkit.prompts.example import Label, cell_text
 
 HARD_ROWS = (
     "The estimate describes the labelled rows, and may be too low for the rest. For a fair figure, "
@@ -33,7 +32,7 @@ class FitEffort(Effort):
     """A factor on the passes over the rows that tune the embedder."""
     least_pool: int = by_effort(200, 300, 2000)
     most_pool: int = by_effort(1500, 2000, 20_000)
-    """The most blank rows that are read. Between the least and this, 30 for each class."""
+    """Limits on the blank rows that are read, which are otherwise 30 for each class."""
     taught_rows: int = by_effort(100, 300, 2000)
     """The most blank rows that a teacher labels."""
 
@@ -65,7 +64,7 @@ class Recipe:
         masked = Model.of(model, Default(DEFAULT_MODEL))
         return cls(masked, embedder or "", read_descriptions(descriptions), chat, effort)
 
-    def open_labels(self, none_label: Any) -> OpenLabels:
+    def open_labels(self, none_label: Label | None) -> OpenLabels:
         if none_label is not None and not cell_text(none_label):
             raise InputError("--none-label is empty. Give a name, as in 'none of these'.")
         return OpenLabels(list(self.descriptions), cell_text(none_label) or None)

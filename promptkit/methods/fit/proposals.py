@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -19,7 +20,7 @@ WORD_SETS = (
     ("terrible", "bad", "good", "great"),
     ("terrible", "bad", "okay", "good", "great"),
 )
-_FOUND_A_LABEL = 3
+_WORDS_PER_LABEL = 3
 _FILLERS = frozenset({"and", "or", "of", "the", "not", "label", "class"})
 
 Columns = list[list[int]]
@@ -50,7 +51,7 @@ class Lexicon:
     """The one-token words that a label may be given, whatever the pattern."""
 
     words: Sequence[str]
-    tokens: Sequence[int]
+    token_ids: Sequence[int]
     verbalizers: dict[str, Verbalizer]
 
     @classmethod
@@ -67,17 +68,17 @@ class Lexicon:
             return None if token is None else columns.setdefault(token, len(columns))
 
         verbalizers: dict[str, Verbalizer] = {}
-        named = [{column(word) for word in _name_words(label)} - {None} for label in labels]
-        owners = Counter(found for own in named for found in own)
-        unshared = [sorted(c for c in own if c is not None and owners[c] == 1) for own in named]
+        by_label = [{column(word) for word in _name_words(label)} for label in labels]
+        uses = Counter(chain(*by_label))
+        unshared = [sorted(c for c in name if c is not None and uses[c] == 1) for name in by_label]
         if all(unshared):
             verbalizers["label names"] = lambda scores, ids: unshared
         for words in (words for words in WORD_SETS if len(words) == len(labels)):
-            found = [c for c in map(column, words) if c is not None]
-            if len(set(found)) == len(labels):
-                verbalizers["/".join(words)] = partial(_assign, found)
+            word_columns = [c for c in map(column, words) if c is not None]
+            if len(set(word_columns)) == len(labels):
+                verbalizers["/".join(words)] = partial(_assign, word_columns)
         for token in likely:
-            if len(columns) >= 300 + 2 * _FOUND_A_LABEL * len(labels):
+            if len(columns) >= 300 + 2 * _WORDS_PER_LABEL * len(labels):
                 break
             if model.whole_word(token):
                 columns.setdefault(token, len(columns))
@@ -91,24 +92,24 @@ def _name_words(label: str) -> Iterator[str]:
             yield from (word.lower(), word.capitalize())
 
 
-def _class_leads(scores: np.ndarray, ids: np.ndarray, classes: int) -> np.ndarray:
+def _class_margins(scores: np.ndarray, ids: np.ndarray, classes: int) -> np.ndarray:
     """(labels, words): how far above its mean a word scores on each label's rows."""
-    members = np.eye(classes)[ids]
-    sums = members.T @ (scores - scores.mean(axis=0, dtype=float))
-    # A fold of one class has no leads, and rounding error must not choose its words.
-    return (sums / np.maximum(members.sum(axis=0), 1)[:, None]).round(9)
+    one_hot = np.eye(classes)[ids]
+    sums = one_hot.T @ (scores - scores.mean(axis=0, dtype=float))
+    # In a fold of one class all margins are zero, and rounding error must not choose its words.
+    return (sums / np.maximum(one_hot.sum(axis=0), 1)[:, None]).round(9)
 
 
 def _assign(columns: list[int], scores: np.ndarray, ids: np.ndarray) -> Columns:
     """Give a fixed set of words to the labels that they suit best."""
-    leads = _class_leads(scores[:, columns], ids, len(columns))
-    return [[columns[n]] for n in linear_sum_assignment(leads, maximize=True)[1]]
+    margins = _class_margins(scores[:, columns], ids, len(columns))
+    return [[columns[n]] for n in linear_sum_assignment(margins, maximize=True)[1]]
 
 
 def _search(classes: int, scores: np.ndarray, ids: np.ndarray) -> Columns:
     """Each label takes the words that set its rows furthest apart, and no word serves two."""
     centred = scores - scores.mean(axis=1, keepdims=True)
-    leads = _class_leads(centred, ids, classes) / np.sqrt(centred.std(axis=0) + 1e-6)
-    each = max(1, min(_FOUND_A_LABEL, scores.shape[1] // classes))
-    chosen = linear_sum_assignment(np.repeat(leads, each, axis=0), maximize=True)[1]
-    return chosen.reshape(classes, each).tolist()
+    margins = _class_margins(centred, ids, classes) / np.sqrt(centred.std(axis=0) + 1e-6)
+    per_label = max(1, min(_WORDS_PER_LABEL, scores.shape[1] // classes))
+    chosen = linear_sum_assignment(np.repeat(margins, per_label, axis=0), maximize=True)[1]
+    return chosen.reshape(classes, per_label).tolist()

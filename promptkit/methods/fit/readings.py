@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain, compress
 
 import numpy as np
 import torch
@@ -11,12 +12,12 @@ import torch
 from promptkit.data.splits import in_turns
 from promptkit.data.targets import targets
 from promptkit.methods.fit import proposals
-from promptkit.methods.fit.frozen import Choice, Tables, judges
+from promptkit.methods.fit.frozen import Choice, Tables, validation_rows
 from promptkit.methods.fit.heads import Projection
 from promptkit.methods.fit.meanings import Meanings
 from promptkit.methods.fit.memory import Memory
 from promptkit.methods.fit.options import FitEffort, Recipe
-from promptkit.methods.fit.views import Views, cloze_views, embedded, pick, text_views
+from promptkit.methods.fit.views import Views, cloze_views, embed_rows, take_rows, text_views
 from promptkit.models.weights import Embedder, LanguageModel, Prompted
 from promptkit.options import Default
 from promptkit.prompts.example import Example
@@ -28,7 +29,7 @@ from promptkit.training.options import BATCH_SIZE, Plan
 LENGTH = 256
 """The most tokens that are read of a row."""
 FEW_CLASSES, MOST_PROMPTED = 20, 100
-"""The most classes on which the default masked model is used, and one that the user names."""
+"""The most classes for which a masked model is used: the default one, and one the user names."""
 FEW_ROWS = 1000
 """With more labelled rows than this, blank ones add little, and choosing adds no optimism."""
 _LEXICON_ROWS, _LEAST_POOL = 4, 20
@@ -37,8 +38,8 @@ _LEXICON_ROWS, _LEAST_POOL = 4, 20
 class Readings:
     """What every learner starts from. Its `model` and `embedder` must stay frozen.
 
-    The learners see the classes that have rows, which are those of `task`. The others, and the
-    answer for strays, are only in `whole_task`.
+    The learners see `task`, which has only the classes that have rows. `whole_task` also has the
+    other classes, and the none label. Rows with the none label are `outliers`, and not in `rows`.
     """
 
     def __init__(
@@ -52,125 +53,126 @@ class Readings:
     ) -> None:
         self.whole_task, self.recipe, self.trials, self.seed = task, recipe, trials, seed
         self.effort, self.embedder = FitEffort.at(recipe.effort), Embedder(recipe.embedder, LENGTH)
-        self.strays = [row for row in rows if row.label == task.none_label and not task.multi_label]
-        self.rows = in_turns(
-            [row for row in rows if task.multi_label or row.label != task.none_label]
-        )
+        self.outliers = [
+            row for row in rows if row.label == task.none_label and not task.multi_label
+        ]
+        inliers = [row for row in rows if task.multi_label or row.label != task.none_label]
+        self.rows = in_turns(inliers)
         self.blanks = blanks[: self.effort.pool_size(len(task.classes))]
-        wanted = targets(self.rows, replace(task, labels=task.classes)).astype(np.float32)
-        self._wanted_of_all, self.learnt = wanted, (wanted.sum(axis=0) > 0) | task.multi_label
-        self.learnt |= self.learnt.sum() < 2
-        labels = tuple(np.array(task.classes, dtype=object)[self.learnt])
+        self._all_targets = targets(self.rows, replace(task, labels=task.classes)).astype("float32")
+        self.is_learnt = self._all_targets.any(axis=0) | task.multi_label
+        self.is_learnt |= self.is_learnt.sum() < 2  # A learner needs two classes.
+        labels = tuple(compress(task.classes, self.is_learnt))
         self.task = Task(task.name, task.fields, labels, multi_label=task.multi_label)
-        self.wanted = wanted[:, self.learnt]
-        self.labels, self.meanings = self.wanted.argmax(1), Meanings.of(task, recipe.descriptions)
-        self.judges = self.labels[:0] if task.multi_label else judges(self.labels)
-        most = FEW_CLASSES if isinstance(recipe.model.name, Default) else MOST_PROMPTED
-        prompts = len(self.judges) and len(labels) <= most
-        self.model = LanguageModel(recipe.model, LENGTH) if prompts else None
+        self.targets = self._all_targets[:, self.is_learnt]
+        self.labels, self.meanings = self.targets.argmax(1), Meanings.of(task, recipe.descriptions)
+        self.can_validate = not task.multi_label and len(validation_rows(self.labels)) > 0
+        most_classes = FEW_CLASSES if isinstance(recipe.model.name, Default) else MOST_PROMPTED
+        is_prompted = self.can_validate and len(labels) <= most_classes
+        self.model = LanguageModel(recipe.model, LENGTH) if is_prompted else None
         self.patterns = proposals.patterns(task.fields)[: self.effort.patterns]
-        self.taught = np.zeros((0, len(labels)))
+        self.teacher_logits = np.zeros((0, len(labels)))
         """A teacher's logits for the first rows of the pool."""
         self._choices: dict[tuple[Sequence[int], int | None], Choice] = {}
 
     def plan(self, rows: int, learning_rate: float, batch_size: int = BATCH_SIZE) -> Plan:
-        """A schedule that reads so many rows in all."""
-        # An embedder has no dtype of its own, so the plan carries the user's float32 to it.
+        """A training plan that reads `rows` rows in all, counting each pass."""
+        # An embedder has no dtype option, so the plan carries the user's float32 to it.
         dtype = self.recipe.model.dtype
         precision = "float32" if dtype == "float32" and not isinstance(dtype, Default) else "auto"
         return Plan(math.ceil(rows / batch_size), learning_rate, batch_size, precision=precision)
 
-    def choose(self, among: Sequence[int], pattern: int | None = None) -> Choice:
-        """What the rows numbered `among` lead to, under their best pattern or the one given."""
-        if (key := (tuple(among), pattern)) not in self._choices:
-            free = self.choose(among) if pattern is not None else None
-            same = free is not None and free.pattern == pattern
-            self._choices[key] = free if free and same else self.tables.choose(among, pattern)
+    def choose(self, indices: Sequence[int], pattern: int | None = None) -> Choice:
+        """The choice made from the labelled rows at `indices`. `pattern` fixes its pattern."""
+        if pattern is not None and (best := self.choose(indices)).pattern == pattern:
+            return best
+        if (key := (tuple(indices), pattern)) not in self._choices:
+            self._choices[key] = self.tables.choose(indices, pattern)
         return self._choices[key]
 
     @property
     def choice(self) -> Choice:
-        """What all the labelled rows lead to."""
+        """The choice made from all the labelled rows."""
         return self.choose(range(len(self.rows)))
 
     @cached_property
     def text_views(self) -> dict[str, Views]:
-        """The views of the `rows`, `strays`, `blanks` and `meanings`, under those names."""
-        groups = {"rows": self.rows, "strays": self.strays, "blanks": self.blanks}
-        rows = [row for own in groups.values() for row in own]
-        sides = self.trials.scores("embedding", rows, partial(embedded, self.embedder))
-        views, found, start = text_views(sides, [row.text for row in rows]), {}, 0
-        for name, own in groups.items():
-            found[name], start = pick(views, range(start, start + len(own))), start + len(own)
-        found["meanings"] = pick(views, [])
+        """The views of the `rows`, `outliers`, `blanks` and `meanings`, under those names."""
+        groups = {"rows": self.rows, "outliers": self.outliers, "blanks": self.blanks}
+        rows = list(chain(*groups.values()))
+        sides = self.trials.scores("embedding", rows, partial(embed_rows, self.embedder))
+        views, by_group, end = text_views(sides, [row.text for row in rows]), {}, 0
+        for name, group in groups.items():
+            start, end = end, end + len(group)
+            by_group[name] = take_rows(views, range(start, end))
+        by_group["meanings"] = take_rows(views, [])
         if texts := self.meanings.texts:
-            meant = self.trials.scores("embedding-names", texts, self.embedder.embed)
-            found["meanings"] = text_views(meant[:, None], texts)
-        return found
+            embeddings = self.trials.scores("embedding-names", texts, self.embedder.embed)
+            by_group["meanings"] = text_views(embeddings[:, None], texts)
+        return by_group
 
     def embeddings(self, *groups: str) -> np.ndarray:
         return np.concatenate([self.text_views[name]["embedding"] for name in groups])
 
     @cached_property
-    def named(self) -> Projection | None:
-        """The zero-shot classifier of all the classes. One with no meaning lends its rows."""
-        known, wanted = self.meanings.known, self._wanted_of_all
-        if not known.all() and wanted.any(axis=0).all():
+    def zero_shot(self) -> Projection | None:
+        """The zero-shot classifier of all classes. One with no meaning is embedded by its rows."""
+        is_described = self.meanings.is_described
+        if not is_described.all() and self._all_targets.any(axis=0).all():
             return None
-        sums = self.meanings.wanted.T @ self.embeddings("meanings")
-        sums += (wanted * ~known).T @ self.embeddings("rows")
+        sums = self.meanings.targets.T @ self.embeddings("meanings")
+        sums += (self._all_targets * ~is_described).T @ self.embeddings("rows")
         names = sums / (np.linalg.norm(sums, axis=1, keepdims=True) + 1e-9)
-        return Projection.of_names(names, self.embeddings("rows", "strays", "blanks"))
+        return Projection.of_names(names, self.embeddings("rows", "outliers", "blanks"))
 
     @cached_property
     def memory(self) -> Memory:
         memory = Memory.of(self.rows, self.embeddings("rows", "meanings"))
-        usual, strays, blanks = (
-            memory.look_up(self.embeddings(name), others=True)[:, 0]
-            for name in ("rows", "strays", "blanks")
+        inliers, outliers, blanks = (
+            memory.look_up(self.embeddings(name), skip_self=True)[:, 0]
+            for name in ("rows", "outliers", "blanks")
         )
         if self.task.multi_label and self.whole_task.none_label:
-            has_any = self.wanted.any(axis=1)
-            usual, strays = usual[has_any], usual[~has_any]
-        # With too few labelled rows to show how near is usual, the blank ones must do.
-        usual = usual if len(usual) > 3 else np.concatenate([usual, blanks])
-        return memory.with_cut(usual, strays) if len(usual) else memory
+            has_label = self.targets.any(axis=1)
+            inliers, outliers = inliers[has_label], inliers[~has_label]
+        # With too few labelled rows to show the usual similarity, the blank ones are added.
+        inliers = inliers if len(inliers) > 3 else np.concatenate([inliers, blanks])
+        return memory.with_cut(inliers, outliers) if len(inliers) else memory
 
     @cached_property
-    def pool_places(self) -> np.ndarray:
-        """The numbers of the blank rows that seem to belong to one of the learners' classes."""
+    def pool_indices(self) -> np.ndarray:
+        """The indices of the blank rows that seem to belong to one of the learners' classes."""
         embeddings = self.embeddings("blanks")
-        belongs = self.memory.fits(self.memory.look_up(embeddings)[:, 0]) >= 0
-        if self.named and not self.learnt.all():
-            belongs &= self.learnt[self.named.scores(embeddings).argmax(axis=1)]
+        belongs = self.memory.inlier_logit(self.memory.look_up(embeddings)[:, 0]) >= 0
+        if self.zero_shot and not self.is_learnt.all():
+            belongs &= self.is_learnt[self.zero_shot.scores(embeddings).argmax(axis=1)]
         return np.flatnonzero(belongs)
 
     @property
     def pool(self) -> list[Example]:
-        return [self.blanks[number] for number in self.pool_places]
+        return [self.blanks[number] for number in self.pool_indices]
 
     @property
     def has_pool(self) -> bool:
         """Whether the blank rows are enough to add to what the labelled ones teach."""
-        enough = len(self.pool_places) >= max(len(self.rows), _LEAST_POOL)
+        enough = len(self.pool_indices) >= max(len(self.rows), _LEAST_POOL)
         return enough and len(self.rows) <= FEW_ROWS and not self.task.multi_label
 
     @cached_property
     def pool_views(self) -> Views:
-        views = pick(self.text_views["blanks"], self.pool_places)
+        views = take_rows(self.text_views["blanks"], self.pool_indices)
         if not self.model:
             return views
-        asking, tokens = self._asking(self.choice.pattern), self.lexicon.tokens
-        return views | self.trials.once(
-            "reading-pool", lambda: cloze_views(asking, self.pool, tokens)
-        )
+        prompted, token_ids = self._prompted(self.choice.pattern), self.lexicon.token_ids
+        read_pool = partial(cloze_views, prompted, self.pool, token_ids)
+        return views | self.trials.once("reading-pool", read_pool)
 
     def pvp(self, choice: Choice) -> PVP:
         """The chosen pattern with the chosen label words."""
-        words = ([self.lexicon.words[column] for column in own] for own in choice.columns)
+        words = ([self.lexicon.words[column] for column in columns] for columns in choice.columns)
         return PVP(self.patterns[choice.pattern], dict(zip(self.task.labels, words, strict=True)))
 
-    def _asking(self, pattern: int) -> Prompted:
+    def _prompted(self, pattern: int) -> Prompted:
         """The frozen model on a pattern. Only the slot is read, so any two words will do."""
         assert self.model
         return Prompted(self.model, PVP(self.patterns[pattern], {"a": "a", "b": "the"}))
@@ -182,54 +184,55 @@ class Readings:
         assert model
 
         @torch.no_grad()
-        def likely() -> list[int]:
+        def likely_token_ids() -> list[int]:
             rows = self.rows[: max(_LEXICON_ROWS, len(self.task.labels))]
-            prompts = map(self._asking, range(len(self.patterns)))
-            clozes = [cloze for one in prompts for row in rows if (cloze := one.cloze(row))]
-            mass = [found.exp().sum(0) for _, found in model.slot_log_probs(clozes)]
+            prompts = map(self._prompted, range(len(self.patterns)))
+            clozes = [cloze for prompt in prompts for row in rows if (cloze := prompt.cloze(row))]
+            mass = [log_probs.exp().sum(0) for _, log_probs in model.slot_log_probs(clozes)]
             return torch.stack(mass).sum(0).argsort(descending=True)[:5000].tolist()
 
-        tokens = self.trials.once("lexicon", likely)
-        return proposals.Lexicon.build(model, self.task.labels, tokens)
+        token_ids = self.trials.once("lexicon", likely_token_ids)
+        return proposals.Lexicon.build(model, self.task.labels, token_ids)
 
     @cached_property
-    def meaning_places(self) -> np.ndarray:
-        """The numbers of the meanings that are learnt as rows. None can stand in for a pair."""
-        is_used = self.meanings.wanted[:, self.learnt].any(axis=1)
+    def meaning_indices(self) -> np.ndarray:
+        """The indices of the meanings that are trained on as rows. In a task of pairs, none are."""
+        is_used = self.meanings.targets[:, self.is_learnt].any(axis=1)
         return np.flatnonzero(is_used & (len(self.task.fields) != 2))
 
     @property
-    def taught_meanings(self) -> tuple[list[str], np.ndarray]:
-        texts = [self.meanings.texts[number] for number in self.meaning_places]
-        return texts, self.meanings.wanted[self.meaning_places][:, self.learnt]
+    def meaning_rows(self) -> tuple[list[str], np.ndarray]:
+        texts = [self.meanings.texts[number] for number in self.meaning_indices]
+        return texts, self.meanings.targets[self.meaning_indices][:, self.is_learnt]
 
     @cached_property
     def tables(self) -> Tables:
-        """Every row's features, under each pattern that is still in the running."""
-        meanings = pick(self.text_views["meanings"], self.meaning_places), self.taught_meanings[1]
-        # Where a class has lent it rows, the zero-shot classifier cannot be judged on them.
-        unjudged = not (len(self.judges) or self.task.multi_label)
-        honest = unjudged or self.meanings.known[self.learnt].all()
-        named = self.named.only(self.learnt) if self.named and honest else None
-        views = {n: own | self.text_views["rows"] for n, own in self._cloze_views().items()}
+        """Every labelled row's features, under each pattern that screening has left."""
+        meaning_views = take_rows(self.text_views["meanings"], self.meaning_indices)
+        meanings = meaning_views, self.meaning_rows[1]
+        # The zero-shot classifier cannot be validated on rows that it was built from.
+        is_validated = self.can_validate or self.task.multi_label
+        usable = not is_validated or self.meanings.is_described[self.is_learnt].all()
+        zero_shot = self.zero_shot.for_labels(self.is_learnt) if self.zero_shot and usable else None
+        views = {n: clozes | self.text_views["rows"] for n, clozes in self._cloze_views().items()}
         verbalizers = self.lexicon.verbalizers if self.model else {}
-        return Tables(views, self.wanted, verbalizers, meanings, named, self.task.multi_label)
+        return Tables(views, self.targets, verbalizers, meanings, zero_shot, self.task.multi_label)
 
     def _cloze_views(self) -> dict[int, Views]:
         if not self.model:
             return {0: {}}
-        first = max(self.effort.screening_rows, 2 * len(self.task.labels))
-        tokens = self.lexicon.tokens  # A trial of its own, which all processes must enter at once.
+        screened_count = max(self.effort.screening_rows, 2 * len(self.task.labels))
+        token_ids = self.lexicon.token_ids  # A trial, which all processes must enter together.
 
         def read(stage: str, patterns: Sequence[int], rows: Sequence[Example]) -> dict[int, Views]:
-            found = self.trials.map(
-                stage, patterns, lambda n: cloze_views(self._asking(n), rows, tokens)
-            )
-            return dict(zip(patterns, found, strict=True))
+            def under_pattern(pattern: int) -> Views:
+                return cloze_views(self._prompted(pattern), rows, token_ids)
 
-        views = read("reading", range(len(self.patterns)), self.rows[:first])
-        if len(self.rows) <= first:
+            return dict(zip(patterns, self.trials.map(stage, patterns, under_pattern), strict=True))
+
+        views = read("reading", range(len(self.patterns)), self.rows[:screened_count])
+        if len(self.rows) <= screened_count:
             return views
         # With this many rows, a choice among a few patterns adds no optimism to speak of.
-        screening = Tables(views, self.wanted[:first], self.lexicon.verbalizers)
-        return read("reading-all", [screening.best_prompt(range(first))[0]], self.rows)
+        screening = Tables(views, self.targets[:screened_count], self.lexicon.verbalizers)
+        return read("reading-all", [screening.best_prompt(range(screened_count))[0]], self.rows)

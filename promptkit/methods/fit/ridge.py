@@ -1,20 +1,20 @@
 """Ridge regression onto the labels, whose leave-one-out scores have a closed form."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 PENALTY = 0.5
 MOST_AT_ONCE = 3200
-"""More rows are dealt into parts whose regressions are averaged, so time grows with the rows."""
+"""More rows are split into parts whose regressions are averaged, so that time grows linearly."""
 _KERNEL_PENALTY, _SHARPNESS = 0.2, 1.5
 # A large constant in the kernel is an unpenalised intercept. With none, centring would let a
 # left-out row be read off from the others.
 _INTERCEPT = 1e4
 
-Features = Any
+Features: TypeAlias = np.ndarray | sparse.csr_matrix
 """(rows, features), dense or sparse."""
 
 
@@ -25,7 +25,7 @@ class Ridge:
     weights: np.ndarray
     bias: np.ndarray
     anchors: np.ndarray | None = None
-    """With these, `weights` apply to a row's nearness to each of them, and not to its features."""
+    """With these, `weights` apply to a row's kernel values with them, and not to its features."""
 
     def unit(self, features: Features) -> np.ndarray:
         """The features as the regression sees them: centred, scaled, and each row of length one."""
@@ -34,8 +34,8 @@ class Ridge:
     def scores(self, features: Features) -> np.ndarray:
         """(rows, labels), less the labels' shares: zero where the features say nothing."""
         unit = self.unit(features)
-        seen = unit if self.anchors is None else _nearness(unit, self.anchors)
-        return seen @ self.weights + self.bias
+        inputs = unit if self.anchors is None else _gaussian_kernel(unit, self.anchors)
+        return inputs @ self.weights + self.bias
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: np.ascontiguousarray(a) for name, a in vars(self).items() if a is not None}
@@ -43,48 +43,50 @@ class Ridge:
 
 def fit_ridge(
     features: Features,
-    wanted: np.ndarray,
+    targets: np.ndarray,
     standardise: bool = False,
     kernel: bool = False,
-    worth: np.ndarray | None = None,
+    sample_weight: np.ndarray | None = None,
 ) -> tuple[Ridge, np.ndarray]:
     """The fitted model, and each row's scores from the model fitted without that row.
 
     `kernel` uses a Gaussian kernel, under which close classes do not mask each other as they do
-    in a linear regression. `worth` weighs the rows.
+    in a linear regression. `sample_weight` weighs the rows.
     """
-    count, shares = len(wanted), wanted.mean(axis=0)
+    count, shares = len(targets), targets.mean(axis=0)
     centre = np.asarray(features.mean(axis=0)).ravel()
-    # A few rows give a poor estimate of one coordinate's spread, so it is pulled toward the usual.
+    # A few rows give a poor estimate of one coordinate's spread, so the median is added.
     spread = features.std(axis=0) if standardise else np.full_like(centre, 0.5)
     scale = 1 / (spread + np.median(spread) + 1e-9)
-    penalties = (_KERNEL_PENALTY if kernel else PENALTY) / (1 if worth is None else worth)
+    row_weights = np.ones(count) if sample_weight is None else sample_weight
+    penalties = (_KERNEL_PENALTY if kernel else PENALTY) / row_weights
     parts = np.array_split(np.random.default_rng(0).permutation(count), -(-count // MOST_AT_ONCE))
-    # A left-out row's score is its fitted score, less its own pull on the fit.
-    duals, pulls = np.zeros((2, *wanted.shape), np.float32)
+    # A left-out row's score is its fitted score, less its influence on the fit.
+    duals, influence = np.zeros((2, *targets.shape), np.float32)
     weights, bias = np.zeros((len(centre), len(shares)), np.float32), -shares
     for part in parts:
-        unit, own = _unit(features[part], centre, scale), np.broadcast_to(penalties, count)[part]
-        gram = (_nearness(unit, unit) if kernel else unit @ unit.T).astype(float) + _INTERCEPT
-        inverse = np.linalg.inv(gram + np.diag(own))
-        duals[part] = dual = inverse @ wanted[part] / len(parts)
-        pulls[part] = dual * (1 / np.diag(inverse) - own)[:, None]
+        unit, penalty = _unit(features[part], centre, scale), penalties[part]
+        gram = (_gaussian_kernel(unit, unit) if kernel else unit @ unit.T).astype(
+            float
+        ) + _INTERCEPT
+        inverse = np.linalg.inv(gram + np.diag(penalty))
+        duals[part] = dual = inverse @ targets[part] / len(parts)
+        influence[part] = dual * (1 / np.diag(inverse) - penalty)[:, None]
         weights, bias = weights + unit.T @ duals[part], bias + _INTERCEPT * dual.sum(axis=0)
     anchors = _unit(features, centre, scale) if kernel else None
     ridge = Ridge(centre, scale, duals if kernel else weights, bias.astype(np.float32), anchors)
     # The left-out row is also taken out of the shares that are subtracted.
-    left_out = (wanted - shares) / max(count - 1, 1) - pulls
+    left_out = (targets - shares) / max(count - 1, 1) - influence
     for part in parts:
         left_out[part] += ridge.scores(features[part])
     return ridge, left_out
 
 
 def stacked(*blocks: Features) -> Features:
-    """Several blocks of rows as one."""
     return sparse.vstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.concatenate(blocks)
 
 
-def _nearness(unit: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+def _gaussian_kernel(unit: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     return np.exp(_SHARPNESS * (unit @ anchors.T - 1))
 
 

@@ -1,40 +1,103 @@
-"""Learning from a chat model's answers for the blank rows."""
+"""A chat model as teacher: search for its best instruction, then have it label the blank rows."""
 
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
+
+from promptkit.data.corpus import Corpus, Data
+from promptkit.errors import InputError, OutOfCalls
 from promptkit.feedback import warn
-from promptkit.methods.fit import teaching
+from promptkit.json_types import JsonObject
 from promptkit.methods.fit.blend import HeadsLearner
 from promptkit.methods.fit.heads import Heads
-from promptkit.methods.fit.pool import guessed_labels, heads_on_pool
+from promptkit.methods.fit.options import FitEffort
+from promptkit.methods.fit.pool import heads_on_pool, pseudo_labels
 from promptkit.methods.fit.readings import Readings
+from promptkit.methods.search import instructions
+from promptkit.methods.search.options import SearchEffort
+from promptkit.methods.search.searching import Searching
+from promptkit.methods.shared.execution import Job
+from promptkit.methods.shared.setup import Setup
+from promptkit.models.backends import ask, open_model
+from promptkit.models.capabilities import Generates
+from promptkit.models.options import Model
+from promptkit.models.served import calls
+from promptkit.prompts.example import Example
+from promptkit.prompts.pvp import PVP
+from promptkit.prompts.stock import stock_pvps, words_from_names
+from promptkit.prompts.task import Task
+from promptkit.training.prompting import PromptPredictor
+
+_BLOCK = 16
+"""Rows labelled at a time. Reaching --max-calls loses the block in progress."""
 
 
-def consult(readings: Readings) -> dict[str, Any]:
-    """Have the teacher label the pool, and return what a result says of that."""
-    recipe, pool = readings.recipe, readings.pool[: readings.effort.taught_rows]
-    assert recipe.teacher
-    trials, rows = readings.trials.within("teacher"), readings.rows
-    pvp, readings.taught = teaching.label(
-        readings.task, rows, pool, recipe.teacher, recipe.effort, trials, readings.seed
-    )
-    if len(readings.taught) < len(pool):
+def open_teacher(options: Model, task: Task, rows: Sequence[Example]) -> tuple[Generates, PVP]:
+    """The chat model and a plain question, checked to suit the labels and the `rows`."""
+    if task.multi_label or not (words := words_from_names(task.classes)):
+        raise InputError(
+            "--teacher answers with one label's name, so it needs one label a row, and names that "
+            "are words."
+        )
+    model = open_model(options, Generates, "--teacher", instructions.LENGTH)
+    plain = next(pvp for pvp in stock_pvps(task.fields, words) if "Question" in str(pvp.template))
+    ask(model, plain).check(rows)
+    return model, plain
+
+
+def most_calls(task: Task, rows: Sequence[Example], effort: str) -> int:
+    """The most requests that one seed sends to a served teacher."""
+    amounts = SearchEffort.at(effort)
+    candidates = 1 + instructions.most_candidates(amounts.instructions)
+    ranking_calls = candidates * len(amounts.judges(rows, task))
+    proposing_calls = instructions.most_calls_to_propose(amounts.instructions)
+    return ranking_calls + proposing_calls + FitEffort.at(effort).taught_rows
+
+
+def label_pool(readings: Readings, options: Model) -> JsonObject:
+    """Set `readings.teacher_logits`, and return the result's `chosen["teacher"]`."""
+    task, rows, pool = readings.task, readings.rows, readings.pool[: readings.effort.taught_rows]
+    model, plain = open_teacher(options, task, [*rows, *pool])
+    setup = Setup(Corpus(task, Data(k="all"), {}, {"train": list(rows)}), [plain], [])
+    amounts = replace(SearchEffort.at(readings.recipe.effort), published=False)
+    job = Job(readings.seed, readings.trials.within("teacher"), Path())
+    searching = Searching.start(setup, job, model, amounts, "cv")
+    contest, winner = searching.contest, PromptPredictor(task, ask(model, plain))
+    # With a class that has no row, neither a choice nor a calibration would be fair to it.
+    if {row.label for row in rows} == set(task.labels):
+        shown_rows = instructions.shown_rows(searching.ranker.rows)
+        validation_rows = [row for row in searching.ranker.rows if row not in shown_rows]
+        with calls.reserving(min(len(pool), max(calls.left() or 0, 0) // 2)):
+            ranker = replace(searching.ranker, rows=validation_rows)
+            proposed = instructions.propose(model, searching, [plain], shown_rows, ranker)
+            pvps = [plain, *(pvp for pvp, _ in proposed)]
+            if ranking := contest.rank(pvps, validation_rows):
+                winner = contest.winner(pvps, validation_rows, ranking[:1])
+    contest.scores.is_final, blocks = True, [np.zeros((0, len(task.labels)))]
+    with suppress(OutOfCalls):
+        for start in range(0, len(pool), _BLOCK):
+            blocks.append(contest.log_probs(winner, pool[start : start + _BLOCK]))
+    # A row with no answer favours no label.
+    readings.teacher_logits = np.nan_to_num(np.concatenate(blocks), neginf=0)
+    if (labelled_count := len(readings.teacher_logits)) < len(pool):
         warn(
-            f"The teacher stopped at --max-calls, with {len(readings.taught)} of {len(pool)} blank "
+            f"The teacher stopped at --max-calls, with {labelled_count} of {len(pool)} blank "
             "rows labelled. A run with a higher cap pays only for the new calls."
         )
-    return {"model": recipe.teacher.name, "template": pvp.template, "rows": len(readings.taught)}
+    return {"model": options.name, "template": winner.prompted.pvp.template, "rows": labelled_count}
 
 
 class TeacherLearner(HeadsLearner):
-    """Heads that learn the teacher's answers and no label, so every labelled row can judge them."""
+    """Heads fitted on the teacher's answers alone, so every labelled row is held out from them."""
 
     name = "teacher"
 
     def suits(self, readings: Readings) -> bool:
-        return len(readings.taught) > 1
+        return len(readings.teacher_logits) > 1
 
-    def heads(self, readings: Readings, among: Sequence[int]) -> tuple[Heads, int]:
-        guessed = guessed_labels(readings.taught, readings.wanted)
-        return heads_on_pool(readings, "teacher", [], guessed)
+    def heads(self, readings: Readings, indices: Sequence[int]) -> tuple[Heads, int]:
+        pool_targets = pseudo_labels(readings.teacher_logits, readings.targets)
+        return heads_on_pool(readings, "teacher", [], pool_targets)

@@ -1,13 +1,12 @@
 """Tuning a sentence embedder so that the rows of each class lie together.
 
 SetFit (Tunstall et al., 2022) draws pairs of rows together. Here each row is drawn to its class's
-centre, so a step encodes no partners, and learns of every other class at once.
+centre, so a step encodes no second row, and contrasts a row with every other class at once.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -15,9 +14,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from promptkit.json_types import JsonObject
 from promptkit.methods.fit.frozen import Choice
 from promptkit.methods.fit.learner import Learner
-from promptkit.methods.fit.pool import WORTH, guessed_labels, standardised
+from promptkit.methods.fit.pool import POOL_WEIGHT, pseudo_labels, standardised
 from promptkit.methods.fit.readings import LENGTH, Readings
 from promptkit.methods.fit.ridge import Ridge, fit_ridge
 from promptkit.models import references
@@ -45,7 +45,7 @@ class TunedEmbedder:
     def log_probs(self, rows: Sequence[Example]) -> np.ndarray:
         return normalised(self.ridge.scores(self.embedder.embed([row.text for row in rows])))
 
-    def save(self, folder: Path) -> dict[str, Any]:
+    def save(self, folder: Path) -> JsonObject:
         reference = references.save_embedder(self.embedder, folder)
         if reference["name"]:  # A copy already holds the tuned weights.
             self.embedder.save_weights(folder / _BODY)
@@ -66,44 +66,46 @@ class EmbedderLearner(Learner):
     loaders = {"embedder": TunedEmbedder.load}
 
     def suits(self, readings: Readings) -> bool:
-        return len(readings.judges) > 0
+        return readings.can_validate
 
-    def train(self, readings: Readings, choice: Choice, among: Sequence[int]) -> TunedEmbedder:
-        """The head also learns from the pool, as this embedder and the frozen blend guess it."""
-        embedder, (texts, wanted) = _tuned(readings, among), _lessons(readings, among)
+    def train(self, readings: Readings, choice: Choice, indices: Sequence[int]) -> TunedEmbedder:
+        """The head also learns from the pool, as labelled by this embedder and the frozen blend."""
+        embedder = _tune(readings, indices)
+        texts, targets = _training_set(readings, indices)
         embeddings = embedder.embed(texts)
-        ridge = fit_ridge(embeddings, wanted, kernel=True)[0]
+        ridge = fit_ridge(embeddings, targets, kernel=True)[0]
         if readings.has_pool:
             pool = embedder.embed([row.text for row in readings.pool])
-            own, frozen = ridge.scores(pool), choice.heads.logits(readings.pool_views)
-            guessed = guessed_labels(2 * standardised(own) + standardised(frozen), wanted)
-            worth = np.append(np.ones(len(wanted)), np.full(len(pool), WORTH))
-            both = np.concatenate([embeddings, pool]), np.concatenate([wanted, guessed])
-            ridge = fit_ridge(*both, kernel=True, worth=worth)[0]
-            ridge = replace(ridge, bias=ridge.bias + both[1].mean(axis=0))
+            tuned, frozen = ridge.scores(pool), choice.heads.logits(readings.pool_views)
+            pool_targets = pseudo_labels(2 * standardised(tuned) + standardised(frozen), targets)
+            weights = np.append(np.ones(len(targets)), np.full(len(pool), POOL_WEIGHT))
+            embeddings, targets = np.vstack([embeddings, pool]), np.vstack([targets, pool_targets])
+            ridge = fit_ridge(embeddings, targets, kernel=True, sample_weight=weights)[0]
+            ridge = replace(ridge, bias=ridge.bias + targets.mean(axis=0))
         return TunedEmbedder(readings.task, embedder, ridge)
 
     def held_out(self, readings: Readings, choice: Choice, block: Block) -> np.ndarray:
         """The embedder learns from the fold's training rows, and its head from every other row."""
-        texts, wanted = _lessons(readings, range(len(readings.rows)))
-        embeddings = _tuned(readings, block.train).embed(texts)
-        return fit_ridge(embeddings, wanted, kernel=True)[1][list(block.test)]
+        texts, targets = _training_set(readings, range(len(readings.rows)))
+        embeddings = _tune(readings, block.train).embed(texts)
+        return fit_ridge(embeddings, targets, kernel=True)[1][list(block.test)]
 
 
-def _lessons(readings: Readings, among: Sequence[int]) -> tuple[list[str], np.ndarray]:
+def _training_set(readings: Readings, indices: Sequence[int]) -> tuple[list[str], np.ndarray]:
     """The texts and labels of these rows, and then of the labels' meanings."""
-    texts, wanted = readings.taught_meanings
-    own = [readings.rows[n].text for n in among]
-    return own + texts, np.concatenate([readings.wanted[list(among)], wanted])
+    texts, targets = readings.meaning_rows
+    row_texts = [readings.rows[n].text for n in indices]
+    return row_texts + texts, np.concatenate([readings.targets[list(indices)], targets])
 
 
-def _tuned(readings: Readings, among: Sequence[int]) -> Embedder:
-    (texts, wanted), embedder = _lessons(readings, among), Embedder(readings.embedder.name, LENGTH)
-    meant = readings.embeddings("meanings")[readings.meaning_places]
-    start = np.concatenate([readings.embeddings("rows")[list(among)], meant])
+def _tune(readings: Readings, indices: Sequence[int]) -> Embedder:
+    texts, targets = _training_set(readings, indices)
+    embedder = Embedder(readings.embedder.name, LENGTH)
+    meanings = readings.embeddings("meanings")[readings.meaning_indices]
+    initial = np.concatenate([readings.embeddings("rows")[list(indices)], meanings])
     # A pair's frozen view is of its two texts apart, and here they are read as one.
-    start = embedder.embed(texts) if len(readings.task.fields) == 2 else start
-    frozen, labels = (torch.as_tensor(own).to(embedder.body.device) for own in (start, wanted))
+    initial = embedder.embed(texts) if len(readings.task.fields) == 2 else initial
+    frozen, labels = (torch.as_tensor(a).to(embedder.body.device) for a in (initial, targets))
     middle = frozen.mean(dim=0)
     centres = normalize(labels.T @ (frozen - middle))
 
@@ -112,10 +114,8 @@ def _tuned(readings: Readings, among: Sequence[int]) -> Embedder:
         return label_loss(_SCALE * normalize(embeddings - middle) @ centres.T, labels[batch])
 
     # Five passes over a few rows, two over hundreds, and one over thousands.
-    count, more = len(texts), readings.effort.embedder_passes
-    read = more * max(min(5 * count, 320), min(2 * count, 2000), count)
-    plan = readings.plan(read, _LEARNING_RATE, batch_size=8 if count < 160 else 16)
-    optimise(
-        embedder.body, objective, count, replace(plan.on(count), upper_half=True), readings.seed
-    )
+    count, factor = len(texts), readings.effort.embedder_passes
+    rows_read = factor * max(min(5 * count, 320), min(2 * count, 2000), count)
+    plan = readings.plan(rows_read, _LEARNING_RATE, 8 if count < 160 else 16).on(count)
+    optimise(embedder.body, objective, count, replace(plan, upper_half=True), readings.seed)
     return embedder

@@ -17,9 +17,9 @@ class PromptLearner(Learner):
     def suits(self, readings: Readings) -> bool:
         return readings.model is not None
 
-    def train(self, readings: Readings, choice: Choice, among: Sequence[int]) -> PromptPredictor:
+    def train(self, readings: Readings, choice: Choice, indices: Sequence[int]) -> PromptPredictor:
         model = LanguageModel(readings.recipe.model, LENGTH)
         predictor = PromptPredictor(readings.task, Prompted(model, readings.pvp(choice)))
-        plan = readings.plan(min(_PASSES * len(among), readings.effort.prompted_rows), 3e-5)
-        predictor.fine_tune([readings.rows[n] for n in among], plan, readings.seed)
+        plan = readings.plan(min(_PASSES * len(indices), readings.effort.prompted_rows), 3e-5)
+        predictor.fine_tune([readings.rows[n] for n in indices], plan, readings.seed)
         return predictor

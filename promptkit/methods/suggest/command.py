@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from promptkit import process_group
 from promptkit.data import columns, examples, guesses
@@ -13,6 +12,7 @@ from promptkit.data.label_cells import rows_to_fill
 from promptkit.data.splits import sample
 from promptkit.errors import InputError, require_at_least
 from promptkit.feedback import warn
+from promptkit.json_types import JsonObject
 from promptkit.methods import predict
 from promptkit.methods.fit.options import HARD_ROWS
 from promptkit.methods.shared import sheets
@@ -22,7 +22,7 @@ from promptkit.prompts.task import Task
 from promptkit.runs.options import DEFAULT_SEED
 from promptkit.runs.results import Result
 
-_LEAST_READ, _READ_A_ROW = 3000, 6
+_LEAST_READ, _READ_PER_PICK = 3000, 6
 
 
 @reporting
@@ -42,8 +42,8 @@ def suggest(
         data: A `Data`, or the path of a file.
         count: How many rows to pick.
         output: Write the file's rows to this file, with the picked ones marked in a new column.
-        embedder: The sentence-transformers model that groups similar rows. By default the run's
-            own, or one for the text's language.
+        embedder: The sentence-transformers model that groups similar rows. By default the run's,
+            or one for the text's language.
         seed: Seeds the grouping, and the sample that is read of a large file.
 
     Returns:
@@ -70,14 +70,15 @@ def suggest(
     unlabelled = _unlabelled(table, task)
     labelled = [row for n, row in enumerate(rows) if row.text and n not in unlabelled]
     # A text is worth labelling once, however often it is repeated.
-    known = {row.text for row in labelled} | {""}
-    blanks = list({rows[n].text: rows[n] for n in sorted(unlabelled, reverse=True)}.values())
-    if not (blanks := [row for row in reversed(blanks) if row.text not in known]):
+    skipped_texts = {row.text for row in labelled} | {""}
+    first_by_text = {rows[n].text: rows[n] for n in sorted(unlabelled, reverse=True)}
+    blanks = [row for row in reversed(first_by_text.values()) if row.text not in skipped_texts]
+    if not blanks:
         raise InputError(f"Every text of {table.source} has a label, so there is none to suggest.")
     if len(blanks) < count:
         warn(f"Only {len(blanks)} different texts are blank, so all of them are suggested.")
-    most = max(_LEAST_READ, _READ_A_ROW * count)
-    blanks, labelled = (sample(own, most, seed, "suggest") for own in (blanks, labelled))
+    sample_size = max(_LEAST_READ, _READ_PER_PICK * count)
+    blanks, labelled = (sample(group, sample_size, seed, "suggest") for group in (blanks, labelled))
 
     from promptkit.methods.suggest.picking import pick
 
@@ -86,8 +87,8 @@ def suggest(
         warn(f"These rows were picked for being hard, which will affect fit. {HARD_ROWS}")
     if output is not None and process_group.current().leads:
         _mark(Path(output), table, task, {row.place - 1: reason for row, reason in picked})
-    listed = [{"id": row.id, "reason": reason, "text": row.text} for row, reason in picked]
-    return Result(saved.manifest.get("labels_used", 0) if saved else 0, rows=listed)
+    entries = [{"id": row.id, "reason": reason, "text": row.text} for row, reason in picked]
+    return Result(saved.manifest.get("labels_used", 0) if saved else 0, rows=entries)
 
 
 def _task_of(table: Table, data: Data) -> Task:
@@ -112,10 +113,10 @@ def _mark(path: Path, table: Table, task: Task, reasons: dict[int, str]) -> None
     """Write the table with the reasons in a column, and with one for labels if it has none."""
     stale = list(filter(None, [guesses.added_column(table, guesses.TO_LABEL)]))
     column = sheets.unused_name(guesses.TO_LABEL, table, stale)
-    empty = [] if table.find(task.label_column) else [task.label_column]
+    label_columns = [] if table.find(task.label_column) else [task.label_column]
 
-    def changes() -> Iterator[tuple[int, dict[str, Any], dict[str, Any]]]:
+    def changes() -> Iterator[tuple[int, JsonObject, JsonObject]]:
         for index, (number, row) in enumerate(zip(table.numbers, table.rows, strict=True)):
-            yield number, row, {**dict.fromkeys(empty), column: reasons.get(index)}
+            yield number, row, {**dict.fromkeys(label_columns), column: reasons.get(index)}
 
-    sheets.write_changes(path, table, changes, [*empty, column], stale)
+    sheets.write_changes(path, table, changes, [*label_columns, column], stale)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -11,7 +12,7 @@ from promptkit.data import guesses
 from promptkit.data.targets import sureness
 from promptkit.methods.fit.fitted import Fitted
 from promptkit.methods.fit.readings import LENGTH
-from promptkit.methods.fit.views import embedded
+from promptkit.methods.fit.views import embed_rows
 from promptkit.methods.loading import LOADERS, open_predictor
 from promptkit.methods.shared import language
 from promptkit.models.weights import Embedder
@@ -27,52 +28,45 @@ def pick(
     blanks: Sequence[Example],
     labelled: Sequence[Example],
     count: int,
-    name: str | None,
+    embedder_name: str | None,
     seed: int,
 ) -> list[tuple[Example, str]]:
-    """So many of the blank rows, each with its reason. With a model, of its least sure third."""
+    """`count` blank rows, each with a reason. With a model, from its least confident third."""
     predictor = open_predictor(saved, LOADERS) if saved else None
-    fitted, reasons = (
-        predictor if isinstance(predictor, Fitted) else None,
-        [guesses.TYPICAL] * len(blanks),
-    )
+    fitted = predictor if isinstance(predictor, Fitted) else None
+    reasons = [guesses.TYPICAL] * len(blanks)
     if predictor:
-        task = predictor.task
-        scores = Trials().scores(
-            "answers", blanks, fitted.with_evidence if fitted else predictor.log_probs
-        )
-        sure = np.nan_to_num(sureness(scores[:, : len(task.labels)], task.multi_label))
-        # Unless strays have an answer, the model's confidence in one means nothing.
-        unlike = fitted.memory.fits(scores[:, len(task.labels)]) < 0 if fitted else sure < 0
-        order = np.argsort(np.where(unlike & (not task.none_label), 0, sure), kind="stable")
+        task, score = predictor.task, fitted.with_evidence if fitted else predictor.log_probs
+        scores = Trials().scores("answers", blanks, score)
+        log_probs, evidence = np.hsplit(scores, [len(task.labels)])
+        confidence = np.nan_to_num(sureness(log_probs, task.multi_label))
+        # Without a none label, the model's confidence about an outlier means nothing.
+        unlike = fitted.memory.inlier_logit(evidence[:, 0]) < 0 if fitted else confidence < 0
+        order = np.argsort(np.where(unlike & (not task.none_label), 0, confidence), kind="stable")
         order = order[: max(count, round(_UNSURE_SHARE * len(blanks)))]
         blanks, labelled = [blanks[n] for n in order], []
         reasons = [guesses.UNLIKE if unlike[n] else guesses.UNSURE for n in order]
-    if fitted and not name:
+    if fitted and not embedder_name:
         embedder = fitted.frozen.embedder
     else:
-        embedder = Embedder(language.embedder_for(language.language_of(blanks), name), LENGTH)
-    embeddings = Trials().scores(
-        "embedding", [*blanks, *labelled], lambda rows: embedded(embedder, rows)
-    )
+        code = language.language_of(blanks)
+        embedder = Embedder(language.embedder_for(code, embedder_name), LENGTH)
+    embeddings = Trials().scores("embedding", [*blanks, *labelled], partial(embed_rows, embedder))
     chosen = _typical(embeddings.mean(axis=1), len(blanks), min(count, len(blanks)), seed)
     return [(blanks[n], reasons[n]) for n in chosen]
 
 
-def _typical(embeddings: np.ndarray, blanks: int, count: int, seed: int) -> list[int]:
-    """The numbers of `count` of the first `blanks` rows, those of the largest groups first.
+def _typical(embeddings: np.ndarray, blank_count: int, count: int, seed: int) -> list[int]:
+    """The indices of `count` blank rows, each near a cluster's centre, largest cluster first.
 
-    The other rows are labelled. Each may claim a group, which then needs no further label.
+    The blank rows come first in `embeddings`. Clusters that hold labelled rows are picked last.
     """
-    groups = min(len(embeddings), count + min(len(embeddings) - blanks, 4 * count))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Different texts may be embedded alike.
-        fitted = KMeans(groups, n_init=max(1, 100 // groups), random_state=seed % 2**32).fit(
-            embeddings
-        )
-    sizes, claims = (
-        np.bincount(own, minlength=groups) for own in np.split(fitted.labels_, [blanks])
-    )
-    wanted = np.lexsort((-sizes, claims))[:count]
-    distances = fitted.transform(embeddings[:blanks]).T[wanted]
+    clusters = min(len(embeddings), count + min(len(embeddings) - blank_count, 4 * count))
+    k_means = KMeans(clusters, n_init=max(1, 100 // clusters), random_state=seed % 2**32)
+    with warnings.catch_warnings(action="ignore"):  # Different texts may be embedded alike.
+        k_means.fit(embeddings)
+    blank_sizes = np.bincount(k_means.labels_[:blank_count], minlength=clusters)
+    labelled_sizes = np.bincount(k_means.labels_[blank_count:], minlength=clusters)
+    picked_clusters = np.lexsort((-blank_sizes, labelled_sizes))[:count]
+    distances = k_means.transform(embeddings[:blank_count]).T[picked_clusters]
     return linear_sum_assignment(distances)[1].tolist()

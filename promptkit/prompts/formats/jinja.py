@@ -3,46 +3,53 @@
 import random
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cache, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from promptkit.errors import InputError
+from promptkit.json_types import JsonObject, JsonValue
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import SLOT, Part, Text
 from promptkit.prompts.pvp import PVP, LabelWords
 from promptkit.prompts.template import MAX_TEMPLATE_LENGTH
 
+if TYPE_CHECKING:
+    from jinja2 import Environment, Template
+    from jinja2.runtime import Context
+
 SEPARATOR = "|||"
+Section = list[tuple[str, bool]]
+"""The output between two separators: texts, each with whether an expression produced it."""
 
 _MOST_STEPS = 100_000
 _MOST_PIECES = 10_000
-_HOLE = re.compile("\ue000(\\d+)\ue001")
-# What stands outside every tag, where a separator can be.
+_PLACEHOLDER = re.compile("\ue000(\\d+)\ue001")
+# Tags are matched too, so that a separator inside one is passed over.
 _TAG_OR_SEPARATOR = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|(\|\|\|)", re.DOTALL)
 
 
 @cache
-def _environment() -> Any:
+def _environment() -> "Environment":
     from jinja2 import StrictUndefined, pass_context
     from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
 
     class Sandbox(ImmutableSandboxedEnvironment):
         intercepted_binops = frozenset({"*", "**"})
 
-        def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        def call_binop(self, context: "Context", operator: str, left: Any, right: Any) -> Any:
             if operator == "**" or any(isinstance(x, int) and x > 1000 for x in (left, right)):
                 raise SecurityError("the result would be too large")
             return super().call_binop(context, operator, left, right)
 
     @pass_context
-    def set_aside(context: Any, value: Any) -> str:
-        """A value never enters the rendered text, so nothing in it can act as a separator."""
+    def set_aside(context: "Context", value: JsonValue) -> str:
+        """Output a placeholder for the value, so that a row's text cannot act as a separator."""
         context["_values"].append(str(value))
         return f"\ue000{len(context['_values']) - 1}\ue001"
 
     @pass_context
-    def counted_range(context: Any, *ends: int) -> range:
+    def counted_range(context: "Context", *ends: int) -> range:
         context["_steps"].append(len(range(*ends)))
         if sum(context["_steps"]) > _MOST_STEPS:
             raise SecurityError("its loops are too long")
@@ -51,22 +58,22 @@ def _environment() -> Any:
     environment = Sandbox(undefined=StrictUndefined, finalize=set_aside)
     environment.globals = {"zip": zip, "enumerate": enumerate, "range": counted_range}
     environment.filters |= {
-        "choice": pass_context(lambda context, items: context["_generator"].choice(list(items))),
+        "choice": pass_context(lambda context, values: context["_generator"].choice(list(values))),
         "most_frequent": _most_frequent,
         "highlight": lambda value: value,
         "to_letter": lambda number: chr(ord("A") + number),
-        "reorder": lambda items, order: [items[number] for number in order],
+        "reorder": lambda values, order: [values[number] for number in order],
     }
     return environment
 
 
-def _most_frequent(items: Any) -> list[Any]:
-    counts = Counter(items)
-    return [item for item in counts if counts[item] == max(counts.values())]
+def _most_frequent(values: Iterable[Hashable]) -> list[Hashable]:
+    counts = Counter(values)
+    return [value for value in counts if counts[value] == max(counts.values())]
 
 
 @lru_cache(maxsize=1024)
-def _compiled(source: str) -> tuple[Any, list[str]]:
+def _compiled(source: str) -> tuple["Template", list[str]]:
     from jinja2 import TemplateError, meta
 
     if len(source) > MAX_TEMPLATE_LENGTH:
@@ -85,12 +92,13 @@ def variables(source: str) -> list[str]:
 
 def halves(source: str) -> tuple[str, str]:
     """The source before its first separator and after. Either may hold half of a block."""
-    at = next((found for found in _TAG_OR_SEPARATOR.finditer(source) if found[1]), None)
-    return (source[: at.start()], source[at.end() :]) if at else (source, "")
+    for match in _TAG_OR_SEPARATOR.finditer(source):
+        if match[1]:
+            return source[: match.start()], source[match.end() :]
+    return source, ""
 
 
-def render(source: str, values: Mapping[str, Any]) -> list[list[tuple[str, bool]]]:
-    """Each stretch between separators, as texts that did or did not come from an expression."""
+def render(source: str, values: JsonObject) -> list[Section]:
     outputs: list[str] = []
     # Seeded by the row, so that all its statements get the same random wording.
     generator = random.Random(repr(sorted((k, v) for k, v in values.items() if isinstance(v, str))))
@@ -104,19 +112,19 @@ def render(source: str, values: Mapping[str, Any]) -> list[list[tuple[str, bool]
     except Exception as error:  # A template is a program, and may fail in any way.
         raise InputError(f"The Jinja template {source!r} fails on a row: {error}") from error
 
-    def texts(stretch: str) -> Iterator[tuple[str, bool]]:
-        for number, piece in enumerate(_HOLE.split(stretch)):
+    def texts(section: str) -> Iterator[tuple[str, bool]]:
+        for number, piece in enumerate(_PLACEHOLDER.split(section)):
             yield (outputs[int(piece)], True) if number % 2 else (piece, False)
 
-    return [list(texts(stretch)) for stretch in "".join(pieces).split(SEPARATOR)]
+    return [list(texts(section)) for section in "".join(pieces).split(SEPARATOR)]
 
 
-def plain(stretch: list[tuple[str, bool]]) -> str:
-    return "".join(text for text, _ in stretch).strip()
+def plain(section: Section) -> str:
+    return "".join(text for text, _ in section).strip()
 
 
 class JinjaPVP(PVP):
-    """The input is the pattern, and the slot follows it. The target only gave the label words."""
+    """A promptsource template, `input ||| target`, as a PVP whose slot follows the input."""
 
     def __init__(
         self,
@@ -129,17 +137,18 @@ class JinjaPVP(PVP):
         super().__init__(None, label_words, **settings)
 
     def get_parts(self, example: Example) -> None:
-        """Unused: `ask` keeps the template's own spacing."""
+        """Unused: `ask` keeps the template's spacing."""
 
     @property
     def label_names(self) -> list[str]:
         """The variables that only the target uses."""
-        before = " ".join(tag[0] for tag in _TAG_OR_SEPARATOR.finditer(halves(self.jinja)[0]))
+        input_tags = " ".join(tag[0] for tag in _TAG_OR_SEPARATOR.finditer(halves(self.jinja)[0]))
         names = (name for name in variables(self.jinja) if name != "answer_choices")
         return [
             name
             for name in names
-            if not re.search(rf"\b{name}\b", before) and name not in variables(self.answer_choices)
+            if not re.search(rf"\b{name}\b", input_tags)
+            and name not in variables(self.answer_choices)
         ]
 
     @property
@@ -147,29 +156,29 @@ class JinjaPVP(PVP):
         names = dict.fromkeys([*variables(self.jinja), *variables(self.answer_choices)])
         return [name for name in names if name not in ("answer_choices", *self.label_names)]
 
-    def render(self, values: Mapping[str, Any], label: int) -> list[list[tuple[str, bool]]]:
+    def render(self, values: JsonObject, label: int) -> list[Section]:
         choices = list(map(plain, render(self.answer_choices, values)))
         labels = dict.fromkeys(self.label_names, label)
         return render(self.jinja, {**values, **labels, "answer_choices": choices})
 
     def ask(self, example: Example) -> list[Part] | None:
-        def value(name: str) -> Any:
-            given = example.meta.get(name)
-            return given if isinstance(given, list | dict | int | float) else example.field(name)
+        def value(name: str) -> JsonValue:
+            cell = example.meta.get(name)
+            return cell if isinstance(cell, list | dict | int | float) else example.field(name)
 
         if not self.applies_to(example):
             return None
-        stretch = self.render({name: value(name) for name in self.fields}, 0)[0]
-        if not plain(stretch):
+        section = self.render({name: value(name) for name in self.fields}, 0)[0]
+        if not plain(section):
             return None
-        while not stretch[0][0].strip():
-            stretch = stretch[1:]
-        while not stretch[-1][0].strip():
-            stretch = stretch[:-1]
-        stretch[0] = stretch[0][0].lstrip(), stretch[0][1]
-        stretch[-1] = stretch[-1][0].rstrip(), stretch[-1][1]
-        own = self.jinja + self.answer_choices
-        texts = [Text(text, computed and text not in own) for text, computed in stretch if text]
+        while not section[0][0].strip():
+            section = section[1:]
+        while not section[-1][0].strip():
+            section = section[:-1]
+        section[0] = section[0][0].lstrip(), section[0][1]
+        section[-1] = section[-1][0].rstrip(), section[-1][1]
+        source = self.jinja + self.answer_choices
+        texts = [Text(text, computed and text not in source) for text, computed in section if text]
         return [*texts, Text(" "), SLOT]
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""PET's files of label words, which give each pattern id its own."""
+"""PET's verbalizer files, which hold a set of label words for each pattern id."""
 
 import json
 import re
@@ -13,37 +13,39 @@ _NAME = re.compile(r"pet-(\d+)")
 
 
 def published_id(pvp: PVP) -> int | None:
-    named = _NAME.fullmatch(pvp.name or "")
-    return int(named[1]) if named else None
+    match = _NAME.fullmatch(pvp.name or "")
+    return int(match[1]) if match else None
 
 
 def read_verbalizers(path: Path, text: str) -> dict[int, LabelWords] | None:
     """PETAL's JSON or the plain-text kind, by pattern id. None if the text is neither."""
     try:
         if path.suffix.lower() == ".json":
-            found = json.loads(text)
+            by_pattern = json.loads(text)
         elif text.strip().partition("\n")[0].strip().isdigit():
-            found = _plain(text)
+            by_pattern = _parse_plain_text(text)
         else:
             return None
-        return {int(pattern): _label_words(words) for pattern, words in found.items()}
+        return {int(pattern): _label_words(words) for pattern, words in by_pattern.items()}
     except (ValueError, TypeError, AttributeError) as error:
         cause = error if isinstance(error, InputError) else "not pattern ids with label words."
         raise InputError(f"{path}: {cause}") from error
 
 
-def _plain(text: str) -> dict[str, dict[str, list[str]]]:
-    found: dict[str, dict[str, list[str]]] = {}
+def _parse_plain_text(text: str) -> dict[str, dict[str, list[str]]]:
+    by_pattern: dict[str, dict[str, list[str]]] = {}
     for first, *words in filter(None, map(str.split, text.splitlines())):
         if first.isdigit() and not words:
-            current = found.setdefault(first, {})
+            label_words = by_pattern.setdefault(first, {})
         else:
-            current[first] = words
-    return found
+            label_words[first] = words
+    return by_pattern
 
 
 def _label_words(content: dict[str, str | list[str]]) -> LabelWords:
-    lists = {label: [own] if isinstance(own, str) else own for label, own in content.items()}
-    words = {FileId(k) if k.isdigit() else k: list(map(escape, own)) for k, own in lists.items()}
-    checked_label_words(words)
-    return words
+    label_words: dict[str | FileId, list[str]] = {}
+    for label, entry in content.items():
+        words = [entry] if isinstance(entry, str) else entry
+        label_words[FileId(label) if label.isdigit() else label] = list(map(escape, words))
+    checked_label_words(label_words)
+    return label_words

@@ -48,17 +48,17 @@ def test_the_export_agrees_with_its_teacher_and_stock_libraries_load_it(shipped,
     names = list(json.loads((folder / "out/config.json").read_text())["id2label"].values())
     assert names == [*sorted(CLASSES), "none"]
     stock = pipeline("text-classification", str(folder / "out"))(TEXTS, top_k=None, truncation=True)
-    scores = [{own["label"]: own["score"] for own in answers} for answers in stock]
-    plain = np.array([[own[name] for name in names] for own in scores])
-    found = cli(
+    scores = [{answer["label"]: answer["score"] for answer in answers} for answers in stock]
+    plain = np.array([[by_label[name] for name in names] for by_label in scores])
+    output = cli(
         "predict", folder / "out", "--data", write_csv("b.csv", [{"text": t} for t in TEXTS])
     )
-    chances = [list(own["probabilities"].values()) for own in found["predictions"]]
-    np.testing.assert_allclose(chances, plain, atol=1e-4)
+    probabilities = [list(row["probabilities"].values()) for row in output["predictions"]]
+    np.testing.assert_allclose(probabilities, plain, atol=1e-4)
     assert promptkit.load(folder / "out").predict(TEXTS).tolist() == [
         names[n] for n in plain.argmax(1)
     ]
-    listed = {own["file"] for own in result["details"]["graphs"]}
+    listed = {graph["file"] for graph in result["details"]["graphs"]}
     assert listed == {path.name for path in folder.glob("out/*.onnx")}
 
 
@@ -96,7 +96,8 @@ def test_mistakes_are_refused_before_any_work(shipped, cli, monkeypatch):
 def export_again(shipped, tiny, monkeypatch):
     """The command that made `shipped`, into `out`, with its graphs copied and not made afresh."""
     folder, result = shipped
-    monkeypatch.setattr(exporting, "_measured", lambda *_: result["details"])
+    measured = result["details"]["graphs"], result["details"]["difference_from_torch"]
+    monkeypatch.setattr(exporting, "_measured", lambda *_: measured)
     monkeypatch.setattr(exporting.Network, "_save_graph", lambda _, path: path.write_text("graph"))
     data = ["--data", folder / "a.csv", "--student", tiny("bert"), "--effort", "quick"]
     return ["export", folder / "run", *data, "--output", "out"]
@@ -135,7 +136,7 @@ def test_a_graph_that_ignores_its_padding_is_caught(shipped):
     assert exporting._largest_difference(Torch(), graph, TEXTS[::2]) < 1e-5
     encode = graph.encode
     graph.encode = lambda texts: (
-        (own := encode(texts)) | {"attention_mask": own["input_ids"] * 0 + 1}
+        (inputs := encode(texts)) | {"attention_mask": inputs["input_ids"] * 0 + 1}
     )
     assert exporting._largest_difference(Torch(), graph, TEXTS[::2]) > 1e-3
 
@@ -148,7 +149,7 @@ def test_a_small_classifier_of_pairs_is_exported_as_it_is(cli, tiny):
     data = ["--data", write_csv("a.csv", rows)]
     cli("train", *data, "--model", tiny("bert"), "--method", "head", *FAST, "--out", "run")
     assert "rows: 1.000" in cli.text("export", "run", *data, "--output", "out")
-    before, after = (promptkit.load(own).predict_proba(rows) for own in ("run", "out"))
+    before, after = (promptkit.load(folder).predict_proba(rows) for folder in ("run", "out"))
     np.testing.assert_allclose(after, before, atol=1e-5)
     assert "exported as it is" in Path("out/README.md").read_text()
 
@@ -217,7 +218,7 @@ def test_pets_student_learns_many_classes(cli, tiny):
         "run",
     )
     supervised, ensemble, student = (
-        own["metrics"]["accuracy"] for own in result["details"]["stages"]
+        stage["metrics"]["accuracy"] for stage in result["details"]["stages"]
     )
     assert supervised > 0.8 and student >= max(ensemble - 0.1, 0.5)
     assert cli("evaluate", "run", "--data", test)["metrics"]["accuracy"] == student

@@ -31,40 +31,40 @@ from tests.methods.fit.sheets import tickets
 def test_leave_one_out_scores_equal_refitting():
     from sklearn.linear_model import Ridge
 
-    features, wanted = np.random.default_rng(0).normal(size=(12, 40)), np.eye(3)[np.arange(12) % 3]
-    ridge, left_out = fit_ridge(features, wanted, standardise=True)
+    features, targets = np.random.default_rng(0).normal(size=(12, 40)), np.eye(3)[np.arange(12) % 3]
+    ridge, left_out = fit_ridge(features, targets, standardise=True)
     unit = ridge.unit(features)
-    for own in range(12):
-        rest = np.arange(12) != own
-        plain = Ridge(PENALTY).fit(unit[rest], wanted[rest]).predict(unit[[own]])[0]
-        np.testing.assert_allclose(left_out[own], plain - wanted[rest].mean(axis=0), atol=1e-4)
-    whole = Ridge(PENALTY).fit(unit, wanted).predict(unit)
+    for index in range(12):
+        rest = np.arange(12) != index
+        plain = Ridge(PENALTY).fit(unit[rest], targets[rest]).predict(unit[[index]])[0]
+        np.testing.assert_allclose(left_out[index], plain - targets[rest].mean(axis=0), atol=1e-4)
+    whole = Ridge(PENALTY).fit(unit, targets).predict(unit)
     np.testing.assert_allclose(ridge.scores(features), whole - 1 / 3, atol=1e-4)
 
 
 def test_a_weighted_kernel_regression_equals_refitting():
     generator = np.random.default_rng(0)
-    features, wanted = generator.normal(size=(12, 5)), np.eye(3)[np.arange(12) % 3]
-    worth = generator.uniform(0.2, 1, 12)
-    fitted, left_out = fit_ridge(features, wanted, kernel=True, worth=worth)
+    features, targets = generator.normal(size=(12, 5)), np.eye(3)[np.arange(12) % 3]
+    sample_weight = generator.uniform(0.2, 1, 12)
+    fitted, left_out = fit_ridge(features, targets, kernel=True, sample_weight=sample_weight)
     kernel = np.exp(1.5 * (fitted.anchors @ fitted.anchors.T - 1)) + 1e4
-    for own in range(12):
-        rest = np.arange(12) != own
+    for index in range(12):
+        rest = np.arange(12) != index
         plain = KernelRidge(0.2, kernel="precomputed")
-        plain.fit(kernel[rest][:, rest], wanted[rest], worth[rest])
-        expected = plain.predict(kernel[[own]][:, rest])[0] - wanted[rest].mean(axis=0)
-        np.testing.assert_allclose(left_out[own], expected, atol=1e-4)
+        plain.fit(kernel[rest][:, rest], targets[rest], sample_weight[rest])
+        expected = plain.predict(kernel[[index]][:, rest])[0] - targets[rest].mean(axis=0)
+        np.testing.assert_allclose(left_out[index], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("kernel", [False, True])
 def test_a_regression_in_parts_learns_and_leaves_each_row_out(monkeypatch, kernel):
     generator, labels = np.random.default_rng(0), np.arange(90) % 3
-    features, wanted = generator.normal(size=(90, 20)) + 4 * np.eye(20)[labels], np.eye(3)[labels]
+    features, targets = generator.normal(size=(90, 20)) + 4 * np.eye(20)[labels], np.eye(3)[labels]
     monkeypatch.setattr(ridge, "MOST_AT_ONCE", 25)
-    left_out = fit_ridge(csr_matrix(features), wanted, kernel=kernel)[1]
+    left_out = fit_ridge(csr_matrix(features), targets, kernel=kernel)[1]
     assert (left_out.argmax(axis=1) == labels).mean() > 0.95
-    wanted[0] = [0, 1, 0]
-    relabelled = fit_ridge(features, wanted, kernel=kernel)[1]
+    targets[0] = [0, 1, 0]
+    relabelled = fit_ridge(features, targets, kernel=kernel)[1]
     np.testing.assert_allclose(relabelled[0], left_out[0], atol=1e-4)
 
 
@@ -80,18 +80,18 @@ def test_the_estimate_by_hand():
     labels, right = np.arange(20) % 2, np.linspace(0.95, 0.55, 20)
     right[[0, 19, 17]] = [0.01, 0.49, 0.48]
     first = np.where(labels == 0, right, 1 - right)
-    found = estimate(np.log(np.stack([first, 1 - first], axis=1)), labels, ["a", "b"])
-    assert found["recall"] == {"a": 0.9, "b": 0.8}
-    assert found["if_checked"] == pytest.approx({"0.1": 0.95, "0.25": 0.95})
-    assert [found[k] for k in ("low", "accuracy", "high")] == pytest.approx(
+    result = estimate(np.log(np.stack([first, 1 - first], axis=1)), labels, ["a", "b"])
+    assert result["recall"] == {"a": 0.9, "b": 0.8}
+    assert result["if_checked"] == pytest.approx({"0.1": 0.95, "0.25": 0.95})
+    assert [result[k] for k in ("low", "accuracy", "high")] == pytest.approx(
         [0.668, 0.85, 0.941], abs=1e-3
     )
 
 
 @pytest.mark.parametrize("right", [0, 37, 50])
 def test_twenty_classes_give_wilsons_interval_for_half_the_rows(right):
-    wanted = binomtest(right, 50).proportion_ci(0.9, "wilson")
-    assert interval(right / 50, 100, 20) == pytest.approx(tuple(wanted))
+    expected = binomtest(right, 50).proportion_ci(0.9, "wilson")
+    assert interval(right / 50, 100, 20) == pytest.approx(tuple(expected))
 
 
 def quick(tiny, texts, labels, **options):
@@ -105,11 +105,11 @@ def test_the_estimate_is_not_inflated_by_the_search(tiny, demo, monkeypatch):
 
     def on_random_labels():
         generator = np.random.default_rng(0)
-        found = (
+        accuracies = (
             quick(tiny, texts[at : at + 24], generator.permutation(24) % 2).estimate_["accuracy"]
             for at in range(0, 120, 24)
         )
-        return np.mean(list(found))
+        return np.mean(list(accuracies))
 
     assert on_random_labels() < 0.58
     # The control: the same rows do show it when the choosing sees the held-out ones.
@@ -137,15 +137,15 @@ def test_pairs_with_uneven_meaningless_labels_are_learnt_and_saved(
     np.testing.assert_allclose(
         promptkit.load("m").predict_proba(rows), model.predict_proba(rows), atol=1e-5
     )
-    members = {type(own).__name__: own for own, _ in model.predictor_.tuned}
+    members = {type(member).__name__: member for member, _ in model.predictor_.tuned}
     assert 1 + len(members) == len(model.chosen_["learners"]) == {"quick": 1, "standard": 3}[effort]
     if effort == "standard":
         frozen, words = model.predictor_.frozen, list(cues.values())
         tuned = members["TunedEmbedder"].embedder.embed(words)
         assert np.abs(tuned - frozen.embedder.embed(words)).max() > 1e-3
-        asked = read_training_rows(rows, labels)[1]
-        tuned = members["PromptPredictor"].log_probs(asked)
-        assert np.abs(tuned - frozen.prompted.log_probs(asked)).max() > 1e-3
+        examples = read_training_rows(rows, labels)[1]
+        tuned = members["PromptPredictor"].log_probs(examples)
+        assert np.abs(tuned - frozen.prompted.log_probs(examples)).max() > 1e-3
 
 
 def test_tuning_copes_with_a_pool_and_with_classes_of_one_row_or_none(tiny):
@@ -153,9 +153,9 @@ def test_tuning_copes_with_a_pool_and_with_classes_of_one_row_or_none(tiny):
     described = {"effort": "standard", "descriptions": {"login": "Cannot log in."}}
     model = quick(tiny, rows, None, **described)
     model.save("m")
-    chances = promptkit.load("m").predict_proba(rows)
-    np.testing.assert_allclose(chances, model.predict_proba(rows), atol=1e-5)
-    assert chances.shape == (34, 4) and "tuned embedder" in model.chosen_["learners"]
+    probabilities = promptkit.load("m").predict_proba(rows)
+    np.testing.assert_allclose(probabilities, model.predict_proba(rows), atol=1e-5)
+    assert probabilities.shape == (34, 4) and "tuned embedder" in model.chosen_["learners"]
 
 
 def test_a_hundred_classes(cli, tiny, without_the_lexical_view):
@@ -171,7 +171,7 @@ def test_a_hundred_classes(cli, tiny, without_the_lexical_view):
     result = cli(*command, "--data", table("a.csv", 100, "xyz"), "--test", table("b.csv", 100, "w"))
     assert result["labels_used"] == 300 and len(result["estimate"]["recall"]) == 100
     assert result["estimate"]["accuracy"] > 0.5 and result["metrics"]["accuracy"] > 0.5
-    words = [np.ravel(own).tolist() for own in result["chosen"]["label_words"].values()]
+    words = [np.ravel(entry).tolist() for entry in result["chosen"]["label_words"].values()]
     assert all(words) and len(set().union(*words)) == sum(map(len, words))
     result = cli(*command, "--data", table("c.csv", 101, "xy"))
     assert (
@@ -198,8 +198,8 @@ class ParityLearner(Learner):
     name = "length parity"
     loaders = {"parity": lambda saved: Parity(saved.task, saved.manifest["odd"])}
 
-    def train(self, readings, choice, among):
-        odd = next(n for n in among if len(readings.rows[n].text) % 2)
+    def train(self, readings, choice, indices):
+        odd = next(n for n in indices if len(readings.rows[n].text) % 2)
         return Parity(readings.task, int(readings.labels[odd]))
 
 
@@ -222,11 +222,13 @@ def test_a_new_learner_is_one_table_entry(cli, tiny, demo, monkeypatch):
     assert load("run").predict(texts).tolist() == [row["label"] for row in rows]
 
 
-@pytest.mark.parametrize(("given", "precision"), [({}, "auto"), ({"dtype": "float32"}, "float32")])
-def test_the_embedder_trains_in_float32_if_the_user_asks(tiny, monkeypatch, given, precision):
+@pytest.mark.parametrize(
+    ("options", "precision"), [({}, "auto"), ({"dtype": "float32"}, "float32")]
+)
+def test_the_embedder_trains_in_float32_if_the_user_asks(tiny, monkeypatch, options, precision):
     plans = []
     monkeypatch.setattr(tuned_embedder, "optimise", lambda *arguments: plans.append(arguments[3]))
-    model = promptkit.Model(tiny(), **given)
+    model = promptkit.Model(tiny(), **options)
     promptkit.fit(list("abcd"), list("xxyy"), model, embedder=tiny("bert"))
     assert {plan.precision for plan in plans} == {precision}
 
@@ -256,7 +258,7 @@ def test_python_warns_of_a_collapsed_model_as_the_commands_do(tiny):
         for texts, collapses in ((["Same."] * 8, True), (["Soup.", "A film!"] * 4, False)):
             with collect_warnings() as warnings:
                 fit(texts, ["x", "y"] * 4)
-            assert any("predicts only 1 of 2 classes" in own for own in warnings) == collapses
+            assert any("predicts only 1 of 2 classes" in text for text in warnings) == collapses
 
 
 @pytest.mark.parametrize("kind", ["bert", "mpnet"])
@@ -278,9 +280,9 @@ def test_rounding_error_changes_no_choice_among_three_rows():
         noisy = {
             n: {
                 name: (a + 1e-6 * generator.normal(size=a.shape)).astype("f")
-                for name, a in own.items()
+                for name, a in arrays.items()
             }
-            for n, own in enumerate(views)
+            for n, arrays in enumerate(views)
         }
         tables = Tables(noisy, np.eye(2)[[0, 1, 0]], verbalizers)
         return tables.best_prompt(range(3))

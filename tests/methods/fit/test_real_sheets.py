@@ -13,7 +13,7 @@ import promptkit
 from promptkit.data.descriptions import read_descriptions
 from promptkit.methods.fit import readings, recipe
 from promptkit.methods.fit.memory import Memory
-from promptkit.methods.fit.pool import guessed_labels
+from promptkit.methods.fit.pool import pseudo_labels
 from tests.helpers import read_csv, write_csv
 from tests.methods.fit.sheets import CLASSES, WORDS, tickets
 
@@ -37,7 +37,7 @@ def test_the_blank_rows_teach_words_that_no_labelled_row_has(cli, counting):
 
 def test_guesses_keep_an_uneven_mix_of_few_classes():
     logits = np.eye(2)[[0] * 90 + [1] * 10]
-    assert guessed_labels(logits, np.eye(2)).mean(axis=0) == pytest.approx([0.9, 0.1], abs=0.01)
+    assert pseudo_labels(logits, np.eye(2)).mean(axis=0) == pytest.approx([0.9, 0.1], abs=0.01)
 
 
 def test_classes_with_one_row_or_none_are_answered(cli, counting):
@@ -118,7 +118,7 @@ def test_strays_get_the_none_label_and_are_not_a_class(cli, counting, strays):
 @given(st.lists(st.floats(0, 1), min_size=4, max_size=60), st.lists(st.floats(0, 1), max_size=9))
 def test_the_cut_keeps_most_rows_that_have_a_class(usual, strays):
     empty, usual = Memory(np.zeros((0, 1)), []), np.array(usual)
-    assert (empty.with_cut(usual, np.array([])).fits(usual) >= 0).mean() >= 0.94
+    assert (empty.with_cut(usual, np.array([])).inlier_logit(usual) >= 0).mean() >= 0.94
     assert empty.with_cut(usual, np.array(strays)).cut <= max(usual.max(), 0) + 1e-9
 
 
@@ -146,7 +146,7 @@ def test_the_sheet_marks_strays_and_suspects_and_names_a_similar_row(cli, counti
     assert cli("fit", *counting, "--data", "b.csv")["estimate"] == result["estimate"]
     cli("report", "run")
     page = Path("run/report.html").read_text()
-    assert all(own in page for own in ("Recall", "get confused", "Suspects", rows[3]["text"]))
+    assert all(text in page for text in ("Recall", "get confused", "Suspects", rows[3]["text"]))
 
 
 def test_every_row_of_a_large_sheet_is_used_with_no_folds(cli, counting, monkeypatch):
@@ -163,6 +163,6 @@ def test_python_takes_blanks_descriptions_and_a_none_label(counting):
     settings = {"embedder": counting[1], "effort": "quick", "none_label": -1}
     model = promptkit.fit(frame, "kind", descriptions={3: WORDS["login"]}, **settings)
     model.save("saved")
-    for own in (model, promptkit.load("saved")):
+    for classifier in (model, promptkit.load("saved")):
         texts = [WORDS["login"], WORDS["billing"], "an unheard remark"]
-        assert own.predict(texts).tolist() == [3, 1, -1] and own.suspects_ == []
+        assert classifier.predict(texts).tolist() == [3, 1, -1] and classifier.suspects_ == []

@@ -11,14 +11,17 @@ from promptkit.selection.estimate import estimate
 from tests.helpers import read_csv, write_csv
 from tests.methods.fit.sheets import CLASSES, tickets
 
-SETS = [sorted(own) for size in (0, 1, 2) for own in combinations(CLASSES, size)]
+SETS = [sorted(labels) for size in (0, 1, 2) for labels in combinations(CLASSES, size)]
 
 
 def rows(times, seed=0):
     def text(labels, seed):
-        return " ".join(own["text"] for own in tickets(1, *labels or ["none"], seed=seed))
+        return " ".join(row["text"] for row in tickets(1, *labels or ["none"], seed=seed))
 
-    return [{"text": text(own, n + 99 * seed), "label": own} for n, own in enumerate(SETS * times)]
+    return [
+        {"text": text(labels, n + 99 * seed), "label": labels}
+        for n, labels in enumerate(SETS * times)
+    ]
 
 
 def write_lines(path, content):
@@ -36,7 +39,7 @@ def test_lists_go_through_fit_predict_evaluate_and_the_report(cli, counting):
     assert [result["suspects"][0][key] for key in ("id", "suggested")] == [2, ["billing"]]
     assert cli("evaluate", "run", "--data", "b.jsonl")["metrics"] == result["metrics"]
     found = cli("predict", "run", "--data", "a.jsonl", "--output", "c.jsonl")["predictions"][42:]
-    assert [own["labels"] for own in found] == SETS
+    assert [row["labels"] for row in found] == SETS
     assert sum(found[-1]["probabilities"].values()) > 1.2
     filled = pd.read_json("c.jsonl", lines=True)
     assert filled["label"][43:].tolist() == SETS[1:] and filled["check"][1] == "yes"
@@ -56,7 +59,7 @@ def test_cells_with_a_separator_are_read_and_filled_alike(cli, counting):
         cli("predict", "run", *data, "--output", "b.csv")
     filled = [row["label"] for row in read_csv("b.csv")]
     assert filled[:42] == [row["label"] for row in train]
-    assert filled[42:] == [";".join(own).title() or "other" for own in SETS]
+    assert filled[42:] == [";".join(labels).title() or "other" for labels in SETS]
     assert "all 42 test rows" in cli.refuses("evaluate", "run", "--data", "b.csv")
 
 
@@ -74,14 +77,14 @@ def test_other_commands_refuse_them_by_name(cli, command):
 def test_python_answers_in_the_form_that_the_labels_came_in(counting, form):
     def shaped(content):
         lists = [row["label"] for row in content]
-        frame = pd.DataFrame([{name: int(name in own) for name in CLASSES} for own in lists])
+        frame = pd.DataFrame([{name: int(name in labels) for name in CLASSES} for labels in lists])
         return {"lists": lists, "array": frame.to_numpy(), "frame": frame}[form]
 
-    texts, new = ([row["text"] for row in own] for own in (rows(6), rows(1, 1)))
+    texts, new = ([row["text"] for row in sheet] for sheet in (rows(6), rows(1, 1)))
     model = promptkit.fit(texts, shaped(rows(6)), embedder=counting[1], effort="quick")
     model.save("saved")
-    for own in (model, promptkit.load("saved")):
-        assert list(map(list, own.predict(new))) == (
+    for classifier in (model, promptkit.load("saved")):
+        assert list(map(list, classifier.predict(new))) == (
             SETS if form == "lists" else np.array(shaped(rows(1))).tolist()
         )
     names = {"lists": sorted(CLASSES), "array": [0, 1, 2], "frame": list(CLASSES)}

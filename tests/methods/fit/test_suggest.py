@@ -13,18 +13,18 @@ def suggest(cli, counting):
 def test_the_first_rows_cover_every_group_however_rare(suggest):
     rows = [*tickets(12, "billing"), *tickets(4, "shipping", "login")]
     data = write_csv("a.csv", [{"text": row["text"]} for row in rows])
-    found = suggest("--data", data, "--count", 3, "--output", "b.csv")["rows"]
-    assert {rows[own["id"] - 1]["label"] for own in found} == set(CLASSES)
+    picks = suggest("--data", data, "--count", 3, "--output", "b.csv")["rows"]
+    assert {rows[pick["id"] - 1]["label"] for pick in picks} == set(CLASSES)
     marked = {n: row for n, row in enumerate(read_csv("b.csv"), 1) if row["to_label"]}
     assert marked == {
-        own["id"]: {"text": own["text"], "label": "", "to_label": "typical"} for own in found
+        pick["id"]: {"text": pick["text"], "label": "", "to_label": "typical"} for pick in picks
     }
 
 
 def test_a_group_that_has_a_label_is_passed_over(suggest):
     rows = [*tickets(1, "billing"), *tickets(8, label="", seed=1)]
-    found = suggest("--data", write_csv("a.csv", rows), "--count", 2)["rows"]
-    assert {CLASSES[(own["id"] - 2) % 3] for own in found} == {"shipping", "login"}
+    picks = suggest("--data", write_csv("a.csv", rows), "--count", 2)["rows"]
+    assert {CLASSES[(pick["id"] - 2) % 3] for pick in picks} == {"shipping", "login"}
 
 
 def test_the_loop_picks_hard_rows_and_says_what_that_does_to_the_estimate(cli, counting, suggest):
@@ -33,9 +33,9 @@ def test_the_loop_picks_hard_rows_and_says_what_that_does_to_the_estimate(cli, c
     pd.DataFrame(rows).to_excel("a.xlsx", index=False)
     assert "hard" not in str(cli("fit", *counting, "--data", "a.xlsx", "--out", "run")["warnings"])
     command = ["suggest", "run", "--data", "a.xlsx", "--count", 4, "--output", "b.xlsx"]
-    found = cli(*command)
-    assert len({own["id"] for own in found["rows"] if own["id"] > 27}) >= 3
-    assert "estimate" in str(found["warnings"]) and found["labels_used"] == 12
+    picks = cli(*command)
+    assert len({pick["id"] for pick in picks["rows"] if pick["id"] > 27}) >= 3
+    assert "estimate" in str(picks["warnings"]) and picks["labels_used"] == 12
     sheet = pd.read_excel("b.xlsx")
     sheet.loc[sheet["to_label"].notna(), "label"] = "billing"
     sheet.to_excel("b.xlsx", index=False)
@@ -51,6 +51,6 @@ def test_repeated_and_labelled_texts_are_never_suggested(cli, suggest):
     texts = ["the same words", "the same words", "other words", "done already", "done already"]
     rows = [{"text": text, "label": "x" * (n == 4)} for n, text in enumerate(texts)]
     result = suggest("--data", write_csv("a.csv", rows), "--count", 9)
-    assert sorted(own["id"] for own in result["rows"]) == [1, 3] and result["warnings"]
+    assert sorted(pick["id"] for pick in result["rows"]) == [1, 3] and result["warnings"]
     assert "none to suggest" in cli.refuses("suggest", "--data", write_csv("b.csv", tickets(1)))
     assert "is an input" in cli.refuses("suggest", "--data", "a.csv", "--output", "a.csv")

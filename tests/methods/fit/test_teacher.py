@@ -18,7 +18,7 @@ def knows_the_words(text):
 @pytest.fixture
 def command(counting):
     """Each labelled row has a word of its own, so only the teacher can tell how others go."""
-    words = {word: label for label, own in (("good", GOOD), ("bad", BAD)) for word in own}
+    words = {word: label for label, group in (("good", GOOD), ("bad", BAD)) for word in group}
     rows = [{"text": f"{word} one", "label": label} for word, label in words.items()]
     rows += [{"text": f"{word} one {n}", "label": ""} for word in words for n in range(4)]
     return ["fit", *counting, "--data", write_csv("a.csv", rows), "--out", "run"]
