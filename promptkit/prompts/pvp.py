@@ -307,9 +307,9 @@ def _as_part(piece: str | Part | tuple[str, bool] | None) -> Part:
 
 
 def _edited(text: TextT, edit: Callable[[str], str]) -> TextT:
-    if isinstance(text, str):
-        return edit(text)
-    return Text(edit(text.text), text.shortenable)
+    if isinstance(text, Text):
+        return Text(edit(text.text), text.shortenable)
+    return edit(text)
 
 
 def checked_label_words(label_words: LabelWords) -> dict[str, list[str]]:

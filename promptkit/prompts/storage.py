@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from promptkit.errors import InputError
 from promptkit.json_types import JsonObject, JsonValue
@@ -103,11 +103,11 @@ def as_template(pvp: PVP, examples: Sequence[Example]) -> PVP | None:
 class _Placeholder(str):
     """Stands in for a field, and fails if `get_parts` branches on what the field says."""
 
-    def _inspected(self, *_: JsonValue) -> NoReturn:
+    def _inspected(self, *_: Any) -> NoReturn:
         raise TypeError("get_parts reads its text")
 
     __eq__ = __ne__ = __contains__ = __len__ = __hash__ = _inspected
-    startswith = endswith = split = replace = find = count = _inspected  # type: ignore[assignment]
+    startswith = endswith = split = replace = find = count = _inspected
 
 
 class _TracedExample(Example):

@@ -13,7 +13,6 @@ from promptkit.data.examples import OpenLabels, label_names
 from promptkit.data.splits import shuffled
 from promptkit.json_types import JsonObject
 from promptkit.methods.fit import recipe
-from promptkit.methods.fit.memory import without_text
 from promptkit.methods.fit.options import Recipe
 from promptkit.methods.fit.readings import Readings
 from promptkit.models.options import Model
@@ -117,6 +116,6 @@ class FitClassifier(TextClassifier):
         chosen = dict(self.chosen_)
         if "teacher" in chosen:  # Its prompt may quote labelled rows.
             chosen["teacher"] = {k: v for k, v in chosen["teacher"].items() if k != "template"}
-        suspects = list(map(without_text, self.suspects_))
+        suspects = [{k: v for k, v in row.items() if k != "text"} for row in self.suspects_]
         findings = {"chosen": chosen, "estimate": self.estimate_, "suspects": suspects}
         return {"settings": settings, **findings}

@@ -14,7 +14,7 @@ from promptkit.feedback import progress
 from promptkit.json_types import JsonObject
 from promptkit.methods.fit.blend import FrozenBlend
 from promptkit.methods.fit.heads import Projection
-from promptkit.methods.fit.memory import Memory, row_id, without_text
+from promptkit.methods.fit.memory import Memory, row_id
 from promptkit.methods.shared.predictions import answer
 from promptkit.models.asking import CHUNK, normalised
 from promptkit.prompts.example import Example
@@ -69,12 +69,11 @@ class Fitted:
             return log_expit(np.minimum(logits, 4 * inlier) if self.task.none_label else logits)
         log_probs = normalised(logits)
         if self.zero_shot:
-            # The learners divide the probability that zero-shot gives to their classes in all.
+            # Zero-shot sets the learnt classes' total probability, and the learners divide it.
             all_scores = normalised(self.zero_shot.scores(embeddings).astype(float))
             is_learnt = np.isin(self.task.classes, self.frozen.task.labels)
-            all_scores[:, is_learnt] = (
-                log_probs + logsumexp(all_scores[:, is_learnt], axis=1)[:, None]
-            )
+            learnt_total = logsumexp(all_scores[:, is_learnt], axis=1, keepdims=True)
+            all_scores[:, is_learnt] = log_probs + learnt_total
             log_probs = all_scores
         if not self.task.none_label:
             return log_probs
@@ -115,10 +114,9 @@ class Fitted:
         ]
         arrays = safetensors.numpy.load_file(folder / _ARRAYS)
         stored = files.read_json(folder / _ROWS)
-        rows = [  # Before format 4, each had an excerpt of its text.
-            without_text(row) | {"fingerprint": fingerprint(row["text"])} if "text" in row else row
-            for row in stored["rows"]
-        ]
-        memory = Memory(arrays.pop("embeddings"), rows, *saved.manifest["cut"])
+        for row in stored["rows"]:
+            if "text" in row:  # Before format 4, each had an excerpt of its text.
+                row["fingerprint"] = fingerprint(row.pop("text"))
+        memory = Memory(arrays.pop("embeddings"), stored["rows"], *saved.manifest["cut"])
         zero_shot = Projection(**arrays) if arrays else None
         return cls(saved.task, frozen, tuned, memory, zero_shot, stored["held_out"])

@@ -7,7 +7,8 @@ from typing import TypedDict
 import numpy as np
 
 from promptkit.data.splits import text_key
-from promptkit.json_types import JsonObject, JsonValue
+from promptkit.json_types import JsonValue
+from promptkit.methods.fit.ridge import unit_rows
 from promptkit.models.asking import CHUNK
 from promptkit.prompts.example import Example
 from promptkit.training.labels_used import fingerprint
@@ -31,10 +32,6 @@ def row_id(row: Example) -> JsonValue:
     return row.place if holds_text else value
 
 
-def without_text(entry: JsonObject) -> JsonObject:
-    return {key: value for key, value in entry.items() if key != "text"}
-
-
 @dataclass(frozen=True)
 class Memory:
     embeddings: np.ndarray
@@ -51,7 +48,7 @@ class Memory:
             StoredRow(id=row_id(row), label=row.label, fingerprint=fingerprint(row.text))
             for row in rows
         ]
-        return cls(_unit(np.concatenate(embeddings)), stored_rows)
+        return cls(unit_rows(np.concatenate(embeddings)), stored_rows)
 
     def look_up(self, embeddings: np.ndarray, skip_self: bool = False) -> np.ndarray:
         """(rows, 3): the highest cosine, and the indices of the two nearest labelled rows.
@@ -60,7 +57,7 @@ class Memory:
         """
         evidence = np.zeros((len(embeddings), 3))
         for start in range(0, len(embeddings), CHUNK):
-            cosines = _unit(embeddings[start : start + CHUNK]) @ self.embeddings.T
+            cosines = unit_rows(embeddings[start : start + CHUNK]) @ self.embeddings.T
             cosines[(cosines > _SAME_TEXT_COSINE) & skip_self] = 0
             block, row_cosines = evidence[start : start + CHUNK], cosines[:, : len(self.rows)]
             block[:, 0] = cosines.max(axis=1)
@@ -83,7 +80,3 @@ class Memory:
     def inlier_logit(self, similarity: np.ndarray) -> np.ndarray:
         """The logit that a row with this similarity has some class. Negative for an outlier."""
         return self.slope * (similarity - self.cut)
-
-
-def _unit(embeddings: np.ndarray) -> np.ndarray:
-    return embeddings / (np.linalg.norm(embeddings, axis=1, keepdims=True) + 1e-9)

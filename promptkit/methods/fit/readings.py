@@ -17,6 +17,7 @@ from promptkit.methods.fit.heads import Projection
 from promptkit.methods.fit.meanings import Meanings
 from promptkit.methods.fit.memory import Memory
 from promptkit.methods.fit.options import FitEffort, Recipe
+from promptkit.methods.fit.ridge import unit_rows
 from promptkit.methods.fit.views import Views, cloze_views, embed_rows, take_rows, text_views
 from promptkit.models.weights import Embedder, LanguageModel, Prompted
 from promptkit.options import Default
@@ -53,14 +54,11 @@ class Readings:
     ) -> None:
         self.whole_task, self.recipe, self.trials, self.seed = task, recipe, trials, seed
         self.effort, self.embedder = FitEffort.at(recipe.effort), Embedder(recipe.embedder, LENGTH)
-        self.outliers = [
-            row for row in rows if row.label == task.none_label and not task.multi_label
-        ]
-        inliers = [row for row in rows if task.multi_label or row.label != task.none_label]
-        self.rows = in_turns(inliers)
+        self.outliers = [] if task.multi_label else [r for r in rows if r.label == task.none_label]
+        self.rows = in_turns([r for r in rows if task.multi_label or r.label != task.none_label])
         self.blanks = blanks[: self.effort.pool_size(len(task.classes))]
         self._all_targets = targets(self.rows, replace(task, labels=task.classes)).astype("float32")
-        self.is_learnt = self._all_targets.any(axis=0) | task.multi_label
+        self.is_learnt: np.ndarray = (self._all_targets.sum(axis=0) > 0) | task.multi_label
         self.is_learnt |= self.is_learnt.sum() < 2  # A learner needs two classes.
         labels = tuple(compress(task.classes, self.is_learnt))
         self.task = Task(task.name, task.fields, labels, multi_label=task.multi_label)
@@ -122,8 +120,7 @@ class Readings:
             return None
         sums = self.meanings.targets.T @ self.embeddings("meanings")
         sums += (self._all_targets * ~is_described).T @ self.embeddings("rows")
-        names = sums / (np.linalg.norm(sums, axis=1, keepdims=True) + 1e-9)
-        return Projection.of_names(names, self.embeddings("rows", "outliers", "blanks"))
+        return Projection.of_names(unit_rows(sums), self.embeddings("rows", "outliers", "blanks"))
 
     @cached_property
     def memory(self) -> Memory:

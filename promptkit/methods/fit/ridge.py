@@ -29,7 +29,7 @@ class Ridge:
 
     def unit(self, features: Features) -> np.ndarray:
         """The features as the regression sees them: centred, scaled, and each row of length one."""
-        return _unit(features, self.centre, self.scale)
+        return _normalise(features, self.centre, self.scale)
 
     def scores(self, features: Features) -> np.ndarray:
         """(rows, labels), less the labels' shares: zero where the features say nothing."""
@@ -65,7 +65,7 @@ def fit_ridge(
     duals, influence = np.zeros((2, *targets.shape), np.float32)
     weights, bias = np.zeros((len(centre), len(shares)), np.float32), -shares
     for part in parts:
-        unit, penalty = _unit(features[part], centre, scale), penalties[part]
+        unit, penalty = _normalise(features[part], centre, scale), penalties[part]
         gram = (_gaussian_kernel(unit, unit) if kernel else unit @ unit.T).astype(
             float
         ) + _INTERCEPT
@@ -73,7 +73,7 @@ def fit_ridge(
         duals[part] = dual = inverse @ targets[part] / len(parts)
         influence[part] = dual * (1 / np.diag(inverse) - penalty)[:, None]
         weights, bias = weights + unit.T @ duals[part], bias + _INTERCEPT * dual.sum(axis=0)
-    anchors = _unit(features, centre, scale) if kernel else None
+    anchors = _normalise(features, centre, scale) if kernel else None
     ridge = Ridge(centre, scale, duals if kernel else weights, bias.astype(np.float32), anchors)
     # The left-out row is also taken out of the shares that are subtracted.
     left_out = (targets - shares) / max(count - 1, 1) - influence
@@ -90,6 +90,10 @@ def _gaussian_kernel(unit: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     return np.exp(_SHARPNESS * (unit @ anchors.T - 1))
 
 
-def _unit(features: Features, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    shifted = ((features.toarray() if sparse.issparse(features) else features) - centre) * scale
-    return shifted / (np.linalg.norm(shifted, axis=1, keepdims=True) + 1e-9)
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9)
+
+
+def _normalise(features: Features, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    dense = features if isinstance(features, np.ndarray) else features.toarray()
+    return unit_rows((dense - centre) * scale)

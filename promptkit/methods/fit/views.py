@@ -42,16 +42,11 @@ def cloze_views(prompted: Prompted, rows: Sequence[Example], token_ids: Sequence
         states = torch.stack([layer.float() for layer in top]).mean(dim=0).cpu().numpy()
         words = batch.values.float().log_softmax(-1)[:, list(token_ids)].cpu().numpy()
         for (number, slot), row in batch.rows.items():
-            row_states = states[batch.states.places[number]]
+            hidden = states[batch.states.places[number]]
             # A pattern that opens with the slot has the slot and a mark before the text.
             start = text_start + 2 * (slot == text_start)
-            opening = row_states.take(range(start, start + _OPENING_TOKENS), axis=0, mode="clip")
-            features[number] = (
-                words[row],
-                row_states[slot],
-                row_states.mean(axis=0),
-                opening.ravel(),
-            )
+            opening = hidden.take(range(start, start + _OPENING_TOKENS), axis=0, mode="clip")
+            features[number] = (words[row], hidden[slot], hidden.mean(axis=0), opening.ravel())
     columns = zip(*(features[number] for number in range(len(rows))), strict=True)
     return dict(zip(("words", *STATE_VIEWS), map(np.stack, columns), strict=True))
 
