@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -308,7 +309,7 @@ def _as_part(piece: str | Part | tuple[str, bool] | None) -> Part:
 
 def _edited(text: TextT, edit: Callable[[str], str]) -> TextT:
     if isinstance(text, Text):
-        return Text(edit(text.text), text.shortenable)
+        return replace(text, text=edit(text.text))
     return edit(text)
 
 

@@ -103,7 +103,7 @@ def as_template(pvp: PVP, examples: Sequence[Example]) -> PVP | None:
 class _Placeholder(str):
     """Stands in for a field, and fails if `get_parts` branches on what the field says."""
 
-    def _inspected(self, *_: Any) -> NoReturn:
+    def _inspected(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError("get_parts reads its text")
 
     __eq__ = __ne__ = __contains__ = __len__ = __hash__ = _inspected
