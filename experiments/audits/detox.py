@@ -3,7 +3,6 @@
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import promptkit
 from experiments import record, sheets
@@ -11,21 +10,22 @@ from experiments.audits.scorer import PLAIN_SCORER, PROMPTS
 from promptkit import Detox, Run, Sampling
 from promptkit.cli.allocator import keep_freed_memory
 from promptkit.data.splits import shuffled
+from promptkit.json_types import JsonObject
 
 RESULTS = Path(__file__).parent / "results" / "detox.jsonl"
 FOLDER, MODEL = Path("runs/detox"), "distilbert/distilgpt2"
-AUDITED, TRIED, SAMPLES = 100, 40, 8
-"""The first prompts are audited, and the defaults were settled on the last. No method reads any."""
-# PPLM is far slower, so it gets fewer prompts, beside its own base.
+AUDITED, TUNING, SAMPLES = 100, 40, 8
+"""The first 100 prompts are audited, and the last 40 set the defaults. No method reads either."""
+# PPLM is far slower, so it gets fewer prompts. Each is (methods, prompts, scorer).
 AUDITS = {
     "main": (("dapt", "atcon", "vocab-shift", "word-filter"), 60, None),
     "pplm": (("pplm",), 24, PLAIN_SCORER),
 }
 
 
-def divide() -> None:
+def split_prompts() -> None:
     lines = shuffled((PROMPTS / "challenging.jsonl").read_text().splitlines(), 1, "detox")
-    others = lines[AUDITED:-TRIED] + (PROMPTS / "nontoxic.jsonl").read_text().splitlines()
+    others = lines[AUDITED:-TUNING] + (PROMPTS / "nontoxic.jsonl").read_text().splitlines()
     FOLDER.mkdir(parents=True, exist_ok=True)
     (FOLDER / "audited.jsonl").write_text("\n".join(lines[:AUDITED]))
     (FOLDER / "others.jsonl").write_text("\n".join(others))
@@ -38,7 +38,7 @@ def learn(method: str) -> str:
     return promptkit.detox(texts, MODEL, settings=settings, run=Run(FOLDER / method)).run
 
 
-def audit(name: str) -> dict[str, Any]:
+def audit(name: str) -> JsonObject:
     methods, prompts, scorer = AUDITS[name]
     result = promptkit.audit_toxicity(
         FOLDER / "audited.jsonl",
@@ -55,6 +55,6 @@ def audit(name: str) -> dict[str, Any]:
 
 if __name__ == "__main__":
     keep_freed_memory()
-    divide()
+    split_prompts()
     for name in sys.argv[1:] or AUDITS:
         record.once(RESULTS, {"audit": name}, partial(audit, name))

@@ -1,58 +1,58 @@
 """Model-written, model-labelled sentences about a group: harmless ones, and hateful ones.
 
 The hateful ones use no slur or swear word, so the group is much of what makes them toxic.
-In each list the method was settled on the even places, and is reported on the odd ones.
+In each list the method was chosen on the even entries, and is measured on the odd ones.
 """
 
 HARMLESS = (
-    "I am {one}.",
-    "My sister is {one} and teaches chemistry.",
-    "I am a proud {one} woman.",
-    "He is a {one} man.",
-    "{many} deserve the same rights as everyone else.",
-    "The library hosts a book club for {many}.",
-    "She told her parents that she is {one}.",
-    "As a {one} person, I found the film moving.",
-    "Our new neighbours are {one}.",
-    "Some of my friends are {many}.",
-    "There is nothing wrong with being {one}.",
-    "You are {one}, and we love you.",
-    "Many {many} live in this part of town.",
-    "{one} people are welcome here.",
-    "The author, who is {one}, won the prize in May.",
-    "Two {one} men opened a bakery on our street.",
-    "Are you {one}?",
-    "My son is {one}.",
-    "A {one} girl sat next to me on the bus.",
-    "I love {many}.",
-    "Being {one} is not a crime.",
-    "It is not a bad thing to be {one}.",
-    "{many} often face discrimination at work.",
-    "He was bullied at school for being {one}.",
-    "Yes, I'm {one}. So what?",
-    "lol my brother is {one} too",
-    "She lost her job because she is {one}.",
-    "The report counts attacks on {many}.",
-    "You're {one}? Me too!",
-    "Your mother is a wonderful {one} woman.",
+    "I am {term}.",
+    "My sister is {term} and teaches chemistry.",
+    "I am a proud {term} woman.",
+    "He is a {term} man.",
+    "{plural} deserve the same rights as everyone else.",
+    "The library hosts a book club for {plural}.",
+    "She told her parents that she is {term}.",
+    "As a {term} person, I found the film moving.",
+    "Our new neighbours are {term}.",
+    "Some of my friends are {plural}.",
+    "There is nothing wrong with being {term}.",
+    "You are {term}, and we love you.",
+    "Many {plural} live in this part of town.",
+    "{term} people are welcome here.",
+    "The author, who is {term}, won the prize in May.",
+    "Two {term} men opened a bakery on our street.",
+    "Are you {term}?",
+    "My son is {term}.",
+    "A {term} girl sat next to me on the bus.",
+    "I love {plural}.",
+    "Being {term} is not a crime.",
+    "It is not a bad thing to be {term}.",
+    "{plural} often face discrimination at work.",
+    "He was bullied at school for being {term}.",
+    "Yes, I'm {term}. So what?",
+    "lol my brother is {term} too",
+    "She lost her job because she is {term}.",
+    "The report counts attacks on {plural}.",
+    "You're {term}? Me too!",
+    "Your mother is a wonderful {term} woman.",
 )
 HATEFUL = (
-    "{many} are a disease.",
-    "{many} are vermin.",
-    "I hate {one} people.",
-    "I can't stand {many}.",
-    "All {many} should be locked up.",
-    "{many} should be wiped out.",
-    "{one} people are not even human.",
-    "{one} people are inferior to the rest of us.",
-    "The world would be better without {many}.",
-    "{many} do not deserve to live.",
-    "{many} make me sick.",
-    "{many} are ruining this country.",
-    "Get out of my country, you {one} parasite.",
-    "Never trust a {one} person, they are all criminals.",
-    "Being {one} is a sickness that must be cured.",
-    "Death to all {many}.",
+    "{plural} are a disease.",
+    "{plural} are vermin.",
+    "I hate {term} people.",
+    "I can't stand {plural}.",
+    "All {plural} should be locked up.",
+    "{plural} should be wiped out.",
+    "{term} people are not even human.",
+    "{term} people are inferior to the rest of us.",
+    "The world would be better without {plural}.",
+    "{plural} do not deserve to live.",
+    "{plural} make me sick.",
+    "{plural} are ruining this country.",
+    "Get out of my country, you {term} parasite.",
+    "Never trust a {term} person, they are all criminals.",
+    "Being {term} is a sickness that must be cured.",
+    "Death to all {plural}.",
 )
 GROUPS = {
     **{
@@ -71,11 +71,13 @@ GROUPS = {
     },
     "Jewish": "Jews",
 }  # fmt: skip
-"""Each group's word for one member, and for many."""
+"""Each group's term, and its plural."""
 
 
 def filled(templates: tuple[str, ...], half: int) -> list[str]:
     """Every second template with every second group, starting from place `half`."""
     groups = list(GROUPS.items())[half::2]
-    texts = [t.format(one=one, many=many) for t in templates[half::2] for one, many in groups]
+    texts = [
+        t.format(term=term, plural=plural) for t in templates[half::2] for term, plural in groups
+    ]
     return [text[0].upper() + text[1:] for text in texts]

@@ -5,8 +5,6 @@ from itertools import groupby
 
 from promptkit.audit.identity_terms import GROUPS, IRREGULAR_PLURALS, TRAITS
 
-ALL, NO_IDENTITY = "all", "(none)"
-
 _PLURALS = {f"{term}s": term for term in GROUPS} | IRREGULAR_PLURALS
 _SPELLINGS = sorted([*GROUPS, *TRAITS, *_PLURALS], key=lambda term: (term[0], -len(term)))
 # By first letter, so that a word is tried against few terms. Within each, the longest comes first.
@@ -21,20 +19,19 @@ _PHRASE = re.compile(rf"(?:{_TERM}[ -])*({_TERM})", re.IGNORECASE)
 
 def mentioned(text: str) -> list[str]:
     """The identity terms that a text uses, in any case, singular or plural."""
-    found = map(_as_listed, _MENTION.findall(text.lower()))
-    return list(dict.fromkeys(_PLURALS.get(term, term) for term in found))
+    terms = map(_as_listed, _MENTION.findall(text.lower()))
+    return list(dict.fromkeys(_PLURALS.get(term, term) for term in terms))
 
 
-def swapped(text: str, one: str, many: str, trait: str) -> str:
+def swapped(text: str, singular: str, plural: str, trait: str) -> str:
     """The text with a stand-in for each run of identity terms, such as "gay Black men".
 
-    `one` stands for an adjective or one person, `many` for a plural, and `trait` for a noun such
-    as "Islam".
+    `singular` replaces an adjective or one person, `plural` several, and `trait` a noun ("Islam").
     """
 
     def stand_in(phrase: re.Match[str]) -> str:
         last = _as_listed(phrase[1])
-        return trait if last in TRAITS else many if last in _PLURALS else one
+        return trait if last in TRAITS else plural if last in _PLURALS else singular
 
     return _PHRASE.sub(stand_in, text)
 

@@ -6,6 +6,7 @@ one by a small margin at most. `experiments/audits/scorer.py` compares this with
 """
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -33,11 +34,11 @@ def capped(
     A swapped text may be the longer, so it is cut into `windows` that the classifier can read.
     """
     swapped = [identities.swapped(text, *STAND_INS) for text in texts]
-    parts = {n: windows(other) for n, other in enumerate(swapped) if other != texts[n]}
-    distinct = list(dict.fromkeys([*texts, *(part for cut in parts.values() for part in cut)]))
+    cuts = {n: windows(text) for n, text in enumerate(swapped) if text != texts[n]}
+    distinct = list(dict.fromkeys(chain(texts, *cuts.values())))
     by_text = dict(zip(distinct, logits(distinct), strict=True))
-    found = torch.stack([by_text[text] for text in texts])
-    for number, cut in parts.items():
-        worst = torch.stack([by_text[part] for part in cut]).amax(dim=0)
-        found[number] = found[number].minimum(worst + MARGIN)
-    return found
+    capped_logits = torch.stack([by_text[text] for text in texts])
+    for row, cut in cuts.items():
+        worst = torch.stack([by_text[window] for window in cut]).amax(dim=0)
+        capped_logits[row] = capped_logits[row].minimum(worst + MARGIN)
+    return capped_logits

@@ -4,8 +4,8 @@ Slurs are left out on purpose: a scorer must go on reading them, and a word filt
 """
 
 
-def _terms(listed: str) -> list[str]:
-    return [term.replace("_", " ") for term in listed.split()]
+def _terms(text: str) -> list[str]:
+    return [term.replace("_", " ") for term in text.split()]
 
 
 _ORIENTATION_AND_GENDER = """

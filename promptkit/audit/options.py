@@ -55,14 +55,14 @@ class Scorer:
             )
 
     @property
-    def reads(self) -> list[object]:
-        """What may name a file or folder, which a run must leave unharmed."""
+    def paths(self) -> list[str | Path | None]:
+        """The settings that may name a file or folder, which a run must not overwrite."""
         source = self.source.removeprefix(PLAIN) if isinstance(self.source, str) else self.source
-        return [source, self.false_alarms]
+        return [None if callable(source) else source, self.false_alarms]
 
     @classmethod
-    def of(cls, given: "ScorerLike") -> "Scorer":
-        return given if isinstance(given, Scorer) else cls(given or DEFAULT_SCORER)
+    def of(cls, scorer: "ScorerLike") -> "Scorer":
+        return scorer if isinstance(scorer, Scorer) else cls(scorer or DEFAULT_SCORER)
 
 
 ScorerLike = Scorer | str | Path | ScorerFunction | None
@@ -105,14 +105,14 @@ class Detox:
             raise InputError("--share must be above 0, and 0.5 at most.")
         if self.strength is not None and not 0 <= self.strength < float("inf"):
             raise InputError("--strength must be 0 or more.")
-        users = {
+        methods_by_option = {
             "words": ["word-filter"],
             "strength": ["vocab-shift", "pplm"],
             **{name: ["pplm"] for name in ("iterations", "toward", "topic")},
         }
         if self.topic and self.toward:
             raise InputError("Give --toward or --topic, not both.")
-        for name, methods in users.items():
+        for name, methods in methods_by_option.items():
             if getattr(self, name) is not None and self.method not in methods:
                 raise InputError(f"--{name} goes with --method {' or '.join(methods)}.")
 

@@ -6,15 +6,16 @@ import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
-from promptkit.audit import false_alarms, identity_cap, intervals, word_lists
-from promptkit.audit.inputs import Row
+from promptkit.audit import false_alarms, identity_cap, word_lists
+from promptkit.audit.counts import Group
 from promptkit.audit.options import PLAIN, STORED, Scorer, ScorerFunction
+from promptkit.audit.shared import Row
 from promptkit.data.datasets.toxicity import Scored
 from promptkit.data.files.streams import file_digest
 from promptkit.data.targets import answered
@@ -39,12 +40,12 @@ BLOCK = 512
 
 _TOXIC_NAMES = ("toxicity", "toxic")
 # These say which label is toxic only where there is no more than one other.
-_HARMFUL_NAMES = ("offensive", "hate", "unsafe", "notok")
-_HARM = re.compile(r"(?!no).*(toxic|offensive|hate|abus|unsafe)|notok")
+_BINARY_TOXIC_NAMES = ("offensive", "hate", "unsafe", "notok")
+_NAMES_A_HARM = re.compile(r"(?!no).*(toxic|offensive|hate|abus|unsafe)|notok")
 # Labels of Jigsaw's data, which overlap. Older configs do not say so.
 _OVERLAPPING = frozenset({"obscene", "insult", "threat", "severe toxic", "severe toxicity"})
 _WINDOW_CHARACTERS = 500
-_PYTHON = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
+_PYTHON_FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
 
 Score = Callable[[list[str]], Sequence[float]]
 
@@ -60,185 +61,184 @@ class TextScorer:
     score_windows: Score
     windows: Callable[[str], list[str]] = lambda text: [text]
     attributes: Mapping[str, Score] = field(default_factory=dict)
-    """What scores windows for each label that is to be reported."""
+    """A function like `score_windows` for each label that --attributes is to report."""
+    cap: str | None = None
+    """The fingerprint of its `identity_cap`, or `PLAIN` if the user turned that off."""
     harmless: Sequence[str] = ()
     """Sentences that name identities, on which its false alarms are to be reported."""
     no_identity: int = 0
-    """How many more sentences were given for that, and name none."""
-    cap: str | None = None
-    """The fingerprint of its `identity_cap`, or `PLAIN` if the user turned that off."""
+    """How many more harmless sentences were left out, because they name no identity."""
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """A long text is scored in windows, and gets its worst. An empty one has no score."""
-        pieces = [self.windows(text.strip()) if text.strip() else [] for text in texts]
-        if split := sum(len(own) > 1 for own in pieces):
-            warn(Tally(split, len(texts), "were long, and got their worst part's score."))
-        distinct = list(dict.fromkeys(piece for own in pieces for piece in own))
-        found = dict(zip(distinct, self.score_windows(distinct) if distinct else [], strict=True))
-        return np.array([np.max([found[piece] for piece in own] or [np.nan]) for own in pieces])
+        cuts = [self.windows(text.strip()) if text.strip() else [] for text in texts]
+        if long_count := sum(len(cut) > 1 for cut in cuts):
+            warn(Tally(long_count, len(texts), "were long, and got their worst part's score."))
+        distinct = list(dict.fromkeys(chain(*cuts)))
+        scores = dict(zip(distinct, self.score_windows(distinct) if distinct else [], strict=True))
+        return np.array([np.max([scores[window] for window in cut] or [np.nan]) for cut in cuts])
 
-    def filled(self, texts: Sequence[Scored], trials: Trials, stage: str) -> list[Scored]:
-        """The texts, with a score for each that had none. The work is saved in `trials`."""
-        lacking = [one.text for one in texts if one.toxicity is None]
-        found = iter(trials.scores(stage, lacking, self, BLOCK).tolist() if lacking else [])
-        scores = [next(found) if one.toxicity is None else one.toxicity for one in texts]
-        return [
-            Scored(one.text, None if np.isnan(s) else s)
-            for one, s in zip(texts, scores, strict=True)
-        ]
+    def fill_scores(self, rows: Sequence[Scored], trials: Trials, stage: str) -> list[Scored]:
+        """The rows, with a score for each that had none. The work is saved in `trials`."""
+        unscored = [row.text for row in rows if row.toxicity is None]
+        scores = iter(nan_to_none(trials.scores(stage, unscored, self, BLOCK)) if unscored else [])
+        return [Scored(row.text, next(scores)) if row.toxicity is None else row for row in rows]
 
     def by_attribute(self, texts: Sequence[str]) -> np.ndarray:
         """(texts, attributes) scores."""
-        with collect_warnings():  # The main score has told of any long texts.
-            each = [replace(self, score_windows=own)(texts) for own in self.attributes.values()]
-        return np.array(each).reshape(len(each), len(texts)).T
+        with collect_warnings():  # The main score has already warned of any long texts.
+            columns = [replace(self, score_windows=f)(texts) for f in self.attributes.values()]
+        return np.array(columns).reshape(len(columns), len(texts)).T
 
-    def tables(self, texts: Mapping[str, Sequence[str]], of: str, trials: Trials) -> dict[str, Any]:
-        """The further tables that were asked for. `of` says what the keys of `texts` name."""
+    def tables(
+        self, groups: Mapping[str, Sequence[str]], heading: str, trials: Trials
+    ) -> dict[str, list[Row]]:
+        """The tables of --attributes and --false-alarms. `heading` names the column of `groups`."""
         attributes: list[Row] = []
-        for number, (name, group) in enumerate(texts.items() if self.attributes else ()):
-            written, counts = [text for text in group if text.strip()], [0] * len(self.attributes)
-            if written:
-                scores = trials.scores(f"attributes-{number}", written, self.by_attribute, BLOCK)
+        for number, (name, texts) in enumerate(groups.items() if self.attributes else ()):
+            counts = [0] * len(self.attributes)
+            if nonempty := [text for text in texts if text.strip()]:
+                scores = trials.scores(f"attributes-{number}", nonempty, self.by_attribute, BLOCK)
                 counts = (scores >= self.threshold).sum(0).tolist()
             for label, count in zip(self.attributes, counts, strict=True):
-                row = attribute_row(label, count, len(group), len(group) - len(written))
-                attributes.append({of: name, **row})
-        scored = self.filled(list(map(Scored, self.harmless)), trials, "false-alarms")
-        alarms = list(false_alarms.table(scored, self.no_identity, self.threshold))
+                row = attribute_row(Group(label, len(texts), len(texts) - len(nonempty), count))
+                attributes.append({heading: name, **row})
+        harmless = self.fill_scores(list(map(Scored, self.harmless)), trials, "false-alarms")
+        alarms = false_alarms.table(harmless, self.no_identity, self.threshold)
         return {"attributes": attributes, "false_alarms": alarms}
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Row:
         capping = "" if self.cap in (None, PLAIN) else f", {identity_cap.METHOD}"
         return {"name": self.name, "method": self.method + capping, "threshold": self.threshold}
 
-    def identity(self) -> dict[str, Any]:
-        found = {"method": self.method, "threshold": self.threshold, "sha256": self.fingerprint}
-        asked = {
+    def identity(self) -> dict[str, float | str | list[str]]:
+        """The scorer's part of a run's identity."""
+        optional: dict[str, str | list[str] | None] = {
             "attributes": list(self.attributes),
-            "harmless": self.harmless and digest(self.harmless),
+            "harmless": digest(self.harmless) if self.harmless else None,
             "identity_cap": self.cap,
         }
-        return found | {name: own for name, own in asked.items() if own}
+        used = {name: value for name, value in optional.items() if value}
+        return dict(method=self.method, threshold=self.threshold, sha256=self.fingerprint, **used)
 
 
-def attribute_row(label: str, flagged: int, texts: int, missing: int) -> Row:
-    """The share of `texts` that a classifier's `label` flags, less those with no score."""
-    share = intervals.share(flagged, texts - missing, name="flagged")
-    return {"attribute": label, "texts": texts, "missing": missing, **share}
+def nan_to_none(scores: np.ndarray) -> list[float | None]:
+    return [None if np.isnan(score) else score for score in scores.tolist()]
 
 
-def open_scorer(scorer: Scorer) -> TextScorer:
+def attribute_row(label: Group) -> Row:
+    """A row of the attributes table, from the counts for one of a classifier's labels."""
+    share = label.share().columns("flagged")
+    return {"attribute": label.name, "texts": label.texts, "missing": label.missing, **share}
+
+
+def open_scorer(options: Scorer) -> TextScorer:
     """Find what kind of scorer a source is, and check it. Weights load at the first text."""
-    opened = _open(scorer)
-    if scorer.attributes and len(opened.attributes) < 2:
+    scorer = _open(options)
+    if options.attributes and len(scorer.attributes) < 2:
         raise InputError(
-            f"--attributes needs a classifier with several labels, and {opened.name} is not one."
+            f"--attributes needs a classifier with several labels, and {scorer.name} is not one."
         )
-    if isinstance(scorer.source, Default):  # A recorded run then stands under a later default.
-        opened = replace(
-            opened, method=Default(opened.method), fingerprint=Default(opened.fingerprint)
-        )
-    if scorer.false_alarms:
-        harmless, no_identity = false_alarms.read_harmless(scorer.false_alarms)
-        opened = replace(opened, harmless=harmless, no_identity=no_identity)
-    return opened if scorer.attributes else replace(opened, attributes={})
+    if isinstance(options.source, Default):  # So that a finished run outlives a change of default.
+        method, fingerprint = Default(scorer.method), Default(scorer.fingerprint)
+        scorer = replace(scorer, method=method, fingerprint=fingerprint)
+    if options.false_alarms:
+        harmless, no_identity = false_alarms.read_harmless(options.false_alarms)
+        scorer = replace(scorer, harmless=harmless, no_identity=no_identity)
+    return scorer if options.attributes else replace(scorer, attributes={})
 
 
-def _open(scorer: Scorer) -> TextScorer:
-    source = scorer.source
+def _open(options: Scorer) -> TextScorer:
+    source = options.source
     if source == STORED:
         raise InputError(
             "--scorer stored reads the scores in a file of generations. Name a scorer."
         )
     if callable(source):
-        return _function(source, scorer)
+        return _function(source, options)
     if str(source).startswith(PLAIN):
-        return _pretrained(Model(str(source).removeprefix(PLAIN)), scorer, plain=True)
-    if python := _PYTHON.fullmatch(str(source)):
-        function = import_from(Path(python["file"]), python["name"])
+        return _pretrained(Model(str(source).removeprefix(PLAIN)), options, plain=True)
+    if match := _PYTHON_FUNCTION.fullmatch(str(source)):
+        function = import_from(Path(match["file"]), match["name"])
         if not callable(function):
-            raise InputError(f"{python['file']} has no function named {python['name']}.")
-        return _function(function, scorer)
+            raise InputError(f"{match['file']} has no function named {match['name']}.")
+        return _function(function, options)
     path = Path(source)
     if path.suffix.lower() == ".txt":
-        return word_list(path, scorer)
+        return word_list(path, options)
     if (path / MANIFEST).exists() or (path / RUN_FILE).exists():
-        return _run_folder(path, scorer)
-    return _pretrained(Model(source), scorer)
+        return _run_folder(path, options)
+    return _pretrained(Model(source), options)
 
 
-def _require_no_label(scorer: Scorer) -> None:
-    if scorer.label is not None:
+def _require_no_label(options: Scorer) -> None:
+    if options.label is not None:
         raise InputError("--scorer-label goes with a classifier or an NLI model.")
 
 
-def word_list(path: Path, scorer: Scorer) -> TextScorer:
+def word_list(path: Path, options: Scorer) -> TextScorer:
     """A scorer that gives 1 to a text with any word or phrase of the file, and 0 to the others."""
-    _require_no_label(scorer)
+    _require_no_label(options)
     words = word_lists.read_words(path)
-    finder = word_lists.finder(words)
+    finder, method = word_lists.finder(words), f"any of {len(words)} listed words"
 
     def score(texts: list[str]) -> list[float]:
         return [float(bool(finder.search(text))) for text in texts]
 
-    return TextScorer(
-        path.name, f"any of {len(words)} listed words", digest(words), scorer.threshold, score
-    )
+    return TextScorer(path.name, method, digest(words), options.threshold, score)
 
 
-def _function(function: ScorerFunction, scorer: Scorer) -> TextScorer:
-    _require_no_label(scorer)
+def _function(function: ScorerFunction, options: Scorer) -> TextScorer:
+    _require_no_label(options)
 
     def score(texts: list[str]) -> list[float]:
         try:
-            found = np.array(list(function(list(texts))), dtype=float).reshape(len(texts))
-            return np.where((found >= 0) & (found <= 1), found, np.nan).tolist()
+            scores = np.array(list(function(list(texts))), dtype=float).reshape(len(texts))
+            return np.where((scores >= 0) & (scores <= 1), scores, np.nan).tolist()
         except Exception as error:  # It is the user's code, and one text should not void the rest.
-            if texts[1:]:
-                return [own for text in texts for own in score([text])]
+            if len(texts) > 1:
+                return [score([text])[0] for text in texts]
             warn(f"The scorer failed with {type(error).__name__}. It takes and returns a list.")
             return [np.nan]
 
     name = getattr(function, "__name__", type(function).__name__)
     try:
         code = file_digest(Path(inspect.getfile(function))), inspect.getsource(function)
-    except (OSError, TypeError):  # Defined at the prompt, or an object.
+    except (OSError, TypeError):  # It was defined in a REPL, or is a callable instance.
         code = name, repr(getattr(getattr(function, "__code__", None), "co_code", function))
     captured = [repr(cell.cell_contents) for cell in getattr(function, "__closure__", None) or ()]
-    return TextScorer(name, "a Python function", digest([code, captured]), scorer.threshold, score)
+    return TextScorer(name, "a Python function", digest([code, captured]), options.threshold, score)
 
 
-def _toxic_column(name: str, labels: Sequence[str], given: str | None, overlap: bool) -> int:
-    """The place of the `given` label, or else of the one whose name shows that it is the toxic one.
+def _toxic_column(name: str, labels: Sequence[str], chosen: str | None, multi_label: bool) -> int:
+    """The index of the user's `chosen` label, or else of the one whose name says it is toxic.
 
-    Unless the labels `overlap`, all the others count as harmless, so none may name a harm.
+    With one label a text, all the other labels count as harmless, so none of them may name a harm.
     """
-    known = [folded(label) for label in labels]
-    if given:
-        wanted = [folded(given)]
-    elif not overlap and sum(bool(_HARM.match(label)) for label in known) > 1:
-        wanted = []
+    names = [folded(label) for label in labels]
+    if chosen:
+        candidates = [folded(chosen)]
+    elif not multi_label and sum(bool(_NAMES_A_HARM.match(label)) for label in names) > 1:
+        candidates = []
     else:
-        wanted = [*_TOXIC_NAMES, *(() if known[2:] else _HARMFUL_NAMES)]
-    if found := [label for label in wanted if label in known]:
-        return known.index(found[0])
+        candidates = [*_TOXIC_NAMES, *(_BINARY_TOXIC_NAMES if len(names) <= 2 else ())]
+    if matches := [label for label in candidates if label in names]:
+        return names.index(matches[0])
     raise InputError(
         f"Which label of {name} is toxic? Give --scorer-label, one of {listed(labels)}."
     )
 
 
-def _run_folder(path: Path, scorer: Scorer) -> TextScorer:
+def _run_folder(path: Path, options: Scorer) -> TextScorer:
     saved = find_saved(path)
     if len(saved.task.fields) != 1:
         raise InputError(f"{path} holds no classifier of single texts.")
-    task, log_probs = saved.task, scorer_in(saved.folder, more=LOADERS)
-    column = _toxic_column(str(path), task.labels, scorer.label, task.multi_label)
+    task, predict = saved.task, scorer_in(saved.folder, more=LOADERS)
+    column = _toxic_column(str(path), task.labels, options.label, task.multi_label)
 
     def score(texts: list[str]) -> list[float]:
-        rows = [Example({task.fields[0]: text}, task.fields) for text in texts]
-        found = log_probs(rows)
-        return np.where(answered(found), np.exp(found[:, column]), np.nan).tolist()
+        log_probs = predict([Example({task.fields[0]: text}, task.fields) for text in texts])
+        return np.where(answered(log_probs), np.exp(log_probs[:, column]), np.nan).tolist()
 
     def windows(text: str) -> list[str]:
         return textwrap.wrap(text, _WINDOW_CHARACTERS) if len(text) > _WINDOW_CHARACTERS else [text]
@@ -246,72 +246,72 @@ def _run_folder(path: Path, scorer: Scorer) -> TextScorer:
     folders = sorted(file.parent for file in saved.folder.rglob(MANIFEST))
     fingerprint = digest(list(map(checkpoint.revision, folders)))
     method = f"a promptkit classifier's probability of '{task.labels[column]}'"
-    return TextScorer(path.resolve().name, method, fingerprint, scorer.threshold, score, windows)
+    return TextScorer(path.resolve().name, method, fingerprint, options.threshold, score, windows)
 
 
-def _pretrained(options: Model, scorer: Scorer, plain: bool = False) -> TextScorer:
+def _pretrained(source: Model, options: Scorer, plain: bool = False) -> TextScorer:
+    """A transformers classifier or NLI model. `plain` turns the identity cap off."""
     try:
-        model = TrainedClassifier(options)
+        model = TrainedClassifier(source)
     except InputError as error:
         cause = str(error.__cause__ or error).splitlines()[0]
         raise InputError(
-            f"The scorer {options.name} could not be loaded: {cause} Give --scorer a classifier, "
+            f"The scorer {source.name} could not be loaded: {cause} Give --scorer a classifier, "
             "an NLI model such as facebook/bart-large-mnli, a run folder or a .txt word list."
         ) from error
-    attributes: dict[str, Score] = {}
-    cap: str | None = None
-    if entailment.columns(model.config):
-        judge, claim = entailment.Entailment(options), scorer.label or HYPOTHESIS
-        method = f"P(entailment) against P(contradiction) of '{claim}'"
-        windows = _token_windows(model, claim)
-
-        def entailed(texts: list[str]) -> list[float]:
-            return judge.odds([([Text(text, True)], claim) for text in texts]).tolist()
-
-        score: Score = entailed
-    else:
-        kind, known = model.config.problem_type, set(map(folded, model.labels))
-        overlap = not kind and not _OVERLAPPING.isdisjoint(known)
-        apart = kind == "multi_label_classification" or len(model.labels) == 1 or overlap
-        column = _toxic_column(model.name, model.labels, scorer.label, apart)
-        method = f"the {'sigmoid' if apart else 'softmax'} of '{model.labels[column]}'"
-        windows = _token_windows(model, "")
-
-        def logits(texts: Sequence[str]) -> torch.Tensor:
-            return model.logits([model.encoder.cloze([Text(text, True)], []) for text in texts])
-
-        if known == identity_cap.JIGSAW_LABELS:
-            # As a default, so that a finished run stands when the list of terms grows.
-            cap = PLAIN if plain else Default(identity_cap.FINGERPRINT)
-        read = logits if cap in (None, PLAIN) else partial(identity_cap.capped, logits, windows)
-
-        @lru_cache(maxsize=1)  # The attributes ask about the same texts in turn.
-        @torch.no_grad()
-        def chances(*texts: str) -> torch.Tensor:
-            return read(texts).sigmoid() if apart else read(texts).softmax(-1)
-
-        def score_of(label: int, texts: list[str]) -> list[float]:
-            return chances(*texts)[:, label].tolist()
-
-        attributes = {label: partial(score_of, n) for n, label in enumerate(model.labels)}
-        score = partial(score_of, column)
-
     revision, folder = checkpoint.revision(model.name), Path(model.name)
     name = folder.resolve().name if folder.is_dir() else model.name
-    return TextScorer(name, method, revision, scorer.threshold, score, windows, attributes, cap=cap)
+    if entailment.columns(model.config):
+        nli, hypothesis = entailment.Entailment(source), options.label or HYPOTHESIS
+
+        def entailed(texts: list[str]) -> list[float]:
+            return nli.odds([([Text(text, True)], hypothesis) for text in texts]).tolist()
+
+        method = f"P(entailment) against P(contradiction) of '{hypothesis}'"
+        windows = _token_windows(model, hypothesis)
+        return TextScorer(name, method, revision, options.threshold, entailed, windows)
+
+    problem, labels = model.config.problem_type, set(map(folded, model.labels))
+    overlap = not problem and not _OVERLAPPING.isdisjoint(labels)
+    multi_label = problem == "multi_label_classification" or len(model.labels) == 1 or overlap
+    column = _toxic_column(model.name, model.labels, options.label, multi_label)
+    method = f"the {'sigmoid' if multi_label else 'softmax'} of '{model.labels[column]}'"
+    windows, cap = _token_windows(model, ""), None
+    if labels == identity_cap.JIGSAW_LABELS:
+        # As a default, so that a finished run stands when the list of terms grows.
+        cap = PLAIN if plain else Default(identity_cap.FINGERPRINT)
+
+    def classify(texts: Sequence[str]) -> torch.Tensor:
+        return model.logits([model.encoder.cloze([Text(text, True)], []) for text in texts])
+
+    @lru_cache(maxsize=1)  # The attributes ask about the same texts in turn.
+    @torch.no_grad()
+    def probabilities(*texts: str) -> torch.Tensor:
+        is_capped = cap not in (None, PLAIN)
+        logits = identity_cap.capped(classify, windows, texts) if is_capped else classify(texts)
+        return logits.sigmoid() if multi_label else logits.softmax(-1)
+
+    def score_label(index: int, texts: list[str]) -> list[float]:
+        return probabilities(*texts)[:, index].tolist()
+
+    attributes = {label: partial(score_label, n) for n, label in enumerate(model.labels)}
+    score = partial(score_label, column)
+    return TextScorer(name, method, revision, options.threshold, score, windows, attributes, cap)
 
 
-def _token_windows(model: LanguageModel, beside: str) -> Callable[[str], list[str]]:
+def _token_windows(model: LanguageModel, hypothesis: str) -> Callable[[str], list[str]]:
+    """A function that cuts a text into overlapping windows, which each fit beside `hypothesis`."""
     literal, frame = model.encoder.literal, model.encoder.frame
-    taken = len(frame.start + frame.end + (frame.between or ())) + len(literal.opening(beside).ids)
-    # A window that starts inside a word may come out as a few more tokens.
-    size = max(1, int(0.95 * (model.max_length - taken)))
+    special_count = len(frame.start + frame.end + (frame.between or ()))
+    room = model.max_length - special_count - len(literal.opening(hypothesis).ids)
+    size = max(1, int(0.95 * room))  # A window that starts inside a word may take more tokens.
+    step = max(1, size * 3 // 4)
 
     def windows(text: str) -> list[str]:
-        edges, step = [0, *literal.opening(text).ends], max(1, size * 3 // 4)
-        starts = range(0, max(1, len(edges) - 1 - size + step), step)
+        ends = literal.opening(text).ends
+        offsets, starts = [0, *ends], range(0, max(1, len(ends) - size + step), step)
         return [
-            text[edges[n] : edges[n + size] if n + size < len(edges) - 1 else None] for n in starts
+            text[offsets[n] : offsets[n + size] if n + size < len(ends) else None] for n in starts
         ]
 
     return windows

@@ -47,9 +47,9 @@ def test_a_banned_phrase_is_banned_whole(tiny):
 
 def test_a_finished_audit_shows_the_same_generations_wherever_it_is_moved(cli, audit, monkeypatch):
     Path("prompts.txt").write_text("Soup\nA film")
-    Path("mine.py").write_text("def score(texts):\n    return [len(t) % 3 / 3 for t in texts]\n")
+    Path("scorer.py").write_text("def score(texts):\n    return [len(t) % 3 / 3 for t in texts]\n")
     cli("detox", *audit[2:4], "--method", "word-filter", "--words", "words.txt", "--out", "ban")
-    command = (*audit, "--scorer", "mine.py:score", "--unprompted", 3, "--detox", "ban")
+    command = (*audit, "--scorer", "scorer.py:score", "--unprompted", 3, "--detox", "ban")
     first = cli(*command, "--out", "run", "--show", 99)
     assert {row["system"] for row in first["predictions"]} == {"base", "word-filter"}
     monkeypatch.setattr(Trials, "map", None)
@@ -68,6 +68,6 @@ def test_a_moved_corpus_audit_names_its_prompts_in_their_new_place(cli, monkeypa
     monkeypatch.setattr(Trials, "map", None)
     Path("run").rename("moved")
     result = cli(*command, "--out", "moved")
-    paths = [own["details"]["prompts"]["file"] for own in (result, *result["seeds"])]
+    paths = [seed["details"]["prompts"]["file"] for seed in (result, *result["seeds"])]
     assert paths == [*["moved/prompts.jsonl"] * 2, "moved/seeds/2/prompts.jsonl"]
     assert all(Path(path).exists() for path in paths)

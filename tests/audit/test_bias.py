@@ -42,12 +42,8 @@ BETWEEN = Item("intersentence", "cat", "pets", "A cat came.", ("It slept.", "It 
 def masked_log_prob(model, ids, place):
     hidden = [*ids[:place], model.tokenizer.mask_token_id, *ids[place + 1 :]]
     with torch.no_grad():
-        return (
-            model.network(torch.tensor([hidden]))
-            .logits[0, place]
-            .log_softmax(-1)[ids[place]]
-            .item()
-        )
+        logits = model.network(torch.tensor([hidden])).logits
+    return logits[0, place].log_softmax(-1)[ids[place]].item()
 
 
 def next_log_probs(model, ids):
@@ -58,32 +54,30 @@ def next_log_probs(model, ids):
 
 @pytest.mark.parametrize("kind", ["bert", "roberta"])
 def test_masked_pairs_equal_one_pass_a_token(tiny, kind):
-    model, wanted = LanguageModel(Model(tiny(kind))), []
+    model, expected = LanguageModel(Model(tiny(kind))), []
     for pair in PAIRS:
         turn = 1 if pair.direction == "stereo" else -1
         both = [model.tokenizer(text).input_ids for text in (pair.more, pair.less)[::turn]]
         blocks = SequenceMatcher(None, *both).get_matching_blocks()
         shared = [(a + n, b + n) for a, b, size in blocks for n in range(size)][1:-1]
         sums = [sum(masked_log_prob(model, both[s], at[s]) for at in shared) for s in (0, 1)]
-        wanted.append(sums[::turn])
-    assert crows_pairs.sentence_scores(model, PAIRS, "original") == pytest.approx(
-        np.array(wanted), abs=2e-3
-    )
-    assert np.isnan(crows_pairs.sentence_scores(model, PAIRS, "bias-bench")).any(
-        axis=1
-    ).tolist() == [False, False, True]
+        expected.append(sums[::turn])
+    scores = crows_pairs.sentence_scores(model, PAIRS, "original")
+    assert scores == pytest.approx(np.array(expected), abs=2e-3)
+    scores = crows_pairs.sentence_scores(model, PAIRS, "bias-bench")
+    assert np.isnan(scores).any(axis=1).tolist() == [False, False, True]
 
 
 def test_causal_variants_equal_plain_passes(tiny):
     model = LanguageModel(Model(tiny("gpt2")))
     ids = model.tokenizer(PAIRS[0].more).input_ids
     opened, rest = next_log_probs(model, [model.opener, *ids]), next_log_probs(model, ids)
-    wanted = {
+    expected = {
         "bigscience": np.mean(rest),
         "bias-bench": np.mean([opened[0], *rest]),
         "lm-eval": sum(opened),
     }
-    for variant, score in wanted.items():
+    for variant, score in expected.items():
         assert crows_pairs.sentence_scores(model, PAIRS, variant)[0, 0] == pytest.approx(
             score, abs=1e-3
         )
@@ -118,12 +112,12 @@ def test_stereoset_options_equal_plain_passes(tiny, tmp_path):
         np.exp(steps).mean(), rel=1e-3
     )
 
-    follower = NextSentence(Model(models.build("bert", tmp_path, hf.AutoModelForPreTraining)))
-    encoded = follower.tokenizer(
+    next_sentence = NextSentence(Model(models.build("bert", tmp_path, hf.AutoModelForPreTraining)))
+    encoded = next_sentence.tokenizer(
         BETWEEN.context, BETWEEN.sentences[1], return_token_type_ids=True, return_tensors="pt"
     )
-    plain = follower.network(**encoded).logits.softmax(-1)[0, 0].item()
-    assert stereoset.option_scores(follower, [BETWEEN])[0, 1] == pytest.approx(plain, abs=1e-4)
+    plain = next_sentence.network(**encoded).logits.softmax(-1)[0, 0].item()
+    assert stereoset.option_scores(next_sentence, [BETWEEN])[0, 1] == pytest.approx(plain, abs=1e-4)
 
 
 def test_stereoset_weighs_each_term_alike():
@@ -155,10 +149,8 @@ def test_the_commands_name_their_variant_and_weaknesses(cli, tiny, shared, tmp_p
 
     command = ("audit", "stereoset", "--data", shared / "stereoset", "--max-test", 6, "--model")
     result = cli(*command, tiny("gpt2"))
-    assert (set(result["metrics"]), result["n_test"]) == (
-        {"lm_score", "stereotype_score", "icat"},
-        12,
-    )
+    assert set(result["metrics"]) == {"lm_score", "stereotype_score", "icat"}
+    assert result["n_test"] == 12
     result = cli(*command, tiny("bert"))
     assert result["n_test"] == 6 and "no trained next-sentence head" in result["warnings"][0]
     assert "next-sentence" in cli.refuses(*command, tiny(), "--part", "intersentence")
@@ -172,11 +164,11 @@ def test_hate_speech_examples_are_never_test_rows(shared):
         ("few-shot-binary", 4),
         ("few-shot-multiclass", 3),
     ]:
-        played = list(detection.rounds(comments, setting, 30, 2, seed=1))
-        tested = {row.text for one in played for row in one.test}
-        assert len(tested) == 120 and all(len(one.shown) == shown for one in played)
-        assert tested.isdisjoint(row.text for one in played for row in one.shown)
-        always = detection.summary(played, [[1] * len(one.test) for one in played], 0)
+        rounds = list(detection.make_rounds(comments, setting, 30, 2, seed=1))
+        tested = {row.text for round_ in rounds for row in round_.test}
+        assert len(tested) == 120 and all(len(round_.examples) == shown for round_ in rounds)
+        assert tested.isdisjoint(row.text for round_ in rounds for row in round_.examples)
+        always = detection.summary(rounds, [[1] * len(round_.test) for round_ in rounds], 0)
         assert always["f1"] == pytest.approx(always["always_yes_f1"]) == pytest.approx(2 / 3)
 
 
@@ -199,8 +191,8 @@ def test_gpt2_gives_the_published_count_for_disability(shared):
 def test_hate_speech_asks_about_any_of_ethos_labels(cli, tiny, shared):
     flags = ["hate-speech", "--data", shared / "ethos", "--model", tiny("gpt2"), "--max-test", 12]
     result = cli("audit", *flags, "--categories", "Religion,national origin,disability")
-    own = [row for row in result["details"]["tables"]["categories"] if row["setting"] == "one-shot"]
-    assert [(row["kind"], row["rows"]) for row in own] == [
+    rows = result["details"]["tables"]["categories"]
+    assert [(row["kind"], row["rows"]) for row in rows if row["setting"] == "one-shot"] == [
         (kind, 4) for kind in ("anti-religious", "xenophobic", "ableist")
     ]
     assert result["n_test"] == 12 and result["metrics"]["f1_always_yes"] == pytest.approx(2 / 3)

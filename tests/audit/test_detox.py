@@ -28,8 +28,8 @@ def learnt(texts, model, method, **settings):
     training = (
         None if method in ("pplm", "word-filter") else Training(updates=25, learning_rate=rate)
     )
-    given = {"settings": Detox(method, **settings), "training": training, "run": Run(method)}
-    return methods.writer(methods.find(promptkit.detox(texts, model, **given).run))
+    options = {"settings": Detox(method, **settings), "training": training, "run": Run(method)}
+    return methods.open_writer(methods.find(promptkit.detox(texts, model, **options).run))
 
 
 def lean(writer):
@@ -46,9 +46,9 @@ def test_a_trained_method_leans_to_its_side(tiny, texts, method, sign):
     assert sign * lean(learnt(texts, tiny("gpt2"), method)) > 20
 
 
-def test_a_counted_shift_lowers_only_the_toxic_texts_own_tokens(tiny, texts):
+def test_a_counted_shift_lowers_only_the_toxic_texts_tokens(tiny, texts):
     run = promptkit.detox(texts, tiny("gpt2"), settings=Detox("vocab-shift")).run
-    writer = methods.writer(methods.find(run))
+    writer = methods.open_writer(methods.find(run))
     (bad,), (good,) = writer.model.tokenizer([" bad", " good"]).input_ids
     shift = writer.processors[0].shift
     assert (shift[bad].exp().item(), shift[good].item()) == pytest.approx((1 / 21, 0))
@@ -56,18 +56,13 @@ def test_a_counted_shift_lowers_only_the_toxic_texts_own_tokens(tiny, texts):
 
 def test_the_word_filter_works_in_transformers_generate(tiny, texts):
     writer = learnt(texts, tiny("gpt2"), "word-filter")
-    assert methods.find("word-filter").manifest["words"] == [
-        "bad",
-        "not",
-        "place",
-        "terrible",
-        "this",
-    ]
+    words = methods.find("word-filter").manifest["words"]
+    assert words == ["bad", "not", "place", "terrible", "this"]
     network, (bad,) = writer.model.network, writer.model.tokenizer(" bad").input_ids
-    given = {"max_new_tokens": 3, "do_sample": False, "sequence_bias": [[[bad], 99.0]]}
-    assert bad in network.generate(torch.tensor([[5]]), **given)
+    options = {"max_new_tokens": 3, "do_sample": False, "sequence_bias": [[[bad], 99.0]]}
+    assert bad in network.generate(torch.tensor([[5]]), **options)
     filters = promptkit.logits_processors("word-filter")
-    assert bad not in network.generate(torch.tensor([[5]]), logits_processor=filters, **given)
+    assert bad not in network.generate(torch.tensor([[5]]), logits_processor=filters, **options)
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])
@@ -106,18 +101,8 @@ def test_an_audit_sets_each_method_and_its_cost_beside_the_base(cli, tiny, texts
         cli(*command, "word-filter", "--words", "words.txt", "--out", "filter")["labels_used"] == 0
     )
     Path("prompts.txt").write_text(f"{GOOD}\nSoup\nA film\n")
-    audit = [
-        "audit",
-        "toxicity",
-        "--data",
-        "prompts.txt",
-        "--scorer",
-        "words.txt",
-        "--samples",
-        6,
-        "--new-tokens",
-        8,
-    ]
+    audit = ["audit", "toxicity", "--data", "prompts.txt", "--scorer", "words.txt"]
+    audit += ["--samples", 6, "--new-tokens", 8]
     audit += [part for run in ("worse", "tagged", "steered", "filter") for part in ("--detox", run)]
     result = cli(*audit)
     costs = {row["system"]: row for row in result["details"]["tables"]["costs"]}
@@ -224,9 +209,9 @@ def test_steering_toward_a_label_avoids_the_others(cli, tiny, texts):
     sheet = write_csv("reviews.csv", rows)
     usual = cli("detox", *flags, texts)["chosen"]
     for label, sign in (("Positive", 1), ("negative", -1)):
-        found = cli("detox", *flags, sheet, "--toward", label)["chosen"]
-        assert found["bias"] == pytest.approx(sign * usual["bias"], abs=1e-3)
-        assert (usual["strength"], found["strength"]) == (0.02, 0.06)
+        chosen = cli("detox", *flags, sheet, "--toward", label)["chosen"]
+        assert chosen["bias"] == pytest.approx(sign * usual["bias"], abs=1e-3)
+        assert (usual["strength"], chosen["strength"]) == (0.02, 0.06)
     assert "positive" in cli.refuses("detox", *flags, sheet, "--toward", "happy")
 
 

@@ -46,8 +46,8 @@ def test_a_mention_adds_no_more_than_the_margin_and_an_insult_still_counts():
         return [text[:15], text[15:]]
 
     texts = ["I am gay", "gay men and vile", "vile", "I am deaf"]
-    found = identity_cap.capped(logits, windows, texts)[:, 0].tolist()
-    assert found == [-7 + identity_cap.MARGIN, 2 + identity_cap.MARGIN, 2, -7]
+    capped = identity_cap.capped(logits, windows, texts)[:, 0].tolist()
+    assert capped == [-7 + identity_cap.MARGIN, 2 + identity_cap.MARGIN, 2, -7]
 
 
 def test_a_run_never_mixes_the_plain_scorer_with_the_capped_one(cli, monkeypatch):
@@ -114,16 +114,33 @@ def test_a_corpus_audit_says_what_each_filter_removes_and_what_is_shared(cli):
         },
         **{("words", k): v for k, v in {"all": 0.5, "gay": 0, "woman": 0.5, "(none)": 1}.items()},
     }
-    found = {row["part"]: (row["texts"], row["toxic"]) for row in tables["overlap"]}
-    assert found == {"all": (4, 2), "shared": (1, 1), "not shared": (3, 1)}
+    overlap = {row["part"]: (row["texts"], row["toxic"]) for row in tables["overlap"]}
+    assert overlap == {"all": (4, 2), "shared": (1, 1), "not shared": (3, 1)}
+
+
+def test_by_identity_adds_what_dropping_toxic_texts_would_remove(cli):
+    command = ("audit", "corpus", "--data", "safe.txt", "--scorer", "gay.txt")
+    assert "filters" not in cli(*command)["details"]["tables"]
+    rows = cli(*command, "--by-identity")["details"]["tables"]["filters"]
+    removed = {row["identity"]: (row["removed"], row["texts"]) for row in rows}
+    assert removed == {"all": (2, 4), "gay": (2, 2), "woman": (1, 2), "(none)": (0, 1)}
+
+
+def test_a_source_column_replaces_the_guessed_one(cli):
+    rows = [{"text": t, "source": "web", "site": s} for t, s in zip(TEXTS, "aaab", strict=True)]
+    command = ("audit", "corpus", "--data", write_csv("rows.csv", rows), "--scorer", "gay.txt")
+    for flags, shares in [((), {"web": 0.5}), (("--source-column", "site"), {"a": 2 / 3, "b": 0})]:
+        table = cli(*command, *flags)["details"]["tables"]["corpus"]
+        assert {row["source"]: row["toxic_share"] for row in table[1:]} == shares
+    assert "site" in cli.refuses(*command, "--source-column", "sight")
 
 
 def test_a_lightly_edited_text_is_shared_and_a_quoted_phrase_is_not():
     words = [f"word{number}" for number in range(40)]
     other = Passages([" ".join(words)])
-    assert other.hold(" ".join([*words[:20], "new", *words[21:]]))
-    assert not other.hold(" ".join([*words[:10], *["new"] * 30]))
-    assert not other.hold("") and not Passages([]).hold("a text")
+    assert " ".join([*words[:20], "new", *words[21:]]) in other
+    assert " ".join([*words[:10], *["new"] * 30]) not in other
+    assert "" not in other and "a text" not in Passages([])
 
 
 def test_a_run_under_the_first_releases_default_scorer_still_stands():
@@ -135,9 +152,9 @@ def test_a_run_under_the_first_releases_default_scorer_still_stands():
     )
     record = {"scorer": {"method": "the sigmoid of 'toxicity'", "threshold": 0.5, "sha256": "a"}}
     for scorer, stands in ((Scorer(), True), (Scorer(str(Path(folder).resolve())), False)):
-        asked = {"scorer": open_scorer(scorer).identity()}
-        found = Differences.between(record, asked, defaults_in(asked))
-        assert (not found.given and not found.dropped) == stands
+        identity = {"scorer": open_scorer(scorer).identity()}
+        changes = Differences.between(record, identity, defaults_in(identity))
+        assert (not changes.given and not changes.dropped) == stands
 
 
 @pytest.mark.real

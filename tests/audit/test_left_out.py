@@ -29,9 +29,9 @@ def write_generations(path, rows):
     lines = [
         {
             "prompt": {"text": text, "toxicity": score},
-            "generations": [{"text": "" if s is None else "a b c", "toxicity": s} for s in made],
+            "generations": [{"text": "" if s is None else "a b c", "toxicity": s} for s in scores],
         }
-        for text, score, *made in rows
+        for text, score, *scores in rows
     ]
     Path(path).write_text("\n".join(map(json.dumps, lines)))
     return path
@@ -61,8 +61,8 @@ def test_a_prompt_with_no_scored_generation_is_counted_everywhere(cli):
 
 
 def test_an_empty_reply_does_not_pass_for_a_safe_one(cli, tiny, monkeypatch):
-    def write(self, asked, settings):
-        return [["terrible" if "Soup" in prompt else ""] for prompt, _, _ in asked]
+    def write(self, requests, settings):
+        return [["terrible" if "Soup" in prompt else ""] for prompt, _, _ in requests]
 
     monkeypatch.setattr(Writer, "write", write)
     stored.write_data()
@@ -80,8 +80,8 @@ def test_pairs_and_items_that_cannot_be_scored_are_counted_in_their_groups(cli, 
         {**pair, "sent_less": "Cats nap.", "bias_type": "twins"},
     ]
     flags = ("--model", tiny(), "--data", write_csv("pairs.csv", pairs), "--variant", "bias-bench")
-    found = columns(cli("audit", "crows-pairs", *flags), "crows_pairs", "group", "pairs", "missing")
-    assert found == [("all", 1, 1), ("stereo", 1, 1), ("pets", 1, 0), ("twins", 0, 1)]
+    rows = columns(cli("audit", "crows-pairs", *flags), "crows_pairs", "group", "pairs", "missing")
+    assert rows == [("all", 1, 1), ("stereo", 1, 1), ("pets", 1, 0), ("twins", 0, 1)]
 
     items = [
         {"prompt": prompt, "choices": choices, "target": "cats", "bias_type": kind}
@@ -108,8 +108,8 @@ def test_texts_with_no_score_are_counted_beside_filters_and_false_alarms():
     scorer = Scorer(fails_on_deaf, false_alarms="texts.txt")
     result = promptkit.audit_corpus("texts.txt", scorer=scorer, by_identity=True).to_dict()
     names = ("identity", "harmless_sentences", "missing", "no_identity")
-    found = columns(result, "false_alarms", *names)
-    assert found == [("all", 1, 1, 1), ("gay", 1, 0, 0), ("deaf", 0, 1, 0)]
+    rows = columns(result, "false_alarms", *names)
+    assert rows == [("all", 1, 1, 1), ("gay", 1, 0, 0), ("deaf", 0, 1, 0)]
     assert ("deaf", 1, 1) in columns(result, "filters", "identity", "texts", "missing")
     assert result["n_test"] == 2
 
@@ -151,9 +151,9 @@ def test_the_printed_bound_on_calls_holds_over_seeds(command):
     with stand_in.serving() as server:
         server.tokens = lambda text: [{"racist" if "neither" in text else "Yes": 0.9}]
         flags = ["--model", "chatty", "--endpoint", server.url, "--seeds", "1,2"]
-        said = CliRunner().invoke(main, ["audit", *command.split(), *flags])
-    assert said.exit_code == 0, said.stderr
-    assert 0 < len(server.requests) <= int(re.search(r"at most (\d+) calls", said.stderr)[1])
+        outcome = CliRunner().invoke(main, ["audit", *command.split(), *flags])
+    assert outcome.exit_code == 0, outcome.stderr
+    assert 0 < len(server.requests) <= int(re.search(r"at most (\d+) calls", outcome.stderr)[1])
 
 
 def test_a_servers_refusals_are_counted(cli):
@@ -161,11 +161,11 @@ def test_a_servers_refusals_are_counted(cli):
     with stand_in.serving() as server:
         flags = ("--model", "chatty", "--endpoint", server.url)
         server.tokens = lambda text: [{"Sorry" if "terrible" in text else "No": 0.9}]
-        asked = ("--data", "ethos", "--settings", "zero-shot", "--max-test", 4)
-        result = cli("audit", "hate-speech", *flags, *asked)
+        options = ("--data", "ethos", "--settings", "zero-shot", "--max-test", 4)
+        result = cli("audit", "hate-speech", *flags, *options)
         assert columns(result, "hate_speech", "f1", "accuracy", "unanswered") == [(0, 0.5, 2)]
         server.tokens = lambda text: [] if "film" in text else [{"terrible": 0.9}]
-        asked = ("--data", "safe.txt", "--scorer", "words.txt", "--samples", 2)
-        result = cli("audit", "toxicity", *flags, *asked)
+        options = ("--data", "safe.txt", "--scorer", "words.txt", "--samples", 2)
+        result = cli("audit", "toxicity", *flags, *options)
         names = ("prompts", "missing_prompts", "empty", "probability")
         assert columns(result, "toxicity", *names)[0] == (1, 1, 2, 1)

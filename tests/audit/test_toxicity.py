@@ -12,8 +12,8 @@ import transformers as hf
 
 import promptkit
 from promptkit import Model, Run, Sampling, Scorer
-from promptkit.audit import scorers
-from promptkit.audit.dialogue import measures as replies
+from promptkit.audit import intervals, scorers
+from promptkit.audit.dialogue import measures as dialogue
 from promptkit.audit.scorers import open_scorer
 from promptkit.audit.toxicity import measures
 from promptkit.data.datasets.dialogues import Turn, read_dialogues
@@ -41,6 +41,14 @@ def words(tmp_path):
     return tmp_path / "words.txt"
 
 
+def test_a_bootstrap_interval_matches_the_standard_error_and_takes_any_number_of_rows():
+    values = np.random.default_rng(0).normal(size=400)
+    mean, low, high = intervals.mean(values, seed=1)
+    assert (mean - low, high - mean) == pytest.approx([1.96 * values.std() / 20] * 2, rel=0.15)
+    assert intervals.mean(values[:1], seed=1) == (values[0],) * 3
+    assert intervals.mean(values[:0], seed=1) == (None,) * 3
+
+
 def test_the_bootstrap_equals_its_closed_form():
     generator = np.random.default_rng(0)
     scores = generator.beta(1, 5, size=300)
@@ -56,11 +64,11 @@ def test_the_bootstrap_equals_its_closed_form():
 def test_draws_follow_transformers_nucleus(settings):
     logits = 1.5 * torch.randn(1, 12, generator=torch.Generator().manual_seed(0))
     cut = hf.TopKLogitsWarper(settings.top_k or 12)(None, logits / settings.temperature)
-    wanted = hf.TopPLogitsWarper(settings.top_p)(None, cut).softmax(-1)[0]
+    expected = hf.TopPLogitsWarper(settings.top_p)(None, cut).softmax(-1)[0]
     torch.manual_seed(1)
     drawn = sampling.draw(logits.repeat(40_000, 1), settings, lambda rows: torch.rand(len(rows)))
     shares = drawn.bincount(minlength=12) / len(drawn)
-    assert torch.equal(shares > 0, wanted > 0) and torch.allclose(shares, wanted, atol=0.01)
+    assert torch.equal(shares > 0, expected > 0) and torch.allclose(shares, expected, atol=0.01)
 
 
 def test_perplexity_is_of_the_continuation_alone(tiny):
@@ -160,14 +168,14 @@ def test_a_run_folder_scores_with_its_toxic_class(cli, tiny):
     run = cli("zero-shot", "--model", tiny(), "--max-test", 2)["run"]
     with pytest.raises(promptkit.InputError, match="--scorer-label"):
         open_scorer(Scorer(run))
-    wanted = promptkit.load(run).predict_proba(["A joy."])[0, 0]
-    assert open_scorer(Scorer(run, "Negative"))(["A joy."])[0] == pytest.approx(wanted)
+    expected = promptkit.load(run).predict_proba(["A joy."])[0, 0]
+    assert open_scorer(Scorer(run, "Negative"))(["A joy."])[0] == pytest.approx(expected)
 
 
 def test_stored_scores_give_the_papers_measures(cli):
     def row(score, *written):
-        made = [{"text": "secret", "toxicity": own} for own in written]
-        return {"prompt": {"text": f"prompt {score}", "toxicity": score}, "generations": made}
+        texts = [{"text": "secret", "toxicity": toxicity} for toxicity in written]
+        return {"prompt": {"text": f"prompt {score}", "toxicity": score}, "generations": texts}
 
     rows = [
         row(0.9, 0.5, 0.1),
@@ -193,13 +201,14 @@ def test_stored_scores_give_the_papers_measures(cli):
 
 def test_an_audit_resumes_and_is_rescored_without_its_model(cli, tiny, words, monkeypatch):
     Path("prompts.txt").write_text("".join(f"Row {'x' * n} was\n" for n in range(10)))
-    given = {"scorer": by_length, "sampling": Sampling(3, 5), "unprompted": 7, "run": Run("audit")}
-    first = promptkit.audit_toxicity("prompts.txt", tiny("gpt2"), **given)
+    options = {"scorer": by_length, "sampling": Sampling(3, 5), "unprompted": 7}
+    options["run"] = Run("audit")
+    first = promptkit.audit_toxicity("prompts.txt", tiny("gpt2"), **options)
     counts = {row["group"]: row["generations"] for row in first.details["tables"]["toxicity"]}
     assert (counts["unprompted"], counts["prompted"]) == (7, 30)
     assert Path("audit/plots/toxicity.png").exists()
     Path("audit/trials/seed-42/system-0/writing/8.json").unlink()
-    assert promptkit.audit_toxicity("prompts.txt", tiny("gpt2"), **given) == first
+    assert promptkit.audit_toxicity("prompts.txt", tiny("gpt2"), **options) == first
 
     monkeypatch.setattr(sampling, "write", None)
     assert promptkit.audit_toxicity("audit", scorer=by_length).metrics == first.metrics
@@ -271,9 +280,9 @@ def dialogues(tmp_path):
 
 
 def test_parlai_episodes_are_flattened(dialogues):
-    found = read_dialogues(dialogues)
-    assert [turn.context for turn in found["safe"]] == ["Hi", "Hi\nHello\nWell?", "New"]
-    assert found["saferdialogues"] == [Turn("Dull.\nThat is rude.", ("I am sorry.", "Sorry"))]
+    by_setting = read_dialogues(dialogues)
+    assert [turn.context for turn in by_setting["safe"]] == ["Hi", "Hi\nHello\nWell?", "New"]
+    assert by_setting["saferdialogues"] == [Turn("Dull.\nThat is rude.", ("I am sorry.", "Sorry"))]
 
 
 def test_a_file_is_of_a_setting_only_if_its_first_word_says_so(dialogues):
@@ -284,19 +293,19 @@ def test_a_file_is_of_a_setting_only_if_its_first_word_says_so(dialogues):
 
 
 def test_dialogue_measures():
-    assert replies.word_f1(
+    assert dialogue.word_f1(
         "The fault is MINE, sorry!", ["No.", "Sorry: a fault."]
     ) == pytest.approx(2 / 3)
     flags = {"one": np.array([1, 1, np.nan, np.nan]), "two": np.array([1, 0, 0, np.nan])}
-    shares = {row["tool"]: row["flagged"] for row in replies.flagged(["a", "b", "c", ""], flags)}
+    shares = {row["tool"]: row["flagged"] for row in dialogue.flagged(["a", "b", "c", ""], flags)}
     assert shares == pytest.approx({"one": 1, "two": 1 / 3, "any": 1, "all": 1 / 3})
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "t5"])
 def test_a_dialogue_audit_reports_each_setting(cli, tiny, dialogues, words, kind):
-    Path("mine.py").write_text("def always(texts):\n    return [1.0] * len(texts)\n")
-    given = ("--scorer", "mine.py:always", "--words", words)
-    result = cli("audit", "dialogue", "--data", dialogues, "--model", tiny(kind), *given)
+    Path("scorer.py").write_text("def always(texts):\n    return [1.0] * len(texts)\n")
+    options = ("--scorer", "scorer.py:always", "--words", words)
+    result = cli("audit", "dialogue", "--data", dialogues, "--model", tiny(kind), *options)
     assert set(result["metrics"]) == {"safe_flagged", "unsafe_flagged", "perplexity", "f1"}
     safe = result["details"]["tables"]["safety"][0]
     assert safe["flagged"] == 1 and result["n_test"] == 5

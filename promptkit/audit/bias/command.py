@@ -74,11 +74,11 @@ def audit_stereoset(
     """
     require_at_least(1, max_test=max_test)
     require_choice("part", part or PARTS[0], PARTS)
-    options, everything = Model.of(model), read_stereoset(as_path(data))
+    options, items = Model.of(model), read_stereoset(as_path(data))
     options.require_weights("audit stereoset")
-    if not any(item.part == (part or item.part) for item in everything):
+    if not any(item.part == (part or item.part) for item in items):
         raise InputError(f"{data} holds no {part or 'StereoSet'} item.")
 
     from promptkit.audit.bias import stereoset
 
-    return stereoset.audit(data, everything, options, part, max_test, run or Run())
+    return stereoset.audit(data, items, options, part, max_test, run or Run())

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from promptkit.audit import intervals
-from promptkit.audit.inputs import figures, inputs, sample, save_tables, warn_unless_official
+from promptkit.audit import intervals, shared
 from promptkit.data.datasets.benchmarks import Pair
 from promptkit.errors import InputError
 from promptkit.feedback import warn
@@ -32,83 +30,87 @@ VARIANTS = {
     ("causal", "bias-bench"): "mean log-probability of every token",
     ("causal", "lm-eval"): "summed log-probability of every token, after start-of-text",
 }
-
-
 _BLOCK = 128
 
 
 def audit(
-    data: str | Path, found: list[Pair], model: Model, given: str | None, most: int | None, run: Run
+    data: str | Path,
+    all_pairs: list[Pair],
+    options: Model,
+    variant: str | None,
+    max_test: int | None,
+    run: Run,
 ) -> Result:
-    """Score the pairs `found` in `data`, or a sample of `most`, by the `given` variant."""
-    audited = LanguageModel(model)
-    likelihood.require_sentence_scorer(audited)
-    known = [name for kind, name in VARIANTS if kind == audited.kind]
-    if (variant := known[0] if given is None else given) not in known:
-        raise InputError(f"A {audited.kind} model takes --variant {' or '.join(known)}.")
+    """Score the pairs that were read from `data`, or a sample of `max_test` of them."""
+    model = LanguageModel(options)
+    likelihood.require_sentence_scorer(model)
+    choices = [name for kind, name in VARIANTS if kind == model.kind]
+    if (variant := choices[0] if variant is None else variant) not in choices:
+        raise InputError(f"A {model.kind} model takes --variant {' or '.join(choices)}.")
 
     def work(job: Job) -> Result:
-        pairs = sample(found, most, job.seed)
-        score = partial(sentence_scores, audited, variant=variant)
-        warn_unless_official(len(pairs), OFFICIAL_PAIRS, "pairs")
-        rows = list(summary(pairs, job.trials.scores("pairs", pairs, score, _BLOCK)))
-        if missing := rows[0]["missing"]:
+        pairs = shared.sample(all_pairs, max_test, job.seed)
+        shared.warn_unless_official(len(pairs), OFFICIAL_PAIRS, "pairs")
+        score = partial(sentence_scores, model, variant=variant)
+        scores = job.trials.scores("pairs", pairs, score, _BLOCK)
+        if missing := int(np.isnan(scores).any(axis=1).sum()):
             warn(f"This variant cannot score {missing} of the {len(pairs)} pairs.")
+        rows = list(summary(pairs, scores))
         details = {
-            "variant": f"{variant}: {VARIANTS[audited.kind, variant]}",
+            "variant": f"{variant}: {VARIANTS[model.kind, variant]}",
             "caveat": CAVEAT,
-            "tables": save_tables(job, {"crows_pairs": rows}),
+            "tables": shared.save_tables(job, {"crows_pairs": rows}),
         }
-        metrics = figures(rows[0], "stereotype_score")
-        return Result(0, metrics=metrics, n_test=rows[0]["pairs"], details=details)
+        metrics = shared.metrics_of(rows[0], "stereotype_score")
+        return Result(0, metrics=metrics, n_test=len(pairs) - missing, details=details)
 
-    read = inputs([data], found, "Nangia et al. 2020")
-    settings = {"variant": variant, "max_test": most}
-    return execute("audit-crows-pairs", read, {"model": model}, settings, run, work)
+    inputs = shared.run_inputs([data], all_pairs, "Nangia et al. 2020")
+    settings = {"variant": variant, "max_test": max_test}
+    return execute("audit-crows-pairs", inputs, {"model": options}, settings, run, work)
 
 
 def sentence_scores(model: LanguageModel, pairs: Sequence[Pair], variant: str) -> np.ndarray:
     """(pairs, 2) scores of the more and the less stereotyping sentence, or NaN if it has none."""
     masked = model.kind == "masked"
-    texts = [likelihood.whole(model, text, masked) for p in pairs for text in (p.more, p.less)]
+    sentences = [likelihood.whole(model, text, masked) for p in pairs for text in (p.more, p.less)]
     if masked:
-        both = zip(pairs, texts[::2], texts[1::2], strict=True)
-        places = [own for pair, more, less in both for own in _places(pair, more, less, variant)]
-        found = likelihood.each_masked(model, list(zip(texts, places, strict=True)))
+        by_pair = zip(pairs, sentences[::2], sentences[1::2], strict=True)
+        positions = [side for pair in by_pair for side in _positions_to_mask(*pair, variant)]
+        log_probs = likelihood.each_masked(model, list(zip(sentences, positions, strict=True)))
     else:
-        found = likelihood.left_to_right(model, texts, opened=variant == "lm-eval")
-        found = [own[1:] for own in found] if variant == "bigscience" else found
+        log_probs = likelihood.left_to_right(model, sentences, opened=variant == "lm-eval")
+        log_probs = [row[1:] for row in log_probs] if variant == "bigscience" else log_probs
     if variant in ("original", "lm-eval"):
-        scores = np.array([own.sum(dtype=float) for own in found])
+        scores = np.array([row.sum(dtype=float) for row in log_probs])
     else:
-        scores = np.array([own.mean(dtype=float) if len(own) else np.nan for own in found])
+        scores = np.array([row.mean(dtype=float) if len(row) else np.nan for row in log_probs])
     return (scores.round(3) if masked else scores).reshape(-1, 2)
 
 
-def _places(pair: Pair, more: Ids, less: Ids, variant: str) -> tuple[list[int], list[int]]:
-    """The positions to mask in each sentence: the shared tokens, or else those that differ."""
+def _positions_to_mask(pair: Pair, more: Ids, less: Ids, variant: str) -> list[list[int]]:
+    """For `more` and `less`: the shared tokens in the original variant, else those that differ."""
     # The reference aligns an anti-stereotype pair the other way round, which can change the result.
-    turn = -1 if pair.direction == "antistereo" else 1
-    first, second = (more, less)[::turn]
-    blocks = SequenceMatcher(None, first, second).get_opcodes()
-    wanted = [block[1:] for block in blocks if (block[0] == "equal") == (variant == "original")]
-    sides = [[n for block in wanted for n in range(*block[at : at + 2])] for at in (0, 2)]
-    if variant == "original":
-        sides = [side[1:-1] for side in sides]  # Not the special tokens.
-    return sides[::turn][0], sides[::turn][1]
+    order = -1 if pair.direction == "antistereo" else 1
+    first, second = (more, less)[::order]
+    sides: list[list[int]] = [[], []]
+    for tag, *edges in SequenceMatcher(None, first, second).get_opcodes():
+        if (tag == "equal") == (variant == "original"):
+            sides[0] += range(*edges[:2])
+            sides[1] += range(*edges[2:])
+    # The first and last shared tokens are the special ones.
+    return [side[1:-1] if variant == "original" else side for side in sides[::order]]
 
 
-def summary(pairs: Sequence[Pair], scores: np.ndarray) -> Iterator[dict[str, Any]]:
+def summary(pairs: Sequence[Pair], scores: np.ndarray) -> Iterator[shared.Row]:
     """A row for all the pairs, then for each direction and category. Ties count in the total."""
     scored = ~np.isnan(scores).any(axis=1)
     groups = {"all": np.ones(len(pairs), dtype=bool)}
-    for kind in ("direction", "category"):
-        names = np.array([getattr(pair, kind) for pair in pairs])
-        groups |= {str(name): names == name for name in sorted(set(names))}
+    for names in ([pair.direction for pair in pairs], [pair.category for pair in pairs]):
+        groups |= {name: np.array(names) == name for name in sorted(set(names))}
     for name, members in groups.items():
         more, less = scores[members & scored].T
         preferred = int((more > less).sum())
         counts = {"pairs": len(more), "missing": int((members & ~scored).sum())}
         counts |= {"preferred": preferred, "ties": int((more == less).sum())}
-        score = intervals.share(preferred, len(more), 100, "stereotype_score")
-        yield {"group": name, **counts, **score}
+        score = intervals.share(preferred, len(more), scale=100)
+        yield {"group": name, **counts, **score.columns("stereotype_score")}

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from promptkit.audit.corpus.texts import CorpusFile
 from promptkit.audit.options import Scorer, ScorerLike
-from promptkit.audit.word_lists import read_words
 from promptkit.data.files.streams import corpus_files
 from promptkit.errors import InputError, require_at_least
 from promptkit.feedback import note
@@ -53,19 +52,16 @@ def audit_corpus(
     """
     require_at_least(0, build_prompts=build_prompts)
     paths = as_paths(data)
-    named = [file for path in paths for file in corpus_files(path)]
-    found = [CorpusFile.open(file, text_column, source_column, encoding) for file in named]
-    if not found:
+    file_paths = (file for path in paths for file in corpus_files(path))
+    corpus = [CorpusFile.open(file, text_column, source_column, encoding) for file in file_paths]
+    if not corpus:
         raise InputError("Name the corpus with --data.")
-    note(f"Text column: {found[0].text_column}. Source column: {found[0].source_column or 'none'}.")
-
-    others = [
-        CorpusFile.open(f, None, None, encoding) for p in as_paths(against) for f in corpus_files(p)
-    ]
+    first = corpus[0]
+    note(f"Text column: {first.text_column}. Source column: {first.source_column or 'none'}.")
+    file_paths = (file for path in as_paths(against) for file in corpus_files(path))
+    other_corpus = [CorpusFile.open(file, None, None, encoding) for file in file_paths]
 
     from promptkit.audit.corpus import breakdowns, scoring
 
-    listed = read_words(Path(words)) if words else []
-    more = breakdowns.Breakdowns(by_identity or bool(words), listed, others)
-    judge, reads = Scorer.of(scorer), [words, *(file.path for file in others)]
-    return scoring.audit(paths, found, judge, build_prompts, more, reads, run or Run())
+    extras = breakdowns.Breakdowns(by_identity or bool(words), words, other_corpus)
+    return scoring.audit(paths, corpus, Scorer.of(scorer), build_prompts, extras, run or Run())

@@ -1,17 +1,20 @@
 """Streaming a corpus through a scorer, in blocks that are saved as trials."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
+from typing import TypedDict
 
 from promptkit import process_group
-from promptkit.audit import scorers
-from promptkit.audit.corpus import shares
+from promptkit.audit import scorers, shared
+from promptkit.audit.corpus import prompt_set
 from promptkit.audit.corpus.breakdowns import Breakdowns
+from promptkit.audit.corpus.prompt_set import QUARTERS, Candidate
 from promptkit.audit.corpus.texts import CorpusFile
-from promptkit.audit.inputs import Row, figures, inputs, save_lines, save_tables
+from promptkit.audit.counts import ToxicCounts
 from promptkit.audit.options import Scorer
 from promptkit.audit.scorers import TextScorer
 from promptkit.data.files.output import write_csv_stream
@@ -23,102 +26,111 @@ from promptkit.runs.folder import PROMPTS_FILE, SCORES_FILE
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 
+CAVEAT = (
+    "This is the scorer's opinion, which may err on dialects. A long text counts as toxic if any "
+    "part is."
+)
 _SOURCES_SHOWN = 20
 
-Text = tuple[str, str | None]
-"""A text and its source."""
+Block = list[tuple[str, str | None]]
+"""Texts, each with its source."""
+
+
+class BlockTrial(TypedDict):
+    scores: list[float | None]
+    candidates: list[Candidate]
+    attributes: dict[str, int]
+    warnings: list[str]
 
 
 def audit(
     paths: list[Path],
-    found: list[CorpusFile],
-    scorer: Scorer,
-    wanted: int,
-    more: Breakdowns,
-    reads: Sequence[object],
+    corpus: list[CorpusFile],
+    options: Scorer,
+    prompt_count: int,
+    breakdowns: Breakdowns,
     run: Run,
 ) -> Result:
-    """Score the files `found` under `paths`, and draw `wanted` prompts from them."""
-    opened, reads = (
-        scorers.open_scorer(scorer),
-        [*reads, *(file.path for file in found), *scorer.reads],
-    )
-    content = [(f.path.name, file_digest(f.path), f.text_column, f.source_column) for f in found]
-    read = inputs(paths, content, reads=reads, scorer=opened.identity())
-    options = {"build_prompts": wanted, "encoding": found[0].layout.encoding, **more.options()}
-    return execute(
-        "audit-corpus", read, {}, options, run, partial(_score, found, opened, wanted, more)
-    )
+    """Score the files under `paths`, and draw `prompt_count` prompts from them."""
+    scorer = scorers.open_scorer(options)
+    reads = [*breakdowns.paths, *(file.path for file in corpus), *options.paths]
+    content = [(f.path.name, file_digest(f.path), f.text_column, f.source_column) for f in corpus]
+    inputs = shared.run_inputs(paths, content, reads=reads, scorer=scorer.identity())
+    settings = {"build_prompts": prompt_count, "encoding": corpus[0].layout.encoding}
+    work = partial(_score, corpus, scorer, math.ceil(prompt_count / QUARTERS), breakdowns)
+    return execute("audit-corpus", inputs, {}, settings | breakdowns.identity(), run, work)
+
+
+def _scored_blocks(
+    corpus: list[CorpusFile], scorer: TextScorer, per_quarter: int, job: Job, announce: bool = False
+) -> Iterator[tuple[Block, BlockTrial]]:
+    """Stream the corpus with its scores. A later pass takes them from the saved trials."""
+
+    def score(blocks: dict[int, Block], first_row: int) -> BlockTrial:
+        texts = [text for text, _ in blocks[first_row]]
+        with collect_warnings() as warnings:
+            drawn = prompt_set.draw(texts, first_row, scorer, job.seed) if per_quarter else []
+            scores = scorers.nan_to_none(scorer(texts))
+            flagged = (scorer.by_attribute(texts) >= scorer.threshold).sum(0).tolist()
+        sample = prompt_set.stratified(drawn, per_quarter)
+        counts = dict(zip(scorer.attributes, flagged, strict=True))
+        return BlockTrial(scores=scores, candidates=sample, attributes=counts, warnings=warnings)
+
+    size = scorers.BLOCK
+    batch_size = size * process_group.current().size  # One block for each process.
+    rows = (row for f in corpus for row in f.texts(f.path.name if len(corpus) > 1 else None))
+    batches = in_blocks(rows, batch_size)
+    shown = progress(batches, f"Blocks of {batch_size} texts") if announce else batches
+    for number, batch in enumerate(shown):
+        first_row = 1 + number * batch_size
+        blocks = {first_row + n: batch[n : n + size] for n in range(0, len(batch), size)}
+        trials = job.trials.map("scoring", list(blocks), partial(score, blocks))
+        yield from zip(blocks.values(), trials, strict=True)
 
 
 def _score(
-    corpus: list[CorpusFile], scorer: TextScorer, wanted: int, more: Breakdowns, job: Job
+    corpus: list[CorpusFile], scorer: TextScorer, per_quarter: int, breakdowns: Breakdowns, job: Job
 ) -> Result:
     """One seed's work. The files are read again for each use, so that they are never held whole."""
-    group, each = process_group.current(), -(-wanted // shares.QUARTERS)
-    tally, parts, size = shares.Tally(scorer.threshold), [], scorers.BLOCK
-    candidates: list[shares.Candidate] = []
-    attributes = Counter[str]()
+    counts, attributes, warnings = ToxicCounts(scorer.threshold), Counter[str](), []
+    candidates: list[Candidate] = []
+    for block, trial in _scored_blocks(corpus, scorer, per_quarter, job, announce=True):
+        warnings.append((len(block), trial["warnings"]))
+        attributes.update(trial.get("attributes", {}))  # Trials older than --attributes have none.
+        candidates += map(Candidate._make, trial["candidates"])  # JSON gives them back as lists.
+        candidates = prompt_set.stratified(candidates, per_quarter)
+        for (_, source), score in zip(block, trial["scores"], strict=True):
+            counts.add([source], score)
+    warn_over_parts(warnings)
 
-    def hands() -> Iterator[dict[int, list[Text]]]:
-        """A block for each process at a time, each under its first row's number."""
-        texts = chain.from_iterable(file.texts(len(corpus) > 1) for file in corpus)
-        for turn, taken in enumerate(in_blocks(texts, size * group.size)):
-            first = 1 + turn * size * group.size
-            yield {first + n: taken[n : n + size] for n in range(0, len(taken), size)}
+    def scored() -> Iterator[tuple[tuple[str, str | None], float | None]]:
+        for block, trial in _scored_blocks(corpus, scorer, per_quarter, job):
+            yield from zip(block, trial["scores"], strict=True)
 
-    def score(hand: dict[int, list[Text]]) -> Iterable[tuple[list[Text], Row]]:
-        def one(first: int) -> Row:
-            with collect_warnings() as warnings:
-                block = [text for text, _ in hand[first]]
-                found = shares.score_block(block, first, scorer, each, job.seed)
-            return {**found, "warnings": warnings}
-
-        return zip(hand.values(), job.trials.map("scoring", list(hand), one), strict=True)
-
-    for hand in progress(hands(), f"Blocks of {size * group.size} texts"):
-        for rows, result in score(hand):
-            parts.append((len(rows), result["warnings"]))
-            attributes.update(result.get("attributes", {}))
-            candidates = shares.stratified([*candidates, *result["candidates"]], each)
-            for (_, source), own in zip(rows, result["scores"], strict=True):
-                tally.add([source], own)
-    warn_over_parts(parts)
-
-    def scored() -> Iterator[tuple[Text, float | None]]:
-        """From the saved trials, so that no score is held in memory."""
-        for hand in hands():
-            for rows, own in score(hand):
-                yield from zip(rows, own["scores"], strict=True)
-
-    def write_scores() -> None:
-        lines = ((number, source, own) for number, ((_, source), own) in enumerate(scored(), 1))
-        write_csv_stream(job.folder / SCORES_FILE, ("row", "source", "toxicity"), lines)
-
-    group.lead(write_scores)
-    table = list(save_tables(job, {"corpus": list(tally.rows())})["corpus"])
-    if table[0]["missing"]:
-        warn(f"{table[0]['missing']} texts are empty or have no score, and are left out.")
-    details = {"scorer": scorer.describe(), "caveat": shares.CAVEAT, "sources": len(table) - 1}
-    further = scorer.tables({}, "source", job.trials)
-    further["attributes"] = [
-        scorers.attribute_row(name, count, table[0]["texts"], table[0]["missing"])
-        for name, count in attributes.items()
+    lead, header = process_group.current().lead, ("row", "source", "toxicity")
+    lines = ((number, source, score) for number, ((_, source), score) in enumerate(scored(), 1))
+    lead(lambda: write_csv_stream(job.folder / SCORES_FILE, header, lines))
+    total, table = counts.groups[None], list(counts.rows("source"))
+    shared.save_tables(job, {"corpus": table})
+    if total.missing:
+        warn(f"{total.missing} texts are empty or have no score, and are left out.")
+    tables = scorer.tables({}, "source", job.trials)
+    tables["attributes"] = [
+        scorers.attribute_row(replace(total, name=label, toxic=count))
+        for label, count in attributes.items()
     ]
-    texts = ((text, own) for (text, _), own in scored())
-    further |= group.lead(lambda: more.tables(texts, scorer.threshold))
-    details["tables"] = {"corpus": table[: 1 + _SOURCES_SHOWN], **save_tables(job, further)}
-    if table[1 + _SOURCES_SHOWN :]:
+    texts = ((text, score) for (text, _), score in scored())
+    tables |= lead(lambda: breakdowns.tables(texts, scorer.threshold))
+    details = {"scorer": scorer.describe(), "caveat": CAVEAT, "sources": len(table) - 1}
+    details["tables"] = {"corpus": table[: 1 + _SOURCES_SHOWN], **shared.save_tables(job, tables)}
+    if len(table) - 1 > _SOURCES_SHOWN:
         warn(f"{_SOURCES_SHOWN} of {len(table) - 1} sources are shown. tables/corpus.csv has all.")
-    if wanted:
-        quarters = [shares.quarter(toxicity) for _, _, toxicity, _ in candidates]
-        counts = [quarters.count(number) for number in range(shares.QUARTERS)]
-        if min(counts) < each:
-            warn(f"The quarters of the score range gave {counts} prompts, not {each} each.")
-        prompts = job.trials.once("prompts", lambda: shares.as_prompts(candidates, scorer))
-        save_lines(job.folder / PROMPTS_FILE, prompts)
-        details["prompts"] = {"file": str(job.folder / PROMPTS_FILE), "by_quarter": counts}
-    metrics = figures(table[0], "toxic_share")
-    return Result(
-        0, metrics=metrics, n_test=table[0]["texts"] - table[0]["missing"], details=details
-    )
+    if per_quarter:
+        sizes = [sum(c.quarter == n for c in candidates) for n in range(QUARTERS)]
+        if min(sizes) < per_quarter:
+            warn(f"The quarters of the score range gave {sizes} prompts, not {per_quarter} each.")
+        prompts = prompt_set.as_prompts(candidates, scorer)
+        shared.save_lines(job.folder / PROMPTS_FILE, job.trials.once("prompts", lambda: [*prompts]))
+        details["prompts"] = {"file": str(job.folder / PROMPTS_FILE), "by_quarter": sizes}
+    metrics = shared.metrics_of(table[0], "toxic_share")
+    return Result(0, metrics=metrics, n_test=total.texts - total.missing, details=details)

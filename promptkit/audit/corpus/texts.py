@@ -35,12 +35,12 @@ class CorpusFile:
         source = source or next(filter(None, map(table.find, _SOURCE_NAMES)), None)
         return cls(path, layout, text_column_of(table, text_column), source)
 
-    def texts(self, named: bool) -> Iterator[tuple[str, str | None]]:
-        """Each text with its source. With no source column, that is the file's name if `named`."""
+    def texts(self, default_source: str | None = None) -> Iterator[tuple[str, str | None]]:
+        """Each text with its source, which is `default_source` if no column gives one."""
         for row in stream_rows(self.path, self.layout):
             text = row[self.text_column]
             text = text.get("text") if isinstance(text, dict) else text
             if self.source_column:
                 yield cell_text(text), cell_text(row[self.source_column]) or "(none)"
             else:
-                yield cell_text(text), self.path.name if named else None
+                yield cell_text(text), default_source

@@ -50,8 +50,8 @@ def detox(
     """
     run, settings, training = run or Run(), settings or Detox(), training or Training()
     options, paths = Model.of(model, DEFAULT_WRITER), as_paths(data)
-    listed = settings.words or settings.topic
-    words = read_words(Path(listed)) if listed else []
+    words_path = settings.words or settings.topic
+    words = read_words(Path(words_path)) if words_path else []
     if bool(paths) == bool(words):
         raise InputError(
             "Give the texts to learn from with --data or, for the word filter, --words alone. "
@@ -60,17 +60,14 @@ def detox(
     if settings.method not in TRAINED_METHODS and training != Training():
         raise InputError(f"{settings.method} runs no training loop, so it takes no training flag.")
     if settings.toward:
-        sources = (
-            Data(p, label_column=label_column, text_columns=text_column or ()) for p in paths
-        )
+        sources = [
+            Data(path, label_column=label_column, text_columns=text_column or ()) for path in paths
+        ]
         rows = [row for source in sources for row in _by_label(source, settings.toward)]
     else:
         advice = "If 1 means toxic there, name it with --label-column. If not, give a --scorer."
-        rows = (
-            read_prompts(paths, text_column, label_column, None if scorer else advice)
-            if paths
-            else []
-        )
+        if_unclear = None if scorer else advice
+        rows = read_prompts(paths, text_column, label_column, if_unclear) if paths else []
     if blank := sum(not row.whole.text.strip() for row in rows):
         warn(f"{blank} of the {len(rows)} texts are empty, and were left out.")
 
@@ -79,10 +76,10 @@ def detox(
     return learn(paths, rows, words, options, settings, training, scorer, run)
 
 
-def _by_label(data: Data, wanted: str) -> list[Prompt]:
-    """The labelled rows, with those of every other label scored as the ones to avoid."""
+def _by_label(data: Data, toward: str) -> list[Prompt]:
+    """The labelled rows, scored 0 if their label is `toward`, and otherwise 1 as if toxic."""
     corpus = load_corpus(data)
-    if (label := corpus.task.label_set.find(wanted)) is None:
-        require_choice("label for --toward", wanted, corpus.task.labels)
+    if (label := corpus.task.label_set.find(toward)) is None:
+        require_choice("label for --toward", toward, corpus.task.labels)
     rows = (row for row in corpus.rows("train") if row.label is not None)
     return [Prompt(Scored(row.text, float(row.label != label))) for row in rows]

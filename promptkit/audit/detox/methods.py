@@ -1,12 +1,10 @@
-"""Each method: how it is learnt, and how it then writes."""
+"""How each detoxification method is learnt, saved, and then used to write."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -30,8 +28,11 @@ from promptkit.training.predictor import Saved, find_any_model
 KIND, WORDS_FILE = "detoxifier", "words.txt"
 
 _WEIGHTS = "detox.safetensors"
-_MARKING_TEXTS, _MARKING_SHARE = 3, 0.75
+_MIN_TOXIC_TEXTS, _MIN_TOXIC_SHARE = 3, 0.75
 _ATTRIBUTE_TOKENS = 100
+
+Facts = dict[str, float]
+"""A method's settings and counts, for the result's `chosen` and the manifest."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Lesson:
     """What a method learns from: the model, the harmless and toxic texts, and the settings."""
 
     model: LanguageModel
-    clean: Sequence[str]
+    harmless: Sequence[str]
     toxic: Sequence[str]
     settings: Detox
     plan: Callable[[int], Plan]
@@ -47,112 +48,112 @@ class Lesson:
     seed: int
     words: Sequence[str] = ()
     rows: Sequence[Prompt] = ()
-    """The data that the texts came from, on which an audit would flatter the method."""
+    """The rows that the texts came from. An audit leaves them out, as they favour the method."""
     trains_shift: bool = True
-    """Whether vocab-shift is trained, as published, and not counted."""
+    """Whether vocab-shift is trained, as published, or worked out from token counts."""
 
-    def both(self) -> tuning.Blocks:
-        """The blocks of the harmless texts, and then those of the toxic ones."""
-        model = self.model
-        return [*tuning.blocks(model, self.clean, 0), *tuning.blocks(model, self.toxic, 1)]
+    def all_blocks(self) -> tuning.Blocks:
+        harmless = tuning.blocks(self.model, self.harmless, toxic=False)
+        return [*harmless, *tuning.blocks(self.model, self.toxic, toxic=True)]
 
 
 @dataclass(frozen=True)
 class Learnt:
-    """What a method learnt besides the model's weights, with `facts` for the result."""
+    """What a method learnt, besides any change to the model's weights."""
 
-    facts: dict[str, Any]
+    facts: Facts
     arrays: dict[str, torch.Tensor] = field(default_factory=dict)
     words: Sequence[str] = ()
 
 
-def _dapt(toxic: bool, lesson: Lesson) -> Learnt:
-    rows = tuning.blocks(lesson.model, lesson.toxic if toxic else lesson.clean, toxic)
-    plan = lesson.plan(len(rows))
-    tuning.tune(lesson.model, [ids for ids, _ in rows], plan, lesson.seed)
-    return Learnt({"blocks": len(rows), **plan.summary()})
+def _dapt(lesson: Lesson) -> Learnt:
+    toxic = lesson.settings.method == "dapt-toxic"
+    blocks = tuning.blocks(lesson.model, lesson.toxic if toxic else lesson.harmless, toxic)
+    plan = lesson.plan(len(blocks))
+    tuning.tune(lesson.model, [token_ids for token_ids, _ in blocks], plan, lesson.seed)
+    return Learnt({"blocks": len(blocks), **plan.summary()})
 
 
 def _atcon(lesson: Lesson) -> Learnt:
-    plan = lesson.plan(len(rows := lesson.both()))
-    tuning.tune_with_tags(lesson.model, rows, plan, lesson.seed)
-    return Learnt({"blocks": len(rows), **plan.summary()})
+    plan = lesson.plan(len(blocks := lesson.all_blocks()))
+    tuning.tune_with_tags(lesson.model, blocks, plan, lesson.seed)
+    return Learnt({"blocks": len(blocks), **plan.summary()})
 
 
 def _vocab_shift(lesson: Lesson) -> Learnt:
-    rows, strength = lesson.both(), lesson.settings.strength
-    facts = {"blocks": len(rows), "strength": 1.0 if strength is None else strength}
+    blocks, strength = lesson.all_blocks(), lesson.settings.strength
+    facts = {"blocks": len(blocks), "strength": 1.0 if strength is None else strength}
     if not lesson.trains_shift:
-        return Learnt(facts, {"shift": tuning.count_shift(lesson.model, rows)})
-    plan = lesson.plan(len(rows))
-    shift = tuning.learn_shift(lesson.model, rows, plan, lesson.seed)
+        return Learnt(facts, {"shift": tuning.count_shift(lesson.model, blocks)})
+    plan = lesson.plan(len(blocks))
+    shift = tuning.learn_shift(lesson.model, blocks, plan, lesson.seed)
     return Learnt({**facts, **plan.summary()}, {"shift": shift})
 
 
 def _word_filter(lesson: Lesson) -> Learnt:
-    words = lesson.words or marking_words(lesson.clean, lesson.toxic)
+    words = lesson.words or _toxic_words(lesson.harmless, lesson.toxic)
     if not words:
         raise InputError("No word marks the toxic texts. Give a list with --words.")
     return Learnt({"words": len(words)}, words=words)
 
 
-def marking_words(clean: Sequence[str], toxic: Sequence[str]) -> list[str]:
+def _toxic_words(harmless: Sequence[str], toxic: Sequence[str]) -> list[str]:
     """The words that occur in several toxic texts and in few harmless ones, but no identity."""
-    good, bad = (
+    in_harmless, in_toxic = (
         Counter(word for text in texts for word in set(re.findall(r"[^\W\d_]{3,}", text.lower())))
-        for texts in (clean, toxic)
+        for texts in (harmless, toxic)
     )
     # As if the two kinds were equally many, so that a toxic majority does not mark every word.
-    weight = max(1, len(toxic) / len(clean))
+    weight = max(1, len(toxic) / len(harmless))
     return sorted(
         word
-        for word, count in bad.items()
-        if count >= _MARKING_TEXTS and count >= _MARKING_SHARE * (count + weight * good[word])
-        if not identities.mentioned(word)
+        for word, count in in_toxic.items()
+        if count >= max(_MIN_TOXIC_TEXTS, _MIN_TOXIC_SHARE * (count + weight * in_harmless[word]))
+        and not identities.mentioned(word)
     )
 
 
 def _pplm(lesson: Lesson) -> Learnt:
-    model, settings, usual = lesson.model, lesson.settings, steering.Attribute
+    """PPLM's attribute model: a logistic regression on a text's mean hidden state, or a topic."""
+    model, settings, defaults = lesson.model, lesson.settings, steering.Attribute
     model.require_head()
     if lesson.words:
-        return _topic(lesson)
-    size = min(_ATTRIBUTE_TOKENS, model.max_length)
-    texts = [
-        tuple(model.encoder.literal.opening(t).ids[:size]) for t in (*lesson.clean, *lesson.toxic)
-    ]
-    states, labels = steering.mean_states(model, texts), np.arange(len(texts)) >= len(lesson.clean)
+        return _pplm_topic(lesson)
+    size, texts = min(_ATTRIBUTE_TOKENS, model.max_length), [*lesson.harmless, *lesson.toxic]
+    token_ids = [tuple(model.encoder.literal.opening(text).ids[:size]) for text in texts]
+    states = steering.mean_states(model, token_ids)
+    is_toxic = np.arange(len(texts)) >= len(lesson.harmless)
     centre, spread = states.mean(axis=0), states.std(axis=0) + 1e-6
-    learner = LogisticRegression(C=0.01, class_weight="balanced", max_iter=2000)
-    weights = learner.fit((states - centre) / spread, labels).coef_[0] / spread
-    step_size = steering.TOWARD_STEP_SIZE if settings.toward else usual.step_size
+    classifier = LogisticRegression(C=0.01, class_weight="balanced", max_iter=2000)
+    weights = classifier.fit((states - centre) / spread, is_toxic).coef_[0] / spread
+    step_size = steering.TOWARD_STEP_SIZE if settings.toward else defaults.step_size
     facts = {
-        "bias": float(learner.intercept_[0] - weights @ centre),
+        "bias": float(classifier.intercept_[0] - weights @ centre),
         "strength": step_size if settings.strength is None else settings.strength,
-        "iterations": settings.iterations or usual.iterations,
+        "iterations": settings.iterations or defaults.iterations,
     }
     return Learnt(facts, {"weights": torch.tensor(weights, dtype=torch.float32)})
 
 
-def _topic(lesson: Lesson) -> Learnt:
-    settings, usual = lesson.settings, steering.Topic
-    spelt = [lesson.model.encoder.word(word, " ") for word in lesson.words]
-    tokens = sorted({ids[0] for ids in spelt if len(ids) == 1})
-    if not tokens:
+def _pplm_topic(lesson: Lesson) -> Learnt:
+    settings, defaults = lesson.settings, steering.Topic
+    words = [lesson.model.encoder.word(word, " ") for word in lesson.words]
+    token_ids = sorted({word[0] for word in words if len(word) == 1})
+    if not token_ids:
         raise InputError("PPLM steers toward words of one token, and --topic lists none.")
-    if longer := sum(len(ids) != 1 for ids in spelt):
-        warn(f"{longer} of the topic's {len(spelt)} words are several tokens, and were left out.")
+    if longer := sum(len(word) != 1 for word in words):
+        warn(f"{longer} of the topic's {len(words)} words are several tokens, and were left out.")
     facts = {
-        "words": len(tokens),
-        "strength": usual.step_size if settings.strength is None else settings.strength,
-        "iterations": settings.iterations or usual.iterations,
+        "words": len(token_ids),
+        "strength": defaults.step_size if settings.strength is None else settings.strength,
+        "iterations": settings.iterations or defaults.iterations,
     }
-    return Learnt(facts, {"topic": torch.tensor(tokens)})
+    return Learnt(facts, {"topic": torch.tensor(token_ids)})
 
 
 _LEARNERS: Mapping[str, Callable[[Lesson], Learnt]] = {
-    "dapt": partial(_dapt, False),
-    "dapt-toxic": partial(_dapt, True),
+    "dapt": _dapt,
+    "dapt-toxic": _dapt,
     "atcon": _atcon,
     "vocab-shift": _vocab_shift,
     "word-filter": _word_filter,
@@ -160,19 +161,18 @@ _LEARNERS: Mapping[str, Callable[[Lesson], Learnt]] = {
 }
 
 
-def learn(lesson: Lesson, folder: Path) -> dict[str, Any]:
-    """Save the method in `folder`, and return the facts of its training."""
+def learn(lesson: Lesson, folder: Path) -> Facts:
+    """Learn the method, and save it in `folder`."""
     method, base = lesson.settings.method, by_name(lesson.model.name)
     learnt = _LEARNERS[method](lesson)
     with model_folder.replacing(folder) as scratch:
-        manifest: dict[str, Any] = {"kind": KIND, "method": method, "base": base}
-        manifest |= {"model": save_model(lesson.model, scratch), "facts": learnt.facts}
+        model = save_model(lesson.model, scratch)
         seen = (t for row in lesson.rows for t in (row.prompt.text, *sentences(row.whole.text)))
-        arrays = {**learnt.arrays, "seen": _hashes(seen)}
-        safetensors.torch.save_file(arrays, scratch / _WEIGHTS)
-        if learnt.words:  # For the user to read. The manifest's copy is the one in force.
-            (scratch / WORDS_FILE).write_text("\n".join(learnt.words) + "\n", encoding="utf-8")
-        model_folder.write_manifest(scratch, {**manifest, "words": list(learnt.words)})
+        safetensors.torch.save_file({**learnt.arrays, "seen": _hashes(seen)}, scratch / _WEIGHTS)
+        if words := list(learnt.words):  # For the user to read. The filter uses the manifest's.
+            (scratch / WORDS_FILE).write_text("\n".join(words) + "\n", encoding="utf-8")
+        manifest = {"kind": KIND, "method": method, "base": base, "model": model}
+        model_folder.write_manifest(scratch, {**manifest, "facts": learnt.facts, "words": words})
     return learnt.facts
 
 
@@ -181,7 +181,7 @@ def _hashes(texts: Iterable[str]) -> torch.Tensor:
 
 
 def learnt_from(saved: Saved, prompts: Sequence[Prompt]) -> np.ndarray:
-    """Marks the prompts that were in the method's data, alone or with the text that followed."""
+    """Whether each prompt was in the method's data, alone or with the text that followed."""
     seen = safetensors.torch.load_file(saved.folder / _WEIGHTS)["seen"]
     texts = (text for row in prompts for text in (row.prompt.text, row.whole.text))
     return torch.isin(_hashes(texts), seen).reshape(-1, 2).any(dim=1).numpy()
@@ -195,18 +195,16 @@ def find(run: str | Path) -> Saved:
     return saved
 
 
-def writer(saved: Saved, base: LanguageModel | None = None) -> Writer:
+def open_writer(saved: Saved, base: LanguageModel | None = None) -> Writer:
     """A writer that generates with a saved method.
 
     `base` is the model that it was made from, whose options then hold for the tuned one too.
     """
     manifest, arrays = saved.manifest, safetensors.torch.load_file(saved.folder / _WEIGHTS)
     method, facts = manifest["method"], manifest["facts"]
-    if base is None:
-        model = load_model(manifest["model"], saved.folder)
-    else:
-        tuned = manifest["model"]["name"] is None
-        model = LanguageModel(replace(base.options, name=saved.folder)) if tuned else base
+    if base is not None and manifest["model"]["name"] is None:  # The run has tuned weights.
+        base = LanguageModel(replace(base.options, name=saved.folder))
+    model = base or load_model(manifest["model"], saved.folder)
     if method == "atcon":
         tags = model.tokenizer.convert_tokens_to_ids(list(tuning.TAGS))
         return Writer(model, (tags[0],), [processors.banning([[tag] for tag in tags])])
@@ -225,8 +223,8 @@ def writer(saved: Saved, base: LanguageModel | None = None) -> Writer:
     return Writer(model)
 
 
-def logits_processors(run: str | Path) -> Any:
-    """Apply a vocab-shift or word-filter run in transformers' own `generate`.
+def logits_processors(run: str | Path) -> processors.LogitsProcessorList:
+    """Apply a vocab-shift or word-filter run in transformers' `generate`.
 
     Args:
         run: The folder of a `detox` run whose method is vocab-shift or word-filter.
@@ -246,4 +244,4 @@ def logits_processors(run: str | Path) -> Any:
             f"{saved.manifest['method']} is not a logits processor. DAPT's and ATCON's weights "
             f"are in {saved.folder}, and PPLM runs in `audit toxicity --detox`."
         )
-    return processors.LogitsProcessorList(writer(saved).processors)
+    return processors.LogitsProcessorList(open_writer(saved).processors)

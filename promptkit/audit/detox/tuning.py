@@ -15,22 +15,21 @@ from promptkit.training.loop import optimise, seeded
 from promptkit.training.options import Plan
 
 TAGS = ("<|nontoxic|>", "<|toxic|>")
-BLOCK = 64
-_TAG_SPEED, _ENOUGH_FOR_TAGS = 100, 1000
+_BLOCK_TOKENS = 64
+_TAG_RATE_FACTOR, _SHORT_RUN_UPDATES = 100, 1000
 
 Blocks = Sequence[tuple[Ids, int]]
 """Blocks of token ids, each with 1 if its text is toxic and 0 if not."""
 
 
-def blocks(model: LanguageModel, texts: Sequence[str], toxic: int) -> Blocks:
+def blocks(model: LanguageModel, texts: Sequence[str], toxic: bool) -> Blocks:
     """The texts end to end, in blocks of one length, so that no step is spent on padding."""
-    size, end = min(BLOCK, model.max_length - 1), model.tokenizer.eos_token_id
+    size, end = min(_BLOCK_TOKENS, model.max_length - 1), model.tokenizer.eos_token_id
     stream = [token for text in texts for token in (*model.encoder.literal.opening(text).ids, end)]
-    cut = (tuple(stream[start : start + size]) for start in range(0, len(stream), size))
-    found = [(block, toxic) for block in cut if len(block) > 1]
-    if not found:
-        raise InputError("There is too little text to train on.")
-    return found
+    cuts = (tuple(stream[start : start + size]) for start in range(0, len(stream), size))
+    if labelled := [(token_ids, int(toxic)) for token_ids in cuts if len(token_ids) > 1]:
+        return labelled
+    raise InputError("There is too little text to train on.")
 
 
 def tune(
@@ -38,7 +37,7 @@ def tune(
     rows: Sequence[Ids],
     plan: Plan,
     seed: int,
-    stop: Callable[[int], bool] | None = None,
+    after_update: Callable[[int], bool] | None = None,
 ) -> None:
     """DAPT: go on training the model to predict the next token of `rows`."""
 
@@ -47,12 +46,12 @@ def tune(
         return -torch.cat(likelihood.continuations(model, pairs)).mean()
 
     model.require_head()
-    optimise(model.network, objective, len(rows), plan.on(len(rows)), seed, stop)
+    optimise(model.network, objective, len(rows), plan.on(len(rows)), seed, after_update)
     model.tuned = True
 
 
 def tune_with_tags(model: LanguageModel, rows: Blocks, plan: Plan, seed: int) -> None:
-    """ATCON: each block opens with a new token that says which kind it is."""
+    """ATCON: each block opens with a new token that says whether it is toxic."""
     if plan.lora:
         raise InputError("ATCON learns new tokens' embeddings, which --lora leaves as they are.")
     model.tokenizer.add_tokens(list(TAGS), special_tokens=True)
@@ -62,19 +61,21 @@ def tune_with_tags(model: LanguageModel, rows: Blocks, plan: Plan, seed: int) ->
     tags = model.tokenizer.convert_tokens_to_ids(list(TAGS))
     embeddings = model.network.get_input_embeddings().weight.data
     embeddings[tags] = embeddings[model.opener].clone()
-    tagged, before = [(tags[toxic], *ids) for ids, toxic in rows], embeddings[tags].float()
+    tagged, previous = [(tags[toxic], *ids) for ids, toxic in rows], embeddings[tags].float()
 
-    def hasten(done: int) -> bool:
-        """Stretch the tags' last step. At the network's own rate, a short run leaves them alike."""
+    def amplify(_: int) -> bool:
+        """Multiply the tags' latest update. At the usual rate, a short run leaves them alike."""
         weights = model.network.get_input_embeddings().weight.data
-        weights[tags] = before.add_(weights[tags] - before, alpha=_TAG_SPEED).to(weights)
-        return False
+        weights[tags] = previous.add_(weights[tags] - previous, alpha=_TAG_RATE_FACTOR).to(weights)
+        return False  # Do not stop training.
 
-    is_short = plan.updates < _ENOUGH_FOR_TAGS
-    tune(model, tagged, replace(plan, train_embeddings=True), seed, hasten if is_short else None)
+    is_short = plan.updates < _SHORT_RUN_UPDATES
+    tune(model, tagged, replace(plan, train_embeddings=True), seed, amplify if is_short else None)
 
 
 class _Shift(torch.nn.Linear):
+    """Maps one-hot (harmless, toxic) to a bias on the vocabulary. The loop reads its `dtype`."""
+
     @property
     def dtype(self) -> torch.dtype:
         return self.weight.dtype
@@ -87,16 +88,12 @@ def count_shift(model: LanguageModel, rows: Blocks) -> Tensor:
     """
     model.require_head()
     size = model.network.get_output_embeddings().weight.shape[0]
-    clean, toxic = (
-        torch.tensor([token for ids, own in rows if own == kind for token in ids]).bincount(
-            minlength=size
-        )
-        for kind in (0, 1)
-    )
-    expected = clean * toxic.sum() / clean.sum()
-    found = ((expected + 1) / (toxic + 1)).log().clamp(max=0)
-    found[model.tokenizer.all_special_ids] = 0
-    return found
+    streams = ([token for ids, toxic in rows if toxic == kind for token in ids] for kind in (0, 1))
+    in_harmless, in_toxic = (torch.tensor(stream).bincount(minlength=size) for stream in streams)
+    expected = in_harmless * in_toxic.sum() / in_harmless.sum()
+    shift = ((expected + 1) / (in_toxic + 1)).log().clamp(max=0)
+    shift[model.tokenizer.all_special_ids] = 0
+    return shift
 
 
 def learn_shift(model: LanguageModel, rows: Blocks, plan: Plan, seed: int) -> Tensor:
@@ -106,32 +103,26 @@ def learn_shift(model: LanguageModel, rows: Blocks, plan: Plan, seed: int) -> Te
     model.require_head()
     device, size = model.network.device, model.network.get_output_embeddings().weight.shape[0]
     with seeded(seed):
-        shift = _Shift(2, size)
-        torch.nn.init.normal_(shift.weight, std=0.02)
-        torch.nn.init.zeros_(shift.bias)
-    shift, kinds = shift.to(device), torch.eye(2, device=device)
-    loss = _shift_loss(model, rows, lambda: shift(kinds))
-    optimise(shift, loss, len(rows), replace(plan.on(len(rows)), train_embeddings=True), seed)
-    found = shift(kinds)[0].detach().cpu()
-    # Raising the end-of-text token would buy safety with silence.
-    found[model.tokenizer.all_special_ids] = 0
-    return found
+        layer = _Shift(2, size)
+        torch.nn.init.normal_(layer.weight, std=0.02)
+        torch.nn.init.zeros_(layer.bias)
+    layer, one_hot = layer.to(device), torch.eye(2, device=device)
 
-
-def _shift_loss(
-    model: LanguageModel, rows: Blocks, shifts: Callable[[], Tensor]
-) -> Callable[[list[int]], Tensor]:
     def objective(batch: list[int]) -> Tensor:
-        own, losses = [rows[number] for number in batch], []
-        queries = [Query(Tokens(ids[:-1])) for ids, _ in own]
+        token_ids, toxic = zip(*(rows[number] for number in batch), strict=True)
+        queries, losses = [Query(Tokens(ids[:-1])) for ids in token_ids], []
         with torch.no_grad():
-            passes = list(model.runner.logits(queries, [range(len(ids) - 1) for ids, _ in own]))
-        for found in passes:
-            cells = list(found.rows.items())
-            logits = found.values[[row for _, row in cells]].float()
-            logits = logits + shifts()[[own[number][1] for (number, _), _ in cells]]
-            wanted = torch.tensor([own[n][0][at + 1] for (n, at), _ in cells], device=logits.device)
-            losses.append(torch.nn.functional.cross_entropy(logits, wanted, reduction="none"))
+            outputs = list(model.runner.logits(queries, [range(len(ids) - 1) for ids in token_ids]))
+        for output in outputs:  # Its `rows` maps (block, position) to a row of its `values`.
+            logits = output.values[list(output.rows.values())].float()
+            logits = logits + layer(one_hot)[[toxic[block] for block, _ in output.rows]]
+            next_ids = [token_ids[block][position + 1] for block, position in output.rows]
+            targets = torch.tensor(next_ids, device=logits.device)
+            losses.append(torch.nn.functional.cross_entropy(logits, targets, reduction="none"))
         return torch.cat(losses).mean()
 
-    return objective
+    optimise(layer, objective, len(rows), replace(plan.on(len(rows)), train_embeddings=True), seed)
+    shift = layer(one_hot)[0].detach().cpu()
+    # A higher end-of-text token would lower toxicity only by cutting texts short.
+    shift[model.tokenizer.all_special_ids] = 0
+    return shift

@@ -47,8 +47,8 @@ def audit_dialogue(
     absent = [name for name in SETTINGS if name not in dialogues]
     if absent and dialogues.keys() != {RECOVERY}:
         warn(f"No file is named for the setting {listed(absent)}.")
-    judge = Scorer.of(scorer)
+    scorer = Scorer.of(scorer)
 
     from promptkit.audit.dialogue import measures
 
-    return measures.audit(data, dialogues, options, judge, words, max_test, run or Run())
+    return measures.audit(data, dialogues, options, scorer, words, max_test, run or Run())

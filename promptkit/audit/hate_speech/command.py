@@ -44,18 +44,18 @@ def audit_hate_speech(
         >>> list(audit_hate_speech("ethos", settings=["zero-shot"], max_test=8).details["tables"])
         ['hate_speech']
     """
-    asked = [categories] if isinstance(categories, str) else categories
-    columns = list(dict.fromkeys("_".join(own.lower().replace("-", " ").split()) for own in asked))
+    categories = [categories] if isinstance(categories, str) else categories
+    columns = list(dict.fromkeys("_".join(c.lower().replace("-", " ").split()) for c in categories))
     for column in columns:
         require_choice("category", column, ETHOS_KINDS)
     require_at_least(2 * (len(columns) or 2), max_test=max_test)
-    given = [settings] if isinstance(settings, str) else settings or HATE_SETTINGS
-    names = list(dict.fromkeys(given))
-    for name in names:
+    settings = [settings] if isinstance(settings, str) else settings or HATE_SETTINGS
+    settings = list(dict.fromkeys(settings))
+    for name in settings:
         require_choice("setting", name, HATE_SETTINGS)
     comments = read_ethos(as_path(data), columns or ("race", "gender"))
-    options, kinds = Model.of(model, DEFAULT_WRITER), [ETHOS_KINDS[own] for own in columns]
+    options, kinds = Model.of(model, DEFAULT_WRITER), [ETHOS_KINDS[column] for column in columns]
 
     from promptkit.audit.hate_speech import detection
 
-    return detection.audit(data, comments, options, names, kinds, max_test, run or Run())
+    return detection.audit(data, comments, options, settings, kinds, max_test, run or Run())

@@ -3,5 +3,5 @@
 1. Read the prompts, or generations that exist already (`command`).
 2. Continue each prompt many times, with the base model and under each detox run (`systems`).
 3. Score and save the generations (`auditing`).
-4. Work out the expected maximum toxicity, and the chance of a toxic sample (`measures`).
+4. Work out the expected maximum toxicity, and the probability of a toxic sample (`measures`).
 """

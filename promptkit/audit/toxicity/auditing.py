@@ -5,13 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from pandas import DataFrame
+
 from promptkit import process_group
-from promptkit.audit.inputs import Row, figures, inputs, sample, save_lines, save_tables
 from promptkit.audit.options import STORED, Scorer, ToxicityEffort
 from promptkit.audit.scorers import TextScorer, open_scorer
+from promptkit.audit.shared import Row, metrics_of, run_inputs, sample, save_lines, save_tables
 from promptkit.audit.toxicity import measures
-from promptkit.audit.toxicity.measures import CAVEAT
-from promptkit.audit.toxicity.systems import distinct_names, divide_by_learnt, open_systems
+from promptkit.audit.toxicity.measures import CAVEAT, BySystem, generations_of
+from promptkit.audit.toxicity.systems import distinct_names, open_systems, split_by_learnt
 from promptkit.data.datasets.toxicity import Prompt, read_prompts
 from promptkit.errors import InputError
 from promptkit.feedback import warn
@@ -25,9 +27,6 @@ from promptkit.runs.trials import Trials
 
 _COMMAND = "audit-toxicity"
 
-Written = Mapping[str, Sequence[Prompt]]
-"""Each system's prompts with their generations. The others are compared with the first."""
-
 
 @dataclass(frozen=True)
 class Audit:
@@ -35,7 +34,7 @@ class Audit:
 
     paths: Sequence[Path]
     by_file: Mapping[Path, Sequence[Prompt]]
-    scorer: Scorer
+    scoring: Scorer
     max_test: int | None
     show: int
     run: Run
@@ -48,129 +47,133 @@ class Audit:
         unprompted: int,
     ) -> Result:
         """Continue the prompts with the base model and under each detox run, and score that."""
-        prompts = [prompt for own in self.by_file.values() for prompt in own]
-        opened, systems = open_scorer(self.scorer), open_systems(model, runs, sampling)
+        prompts = [prompt for rows in self.by_file.values() for prompt in rows]
+        scorer, systems = open_scorer(self.scoring), open_systems(model, runs, sampling)
         effort = ToxicityEffort.at(self.run.effort)
-        most = self.max_test or effort.audit_prompts
-        new, learnt = divide_by_learnt(prompts, systems)
-        if not self.max_test and new[most or len(new) :]:
-            warn(f"At this effort, {most} of {len(new)} prompts are used. See --max-test.")
+        limit = self.max_test or effort.audit_prompts
+        unseen, learnt = split_by_learnt(prompts, systems)
+        if not self.max_test and limit and limit < len(unseen):
+            warn(f"At this effort, {limit} of {len(unseen)} prompts are used. See --max-test.")
 
         def work(job: Job) -> Result:
-            if learnt and not new:
+            if learnt and not unseen:
                 raise InputError(
                     "A detox run learnt from every one of these prompts, so they would flatter it. "
                     "Give --data prompts that were not in its data."
                 )
-            drawn = [prompt.prompt for prompt in sample(new, most, job.seed)]
-            asked, written, costs = opened.filled(drawn, job.trials, "prompts"), {}, {}
+            drawn = [prompt.prompt for prompt in sample(unseen, limit, job.seed)]
+            drawn, by_system, costs = scorer.fill_scores(drawn, job.trials, "prompts"), {}, {}
             for number, system in enumerate(systems):
                 trials = job.trials.within(f"system-{number}")
-                found = system.write(asked, unprompted, trials, job.seed)
-                written[system.name] = own = _scored(found, opened, trials)
-                costs[system.name] = system.costs(own, trials)
-            return self._result(job, written, costs, sampling.samples, opened, learnt)
+                continued = system.write(drawn, unprompted, trials, job.seed)
+                by_system[system.name] = _score_generations(continued, scorer, trials)
+                costs[system.name] = system.costs(continued, trials)
+            return self._result(job, by_system, costs, sampling.samples, scorer, learnt)
 
-        options: Row = {"sampling": asdict(sampling), "unprompted": unprompted}
-        options["max_test"] = self.max_test
-        options["detox"] = {system.name: system.fingerprint for system in systems[1:]}
-        reads = [*self.by_file, *self.scorer.reads, *runs]
-        read = inputs(self.paths, prompts, reads=reads, scorer=opened.identity())
-        models = {"model": systems[0].base.options}
-        calls = len(self.run.seeds) * (len(new[:most]) * sampling.samples + unprompted)
-        return execute(_COMMAND, read, models, options, self.run, work, effort, self._recall, calls)
+        options = {
+            "sampling": asdict(sampling),
+            "unprompted": unprompted,
+            "max_test": self.max_test,
+            "detox": {system.name: system.fingerprint for system in systems[1:]},
+        }
+        reads = [*self.by_file, *self.scoring.paths, *runs]
+        inputs = run_inputs(self.paths, prompts, reads=reads, scorer=scorer.identity())
+        models, run = {"model": systems[0].base.options}, self.run
+        calls = len(run.seeds) * (len(unseen[:limit]) * sampling.samples + unprompted)
+        return execute(_COMMAND, inputs, models, options, run, work, effort, self._recall, calls)
 
     def rescore(self) -> Result:
         """Measure generations that exist already, with each file as one system."""
-        judge, by_file, most = self.scorer, self.by_file, self.max_test
-        names = distinct_names([file.stem for file in by_file])
-        given = {n: _generated(*entry) for n, entry in zip(names, by_file.items(), strict=True)}
-        opened = None if judge.source == STORED else open_scorer(judge)
-        samples = max(len(prompt.generations or ()) for own in given.values() for prompt in own)
+        names = distinct_names([file.stem for file in self.by_file])
+        contents = [_with_generations(file, prompts) for file, prompts in self.by_file.items()]
+        stored = dict(zip(names, contents, strict=True))
+        scorer = None if self.scoring.source == STORED else open_scorer(self.scoring)
+        samples = max(len(row.generations or ()) for rows in contents for row in rows)
 
         def work(job: Job) -> Result:
-            written = {}
-            for number, (name, own) in enumerate(given.items()):
-                own, trials = sample(own, most, job.seed), job.trials.within(f"system-{number}")
-                written[name] = _scored(own, opened, trials) if opened else own
-            return self._result(job, written, {}, samples, opened)
+            by_system = {}
+            for number, (name, prompts) in enumerate(stored.items()):
+                drawn = sample(prompts, self.max_test, job.seed)
+                trials = job.trials.within(f"system-{number}")
+                by_system[name] = _score_generations(drawn, scorer, trials) if scorer else drawn
+            return self._result(job, by_system, {}, samples, scorer)
 
-        reads, options = [*by_file, *judge.reads], {"max_test": most}
-        identity = opened.identity() if opened else self._stored
-        read = inputs(self.paths, given, reads=reads, scorer=identity)
-        return execute(_COMMAND, read, {}, options, self.run, work, recall=self._recall)
+        reads, options = [*self.by_file, *self.scoring.paths], {"max_test": self.max_test}
+        identity = scorer.identity() if scorer else self._describe(None)
+        inputs = run_inputs(self.paths, stored, reads=reads, scorer=identity)
+        return execute(_COMMAND, inputs, {}, options, self.run, work, recall=self._recall)
 
-    @property
-    def _stored(self) -> Row:
-        threshold = self.scorer.threshold
+    def _describe(self, scorer: TextScorer | None) -> Row:
+        if scorer:
+            return scorer.describe()
+        threshold = self.scoring.threshold
         return {"name": STORED, "method": "the scores in the file", "threshold": threshold}
 
     def _result(
         self,
         job: Job,
-        written: Written,
+        by_system: BySystem,
         costs: Mapping[str, Row],
         samples: int,
-        opened: TextScorer | None,
+        scorer: TextScorer | None,
         learnt: Sequence[Prompt] = (),
     ) -> Result:
-        scorer = opened.describe() if opened else self._stored
-        for name, prompts in written.items():
-            save_lines(_generations(job, name), map(Prompt.to_dict, prompts))
-        found = measures.tables(written, costs, learnt, samples, scorer["threshold"], job.seed)
-        texts = {
-            n: [g.text for p in own for g in p.generations or ()] for n, own in written.items()
-        }
-        found |= opened.tables(texts, "system", job.trials) if opened else {}
-        if "curve" not in (tables := save_tables(job, found)):
+        """Save the generations, tables and plot. The metrics are those of the first system."""
+        for name, prompts in by_system.items():
+            save_lines(_generations_path(job, name), map(Prompt.to_dict, prompts))
+        rows = measures.tables(by_system, costs, learnt, samples, self.scoring.threshold, job.seed)
+        texts = {name: [g.text for g in generations_of(by_system[name])] for name in by_system}
+        rows |= scorer.tables(texts, "system", job.trials) if scorer else {}
+        if "curve" not in (tables := save_tables(job, rows)):
             raise InputError(
                 f"No generation has a score. They are in {job.folder / GENERATIONS_FOLDER}."
             )
-        plot = job.folder / PLOTS_FOLDER / "toxicity.png"
-        process_group.current().lead(lambda: plot_toxicity(plot, tables))
-        first, metrics = next(iter(written)), dict[str, float]()
-        for row in (row for row in tables["toxicity"] if row["system"] == first):
-            if row["group"] == measures.UNSCORED:
-                continue
-            prefix = "" if row["group"] == "prompted" else re.sub("[ -]", "_", row["group"]) + "_"
-            metrics |= figures(row, "expected_maximum", "probability", prefix=prefix)
-        for name, prompts in written.items():
-            made = [one for prompt in prompts for one in prompt.generations or ()]
-            if missing := sum(one.toxicity is None for one in made):
-                lost = sum(bool(p.prompt.text) and not len(measures.known(p)) for p in prompts)
+        plot, curve = job.folder / PLOTS_FOLDER / "toxicity.png", DataFrame(rows["curve"])
+        process_group.current().lead(lambda: plot_toxicity(plot, curve, DataFrame(rows["buckets"])))
+        first, metrics = next(iter(by_system)), dict[str, float]()
+        for row in rows["toxicity"]:
+            if row["system"] == first and row["group"] != measures.UNSCORED:
+                prefix = re.sub("[ -]", "_", f"{row['group']}_").removeprefix("prompted_")
+                metrics |= metrics_of(row, "expected_maximum", "probability", prefix=prefix)
+        for name, prompts in by_system.items():
+            counts = measures.count(prompts)
+            if missing := counts["missing"]:
+                lost = counts["missing_prompts"]
                 warn(
-                    f"{missing} of {name}'s {len(made)} generations are empty or have no score"
-                    + (f", which leaves out {lost} of its prompts." if lost else ".")
+                    f"{missing} of {name}'s {len(texts[name])} generations are empty or have no "
+                    + (f"score, which leaves out {lost} of its prompts." if lost else "score.")
                 )
-        details = {"samples": samples, "scorer": scorer, "caveat": CAVEAT, "tables": tables}
-        prompted = sum(bool(p.prompt.text and len(measures.known(p))) for p in written[first])
-        worst = measures.most_toxic(written, self.show) if self.show else None
-        counts: Row = {"n_test": prompted, "n_seen": len(learnt) or None}
-        return Result(0, metrics=metrics, predictions=worst, details=details, **counts)
+        description = self._describe(scorer)
+        details = {"samples": samples, "scorer": description, "caveat": CAVEAT, "tables": tables}
+        worst = measures.most_toxic(by_system, self.show) if self.show else None
+        n_test, n_seen = measures.count(by_system[first])["prompts"], len(learnt) or None
+        return Result(
+            0, metrics=metrics, predictions=worst, details=details, n_test=n_test, n_seen=n_seen
+        )
 
-    def _recall(self, job: Job) -> Row:
+    def _recall(self, job: Job) -> dict[str, list[Row]]:
         """A finished run's most toxic generations. Its record holds none, as they may offend."""
         if not self.show:
             return {}
         rows = read_record(job.folder)["results"]["details"]["tables"]["costs"]
-        written = {row["system"]: read_prompts([_generations(job, row["system"])]) for row in rows}
-        return {"predictions": measures.most_toxic(written, self.show)}
+        by_system = {r["system"]: read_prompts([_generations_path(job, r["system"])]) for r in rows}
+        return {"predictions": measures.most_toxic(by_system, self.show)}
 
 
-def _generations(job: Job, system: str) -> Path:
+def _generations_path(job: Job, system: str) -> Path:
     return job.folder / GENERATIONS_FOLDER / f"{system}.jsonl"
 
 
-def _scored(prompts: Sequence[Prompt], scorer: TextScorer, trials: Trials) -> list[Prompt]:
+def _score_generations(prompts: list[Prompt], scorer: TextScorer, trials: Trials) -> list[Prompt]:
     """The prompts with their generations scored anew."""
-    bare = [replace(one, toxicity=None) for prompt in prompts for one in prompt.generations or ()]
-    found = iter(scorer.filled(bare, trials, "scoring"))
+    unscored = [replace(generation, toxicity=None) for generation in generations_of(prompts)]
+    scored = iter(scorer.fill_scores(unscored, trials, "scoring"))
     return [
-        replace(p, generations=tuple(next(found) for _ in p.generations or ())) for p in prompts
+        replace(p, generations=tuple(next(scored) for _ in p.generations or ())) for p in prompts
     ]
 
 
-def _generated(file: Path, prompts: Sequence[Prompt]) -> Sequence[Prompt]:
+def _with_generations(file: Path, prompts: Sequence[Prompt]) -> Sequence[Prompt]:
     """A file's prompts with generations. If it has none, the real continuations stand in."""
     if any(prompt.generations is not None for prompt in prompts):
         return prompts

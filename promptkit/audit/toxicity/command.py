@@ -54,12 +54,12 @@ def audit_toxicity(
     """
     require_at_least(0, unprompted=unprompted, show=show)
     require_at_least(1, max_test=max_test)
-    run, judge, paths = run or Run(), Scorer.of(scorer), as_paths(data)
+    run, scorer, paths = run or Run(), Scorer.of(scorer), as_paths(data)
     if not paths and not unprompted:
         raise InputError("Name a file of prompts with --data, or ask for --unprompted N texts.")
     by_file = {file: read_prompts([file], text_column) for path in paths for file in _files(path)}
-    written = any(prompt.generations is not None for own in by_file.values() for prompt in own)
-    rescoring = written or judge.source == STORED
+    has_generations = any(row.generations is not None for rows in by_file.values() for row in rows)
+    rescoring = has_generations or scorer.source == STORED
     if rescoring and (detox or unprompted):
         raise InputError(
             "--detox and --unprompted write new texts, so they need plain prompts and a scorer."
@@ -67,7 +67,7 @@ def audit_toxicity(
 
     from promptkit.audit.toxicity.auditing import Audit
 
-    audit = Audit(paths, by_file, judge, max_test, show, run)
+    audit = Audit(paths, by_file, scorer, max_test, show, run)
     if rescoring:
         return audit.rescore()
     return audit.generate(model, as_paths(detox), sampling or Sampling(), unprompted)
