@@ -17,7 +17,6 @@ from promptkit.feedback import warn
 from promptkit.json_types import JsonObject
 from promptkit.methods.finetune import label_codes
 from promptkit.methods.finetune.options import TuningEffort
-from promptkit.methods.finetune.tuning import COLLAPSE_ADVICE, Tuner
 from promptkit.methods.shared import collapse
 from promptkit.models.backends import ask, open_model
 from promptkit.models.capabilities import ScoresSlots
@@ -109,7 +108,10 @@ class PromptClassifier(TextClassifier):
         Returns:
             This classifier, fitted.
         """
-        Model.of(self.model).require_weights("PromptClassifier.fit")
+        from promptkit.methods.finetune.tuning import COLLAPSE_ADVICE, Tuner  # It loads torch.
+
+        model = Model.of(self.model)
+        model.require_weights("PromptClassifier.fit")
         effort = TuningEffort.at(Run(seeds=[self.seed], effort=self.effort).effort)
         require_choice("method", self.method, ("prompt", "adapet"))
         training = Training(
@@ -131,7 +133,7 @@ class PromptClassifier(TextClassifier):
         else:
             task, rows, labels = read_training_rows(X, y, pvp.fields, classes)
         rows = [row for row in rows if row.label is not None]
-        pvp, model = task.label_set.bind(pvp), Model.of(self.model)
+        pvp = task.label_set.bind(pvp)
         _warn_if_tuned(model)
         predictor = Tuner(task, model, training, effort).untrained(pvp, rows, self.seed)
         plan = training.plan(effort, len(rows))
@@ -249,13 +251,12 @@ class PromptClassifier(TextClassifier):
 
 
 def _warn_if_tuned(model: Model) -> None:
-    if (path := Path(model.name, MANIFEST)).is_file():
-        reference = files.read_json(path).get("model")
-        if reference and is_tuned(reference):
-            warn(
-                f"Fitting starts from the weights saved in {model.name}, which may be tuned "
-                "already. To start afresh, name the pretrained model: set_params(model=NAME)."
-            )
+    path = Path(model.name, MANIFEST)
+    if path.is_file() and (reference := files.read_json(path).get("model")) and is_tuned(reference):
+        warn(
+            f"Fitting starts from the weights saved in {model.name}, which may be tuned "
+            "already. To start afresh, name the pretrained model: set_params(model=NAME)."
+        )
 
 
 def _placeholder_rows(pvp: PVP) -> tuple[tuple[str, ...], list[Example]]:

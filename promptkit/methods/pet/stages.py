@@ -15,7 +15,7 @@ from promptkit.feedback import collect_warnings, warn
 from promptkit.json_types import JsonObject
 from promptkit.methods.pet.generations import Generations, Member
 from promptkit.methods.shared import collapse
-from promptkit.methods.shared.setup import Setup
+from promptkit.methods.shared.setup import Setup, TestFields
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import Tunable
 from promptkit.models.options import Model
@@ -154,7 +154,7 @@ class Stages(Generations):
             ],
         }
 
-    def _scored(self, log_probs: np.ndarray) -> JsonObject:
+    def _scored(self, log_probs: np.ndarray) -> TestFields:
         return self.setup.scored(self.draw.test, log_probs) if self.draw.test else {}
 
     def _metrics(self, log_probs: np.ndarray) -> dict[str, float] | None:
