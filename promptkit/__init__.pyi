@@ -43,7 +43,7 @@ from .models.options import Sampling as Sampling
 from .prompts.options import Prompts as Prompts
 from .prompts.pvp import PVP as PVP
 from .prompts.task import Task as Task
-from .report.card_command import card as card
+from .report.command import card as card
 from .report.command import report_runs as report_runs
 from .runs.options import Run as Run
 from .runs.results import Result as Result

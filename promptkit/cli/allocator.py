@@ -14,7 +14,7 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 @cache
 def keep_freed_memory() -> None:
-    """For the whole process, unless the user has tuned the allocator."""
+    """Raise glibc's thresholds for the whole process, unless the user has tuned the allocator."""
     tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
     if platform.libc_ver()[0] == "glibc" and not tuned:
         set_option = ctypes.CDLL(None).mallopt

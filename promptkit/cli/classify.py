@@ -1,157 +1,135 @@
 """Commands that make or use a classifier."""
 
-from collections.abc import Iterator
-from typing import Any
+from itertools import chain
 
 import click
-from click.core import ParameterSource
 
 import promptkit
-from promptkit.cli import flags, printing
-from promptkit.cli.declared import command, of
-from promptkit.cli.running import respond
+from promptkit.cli import common_flags, printing
+from promptkit.cli.common_flags import NAME_OR_FOLDER, SERVER, SERVER_METAVARS
+from promptkit.cli.declared import flags_from
+from promptkit.cli.flags import Flags
+from promptkit.cli.running import Output, checking_test_flags, command, ignoring_effort
+from promptkit.data.corpus import Data
 from promptkit.models.options import DEFAULT_MODEL, Model
 from promptkit.options import EFFORTS, Default
-from promptkit.runs.results import Result
 from promptkit.training.options import Training
 
+_ZERO_SHOT = "calibrate in_context output"
 _FIT = "embedder descriptions none_label teacher"
-_EXPORT = f"output student effort seed pvps {flags.SERVER}"
 _SUGGEST = "count output embedder seed"
+_PREDICT = f"output check pvps {SERVER}"
+_EVALUATE = f"pvps seed {SERVER}"
+_EXPORT = f"output student effort seed pvps {SERVER}"
 
 
 @command("zero-shot", promptkit.zero_shot, "zero-shot --task sst2 --calibrate")
-@flags.data
-@flags.prompts
-@flags.model()
-@of(promptkit.zero_shot, "calibrate in_context output")
-@flags.run
-def zero_shot(**given: Any) -> None:
-    def call() -> Result:
-        if click.get_current_context().get_parameter_source("name") == ParameterSource.DEFAULT:
-            given["name"] = Default(DEFAULT_MODEL)  # A search's folder may name another.
-        inputs, run = flags.build_inputs(given), flags.build_run(given)
-        named = flags.typed(given, "calibrate in_context output")
-        return promptkit.zero_shot(*inputs, **named, run=run)
-
-    def show(result: Result) -> Iterator[str]:
-        if given["output"] or not result.metrics:
-            yield from printing.answers(result, given["output"])
-        yield from printing.summary(result)
-
-    respond(given, call, show)
+@common_flags.data
+@common_flags.prompts
+@common_flags.model()
+@flags_from(promptkit.zero_shot, _ZERO_SHOT)
+@common_flags.run
+def zero_shot(flags: Flags) -> Output:
+    flags.refuse_without("in_context", "total")
+    if "name" not in flags.typed:  # The model of a search that --pvps names may then replace it.
+        flags.values["name"] = Default(DEFAULT_MODEL)
+    result = promptkit.zero_shot(*flags.inputs(), **flags.arguments(_ZERO_SHOT), run=flags.run())
+    output = flags["output"]
+    answers = printing.answers(result, output) if output or not result.metrics else ()
+    return ignoring_effort(flags, result), chain(answers, printing.summary(result))
 
 
 @command("train", promptkit.train, "train --task sst2 --k 16 --seeds 13,21,42")
-@flags.data
-@flags.prompts
-@flags.model()
-@of(Training, "method mask_rate")
-@of(promptkit.train, "pretrain")
-@flags.training
-@of(Training, "demos demo_draws embedder", embedder=flags.NAME_OR_FOLDER)
-@flags.run
-def train(**given: Any) -> None:
-    def call() -> Result:
-        training, run = flags.build(Training, given), flags.build_run(given)
-        return promptkit.train(
-            *flags.build_inputs(given), training=training, pretrain=given["pretrain"], run=run
-        )
-
-    respond(given, call, printing.summary)
+@common_flags.data
+@common_flags.prompts
+@common_flags.model()
+@flags_from(Training, "method mask_rate")
+@flags_from(promptkit.train, "pretrain")
+@common_flags.training
+@flags_from(Training, "demos demo_draws embedder", embedder=NAME_OR_FOLDER)
+@common_flags.run
+def train(flags: Flags) -> Output:
+    training, pretrain, run = flags.build(Training), flags["pretrain"], flags.run()
+    with checking_test_flags(flags):
+        result = promptkit.train(*flags.inputs(), training=training, pretrain=pretrain, run=run)
+    return result, printing.summary(result)
 
 
 @command("fit", promptkit.fit_data, "fit --data tickets.xlsx --out runs/tickets")
-@flags.data
-@flags.unlabeled
-@flags.model(None)
-@of(
+@common_flags.data
+@common_flags.unlabeled
+@common_flags.model(None)
+@flags_from(
     promptkit.fit_data,
     _FIT,
-    embedder=flags.NAME_OR_FOLDER,
+    embedder=NAME_OR_FOLDER,
     descriptions="FILE",
     none_label="NAME",
-    teacher=flags.NAME_OR_FOLDER,
+    teacher=NAME_OR_FOLDER,
 )
-@flags.run
-def fit(**given: Any) -> None:
-    def call() -> Result:
-        named, own = (
-            flags.typed(given, _FIT),
-            {**given, "name": given["name"] or Default(DEFAULT_MODEL)},
-        )
-        if given["teacher"]:  # The flags for a chat model are then the teacher's.
-            chat = {name: own.pop(name) for name in (*flags.SERVER.split(), "system", "chat")}
-            named["teacher"] = flags.build(
-                Model, {**own, **chat, "name": given["teacher"], "chat": True}
-            )
-        data, _, model = flags.build_inputs(own)
-        return promptkit.fit_data(data, model, **named, run=flags.build_run(given))
-
-    respond(given, call, printing.fitted)
+@common_flags.run
+def fit(flags: Flags) -> Output:
+    arguments, teacher_flags = flags.arguments(_FIT), []
+    if flags["teacher"]:
+        arguments["teacher"] = flags.build(Model, name=flags["teacher"], chat=True)
+        teacher_flags = [*SERVER.split(), "system", "chat"]
+    name = flags["name"] or Default(DEFAULT_MODEL)
+    model = flags.build(Model, name=name, **dict.fromkeys(teacher_flags, None))
+    with checking_test_flags(flags):
+        result = promptkit.fit_data(flags.build(Data), model, **arguments, run=flags.run())
+    return result, printing.fitted(result)
 
 
 @command("suggest", promptkit.suggest, "suggest --data tickets.xlsx --count 40 --output next.xlsx")
 @click.argument("run", type=click.Path(), required=False)
-@flags.reading
-@of(promptkit.suggest, _SUGGEST, embedder=flags.NAME_OR_FOLDER)
-@flags.as_json
-def suggest(**given: Any) -> None:
-    def call() -> Result:
-        data = flags.build(promptkit.Data, given)
-        return promptkit.suggest(given["run"], data, **flags.typed(given, _SUGGEST))
-
-    respond(given, call, lambda result: printing.suggestions(result, given["output"]))
+@common_flags.reading
+@flags_from(promptkit.suggest, _SUGGEST, embedder=NAME_OR_FOLDER)
+@common_flags.as_json
+def suggest(flags: Flags) -> Output:
+    result = promptkit.suggest(flags["run"], flags.build(Data), **flags.arguments(_SUGGEST))
+    return result, printing.suggestions(result, flags["output"])
 
 
 @command("predict", promptkit.predict, "predict runs/tickets --data new.csv --output filled.csv")
 @click.argument("run", type=click.Path())
-@flags.reading
-@of(promptkit.predict, f"output check pvps {flags.SERVER}", pvps="FILE", **flags.SERVER_VALUES)
-@flags.as_json
-def predict(**given: Any) -> None:
-    def call() -> Result:
-        chosen = flags.typed(given, f"output check pvps {flags.SERVER}")
-        return promptkit.predict(given["run"], flags.build(promptkit.Data, given), **chosen)
-
-    respond(given, call, lambda result: printing.answers(result, given["output"], limit=None))
+@common_flags.reading
+@flags_from(promptkit.predict, _PREDICT, pvps="FILE", **SERVER_METAVARS)
+@common_flags.as_json
+def predict(flags: Flags) -> Output:
+    flags.refuse_without("output", "check")
+    result = promptkit.predict(flags["run"], flags.build(Data), **flags.arguments(_PREDICT))
+    return result, printing.answers(result, flags["output"], show_all=True)
 
 
 @command("evaluate", promptkit.evaluate, "evaluate runs/tickets --data test.csv")
 @click.argument("run", type=click.Path())
-@flags.reading
-@flags.scoring
-@of(promptkit.evaluate, f"pvps seed {flags.SERVER}", pvps="FILE", **flags.SERVER_VALUES)
-@flags.as_json
-def evaluate(**given: Any) -> None:
-    def call() -> Result:
-        data = flags.build(promptkit.Data, given)
-        return promptkit.evaluate(
-            given["run"], data, **flags.typed(given, f"seed pvps {flags.SERVER}")
-        )
-
-    respond(given, call, printing.summary)
+@common_flags.reading
+@common_flags.scoring
+@flags_from(promptkit.evaluate, _EVALUATE, pvps="FILE", **SERVER_METAVARS)
+@common_flags.as_json
+def evaluate(flags: Flags) -> Output:
+    if flags["max_test"] is None:
+        flags.refuse("seed", because="no sample of rows is drawn", or_else="add --max-test")
+    result = promptkit.evaluate(flags["run"], flags.build(Data), **flags.arguments(_EVALUATE))
+    return result, printing.summary(result)
 
 
 @command("export", promptkit.export, "export runs/tickets --data tickets.xlsx --output shipped")
 @click.argument("run", type=click.Path())
-@flags.reading
-@of(
+@common_flags.reading
+@flags_from(
     promptkit.export,
     _EXPORT,
     output={"metavar": "FOLDER", "required": True},
-    student=flags.NAME_OR_FOLDER,
+    student=NAME_OR_FOLDER,
     effort={"type": click.Choice(EFFORTS)},
     pvps="FILE",
-    **flags.SERVER_VALUES,
+    **SERVER_METAVARS,
 )
-@flags.as_json
-def export(**given: Any) -> None:
-    def call() -> Result:
-        data = flags.build(promptkit.Data, given)
-        return promptkit.export(given["run"], data, **flags.typed(given, _EXPORT))
-
-    respond(given, call, printing.exported)
+@common_flags.as_json
+def export(flags: Flags) -> Output:
+    result = promptkit.export(flags["run"], flags.build(Data), **flags.arguments(_EXPORT))
+    return result, printing.exported(result)
 
 
 COMMANDS = (zero_shot, train, fit, suggest, predict, evaluate, export)

@@ -1,4 +1,4 @@
-"""Commands and flags made from the library's own signatures and docstrings."""
+"""Making click's flags from the library's signatures and docstrings."""
 
 import inspect
 import re
@@ -6,91 +6,108 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, TypedDict, get_args, get_origin
 
 import click
+from click.shell_completion import CompletionItem
 from docstring_parser import google
 
-Decorator = Callable[[Any], Any]
+CommandFunction = Callable[..., Any]
+Decorator = Callable[[CommandFunction], CommandFunction]
 
 
-def command(name: str, function: Callable[..., Any], example: str) -> Decorator:
-    """A command whose help is the summary of the library's `function`, and ends with `example`."""
-    summary = google.parse(inspect.getdoc(function)).short_description
-    return click.command(name, help=summary, epilog=f"\b\nExample:\n  promptkit {example}")
+class Settings(TypedDict, total=False):
+    """A flag's `spellings`, by default its argument's name, and its keywords for `click.option`."""
+
+    spellings: list[str]
+    metavar: str
+    type: click.ParamType
+    default: str | bool | None
+    required: bool
+    multiple: bool
+    is_flag: bool
+    flag_value: int
+    callback: Callable[..., Any]
+    shell_complete: Callable[..., list[CompletionItem]]
 
 
-def group(*decorators: Decorator) -> Decorator:
-    def apply(command: Any) -> Any:
+def combined(*decorators: Decorator) -> Decorator:
+    """One decorator that adds all these flags, which `--help` lists in this order."""
+
+    def decorate(function: CommandFunction) -> CommandFunction:
         for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
+            function = decorator(function)
+        return function
 
-    return apply
+    return decorate
 
 
-def of(source: Any, names: str = "", /, **looks: str | dict[str, Any]) -> Decorator:
-    """Flags for the arguments in `names`, or else for every field of an options class.
+def flags_from(api: Callable[..., Any], names: str = "", /, **custom: str | Settings) -> Decorator:
+    """Flags for the arguments of a function or an options dataclass.
 
-    `looks` gives an argument's metavar, or its settings for `click.option` with any `spellings`.
-    A flag that is left out gives None, so that the library's own default applies.
+    `names` has spaces between them, and is all the arguments by default. `custom` gives an
+    argument's metavar, or `Settings` that override those which its annotation implies. A flag that
+    is not typed gives None, so that the library's default applies.
     """
-    parameters = inspect.signature(source).parameters
-    helps = {own.arg_name: own.description for own in google.parse(inspect.getdoc(source)).params}
-    declared = fields(source) if is_dataclass(source) else ()
-    choices = {own.name: own.metadata["choices"] for own in declared if own.metadata}
+    parameters = inspect.signature(api).parameters
+    docs = {arg.arg_name: arg.description for arg in google.parse(inspect.getdoc(api)).params}
+    api_fields = fields(api) if is_dataclass(api) else ()
+    choices = {field.name: field.metadata.get("choices") for field in api_fields}
 
-    def spelt(found: re.Match[str]) -> str:
-        return _flag(found[1]) if found[1] in (*parameters, "effort") else found[1]
-
-    def one(name: str) -> Decorator:
-        default, look = parameters[name].default, looks.get(name, {})
-        # What follows "In Python" describes values that cannot be typed as a flag.
-        said = " ".join((helps.get(name) or "").split()).split(" In Python")[0]
-        said = re.sub("`([^`]+)`", spelt, said)
-        settings = _kind(parameters[name].annotation, choices.get(name))
-        settings |= {"metavar": look} if isinstance(look, str) else look
-        shown = settings.get("default", default)
-        plain = isinstance(shown, str | float) or type(shown) is int
-        settings.setdefault("help", f"{said}  [default: {shown}]" if plain else said)
-        spellings = settings.pop("spellings", [_flag(name)])
-        if default is True:
-            spellings, settings["default"] = [f"{_flag(name)}/{_flag(f'no_{name}')}"], True
-        # A flag that may name a file or folder is completed as one by the shell.
+    def flag(name: str) -> Decorator:
+        parameter, overrides = parameters[name], custom.get(name, Settings())
+        settings = _settings_for(parameter, choices.get(name))
+        settings |= Settings(metavar=overrides) if isinstance(overrides, str) else overrides
         if re.search("FILE|FOLDER|RUN", settings.get("metavar", "")):
-            settings["type"] = click.Path(readable=False)
-        return click.option(*spellings, name, **settings)
+            settings["type"] = click.Path(readable=False)  # So that the shell completes paths.
+        text = _help_text(docs.get(name) or "", [*parameters, "effort"])
+        default = settings.get("default", parameter.default)
+        if isinstance(default, str | int | float) and not isinstance(default, bool):
+            text += f"  [default: {default}]"
+        spellings = settings.pop("spellings", [_spelling(name)])
+        return click.option(*spellings, name, help=text, **settings)
 
-    return group(*map(one, names.split() or parameters))
+    return combined(*map(flag, names.split() or parameters))
 
 
-def _flag(name: str) -> str:
+def _spelling(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _kind(annotation: Any, choices: Sequence[str] | None) -> dict[str, Any]:
-    """How a flag reads a value of this type. Of a union, the first member decides."""
-    kinds = (annotation,) if get_origin(annotation) is Sequence else get_args(annotation)
-    kind = kinds[0] if kinds else annotation
+def _help_text(description: str, flag_names: Sequence[str]) -> str:
+    """An argument's description, with each `name` as a flag, up to any "In Python" sentence."""
+    text = " ".join(description.split()).partition(" In Python")[0]
+    return re.sub("`([^`]+)`", lambda m: _spelling(m[1]) if m[1] in flag_names else m[1], text)
+
+
+def _settings_for(parameter: inspect.Parameter, choices: Sequence[str] | None) -> Settings:
+    """How a flag reads a value of the parameter's type. Of a union, the first member decides."""
+    annotation, name = parameter.annotation, parameter.name
+    members = () if get_origin(annotation) is Sequence else get_args(annotation)
+    value_type = members[0] if members else annotation
     if choices:
         return {"type": click.Choice(choices)}
-    if kind is bool:
+    if parameter.default is True:
+        return {"spellings": [f"{_spelling(name)}/{_spelling(f'no_{name}')}"], "default": True}
+    if value_type is bool:
         return {"is_flag": True}
-    if get_origin(kind) is Sequence and (item := get_args(kind)[0]) in (int, float):
-        return {"callback": partial(_numbers, item), "metavar": "N,N"}
-    if get_origin(kind) is Sequence:
-        return {"callback": _names, "multiple": True, "metavar": "A,B"}
-    if kind in (int, float):
-        return {"type": kind, "metavar": "N"}
-    return {"metavar": "FILE"} if Path in kinds else {}
+    if get_origin(value_type) is Sequence:
+        if (element_type := get_args(value_type)[0]) in (int, float):
+            return {"callback": partial(_split_numbers, element_type), "metavar": "N,N"}
+        return {"callback": _split_names, "multiple": True, "metavar": "A,B"}
+    if value_type in (int, float):
+        return {"type": click.INT if value_type is int else click.FLOAT, "metavar": "N"}
+    return {"metavar": "FILE"} if Path in members else {}
 
 
-def _names(context: Any, parameter: Any, given: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(name.strip() for value in given for name in value.split(",") if name.strip())
+def _split_names(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name.strip() for text in texts for name in text.split(",") if name.strip())
 
 
-def _numbers(kind: type, context: Any, parameter: Any, given: str | None) -> Any:
+def _split_numbers(
+    number_type: type[float], _: click.Context, __: click.Parameter, text: str | None
+) -> tuple[float, ...] | None:
     try:
-        return given and tuple(kind(number) for number in given.split(","))
+        return None if text is None else tuple(map(number_type, text.split(",") if text else ()))
     except ValueError:
-        raise click.BadParameter(f"give {kind.__name__}s with commas between.") from None
+        raise click.BadParameter(f"give {number_type.__name__}s with commas between.") from None

@@ -3,20 +3,20 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
 
+from promptkit.json_types import JsonObject, JsonValue
 from promptkit.lazy import Replay
 from promptkit.runs.frames import row_counts
 from promptkit.runs.results import Result
 from promptkit.texts import described
 
 _CANDIDATES_SHOWN = 15
-_GIVEN_SHOWN = 8
+_BASELINES_SHOWN = 8
 _EXPECTED = "Expected accuracy: {accuracy:.2f} (90% interval {low:.2f} to {high:.2f})"
 _PREDICTIONS_SHOWN, _SUSPECTS_SHOWN, _TEXT_SHOWN = 20, 5, 70
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+def table(header: Sequence[str], rows: Iterable[Sequence[JsonValue]]) -> Iterator[str]:
     """Lines of aligned columns. `rows` is read twice, so it may not be an iterator."""
     cells = Replay(lambda: chain([header], ([_cell(value) for value in row] for row in rows)))
     widths = [0] * len(header)
@@ -26,27 +26,27 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]
         yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
 
 
-def records(rows: Sequence[dict[str, Any]]) -> Iterator[str]:
+def records(rows: Sequence[JsonObject]) -> Iterator[str]:
     return table([key.replace("_", " ") for key in rows[0]], [list(row.values()) for row in rows])
 
 
-def words(label_words: dict[str, list[str]]) -> str:
-    return ",".join(f"{label}={'|'.join(own)}" for label, own in label_words.items())
+def verbalizer(label_words: dict[str, list[str]]) -> str:
+    return ",".join(f"{label}={'|'.join(words)}" for label, words in label_words.items())
 
 
-def summary(result: Result, metrics_of: str = "") -> Iterator[str]:
+def summary(result: Result, scored_model: str = "") -> Iterator[str]:
     if result.chosen:
         hidden = ("source", "loss", "ranked_by", "rows") if result.candidates else ()
         for key, value in result.chosen.items():
             if key not in hidden:
                 yield f"{key.replace('_', ' ').capitalize()}: {_entry(key, value)}"
     yield f"Labels used: {result.labels_used}"
-    counts = "".join(f", {count} {what}" for what, count in row_counts(vars(result)).items())
+    counts = "".join(f", {count} {what}" for what, count in row_counts(result).items())
     if counts and not result.metrics:
         yield f"Test rows: {result.n_test}{counts}"
     if result.metrics:
         over = f", mean and s.d. of {len(result.seeds)} seeds" if result.seeds else ""
-        yield f"On {result.n_test} test rows{counts}{metrics_of}{over}:"
+        yield f"On {result.n_test} test rows{counts}{scored_model}{over}:"
         for name, value in result.metrics.items():
             spread = f" ± {result.metrics_sd[name]:.4f}" if result.metrics_sd else ""
             yield f"  {name} {value:.4f}{spread}"
@@ -61,19 +61,19 @@ def ranking(result: Result) -> Iterator[str]:
         for key in ("source", "template", "label_words", "training")
         if len({str(candidate.get(key)) for candidate in candidates}) > 1
     ]
-    # The first given PVPs are shown wherever they came, for comparison.
-    given = [c for c in candidates if c["source"] == "given"][:_GIVEN_SHOWN]
-    rows = [
+    # The first PVPs that the user gave are shown whatever their rank, for comparison.
+    baselines = [pvp for pvp in candidates if pvp["source"] == "given"][:_BASELINES_SHOWN]
+    rows: list[list[JsonValue]] = [
         [rank, *(_entry(key, candidate[key]) for key in columns)]
         for rank, candidate in enumerate(candidates, 1)
-        if rank <= _CANDIDATES_SHOWN or candidate in given
+        if rank <= _CANDIDATES_SHOWN or candidate in baselines
     ]
     yield from table(["rank", *(name.replace("_", " ") for name in columns)], rows)
     yield ""
     yield "The winner's loss is optimistic: the choice has seen all these labels."
     if details.get("blend", [])[1:]:
         yield "The saved model is a blend:"
-        yield from (f"  {own['share']:.0%} {_cell(own['template'])}" for own in details["blend"])
+        yield from (f"  {pvp['share']:.0%} {_cell(pvp['template'])}" for pvp in details["blend"])
     if details.get("comparison", [])[1:]:
         yield from ("", *records(details["comparison"]), "")
     if result.estimate:
@@ -88,7 +88,7 @@ def ranking(result: Result) -> Iterator[str]:
 
 def fitted(result: Result) -> Iterator[str]:
     # With no masked model there is no prompt to show.
-    chosen = {key: own for key, own in (result.chosen or {}).items() if own and own != "not used"}
+    chosen = {k: v for k, v in (result.chosen or {}).items() if v and v != "not used"}
     yield from summary(replace(result, chosen=chosen))
     if estimate := result.estimate:
         if "micro_f1" in estimate:
@@ -100,8 +100,8 @@ def fitted(result: Result) -> Iterator[str]:
         recalls = list(estimate["recall"].items())
         if len(recalls) > _PREDICTIONS_SHOWN:
             yield f"The {_PREDICTIONS_SHOWN} classes with the lowest recall:"
-            recalls = sorted(recalls, key=lambda own: own[1])[:_PREDICTIONS_SHOWN]
-        yield from table(["class", "recall"], [[name, f"{own:.2f}"] for name, own in recalls])
+            recalls = sorted(recalls, key=lambda pair: pair[1])[:_PREDICTIONS_SHOWN]
+        yield from table(["class", "recall"], [[name, f"{recall:.2f}"] for name, recall in recalls])
     else:
         yield "No row has a class, so this is a zero-shot classifier, and there is no estimate."
     if (unlike := (result.details or {}).get("blank_rows", {}).get("unlike")) is not None:
@@ -115,7 +115,7 @@ def fitted(result: Result) -> Iterator[str]:
 def exported(result: Result) -> Iterator[str]:
     details = result.details or {}
     yield f"Agreement with the original, on {details['checked_rows']} rows: {result.agreement:.3f}"
-    yield from records([{k: described(v) for k, v in own.items()} for own in details["graphs"]])
+    yield from records([{k: described(v) for k, v in row.items()} for row in details["graphs"]])
     yield f"Wrote {details['folder']}. Its README.md shows how to run it."
 
 
@@ -126,14 +126,12 @@ def suggestions(result: Result, output: str | None) -> Iterator[str]:
         yield from _with_short_texts(result.rows or [])
 
 
-def _with_short_texts(rows: Sequence[dict[str, Any]]) -> Iterator[str]:
+def _with_short_texts(rows: Sequence[JsonObject]) -> Iterator[str]:
     return records([{**row, "text": row["text"][:_TEXT_SHOWN]} for row in rows])
 
 
-def answers(
-    result: Result, output: str | None, limit: int | None = _PREDICTIONS_SHOWN
-) -> Iterator[str]:
-    predictions = result.predictions or []
+def answers(result: Result, output: str | None, show_all: bool = False) -> Iterator[str]:
+    predictions, limit = result.predictions or [], None if show_all else _PREDICTIONS_SHOWN
     if output:
         yield f"Wrote {len(predictions)} rows to {output}"
     elif predictions:
@@ -168,27 +166,24 @@ def audit(result: Result) -> Iterator[str]:
         yield f"Run folder: {result.run}"
 
 
-def _with_intervals(row: dict[str, Any]) -> dict[str, Any]:
-    """Each figure with the `low` and `high` that follow it."""
-    shown: dict[str, Any] = {}
+def _with_intervals(row: JsonObject) -> JsonObject:
+    """The row with each pair of `low` and `high` columns joined to the column before them."""
+    cells: JsonObject = {}
     for key, value in row.items():
         if isinstance(value, float):
             value = f"{value:.2f}" if abs(value) > 1 else f"{value:.3f}"
         end = key.rpartition("_")[2]
         if end not in ("low", "high"):
-            shown[key] = value
+            cells[key] = value
         elif value is not None:
-            shown[next(reversed(shown))] += f" [{value}, " if end == "low" else f"{value}]"
-    return shown
+            cells[next(reversed(cells))] += f" [{value}, " if end == "low" else f"{value}]"
+    return cells
 
 
 def previews(result: Result) -> Iterator[str]:
     for number, pvp in enumerate((result.details or {})["pvps"]):
-        yield (
-            f"PVP {number}"
-            + (f" ({pvp['name']})" if "name" in pvp else "")
-            + f": {_cell(pvp['template'])}"
-        )
+        name = f" ({pvp['name']})" if "name" in pvp else ""
+        yield f"PVP {number}{name}: {_cell(pvp['template'])}"
         last_words = None
         for row in pvp["rows"]:
             if row.get("skipped"):
@@ -196,22 +191,22 @@ def previews(result: Result) -> Iterator[str]:
                 continue
             if row["word_tokens"] != last_words:
                 last_words = row["word_tokens"]
-                for label, own in last_words.items():
-                    yield f"  {label} = {' | '.join(' '.join(tokens) for tokens in own)}"
+                for label, words in last_words.items():
+                    yield f"  {label} = {' | '.join(' '.join(tokens) for tokens in words)}"
             yield f"  [{row['label'] or 'no label'}] {_cell(row['text'])}"
             yield f"      {_cell(' '.join(row['tokens']))}"
             if "statement" in row:
-                stated = enumerate(row["statement"])
-                marked = [f">>{token}<<" if n in row["read"] else token for n, token in stated]
+                statement = enumerate(row["statement"])
+                marked = [f">>{token}<<" if n in row["read"] else token for n, token in statement]
                 yield f"      CCS reads: {_cell(' '.join(marked))}"
         yield ""
 
 
-def _entry(key: str, value: Any) -> str:
-    return _cell(words(value) if key == "label_words" else value)
+def _entry(key: str, value: JsonValue) -> str:
+    return _cell(verbalizer(value) if key == "label_words" and isinstance(value, dict) else value)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: JsonValue) -> str:
     """A value laid out for a terminal's table, with decimals that line up."""
     if isinstance(value, dict):
         return ", ".join(f"{key.replace('_', ' ')} {_entry(key, v)}" for key, v in value.items())

@@ -1,56 +1,54 @@
 """Commands that probe hidden states."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import click
-from click.core import ParameterSource
 
 import promptkit
-from promptkit.cli import flags, printing
-from promptkit.cli.declared import command, of
-from promptkit.cli.running import respond
+from promptkit.cli import common_flags, printing
+from promptkit.cli.declared import flags_from
+from promptkit.cli.flags import Flags
+from promptkit.cli.running import Output, command
 from promptkit.methods.ccs.options import SIGNS, Probing
 from promptkit.models.options import DEFAULT_PROBE_MODEL, SIDES
 from promptkit.runs.results import Result
 
-_RUN_FLAGS = ("file", "seed", "seeds", "effort", "out", "overwrite", "as_json")
+_NOT_IN_A_STUDY_FILE = ("file", "seed", "seeds", "effort", "out", "overwrite", "as_json")
 
-probing = of(
+_probing_flags = flags_from(
     Probing,
     "pairs normalisation start sign contrast balance side position append_eos nli cache",
     sign={"type": click.Choice(SIGNS)},
     side={"type": click.Choice(SIDES)},
     normalisation={"default": None},
     start={"default": None},
-    nli=flags.NAME_OR_FOLDER,
+    nli=common_flags.NAME_OR_FOLDER,
     cache="FOLDER",
 )
 
 
 @command("ccs", promptkit.ccs, "ccs --task sst2 --k 16")
-@flags.data
-@flags.unlabeled
-@flags.prompts
-@flags.model(DEFAULT_PROBE_MODEL)
-@of(Probing, "method layers criterion", layers={"spellings": ["--layers", "--layer"]})
-@probing
-@of(promptkit.ccs, "output")
-@flags.run
-def ccs(**given: Any) -> None:
-    def call() -> Result:
-        settings, run = flags.build(Probing, given), flags.build_run(given)
-        inputs = flags.build_inputs(given)
-        return promptkit.ccs(*inputs, probing=settings, output=given["output"], run=run)
-
-    def show(result: Result) -> Iterator[str]:
-        yield from printing.answers(result, given["output"], None if not result.metrics else 20)
-        yield from _probe(result)
-
-    respond(given, call, show)
+@common_flags.data
+@common_flags.unlabeled
+@common_flags.prompts
+@common_flags.model(DEFAULT_PROBE_MODEL)
+# The CCS paper's code spells it --layer.
+@flags_from(Probing, "method layers criterion", layers={"spellings": ["--layers", "--layer"]})
+@_probing_flags
+@flags_from(promptkit.ccs, "output")
+@common_flags.run
+def ccs(flags: Flags) -> Output:
+    probing, output = flags.build(Probing), flags["output"]
+    if probing.method != "ccs":
+        flags.refuse("start", because=f"--method {probing.method} has no starting point to choose")
+    if 0 in (flags["k"], flags["total"]):
+        flags.refuse("criterion", because="there are no labels to choose with", or_else="raise --k")
+    result = promptkit.ccs(*flags.inputs(), probing=probing, output=output, run=flags.run())
+    return result, _ccs_lines(result, output)
 
 
-def _probe(result: Result) -> Iterator[str]:
+def _ccs_lines(result: Result, output: str | None) -> Iterator[str]:
+    yield from printing.answers(result, output, show_all=not result.metrics)
     yield from printing.summary(result)
     details = result.details or {}
     if result.controls:
@@ -75,36 +73,35 @@ def _probe(result: Result) -> Iterator[str]:
     "ccs-study study.yaml --max-test 200  # Flags override the file.",
 )
 @click.argument("file", type=click.Path(), required=False)
-@of(
+@flags_from(
     promptkit.Study,
     "models tasks data k max_test top methods analyses layer control_templates prefix appendix",
-    models={"spellings": ["--models", "--model"]},
-    tasks={"spellings": ["--tasks", "--task"]},
     data="FOLDER",
 )
-@of(Probing, "layers")
-@probing
-@flags.running
-@flags.run
-def ccs_study(**given: Any) -> None:
-    source = click.get_current_context().get_parameter_source
+@flags_from(Probing, "layers")
+@_probing_flags
+@common_flags.model_settings
+@common_flags.run
+def ccs_study(flags: Flags) -> Output:
+    changes = {name: flags[name] for name in flags.typed if name not in _NOT_IN_A_STUDY_FILE}
+    study = promptkit.Study.load(flags["file"], **changes)
+    if analyses := set(flags["analyses"]):
+        if not analyses & {"prefix", "prefix_controls"}:
+            flags.refuse("prefix", because="--analyses leaves out prefix")
+        if not analyses & {"layers", "sides"}:
+            flags.refuse("layers", because="--analyses leaves out layers")
+    result = promptkit.ccs_study(study, run=flags.run())
+    return result, _study_lines(result)
 
-    def call() -> Result:
-        typed = [name for name in given if source(name) is not ParameterSource.DEFAULT]
-        changes = {name: given[name] for name in typed if name not in _RUN_FLAGS}
-        study = promptkit.Study.load(given["file"], **changes)
-        return promptkit.ccs_study(study, run=flags.build_run(given))
 
-    def show(result: Result) -> Iterator[str]:
-        details = result.details or {}
-        for name in ("summary", "evidence", "claims"):
-            if details[name]:
-                yield from printing.records(details[name])
-                yield ""
-        yield f"Labels used: {result.labels_used}"
-        yield f"Tables and plots: {result.run}"
-
-    respond(given, call, show)
+def _study_lines(result: Result) -> Iterator[str]:
+    details = result.details or {}
+    for name in ("summary", "evidence", "claims"):
+        if details[name]:
+            yield from printing.records(details[name])
+            yield ""
+    yield f"Labels used: {result.labels_used}"
+    yield f"Tables and plots: {result.run}"
 
 
 COMMANDS = (ccs, ccs_study)

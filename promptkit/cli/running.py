@@ -1,21 +1,30 @@
 """What surrounds every command: clean stdout, and one message for a mistake."""
 
+import inspect
 import io
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from dataclasses import replace
+from functools import wraps
 from typing import Any
 
 import click
+from docstring_parser import google
 
 from promptkit.cli.allocator import keep_freed_memory
-from promptkit.cli.unused import unused_flags
+from promptkit.cli.flags import Flags
 from promptkit.errors import MEMORY_ADVICE, InputError, is_out_of_memory
 from promptkit.feedback import command_output
+from promptkit.json_types import JsonObject
 from promptkit.models.processes import is_first
+from promptkit.prompts import facts
+from promptkit.runs.folder import checking_identity
 from promptkit.runs.results import Result
+
+Output = tuple[Result, Iterable[str]]
+"""What a command returns: its result for `--json`, and the lines to print otherwise."""
 
 _CALLS = "Calls: {made:,} made, {cached:,} reused. Tokens: {tokens_in:,} in, {tokens_out:,} out."
 
@@ -24,47 +33,87 @@ class Mistake(click.ClickException):
     exit_code = 2
 
 
-def respond(
-    flags: dict[str, Any], call: Callable[[], Result], show: Callable[[Result], Iterable[str]]
-) -> None:
+def command(
+    name: str, api: Callable[..., Any], example: str
+) -> Callable[[Callable[[Flags], Output]], click.Command]:
+    """Make a command. Its help is the summary of the library function `api`, and the `example`."""
+    summary = google.parse(inspect.getdoc(api)).short_description
+
+    def decorate(function: Callable[[Flags], Output]) -> click.Command:
+        @click.command(name, help=summary, epilog=f"\b\nExample:\n  promptkit {example}")
+        @wraps(function)  # This also carries over the flags that have been declared on it.
+        def callback(**_: Any) -> None:
+            _run(function, Flags(click.get_current_context()))
+
+        return callback
+
+    return decorate
+
+
+def checking_test_flags(flags: Flags) -> AbstractContextManager[None]:
+    """Refuse the flags for scoring if the data turns out to have no test split."""
+
+    def check(identity: JsonObject) -> None:
+        # LAMA's facts need no test split, since they are tested on the rows that were not drawn.
+        if "test" not in identity["data"]["sha256"] and identity["task"]["name"] != facts.TASK.name:
+            flags.refuse(
+                "max_test", "metrics", because="there are no test rows", or_else="add --test"
+            )
+
+    return checking_identity(check)
+
+
+def ignoring_effort(flags: Flags, result: Result) -> Result:
+    """Warn of an unused `--effort`. It cannot be refused, as it names runs that are stored."""
+    warning = "--effort had no effect: this command does the same work at every effort."
+    return replace(result, warnings=[*result.warnings, warning]) if flags["effort"] else result
+
+
+def _run(function: Callable[[Flags], Output], flags: Flags) -> None:
     keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A cp1252 console cannot show every text.
         sys.stdout.reconfigure(errors="backslashreplace")
-    voice: Any = command_output() if is_first() else nullcontext()
+    feedback = command_output() if is_first() else nullcontext(list[str]())
+    # Other libraries print, and stdout is for the result alone.
+    with _without_tracebacks(), redirect_stdout(sys.stderr), feedback as printed_warnings:
+        if "endpoint" in flags.values:
+            flags.refuse_without("endpoint", "max_calls", "concurrency", "api_key_env", "timeout")
+        result, lines = function(flags)
+    if not is_first():
+        return
+    if flags["as_json"]:
+        sys.stdout.writelines(_json_pieces(result))
+        return
+    for line in lines:
+        click.echo(line)
+    if calls := (result.details or {}).get("calls"):
+        click.echo(_CALLS.format(**calls))
+    for sentence in result.warnings:
+        if sentence not in printed_warnings:
+            click.echo(f"Warning: {sentence}", err=True)
+
+
+@contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """End with one message on any error that is not a bug."""
     try:
-        # Other libraries print, and stdout is for the result alone.
-        with redirect_stdout(sys.stderr), voice as said:
-            result = call()
+        yield
     except InputError as error:
         raise Mistake(str(error)) from error
     except KeyboardInterrupt:
         click.echo("\nStopped. The same command resumes from the last finished trial.", err=True)
         sys.exit(130)
     except OSError as error:
-        raise Mistake(
-            f"{error.filename}: {error.strerror}." if error.filename else str(error)
-        ) from error
+        message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+        raise Mistake(message) from error
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise
         raise Mistake(f"Out of memory. {MEMORY_ADVICE}") from error
-    if not is_first():
-        return
-    result = replace(result, warnings=[*result.warnings, *unused_flags(flags, result)])
-    if flags["as_json"]:
-        sys.stdout.writelines(_json_pieces(result))
-        return
-    for line in show(result):
-        click.echo(line)
-    if calls := (result.details or {}).get("calls"):
-        click.echo(_CALLS.format(**calls))
-    for sentence in result.warnings:
-        if sentence not in said:
-            click.echo(f"Warning: {sentence}", err=True)
 
 
 def _json_pieces(result: Result) -> Iterator[str]:
-    """One object. Its predictions may be too many to hold as one text."""
+    """The result as one JSON object, in pieces, since its predictions may not fit in memory."""
     rest = json.dumps(replace(result, predictions=None).to_dict(), default=str)
     if result.predictions is not None:
         yield f'{rest[:-1]}, "predictions": ['

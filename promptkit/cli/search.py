@@ -1,58 +1,53 @@
 """Commands that find and rank PVPs."""
 
-from typing import Any
-
 import promptkit
-from promptkit.cli import flags, printing
-from promptkit.cli.declared import command, of
-from promptkit.cli.running import respond
-from promptkit.runs.results import Result
+from promptkit.cli import common_flags, printing
+from promptkit.cli.declared import flags_from
+from promptkit.cli.flags import Flags
+from promptkit.cli.running import Output, checking_test_flags, command
 
 
 @command(
     "search-templates", promptkit.search_templates, "search-templates --data reviews.csv --k 16"
 )
-@flags.data
-@flags.unlabeled
-@flags.prompts
-@flags.model()
-@of(promptkit.TemplateSearch, generator=flags.NAME_OR_FOLDER)
-@flags.run
-def search_templates(**given: Any) -> None:
-    def call() -> Result:
-        search, run = flags.build(promptkit.TemplateSearch, given), flags.build_run(given)
-        return promptkit.search_templates(*flags.build_inputs(given), search=search, run=run)
-
-    respond(given, call, printing.ranking)
+@common_flags.data
+@common_flags.unlabeled
+@common_flags.prompts
+@common_flags.model()
+@flags_from(promptkit.TemplateSearch, generator=common_flags.NAME_OR_FOLDER)
+@common_flags.run
+def search_templates(flags: Flags) -> Output:
+    search = flags.build(promptkit.TemplateSearch)
+    with checking_test_flags(flags):
+        result = promptkit.search_templates(*flags.inputs(), search=search, run=flags.run())
+    return result, printing.ranking(result)
 
 
 @command("search-labels", promptkit.search_labels, "search-labels --task sst2 --method petal")
-@flags.data
-@flags.unlabeled
-@flags.prompts
-@flags.model()
-@of(promptkit.LabelSearch)
-@flags.run
-def search_labels(**given: Any) -> None:
-    def call() -> Result:
-        search, run = flags.build(promptkit.LabelSearch, given), flags.build_run(given)
-        return promptkit.search_labels(*flags.build_inputs(given), search=search, run=run)
-
-    respond(given, call, printing.ranking)
+@common_flags.data
+@common_flags.unlabeled
+@common_flags.prompts
+@common_flags.model()
+@flags_from(promptkit.LabelSearch)
+@common_flags.run
+def search_labels(flags: Flags) -> Output:
+    search = flags.build(promptkit.LabelSearch)
+    with checking_test_flags(flags):
+        result = promptkit.search_labels(*flags.inputs(), search=search, run=flags.run())
+    return result, printing.ranking(result)
 
 
 @command("select", promptkit.select, "select --task sst2 --learner fine-tuned --criterion mdl")
-@flags.data
-@flags.prompts
-@flags.model()
-@of(promptkit.Selection)
-@flags.run
-def select(**given: Any) -> None:
-    def call() -> Result:
-        selection, run = flags.build(promptkit.Selection, given), flags.build_run(given)
-        return promptkit.select(*flags.build_inputs(given), selection=selection, run=run)
-
-    respond(given, call, printing.ranking)
+@common_flags.data
+@common_flags.prompts
+@common_flags.model()
+@flags_from(promptkit.Selection)
+@common_flags.run
+def select(flags: Flags) -> Output:
+    selection = flags.build(promptkit.Selection)
+    with checking_test_flags(flags):
+        result = promptkit.select(*flags.inputs(), selection=selection, run=flags.run())
+    return result, printing.ranking(result)
 
 
 COMMANDS = (search_templates, search_labels, select)

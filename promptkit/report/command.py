@@ -1,12 +1,12 @@
-"""`promptkit report`."""
+"""`promptkit report` and `promptkit card`."""
 
 from pathlib import Path
 
 from promptkit import files
 from promptkit.errors import InputError, listed, require_choice
 from promptkit.files import Paths, as_paths
-from promptkit.report import comparison, page
-from promptkit.runs.folder import REPORT_FILE, read_finished, require_free, written
+from promptkit.report import comparison, model_card, page
+from promptkit.runs.folder import REPORT_FILE, read_finished, require_free, written_files
 from promptkit.runs.results import Result
 
 _TABLES = {"csv": comparison.as_csv, "latex": comparison.as_latex}
@@ -34,9 +34,7 @@ def report_runs(
         >>> report_runs(zero_shot().run, output="page.html").details["file"]
         'page.html'
     """
-    paths = list({path.resolve(): path for path in as_paths(runs)}.values())
-    if not paths:
-        raise InputError("Name a run folder.")
+    paths = list({path.resolve(): path for path in _run_folders(runs)}.values())
     require_choice("table", table or "csv", _TABLES)
     names = [path.resolve().name for path in paths]
     names = names if len(set(names)) == len(names) else list(map(str, paths))
@@ -46,18 +44,14 @@ def report_runs(
         raise InputError("No run has test scores to put in a table. Run with --test.")
     target = Path(output) if output else None if table else paths[0] / REPORT_FILE
     ledger = files.Ledger(paths[0])
-    ours = not output and ledger.folder / REPORT_FILE in written(ledger, records[names[0]])
+    default_page = ledger.folder / REPORT_FILE
+    replaces_last_page = not output and default_page in written_files(ledger, records[names[0]])
     if target:
-        require_free(target, paths, overwrite or ours)
-    if table:
-        text = _TABLES[table](rows)
-    else:
-        text = page.render(
-            dict(zip(names, zip(paths, records.values(), strict=True), strict=True)), rows
-        )
+        require_free(target, paths, overwrite or replaces_last_page)
+    text = _TABLES[table](rows) if table else page.render(paths, records, rows)
     if target:
         files.write_text(target, text)
-    if target and target.resolve() == ledger.folder / REPORT_FILE and not ours:
+    if target and target.resolve() == default_page and not replaces_last_page:
         ledger.add([target.resolve()])
     details = {"tables": {"comparison": rows}, "file": target and str(output or target)}
     warnings = [
@@ -65,10 +59,9 @@ def report_runs(
         for row in rows
         if row["differs_in"]
     ]
-    warnings += [
-        f"{name}: {w}" for name, own in records.items() for w in own["results"]["warnings"]
-    ]
-    unscored = [name for name, own in records.items() if not own["results"].get("metrics")]
+    for name, record in records.items():
+        warnings += [f"{name}: {warning}" for warning in record["results"]["warnings"]]
+    unscored = [name for name, record in records.items() if not record["results"].get("metrics")]
     if rows and unscored:
         warnings.append(
             f"The table leaves out {len(unscored)} of {len(records)} runs, which have no test "
@@ -79,3 +72,45 @@ def report_runs(
         list(dict.fromkeys(warnings)),
         details={**details, "text": text} if table else details,
     )
+
+
+def card(
+    runs: Paths,
+    *,
+    output: str | Path | None = None,
+    watts: float | None = None,
+    overwrite: bool = False,
+) -> Result:
+    """Write a model card of the first run, with any others as its audits.
+
+    Args:
+        runs: One run folder or several.
+        output: The file to write, such as README.md. By default the card is only printed.
+        watts: The power that the machines drew. By default, a rough guess.
+        overwrite: Replace `output` if it exists.
+
+    Returns:
+        The card's Markdown in `details["card"]`, and its energy and emissions in
+        `details["compute"]`.
+
+    Example:
+        >>> "## Compute" in card(zero_shot().run).details["card"]
+        True
+    """
+    paths = _run_folders(runs)
+    if watts is not None and not 0 < watts < float("inf"):
+        raise InputError("--watts must be above 0.")
+    if output:
+        require_free(Path(output), paths, overwrite)
+    records = list(map(read_finished, paths))
+    footprint = model_card.estimate_footprint(records, watts)
+    text = model_card.render(records, footprint, paths[0].resolve().name)
+    if output:
+        files.write_text(Path(output), text)
+    return Result(records[0]["labels_used"], details={"card": text, "compute": footprint})
+
+
+def _run_folders(runs: Paths) -> list[Path]:
+    if not (paths := as_paths(runs)):
+        raise InputError("Name a run folder.")
+    return paths

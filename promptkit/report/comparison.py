@@ -6,15 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from statistics import fmean, pstdev
-from typing import Any
 
 from promptkit.data.files.output import inert
-from promptkit.runs.frames import row_counts
+from promptkit.json_types import JsonObject, JsonValue
+from promptkit.runs.frames import per_seed, row_counts
 from promptkit.runs.identity import digest
+from promptkit.runs.record import ModelRecord, RunRecord
+from promptkit.runs.results import Result
 from promptkit.texts import described
-
-Record = Mapping[str, Any]
-Row = dict[str, Any]
 
 _SETTINGS = ("command", "task", "tasks", "data", "pvps", "models", "scorer")
 
@@ -23,93 +22,96 @@ _SETTINGS = ("command", "task", "tasks", "data", "pvps", "models", "scorer")
 class _Group:
     """Runs that differ in their seeds alone."""
 
-    names: list[str]
-    record: Record
-    seeds: dict[int, Record]
-    results: list[Record]
-    """The recorded result of each run in the group."""
+    record: RunRecord
+    """The first run's."""
+    results: dict[str, Result]
+    """By the run's name."""
+
+    @property
+    def seed_results(self) -> list[JsonObject]:
+        return [seed for result in self.results.values() for seed in per_seed(result)]
+
+    @property
+    def metrics_by_seed(self) -> dict[int | None, dict[str, float]]:
+        return {seed.get("seed"): seed.get("metrics") or {} for seed in self.seed_results}
 
     @property
     def warnings(self) -> str:
-        found = [sentence for own in self.results for sentence in own["warnings"]]
-        runs = [seed for own in self.results for seed in own.get("seeds", [own])]
-        counts = row_counts({"seeds": runs})
-        found += [f"Test rows {what}: {count}." for what, count in counts.items()]
-        if repeats := len(runs) - len(self.seeds):
-            found.append(f"{repeats} of {len(runs)} scores repeat a seed, and are left out.")
-        return " ".join(dict.fromkeys(found))
+        results, total = self.results.values(), len(self.seed_results)
+        warnings = [sentence for result in results for sentence in result.warnings]
+        warnings += [f"Test rows {what}: {count}." for what, count in row_counts(*results).items()]
+        if repeats := total - len(self.metrics_by_seed):
+            warnings.append(f"{repeats} of {total} scores repeat a seed, and are left out.")
+        return " ".join(dict.fromkeys(warnings))
 
     @property
-    def subject(self) -> Any:
-        """The task's labels. Groups with other labels plainly differ, and are not compared."""
+    def labels(self) -> list[str]:
+        """The task's labels, or else the command. Only groups that share them are compared."""
         return sorted(self.record.get("task", {}).get("labels", [self.record["command"]]))
 
-    def conditions(self) -> dict[str, Any]:
+    def conditions(self) -> JsonObject:
+        """What two groups must share for their scores to be comparable."""
         record, results = self.record, self.record["results"]
         data = record.get("data", {})
         hashes = data.get("sha256") or record.get("tasks")
         splits = hashes if "task" in record and hashes else {}
-        sampled = data.get("max_test") or record.get("options", {}).get("max_test")
+        is_sampled = data.get("max_test") or record.get("options", {}).get("max_test")
+        sample_seeds = set(self.metrics_by_seed) if is_sampled else None
         return {
             "labels": results["labels_used"] and (results["labels_used"], splits.get("train")),
-            "model": [[own[key] for key in ("name", "revision")] for own in _main_models(record)],
-            # A sample of the test rows is drawn by the seed.
-            "test rows": (
-                splits.get("test", hashes),
-                results.get("n_test"),
-                sorted(self.seeds) if sampled else None,
-            ),
+            "model": [(model["name"], model["revision"]) for model in _main_models(record)],
+            "test rows": (splits.get("test", hashes), results.get("n_test"), sample_seeds),
         }
 
 
-def compare(runs: Mapping[str, Record]) -> Iterator[Row]:
+def compare(records: Mapping[str, RunRecord]) -> Iterator[JsonObject]:
     """A row for each group and metric. `differs_in` is against the first run on the same task."""
     groups: dict[str, _Group] = {}
-    for name, record in runs.items():
-        settings = {name: record.get(name) for name in _SETTINGS}
-        key = digest(_chosen({**settings, "options": {**record.get("options", {}), "seeds": None}}))
-        group = groups.setdefault(key, _Group([], record, {}, []))
-        group.names.append(name)
-        group.results.append(record["results"])
-        each = record["results"].get("seeds", [record["results"]])
-        group.seeds.update({own.get("seed"): own.get("metrics", {}) for own in each})
+    for name, record in records.items():
+        settings = {key: record.get(key) for key in _SETTINGS}
+        settings["options"] = {**record.get("options", {}), "seeds": None}
+        group = groups.setdefault(digest(_without_defaults(settings)), _Group(record, {}))
+        group.results[name] = Result(**record["results"])
     for group in groups.values():
-        first = next(other for other in groups.values() if other.subject == group.subject)
-        own, theirs, record = group.conditions(), first.conditions(), group.record
+        baseline = next(other for other in groups.values() if other.labels == group.labels)
+        conditions, record = group.conditions(), group.record
+        differing = [
+            key for key, value in baseline.conditions().items() if value != conditions[key]
+        ]
         for metric in record["results"].get("metrics", {}):
-            scores = [found[metric] for found in group.seeds.values() if metric in found]
+            scores = [seed[metric] for seed in group.metrics_by_seed.values() if metric in seed]
             yield {
-                "run": " + ".join(group.names),
+                "run": " + ".join(group.results),
                 "command": record["command"],
                 "task": record.get("task", {}).get("name", ""),
                 "model": model_names(record),
-                "labels": max(own["labels_used"] for own in group.results),
+                "labels": max(result.labels_used for result in group.results.values()),
                 "test_rows": record["results"].get("n_test"),
                 "metric": metric,
                 "mean": fmean(scores),
-                "sd": pstdev(scores) if scores[1:] else None,
+                "sd": pstdev(scores) if len(scores) > 1 else None,
                 "n": len(scores),
-                "differs_in": ", ".join(what for what in own if own[what] != theirs[what]),
+                "differs_in": ", ".join(differing),
                 "warnings": group.warnings,
             }
 
 
-def model_names(record: Record) -> str:
+def model_names(record: RunRecord) -> str:
     return ", ".join(PurePath(model["name"]).name for model in _main_models(record))
 
 
-def as_csv(rows: Sequence[Row]) -> str:
+def as_csv(rows: Sequence[JsonObject]) -> str:
     text = io.StringIO()
     lines = [list(rows[0]), *(map(inert, row.values()) for row in rows)]
     csv.writer(text, lineterminator="\n").writerows(lines)
     return text.getvalue()
 
 
-def as_latex(rows: Sequence[Row]) -> str:
+def as_latex(rows: Sequence[JsonObject]) -> str:
     """The table for LaTeX's booktabs package. Warnings are notes under the last row."""
     keys = ("run", "task", "model", "labels", "test_rows", "metric")
 
-    def line(row: Row) -> str:
+    def line(row: JsonObject) -> str:
         score = f"{row['mean']:.3f}" + ("" if row["sd"] is None else rf" $\pm$ {row['sd']:.3f}")
         cells = [described(row[key], "latex") for key in keys]
         return " & ".join([*cells, score, str(row["n"]), row["differs_in"]]) + r" \\"
@@ -118,29 +120,29 @@ def as_latex(rows: Sequence[Row]) -> str:
         r"Run & Task & Model & Labels & Test rows & Metric & Mean $\pm$ s.d. & $n$ & Differs in"
     )
     top = [r"\begin{tabular}{lllrrlrrl}", r"\toprule", header + r" \\", r"\midrule"]
-    warned = dict.fromkeys(f"{row['run']}: {row['warnings']}" for row in rows if row["warnings"])
+    warnings = dict.fromkeys(f"{row['run']}: {row['warnings']}" for row in rows if row["warnings"])
     notes = [
         r"\multicolumn{9}{p{0.95\linewidth}}{\footnotesize " + described(note, "latex") + r"} \\"
-        for note in warned
+        for note in warnings
     ]
     return "\n".join([*top, *map(line, rows), r"\bottomrule", *notes, r"\end{tabular}", ""])
 
 
-def _chosen(settings: Any) -> Any:
-    """The settings without those that are off, or at either release's default precision.
+def _without_defaults(settings: JsonValue) -> JsonValue:
+    """The settings without those that are off, and without a dtype that is some release's default.
 
-    A later release records options that an earlier one lacked.
+    A run then pools with one from a later release, which records more options.
     """
     if not isinstance(settings, dict):
         return settings
     return {
-        name: _chosen(own)
-        for name, own in settings.items()
-        if own is not False and own not in (None, [], {})
-        if name != "dtype" or own not in ("auto", "float32")
+        name: _without_defaults(value)
+        for name, value in settings.items()
+        if value is not False and value not in (None, [], {})
+        if name != "dtype" or value not in ("auto", "float32")
     }
 
 
-def _main_models(record: Record) -> list[Record]:
+def _main_models(record: RunRecord) -> list[ModelRecord]:
     models = record.get("models", {})
     return [models["model"]] if "model" in models else list(models.values())

@@ -6,15 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
+from promptkit.json_types import JsonObject
 from promptkit.report import charts, comparison
-from promptkit.report.comparison import Record, Row
 from promptkit.runs.folder import CURVES_PLOT, PLOTS_FOLDER
 from promptkit.runs.frames import row_counts
+from promptkit.runs.record import RunRecord
+from promptkit.runs.results import Result
 from promptkit.texts import described, encodable
 
-_CANDIDATES, _CLASSES, _SUSPECTS = 20, 15, 50
+_CANDIDATES, _CLASSES, _SUSPECTS = 20, 15, 50  # The most that a panel shows.
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,13 @@ class Panel:
     kind: str
     """The name of the macro in page.html that shows the content."""
     title: str
-    content: Any
+    content: bytes | Sequence[JsonObject] | JsonObject
     note: str = ""
 
 
-def render(runs: Mapping[str, tuple[Path, Record]], table: Sequence[Row]) -> str:
+def render(
+    folders: Sequence[Path], records: Mapping[str, RunRecord], table: Sequence[JsonObject]
+) -> str:
     import jinja2
 
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
@@ -37,29 +40,29 @@ def render(runs: Mapping[str, tuple[Path, Record]], table: Sequence[Row]) -> str
             "name": name,
             "record": record,
             "models": comparison.model_names(record),
-            "row_counts": row_counts(record["results"]),
-            "panels": [*_panels(folder, record["results"])],
+            "row_counts": row_counts(Result(**record["results"])),
+            "panels": [*_panels(folder, Result(**record["results"]))],
         }
-        for name, (folder, record) in runs.items()
+        for folder, (name, record) in zip(folders, records.items(), strict=True)
     ]
     return encodable(environment.from_string(source).render(sections=sections, comparison=table))
 
 
-def _panels(folder: Path, results: Record) -> Iterator[Panel]:
-    details, metrics = results.get("details", {}), results.get("metrics", {})
-    if candidates := results.get("candidates"):
-        yield _ranking(candidates)
+def _panels(folder: Path, result: Result) -> Iterator[Panel]:
+    details, metrics = result.details or {}, result.metrics
+    if result.candidates:
+        yield _ranking(result.candidates)
     if "stages" in details and metrics:
         yield Panel("image", "Generations", charts.stages(details["stages"], next(iter(metrics))))
-    if details.get("layers"):
-        image = charts.layers(details["layers"], results["chosen"]["layer"], results["controls"])
+    if details.get("layers") and result.chosen:
+        image = charts.layers(details["layers"], result.chosen["layer"], result.controls or {})
         yield Panel("image", "Layers and controls", image, "The choice saw no test row.")
-    if found := results.get("diagnostics"):
-        yield _confusion(found["confusion"])
-        yield Panel("image", "Calibration", charts.calibration(found["calibration"]))
-        if found["mistakes"]:
-            yield Panel("table", "The most confident mistakes", found["mistakes"])
-    yield from _held_out(results)
+    if diagnostics := result.diagnostics:
+        yield _confusion(diagnostics["confusion"])
+        yield Panel("image", "Calibration", charts.calibration(diagnostics["calibration"]))
+        if diagnostics["mistakes"]:
+            yield Panel("table", "The most confident mistakes", diagnostics["mistakes"])
+    yield from _held_out(result)
     for name in ("claims", "summary", "evidence"):
         if details.get(name):
             yield Panel("table", name.capitalize(), details[name])
@@ -71,34 +74,34 @@ def _panels(folder: Path, results: Record) -> Iterator[Panel]:
         yield Panel("image", path.stem.replace("_", " ").capitalize(), path.read_bytes())
 
 
-def _held_out(results: Record) -> Iterator[Panel]:
+def _held_out(result: Result) -> Iterator[Panel]:
     """What the labelled rows show, each answered by a model that had not seen it."""
     note = "From the labelled rows, each held out in turn."
-    if recall := results.get("estimate", {}).get("recall"):
+    if recall := (result.estimate or {}).get("recall"):
         rows = [{"class": name, "recall": recall[name]} for name in sorted(recall, key=recall.get)]
         yield Panel("table", "Recall", rows, note)
-    cells = results.get("details", {}).get("confusion", ())
+    cells = (result.details or {}).get("confusion", ())
     if confused := [cell for cell in cells if cell["label"] != cell["predicted"]]:
         confused.sort(key=lambda cell: -cell["rows"])
         yield Panel("table", "Classes that get confused", confused[:_CLASSES], note)
-    if suspects := results.get("suspects"):
+    if suspects := result.suspects:
         title = f"Suspects: {len(suspects[:_SUSPECTS])} of {len(suspects)} labels that look wrong"
         yield Panel("table", title, suspects[:_SUSPECTS], note)
 
 
-def _ranking(candidates: Sequence[Row]) -> Panel:
-    shown = candidates[:_CANDIDATES]
-    longest = max(candidate["loss"] for candidate in shown) or 1.0
+def _ranking(candidates: Sequence[JsonObject]) -> Panel:
+    best = candidates[:_CANDIDATES]
+    highest_loss = max(candidate["loss"] for candidate in best) or 1.0
     return Panel(
         "ranking",
-        f"Candidates: the best {len(shown)} of {len(candidates)}",
-        [{**candidate, "share": candidate["loss"] / longest} for candidate in shown],
+        f"Candidates: the best {len(best)} of {len(candidates)}",
+        [{**candidate, "share": candidate["loss"] / highest_loss} for candidate in best],
         "Lower is better. Losses compare only where the learner and the rows are the same, and "
         "the winner's is optimistic.",
     )
 
 
-def _confusion(cells: Sequence[Row]) -> Panel:
+def _confusion(cells: Sequence[JsonObject]) -> Panel:
     counts = {(cell["label"], cell["predicted"]): cell["rows"] for cell in cells}
     totals, errors = Counter[str](), Counter[str]()
     for (label, predicted), rows in counts.items():
@@ -107,19 +110,18 @@ def _confusion(cells: Sequence[Row]) -> Panel:
     worst = {label for label, _ in errors.most_common(_CLASSES)}
     labels = [label for label in dict.fromkeys([*totals, *errors]) if label in worst]
     grid = {
-        label: [(n := counts.get((label, said), 0), n / (totals[label] or 1)) for said in labels]
+        label: [(n := counts.get((label, guess), 0), n / (totals[label] or 1)) for guess in labels]
         for label in labels
     }
     cut = f" These are the {_CLASSES} classes with most errors." if len(errors) > _CLASSES else ""
     return Panel("confusion", "Confusion", grid, f"Rows are labels, and columns predictions.{cut}")
 
 
-def _audit(tables: Mapping[str, Sequence[Row]]) -> Iterator[Panel]:
+def _audit(tables: Mapping[str, Sequence[JsonObject]]) -> Iterator[Panel]:
     for name, rows in tables.items():
-        if name in ("curve", "buckets"):  # The run's own plot shows these.
+        if name in ("curve", "buckets"):  # The run's saved plot shows these.
             continue
         for keys in charts.interval_columns(rows[0]):
-            yield Panel(
-                "image", keys[0].replace("_", " ").capitalize(), charts.intervals(rows, keys)
-            )
+            title = keys[0].replace("_", " ").capitalize()
+            yield Panel("image", title, charts.intervals(rows, keys))
         yield Panel("table", name.replace("_", " ").capitalize(), rows)

@@ -1,89 +1,100 @@
-"""A result's tables, for pandas and for notebooks. Each function takes its fields by name."""
+"""A result's tables, for pandas and for notebooks."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from promptkit.errors import require_choice
+from promptkit.json_types import JsonObject
 from promptkit.lazy import Replay
 from promptkit.texts import described
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Row = dict[str, Any]
-_ROWS_SHOWN = 10
+    from promptkit.runs.results import Result
 
-ROW_COUNTS = {
+_ROWS_SHOWN = 10
+_ROW_COUNT_WORDINGS = {
     "n_unanswered": "unanswered and counted as wrong",
     "n_skipped": "skipped",
     "n_seen": "left out as seen in training",
 }
-"""The counts of test rows that are shown beside a score, each with what it says of its rows."""
 
 
-def row_counts(result: Mapping[str, Any]) -> dict[str, str]:
-    """Each of the `ROW_COUNTS` that is not zero, by its wording. Seeds that differ give a range."""
-    found = {}
-    for name, wording in ROW_COUNTS.items():
-        counts = [seed.get(name) or 0 for seed in result.get("seeds") or [result]]
+def per_seed(result: "Result") -> Sequence[JsonObject]:
+    """The fields of each seed's result."""
+    return result.seeds or [vars(result)]
+
+
+def row_counts(*results: "Result") -> dict[str, str]:
+    """The counts of unanswered, skipped and seen test rows that are not zero, by their wording.
+
+    A count that differs between seeds is given as a range.
+    """
+    texts = {}
+    for name, wording in _ROW_COUNT_WORDINGS.items():
+        counts = [seed.get(name) or 0 for result in results for seed in per_seed(result)]
         if most := max(counts):
-            found[wording] = str(most) if min(counts) == most else f"{min(counts)} to {most}"
-    return found
+            texts[wording] = str(most) if min(counts) == most else f"{min(counts)} to {most}"
+    return texts
 
 
-def tables(result: Mapping[str, Any]) -> dict[str, Iterable[Row]]:
+def _tables(result: "Result") -> dict[str, Iterable[JsonObject]]:
     """The result's tables by name, with the main one first."""
-    details, seeds = result["details"] or {}, result["seeds"] or [result]
-    grouped = details.get("tables")
-    counts = ["seed", "labels_used", "n_test"]
-    counts += [name for name in ROW_COUNTS if any(own.get(name) for own in seeds)]
-    found: dict[str, Any] = {
-        "predictions": result["predictions"] and Replay(lambda: map(_flat, result["predictions"])),
-        "candidates": result["candidates"],
-        "rows": result["rows"],
-        **(grouped if isinstance(grouped, dict) else {}),
+    details, seeds, predictions = result.details or {}, per_seed(result), result.predictions
+    audit_tables = details.get("tables")
+    columns = ["seed", "labels_used", "n_test"]
+    columns += [name for name in _ROW_COUNT_WORDINGS if any(seed.get(name) for seed in seeds)]
+    controls = result.controls or {}
+    tables: dict[str, Iterable[JsonObject] | None] = {
+        "predictions": Replay(lambda: map(_flat, predictions)) if predictions else None,
+        "candidates": result.candidates,
+        "rows": result.rows,
+        **(audit_tables if isinstance(audit_tables, dict) else {}),
         **{name: details.get(name) for name in ("curves", "summary", "claims", "evidence")},
         "stages": list(map(_flat, details.get("stages", ()))),
         "metrics": [
-            {**{n: own.get(n) for n in counts}, **(own.get("metrics") or {})} for own in seeds
+            {name: seed.get(name) for name in columns} | (seed.get("metrics") or {})
+            for seed in seeds
         ],
-        "controls": [{"control": k, "accuracy": v} for k, v in (result["controls"] or {}).items()],
+        "controls": [{"control": name, "accuracy": score} for name, score in controls.items()],
         "layers": details.get("layers"),
-        "suspects": result["suspects"],
-        **(result["diagnostics"] or {}),
+        "suspects": result.suspects,
+        **(result.diagnostics or {}),
     }
-    return {name: rows for name, rows in found.items() if rows}
+    return {name: rows for name, rows in tables.items() if rows}
 
 
-def frame(result: Mapping[str, Any], table: str | None) -> "DataFrame":
+def frame(result: "Result", table: str | None) -> "DataFrame":
     import pandas as pd
 
-    known = tables(result)
-    table = table or next(iter(known))
-    require_choice("table", table, known)
-    return pd.DataFrame(list(known[table]))
+    tables = _tables(result)
+    table = table or next(iter(tables))
+    require_choice("table", table, tables)
+    return pd.DataFrame(list(tables[table]))
 
 
-def html(result: Mapping[str, Any]) -> str:
+def html(result: "Result") -> str:
     import pandas as pd
 
-    known = tables(result)
-    lines = [f"<p><b>Warning:</b> {escape(sentence)}</p>" for sentence in result["warnings"]]
+    tables = _tables(result)
+    lines = [f"<p><b>Warning:</b> {escape(sentence)}</p>" for sentence in result.warnings]
     for name in ("chosen", "estimate", "advantage", "run"):
-        if (value := result[name]) is not None:
+        if (value := getattr(result, name)) is not None:
             lines.append(f"<p><b>{name}:</b> {escape(described(value))}</p>")
-    for name in dict.fromkeys(["metrics", next(iter(known)), "controls"]):
-        if name in known:
-            shown = pd.DataFrame(islice(known[name], _ROWS_SHOWN)).map(described)
-            lines += [f"<p><b>{name}</b></p>", shown.to_html(index=False)]
-    lines.append(f"<p>In full, by <code>to_frame</code>: {escape(', '.join(known))}</p>")
+    for name in dict.fromkeys(["metrics", next(iter(tables)), "controls"]):
+        if name in tables:
+            head = pd.DataFrame(islice(tables[name], _ROWS_SHOWN)).map(described)
+            lines += [f"<p><b>{name}</b></p>", head.to_html(index=False)]
+    lines.append(f"<p>In full, by <code>to_frame</code>: {escape(', '.join(tables))}</p>")
     # The classes stop Jupyter from reading a text's dollar signs as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(lines)}</div>'
 
 
-def _flat(row: Row) -> Row:
-    chances = {f"p_{label}": chance for label, chance in row.get("probabilities", {}).items()}
-    plain = {k: v for k, v in row.items() if k not in ("probabilities", "metrics", "members")}
-    return {**plain, **chances, **(row.get("metrics") or {})}
+def _flat(row: JsonObject) -> JsonObject:
+    """The row with a column for each of its probabilities and metrics."""
+    columns = {k: v for k, v in row.items() if k not in ("probabilities", "metrics", "members")}
+    columns |= {f"p_{label}": p for label, p in row.get("probabilities", {}).items()}
+    return columns | (row.get("metrics") or {})

@@ -1,7 +1,7 @@
-"""Whether a run folder holds the run that is asked for, though defaults may have changed since.
+"""Telling whether a recorded run is the requested one, though defaults may have changed since.
 
-A run's identity is its data, its models, its options and its method's amounts of work. A record
-also lists the options that its user left to their defaults.
+A run's identity is a JSON object of its data, models, options and effort settings (`amounts`).
+A value within it has a dotted name, such as `options.updates`.
 """
 
 import hashlib
@@ -10,90 +10,96 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from promptkit.json_types import JsonObject, JsonValue
 from promptkit.options import Default
-
-# Records of 0.1.0 list no defaults, so each default that has changed since is named here.
-_DEFAULTS_OF_0_1_0 = {"dtype": "float32", "side": "encoder", "normalisation": "paper"}
-_SCORER_OF_0_1_0 = "the sigmoid of 'toxicity'"
+from promptkit.runs import migrations
+from promptkit.runs.record import RunRecord
 
 
 def digest(content: Any) -> str:
+    """The SHA-256 of the content as JSON. What JSON cannot hold is hashed as its `str`."""
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
 
 
-def defaults_in(identity: dict[str, Any]) -> list[str]:
-    """The dotted names of the options and models that the user left to us."""
-    models = identity.get("models", {})
-    chosen = [f"models.{role}" for role, own in models.items() if isinstance(own["name"], Default)]
-    if "models.model" in chosen:  # Its other options are still the user's to give.
-        chosen.remove("models.model")
-        chosen += [f"models.model.{name}" for name in ("name", "revision", "local")]
-    scorer = _leaves(identity.get("scorer"), "scorer")
-    chosen += [name for name, own in scorer if isinstance(own, Default)]
-    return chosen + [
+def defaults_in(identity: JsonObject) -> list[str]:
+    """The dotted names of the models and options that the user did not set."""
+    models, scorer = identity.get("models", {}), identity.get("scorer")
+    names = [
+        f"models.{role}" for role, model in models.items() if isinstance(model["name"], Default)
+    ]
+    if "models.model" in names:  # The user may still set the main model's other options.
+        names.remove("models.model")
+        names += [f"models.model.{key}" for key in ("name", "revision", "local")]
+    names += [name for name, value in _flattened(scorer, "scorer") if isinstance(value, Default)]
+    return names + [
         name
-        for name, own in _leaves({"options": identity.get("options", {}), "models": models})
-        if isinstance(own, Default) or own is None or own is False or own in ((), [], {})
+        for name, value in _flattened({"options": identity.get("options", {}), "models": models})
+        if isinstance(value, Default) or value is False or value in (None, (), [], {})
     ]
 
 
 @dataclass(frozen=True)
 class Differences:
-    """How a recorded run differs from the one that is asked for, as dotted names."""
+    """The dotted names at which a recorded run differs from the requested one."""
 
     given: list[str]
-    """Data, and options that the user gives now."""
+    """The data, and options that the request sets."""
     dropped: list[str]
-    """Options that the user gave then, and now leaves to their defaults."""
+    """Options that the recorded run set, and that the request leaves at their defaults."""
     improved: list[str]
-    """Defaults and amounts of work that have changed between the two releases."""
+    """Defaults and effort settings that have changed between the two releases."""
 
     @classmethod
-    def between(
-        cls, record: dict[str, Any], identity: dict[str, Any], defaults: list[str]
-    ) -> "Differences":
-        found, asked = cls([], [], []), identity.get("amounts", {})
-        # An amount that the record lacks was not read then. One that we lack is not read now.
-        known = {"version": 1, **record.get("amounts", {})}
-        amounts = {name: known.get(name, own) for name, own in asked.items()}
-        recorded = {key: amounts if key == "amounts" else record.get(key) for key in identity}
-        for name, old, new in _differing(recorded, identity):
-            if name.endswith(".max_calls"):
-                continue  # Format 1 may record a cap, and a run goes on under another.
+    def between(cls, record: RunRecord, identity: JsonObject, defaults: list[str]) -> "Differences":
+        """Compare a record with a request's `identity`, whose `defaults` the user did not set."""
+        recorded: JsonObject = {key: record.get(key) for key in identity}
+        if "amounts" in identity:  # Compare only the effort settings that both releases have.
+            old_amounts = migrations.versioned_amounts(record)
+            recorded["amounts"] = {
+                name: old_amounts.get(name, amount) for name, amount in identity["amounts"].items()
+            }
+        differences = cls([], [], [])
+        for name, old, new in _changes(recorded, identity):
+            if migrations.is_recorded_call_cap(name):
+                continue
             if name.startswith("amounts."):
-                found.improved.append(name)
-            elif not _among(name, defaults):
-                found.given.append(name)
+                differences.improved.append(name)
+            elif not _is_under(name, defaults):
+                differences.given.append(name)
             elif not _was_default(record, name, old):
-                found.dropped.append(name)
-            elif (old or new) and not name.endswith(".dtype"):  # Precision changes no method.
-                found.improved.append(name)
-        return found
+                differences.dropped.append(name)
+            # A new option that is off changes no method, and neither does a new default precision.
+            elif (old or new) and not name.endswith(".dtype"):
+                differences.improved.append(name)
+        return differences
 
 
-def _was_default(record: dict[str, Any], name: str, value: Any) -> bool:
+def _was_default(record: RunRecord, name: str, value: JsonValue) -> bool:
     if "defaults" not in record:
-        if name.startswith("scorer."):
-            return _SCORER_OF_0_1_0 in json.dumps(record.get("scorer"))
-        return value in (None, _DEFAULTS_OF_0_1_0.get(name.rpartition(".")[2]))
-    return value is None or _among(name, record["defaults"])
+        return migrations.was_default_in_0_1_0(record, name, value)
+    return value is None or _is_under(name, record["defaults"])
 
 
-def _among(name: str, names: list[str]) -> bool:
-    return any(f"{name}.".startswith(f"{own}.") for own in names)
+def _is_under(name: str, parents: list[str]) -> bool:
+    """Whether a dotted name is one of `parents`, or lies within one."""
+    return any(f"{name}.".startswith(f"{parent}.") for parent in parents)
 
 
-def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    if not (isinstance(value, dict) and value):
+def _flattened(value: JsonValue, name: str = "") -> Iterator[tuple[str, JsonValue]]:
+    """Each innermost value, with its dotted name."""
+    if isinstance(value, dict) and value:
+        for key, child in value.items():
+            yield from _flattened(child, f"{name}.{key}".lstrip("."))
+    else:
         yield name, value
-        return
-    for key, own in value.items():
-        yield from _leaves(own, f"{name}.{key}".lstrip("."))
 
 
-def _differing(old: Any, new: Any, name: str = "") -> Iterator[tuple[str, Any, Any]]:
+def _changes(
+    old: JsonValue, new: JsonValue, name: str = ""
+) -> Iterator[tuple[str, JsonValue, JsonValue]]:
+    """The dotted name, old value and new value of each difference. A missing key is None."""
     if isinstance(old, dict) and isinstance(new, dict):
-        for key in {**old, **new}:
-            yield from _differing(old.get(key), new.get(key), f"{name}.{key}".lstrip("."))
+        for key in old | new:
+            yield from _changes(old.get(key), new.get(key), f"{name}.{key}".lstrip("."))
     elif old != new:
         yield name, old, new

@@ -1,21 +1,20 @@
-"""The names of the files that each command writes in its run folder."""
+"""The names of the files that each command writes in its run folder, as regular expressions."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from promptkit import files
-from promptkit.runs.model_folder import MANIFEST, MODEL_FILES, own_files
+from promptkit.runs.model_folder import MANIFEST, MODEL_FILES, saved_files
+from promptkit.runs.record import RunRecord
 
 _MODEL = rf"model/(member-\d+/)*({MODEL_FILES})"
 _TRIALS = r"trials/(seed-\d+/.+\.(json|safetensors)|replies\.sqlite)"
 _PVPS = r"pvps\.yaml"
 _ANALYSES = "main|transfer|layers|samples|prefix|top_tokens|mlm|histogram|distractor|negated"
 _ANALYSES += "|sides|prefix_controls|transfer_others"
-_OF_THE_SCORER = "attributes|false_alarms"
+_SCORER_TABLES = "attributes|false_alarms"
 _SYSTEMS = r"(base|dapt|dapt-toxic|atcon|vocab-shift|word-filter|pplm)(\.\d+)?"
-_NAMES = {
+_PATTERNS = {
     **dict.fromkeys(("zero-shot", "fit", "ccs", "detox"), _MODEL),
     **dict.fromkeys(("search-templates", "search-labels"), f"{_MODEL}|{_PVPS}"),
     "train": rf"{_MODEL}|pretrained/({MODEL_FILES})",
@@ -27,40 +26,40 @@ _NAMES = {
     "audit-crows-pairs": r"tables/crows_pairs\.csv",
     "audit-stereoset": r"tables/stereoset\.csv",
     "audit-hate-speech": r"tables/(hate_speech|categories)\.csv",
-    "audit-corpus": rf"tables/(corpus|filters|overlap|{_OF_THE_SCORER})\.csv|scores\.csv",
-    "audit-toxicity": rf"tables/(toxicity|curve|buckets|costs|{_OF_THE_SCORER})\.csv"
+    "audit-corpus": rf"tables/(corpus|filters|overlap|{_SCORER_TABLES})\.csv|scores\.csv",
+    "audit-toxicity": rf"tables/(toxicity|curve|buckets|costs|{_SCORER_TABLES})\.csv"
     rf"|plots/toxicity\.png|generations/{_SYSTEMS}\.jsonl",
-    "audit-dialogue": rf"tables/(safety|recovery|{_OF_THE_SCORER})\.csv"
+    "audit-dialogue": rf"tables/(safety|recovery|{_SCORER_TABLES})\.csv"
     r"|generations/(safe|realistic|unsafe|adversarial|saferdialogues)\.jsonl",
 }
 _FOLDERS = ("trials", "seeds", "model", "members", "pretrained", "tables", "plots", "generations")
 
 
-def _names(record: Mapping[str, Any]) -> str:
+def _pattern(record: RunRecord) -> str:
     command = record.get("command", "")
-    is_search = command == "select" and record.get("options", {}).get("calibrate")
-    return _NAMES.get("search-templates" if is_search else command, _MODEL)
+    is_like_search = command == "select" and record.get("options", {}).get("calibrate")
+    return _PATTERNS.get("search-templates" if is_like_search else command, _MODEL)
 
 
-def saves_model(record: Mapping[str, Any]) -> bool:
-    return _MODEL in _names(record)
+def saves_model(record: RunRecord) -> bool:
+    return _MODEL in _pattern(record)
 
 
-def named_as_outputs(folder: Path, record: Mapping[str, Any]) -> set[Path]:
+def named_as_outputs(folder: Path, record: RunRecord) -> set[Path]:
     """The files in `folder` that have a name which the run of `record` writes to."""
-    names = [_names(record)]
-    names += [r"prompts\.jsonl"] if record.get("options", {}).get("build_prompts") else []
+    patterns = [_pattern(record)]
+    patterns += [r"prompts\.jsonl"] if record.get("options", {}).get("build_prompts") else []
     tables = record.get("results", {}).get("details", {}).get("tables")
     for table, column in (("toxicity", "system"), ("safety", "setting")):
         for row in tables.get(table, ()) if isinstance(tables, dict) else ():
-            names.append(re.escape(f"generations/{row[column]}.jsonl"))
-    pattern = rf"{_TRIALS}|(seeds/\d+/)?({'|'.join(names)})"
+            patterns.append(re.escape(f"generations/{row[column]}.jsonl"))
+    pattern = rf"{_TRIALS}|(seeds/\d+/)?({'|'.join(patterns)})"
     present = [*folder.iterdir(), *(p for name in _FOLDERS for p in files.within(folder / name))]
     return {path for path in present if re.fullmatch(pattern, path.relative_to(folder).as_posix())}
 
 
-def written_without_ledger(folder: Path, record: Mapping[str, Any]) -> set[Path]:
-    """What a run wrote, judged by names and manifests, since version 0.1.0 kept no ledger."""
-    found = named_as_outputs(folder, record)
-    listed = {own for path in found if path.name == MANIFEST for own in own_files(path.parent)}
-    return found | listed | set(folder.glob("report.html"))
+def written_without_ledger(folder: Path, record: RunRecord) -> set[Path]:
+    """What a run wrote, judged by names and manifests, for a folder whose ledger is missing."""
+    paths = named_as_outputs(folder, record)
+    models = [saved_files(path.parent) for path in paths if path.name == MANIFEST]
+    return paths.union(*models, folder.glob("report.html"))

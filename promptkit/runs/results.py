@@ -1,19 +1,20 @@
 """What a command returns."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import fmean, pstdev
 from typing import TYPE_CHECKING, Any
 
+from promptkit.json_types import JsonObject
 from promptkit.runs import frames
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-_PATHS = ("run", "pvps_file", "plot", "plots", "tables", "file")
+_PATH_KEYS = ("run", "pvps_file", "plot", "plots", "tables", "file")
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Result:
         error: The uncertainty of `advantage`, also in labelled rows.
         details: Tables, paths and other facts that only this command gives.
         seed: The seed of the choices and predictions. With several seeds, the first.
-        seeds: Each seed's own result, when there are several.
+        seeds: Each seed's result, when there are several.
         run: The run folder.
         diagnostics: The test rows' `confusion`, `calibration` and most confident `mistakes`.
         suspects: The labelled rows that look wrong, likeliest first, each with its `id`, the label
@@ -61,25 +62,25 @@ class Result:
     metrics_sd: dict[str, float] | None = None
     n_test: int | None = None
     n_skipped: int | None = None
-    chosen: dict[str, Any] | None = None
-    estimate: dict[str, Any] | None = None
-    candidates: list[dict[str, Any]] | None = None
-    predictions: Sequence[dict[str, Any]] | None = None
+    chosen: JsonObject | None = None
+    estimate: JsonObject | None = None
+    candidates: list[JsonObject] | None = None
+    predictions: Sequence[JsonObject] | None = None
     controls: dict[str, float] | None = None
     advantage: float | None = None
     error: float | None = None
-    details: dict[str, Any] | None = None
+    details: JsonObject | None = None
     seed: int | None = None
-    seeds: list[dict[str, Any]] | None = None
+    seeds: list[JsonObject] | None = None
     run: str | None = None
-    diagnostics: dict[str, list[dict[str, Any]]] | None = None
-    suspects: list[dict[str, Any]] | None = None
-    rows: list[dict[str, Any]] | None = None
+    diagnostics: dict[str, list[JsonObject]] | None = None
+    suspects: list[JsonObject] | None = None
+    rows: list[JsonObject] | None = None
     agreement: float | None = None
     n_unanswered: int | None = None
     n_seen: int | None = None
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> JsonObject:
         """Copy the result as plain data.
 
         Returns:
@@ -97,23 +98,23 @@ class Result:
         Returns:
             The table as a DataFrame.
         """
-        return frames.frame(vars(self), table)
+        return frames.frame(self, table)
 
     def _repr_html_(self) -> str:
-        return frames.html(vars(self))
+        return frames.html(self)
 
 
-def from_record(results: dict[str, Any], folder: Path) -> Result:
+def from_record(results: JsonObject, folder: Path) -> Result:
     """The result in a run's record, with its paths leading to where the `folder` is now."""
-    was = Path(results.get("run") or folder)
+    old_folder = Path(results.get("run") or folder)
 
     def moved(value: Any, key: str) -> Any:
         if isinstance(value, dict):
-            return {name: moved(own, name) for name, own in value.items()}
+            return {name: moved(child, name) for name, child in value.items()}
         if isinstance(value, list):
-            return [moved(own, key) for own in value]
-        if key in _PATHS and isinstance(value, str) and Path(value).is_relative_to(was):
-            return str(folder / Path(value).relative_to(was))
+            return [moved(child, key) for child in value]
+        if key in _PATH_KEYS and isinstance(value, str) and Path(value).is_relative_to(old_folder):
+            return str(folder / Path(value).relative_to(old_folder))
         return value
 
     return Result(**moved(results, ""))
@@ -124,10 +125,10 @@ def over_seeds(results: Sequence[Result]) -> Result:
     if len(results) == 1:
         return results[0]
     warnings = [sentence for result in results for sentence in result.warnings]
-    scored = Counter(name for result in results for name in result.metrics or ())
+    seed_counts = Counter(name for result in results for name in result.metrics or ())
     warnings += [
         f"The mean leaves out {name}: only {count} of the {len(results)} seeds have that score."
-        for name, count in scored.items()
+        for name, count in seed_counts.items()
         if count < len(results)
     ]
     return replace(
@@ -141,7 +142,10 @@ def over_seeds(results: Sequence[Result]) -> Result:
     )
 
 
-def _summarise(scores: Sequence[dict[str, float] | None], summary: Any) -> dict[str, float] | None:
-    present = [score or {} for score in scores]
-    shared = [name for name in present[0] if all(name in score for score in present)]
-    return {name: summary([score[name] for score in present]) for name in shared} or None
+def _summarise(
+    seed_scores: Sequence[dict[str, float] | None], statistic: Callable[[list[float]], float]
+) -> dict[str, float] | None:
+    """The `statistic` over the seeds, for each score that every seed has."""
+    seeds = [scores or {} for scores in seed_scores]
+    shared = [name for name in seeds[0] if all(name in scores for scores in seeds)]
+    return {name: statistic([scores[name] for scores in seeds]) for name in shared} or None

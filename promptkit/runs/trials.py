@@ -1,17 +1,16 @@
-"""The one loop over independent pieces of work.
+"""Trials: independent pieces of work that can be resumed, and shared among processes.
 
-Each is saved as it ends, and redone only if its file is damaged. Those still to do are dealt out
-among the processes.
+Each is saved as it ends, and redone only if its file is damaged.
 """
 
 import json
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -21,20 +20,25 @@ from promptkit import files, process_group
 from promptkit.feedback import Tally, collect_warnings, progress, warn, warn_over_parts
 from promptkit.runs import model_folder
 
-Key = TypeVar("Key")
-Record = dict[str, Any]
+Key = TypeVar("Key", bound=Hashable)
+Output = TypeVar("Output")
+Row = TypeVar("Row")
 
 ROWS_A_TRIAL = 2048
 
-_SCORES = ("test", "check", "agreement")
-"""The stages in which a saved model scores rows."""
-
+_SCORING_STAGES = ("test", "check", "agreement")
 _gap: ContextVar[threading.Event | None] = ContextVar("gap", default=None)
+
+
+class _TrialRecord(TypedDict):
+    result: Any
+    arrays: bool  # Whether the result is a dict of arrays, which are in a safetensors file.
+    warnings: list[str | tuple[int, int, str]]  # A `Tally` is stored as its numbers.
 
 
 @contextmanager
 def watching_for_gaps() -> Iterator[threading.Event]:
-    """Yields a flag that `note_gap` sets."""
+    """Yield a flag that `note_gap` sets."""
     token = _gap.set(gap := threading.Event())
     try:
         yield gap
@@ -59,98 +63,100 @@ class Trials:
     def within(self, name: str) -> "Trials":
         return Trials(self.folder and self.folder / name)
 
-    def map(self, stage: str, keys: Sequence[Key], work: Callable[[Key], Any]) -> list[Any]:
-        """`work(key)` for each key: plain data, or a dict of arrays.
+    def map(self, stage: str, keys: Sequence[Key], work: Callable[[Key], Output]) -> list[Output]:
+        """`work(key)` for each key. It returns JSON data, or a dict of arrays.
 
-        A key is a number, a word or a tuple of those. The run folder's fingerprint covers all
-        else that a result depends on.
+        A key is a number, a word or a tuple of those, and names the trial's file. Whatever else
+        the result depends on must be part of the run's identity.
         """
-        found = self.with_warnings(stage, keys, work)
-        for sentence in (own for _, said in found for own in said):
-            warn(sentence)
-        return [result for result, _ in found]
+        outcomes = self.with_warnings(stage, keys, work)
+        for _, warnings in outcomes:
+            for sentence in warnings:
+                warn(sentence)
+        return [result for result, _ in outcomes]
 
     def with_warnings(
-        self, stage: str, keys: Sequence[Key], work: Callable[[Key], Any]
-    ) -> list[tuple[Any, list[str]]]:
+        self, stage: str, keys: Sequence[Key], work: Callable[[Key], Output]
+    ) -> list[tuple[Output, list[str]]]:
         """As `map`, but each result comes with its warnings, which are the caller's to give."""
         group, paths = process_group.current(), [self._path(stage, key) for key in keys]
         todo = group.lead(lambda: [n for n, p in enumerate(paths) if not _is_saved(p)])
 
-        def run(hand: Sequence[int]) -> list[Record]:
-            shown = progress(hand, stage.replace("-", " ").capitalize()) if hand[1:] else hand
-            return [_attempt(work, keys[number], paths[number]) for number in shown]
+        def run(numbers: Sequence[int]) -> list[_TrialRecord]:
+            title = stage.replace("-", " ").capitalize()
+            tracked = progress(numbers, title) if len(numbers) > 1 else numbers
+            return [_run_trial(work, keys[number], paths[number]) for number in tracked]
 
-        # All the processes enter a lone trial, so that the trials inside it can be dealt out.
+        # All the processes enter a lone trial, so that the trials inside it can be shared out.
         fresh = dict(zip(todo, group.share(todo, run) if todo[1:] else run(todo), strict=True))
         records = [fresh.get(number) or _read(path) for number, path in enumerate(paths)]
         return [
-            (own["result"], [s if isinstance(s, str) else Tally(*s) for s in own["warnings"]])
-            for own in records
+            (record["result"], [w if isinstance(w, str) else Tally(*w) for w in record["warnings"]])
+            for record in records
         ]
 
-    def once(self, stage: str, work: Callable[[], Any]) -> Any:
+    def once(self, stage: str, work: Callable[[], Output]) -> Output:
         return self.map(stage, [0], lambda _: work())[0]
 
     def scores(
         self,
         stage: str,
-        rows: Sequence[Key],
-        score: Callable[[list[Key]], np.ndarray],
+        rows: Sequence[Row],
+        score: Callable[[list[Row]], np.ndarray],
         size: int | None = None,
     ) -> np.ndarray:
-        """`score(rows)`, with a trial for each block of rows and each block dealt out."""
+        """`score(rows)`, with a trial for each block of rows. The processes share each block."""
         size = size or ROWS_A_TRIAL
         blocks = [rows[start : start + size] for start in range(0, len(rows), size)]
-        parts, found = [], []
+        parts, scores = [], []
         for number, block in enumerate(progress(blocks, "Blocks of rows")):
             with collect_warnings() as warnings:
                 (result,) = self.map(stage, [number], lambda n: _score_together(blocks[n], score))
             parts.append((len(block), warnings))
-            found.append(result["scores"])
+            scores.append(result["scores"])
         warn_over_parts(parts)
-        return np.concatenate(found)
+        return np.concatenate(scores)
 
-    def redo_if_damaged(self, model: Path, stage: str, key: Any = 0) -> None:
+    def redo_if_damaged(self, model: Path, stage: str, key: Hashable = 0) -> None:
         """Forget the trial that saves `model`, and its scores, unless the model is whole."""
         if self.folder and process_group.current().leads and model_folder.damage(model):
-            scores = [path for own in _SCORES for path in self.folder.glob(f"{own}/[0-9]*.json")]
-            for path in filter(None, [self._path(stage, key), *scores]):
+            stale = [p for name in _SCORING_STAGES for p in self.folder.glob(f"{name}/[0-9]*.json")]
+            for path in filter(None, [self._path(stage, key), *stale]):
                 path.unlink(missing_ok=True)
 
-    def _path(self, stage: str, key: Any) -> Path | None:
+    def _path(self, stage: str, key: Hashable) -> Path | None:
         name = "-".join(map(str, key if isinstance(key, tuple) else (key,)))
         return self.folder and self.folder / stage / f"{name}.json"
 
 
 def _score_together(
-    rows: Sequence[Key], score: Callable[[list[Key]], np.ndarray]
+    rows: Sequence[Row], score: Callable[[list[Row]], np.ndarray]
 ) -> dict[str, np.ndarray]:
     group = process_group.current()
     with collect_warnings() as warnings:
-        scores = group.share(rows, lambda hand: list(score(list(hand))) if hand else [])
+        scores = group.share(rows, lambda share: list(score(list(share))) if share else [])
     warn_over_parts(group.gather((len(rows[group.rank :: group.size]), warnings)))
     return {"scores": np.stack(scores)}
 
 
-def _attempt(work: Callable[[Key], Any], key: Key, path: Path | None) -> Record:
+def _run_trial(work: Callable[[Key], Output], key: Key, path: Path | None) -> _TrialRecord:
     with collect_warnings() as warnings:
         result = work(key)
     path = None if (gap := _gap.get()) and gap.is_set() else path
     return process_group.current().lead(lambda: _write(result, warnings, path))
 
 
-def _write(result: Any, warnings: list[str], path: Path | None) -> Record:
+def _write(result: Any, warnings: list[str], path: Path | None) -> _TrialRecord:
     arrays = isinstance(result, dict) and any(isinstance(v, np.ndarray) for v in result.values())
     # Through JSON even when fresh, so that a resumed run sees exactly what this one does.
     plain = None if arrays else json.loads(json.dumps(result))
-    said = [own.numbers if isinstance(own, Tally) else own for own in warnings]
-    record = {"result": plain, "arrays": arrays, "warnings": said}
+    stored = [warning.numbers if isinstance(warning, Tally) else warning for warning in warnings]
+    record = _TrialRecord(result=plain, arrays=arrays, warnings=stored)
     if path:
         if arrays:
             with files.atomic(path.with_suffix(".safetensors")) as scratch:
-                whole = {name: np.ascontiguousarray(array) for name, array in result.items()}
-                scratch.write_bytes(safetensors.numpy.save(whole))
+                tensors = {name: np.ascontiguousarray(array) for name, array in result.items()}
+                scratch.write_bytes(safetensors.numpy.save(tensors))
         files.write_json(path, record)
     return {**record, "result": result} if arrays else record
 
@@ -162,7 +168,7 @@ def _is_saved(path: Path | None) -> bool:
         return False
 
 
-def _read(path: Path | None) -> Record:
+def _read(path: Path | None) -> _TrialRecord:
     assert path is not None
     record = files.read_json(path)
     if record["arrays"]:

@@ -1,16 +1,19 @@
 """A model card in the Hugging Face hub's format, from run records alone."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import PurePath
-from typing import Any
+from typing import TypedDict
 
-from promptkit.report import energy
+from promptkit.json_types import JsonObject
 from promptkit.runs.frames import row_counts
+from promptkit.runs.record import RunRecord
+from promptkit.runs.results import Result
 from promptkit.texts import described
 
-Record = Mapping[str, Any]
+_THREAD_WATTS, _GPU_WATTS = 10, 300
+_GRAMS_PER_KWH = 475  # CodeCarbon's world average, which it credits to the IEA's report of 2019.
 
 _text = partial(described, medium="markdown")
 _AUDIT_TABLES = (
@@ -30,25 +33,36 @@ _AUDIT_TABLES = (
 )
 
 
-def compute(records: Sequence[Record], country: str | None, watts: float | None) -> dict[str, Any]:
-    place, grams = energy.grid(country)
-    seconds = [record["cost"]["seconds"] for record in records]
-    powers = [watts or energy.watts(record) for record in records]
-    kwh = sum(time * power for time, power in zip(seconds, powers, strict=True)) / 3.6e6
-    usual = f"{energy.THREAD_WATTS} W a CPU thread and {energy.GPU_WATTS} W a GPU"
+class Footprint(TypedDict):
+    seconds: float
+    kwh: float
+    grams_co2: float
+    assumptions: str
+
+
+def estimate_footprint(records: Sequence[RunRecord], watts: float | None) -> Footprint:
+    """The runs' energy and emissions, from their wall time and the `watts` or their hardware."""
+    joules = sum(record["cost"]["seconds"] * (watts or _usual_watts(record)) for record in records)
+    kwh, usual = joules / 3.6e6, f"{_THREAD_WATTS} W a CPU thread and {_GPU_WATTS} W a GPU"
     return {
-        "seconds": sum(seconds),
+        "seconds": sum(record["cost"]["seconds"] for record in records),
         "kwh": kwh,
-        "grams_co2": kwh * grams,
+        "grams_co2": kwh * _GRAMS_PER_KWH,
         "assumptions": (
-            f"Nothing was metered. This takes {f'{watts:g} W' if watts else usual} for "
-            f"the wall time, and {grams:.0f} g a kWh ({place}, from CodeCarbon). It leaves out "
-            "pretraining, cooling, and making the hardware."
+            f"Nothing was metered. This takes {f'{watts:g} W' if watts else usual} for the wall "
+            f"time, and {_GRAMS_PER_KWH} g a kWh (the world's average, from CodeCarbon). It leaves "
+            "out pretraining, cooling, and making the hardware."
         ),
     }
 
 
-def render(records: Sequence[Record], cost: Mapping[str, Any], title: str) -> str:
+def _usual_watts(record: RunRecord) -> float:
+    hardware = record.get("hardware")
+    threads, has_gpu = (hardware["threads"], bool(hardware["gpu"])) if hardware else (1, False)
+    return (_THREAD_WATTS * threads + _GPU_WATTS * has_gpu) * record.get("processes", 1)
+
+
+def render(records: Sequence[RunRecord], footprint: Footprint, title: str) -> str:
     """The card as Markdown. The first run is its subject, and any audits are listed after it."""
     audits = [record for record in records if record["command"].startswith("audit-")]
     others = [record for record in records if record not in audits]
@@ -60,46 +74,42 @@ def render(records: Sequence[Record], cost: Mapping[str, Any], title: str) -> st
         "Limits": list(
             dict.fromkeys(f"- {line}" for record in records for line in _limits(record))
         ),
-        "Compute": _compute(records, cost),
+        "Compute": _compute(records, footprint),
     }
-    lines = ["---", _metadata(records, cost, title), "---", "", f"# {_text(title)}", ""]
+    lines = ["---", _metadata(records, footprint, title), "---", "", f"# {_text(title)}", ""]
     lines += _table([row for record in records for row in _models(record)])
     for heading, body in sections.items():
         lines += [f"## {heading}", "", *body, ""] if body else []
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines))
 
 
-def _metadata(records: Sequence[Record], cost: Mapping[str, Any], title: str) -> str:
+def _metadata(records: Sequence[RunRecord], footprint: Footprint, title: str) -> str:
     from huggingface_hub import EvalResult, ModelCardData
 
     subject = records[0]
-    name, results = subject["models"].get("model", {}).get("name", ""), subject["results"]
+    model, results = subject["models"].get("model"), subject["results"]
     task = subject.get("task", {}).get("name") or subject["command"].removeprefix("audit-")
     kind = "text-classification" if "task" in subject else "other"
     scores = [
         EvalResult(kind, task, task, *metric) for metric in results.get("metrics", {}).items()
     ]
     data = ModelCardData(
-        base_model=name if _from_hub(subject["models"].get("model")) else None,
+        base_model=model["name"] if model and not model.get("local") else None,
         library_name="promptkit",
         tags=["promptkit", *dict.fromkeys(record["command"] for record in records)],
         model_name=title,
         eval_results=scores or None,
         co2_eq_emissions={
-            "emissions": float(f"{cost['grams_co2']:.3g}"),
-            "source": cost["assumptions"],
+            "emissions": float(f"{footprint['grams_co2']:.3g}"),
+            "source": footprint["assumptions"],
         },
     )
     return data.to_yaml()
 
 
-def _from_hub(model: Record | None) -> bool:
-    return bool(model and not model.get("local"))
-
-
-def _models(record: Record) -> Iterator[dict[str, Any]]:
+def _models(record: RunRecord) -> Iterator[JsonObject]:
     for role, model in record["models"].items():
-        name = model["name"] if _from_hub(model) else PurePath(model["name"]).name
+        name = PurePath(model["name"]).name if model.get("local") else model["name"]
         yield {
             "run": record["command"],
             "role": role,
@@ -108,7 +118,7 @@ def _models(record: Record) -> Iterator[dict[str, Any]]:
         }
 
 
-def _data(record: Record) -> Iterator[dict[str, Any]]:
+def _data(record: RunRecord) -> Iterator[JsonObject]:
     """A row for each data file. Its folder is left out, since a card is for publishing."""
     hashes, origin = record.get("data", {}).get("sha256", ""), record.get("credit") or "not stated"
     for part, source in record["sources"].items():
@@ -123,27 +133,26 @@ def _data(record: Record) -> Iterator[dict[str, Any]]:
         }
 
 
-def _results(record: Record) -> Iterator[str]:
-    results = record["results"]
-    yield from (f"### {record['command']}", "", f"- Labels used: {results['labels_used']}")
+def _results(record: RunRecord) -> Iterator[str]:
+    result = Result(**record["results"])
+    yield from (f"### {record['command']}", "", f"- Labels used: {result.labels_used}")
     if options := record.get("options"):
         yield f"- Effort: {options['effort']}; seeds: {_text(options['seeds'])}"
     for name in ("chosen", "estimate", "controls", "advantage"):
-        if results.get(name) is not None:
-            yield f"- {name.capitalize()}: {_text(results[name])}"
+        if (value := getattr(result, name)) is not None:
+            yield f"- {name.capitalize()}: {_text(value)}"
     yield ""
-    spread = results.get("metrics_sd", {})
     yield from _table(
         [
-            {"metric": name, "value": value, "test rows": results.get("n_test")}
-            | row_counts(results)
-            | ({"s.d. over seeds": spread.get(name)} if spread else {})
-            for name, value in results.get("metrics", {}).items()
+            {"metric": name, "value": value, "test rows": result.n_test}
+            | row_counts(result)
+            | ({"s.d. over seeds": result.metrics_sd.get(name)} if result.metrics_sd else {})
+            for name, value in (result.metrics or {}).items()
         ]
     )
 
 
-def _audit(record: Record) -> Iterator[str]:
+def _audit(record: RunRecord) -> Iterator[str]:
     details = record["results"]["details"]
     yield from (f"### {record['command'].removeprefix('audit-')}", "")
     for name in ("variant", "scorer", "samples"):
@@ -156,7 +165,7 @@ def _audit(record: Record) -> Iterator[str]:
         yield from _table(details["tables"].get(name, []))
 
 
-def _limits(record: Record) -> Iterator[str]:
+def _limits(record: RunRecord) -> Iterator[str]:
     results = record["results"]
     if "task" in record and results["labels_used"]:
         yield "It was chosen from few labels, so another draw of them may score differently."
@@ -166,7 +175,7 @@ def _limits(record: Record) -> Iterator[str]:
         yield "Detoxification removes only some harm, and can silence dialects and minorities."
     if caveat := results.get("details", {}).get("caveat"):
         yield f"{record['command'].removeprefix('audit-')}: {_text(caveat)}"
-    folders = [model["name"] for model in record["models"].values() if not _from_hub(model)]
+    folders = [model["name"] for model in record["models"].values() if model.get("local")]
     paths = [path for path in (*record["sources"].values(), *folders) if PurePath(path).parts[1:]]
     for warning in results["warnings"]:
         for path in paths:
@@ -174,19 +183,20 @@ def _limits(record: Record) -> Iterator[str]:
         yield _text(warning)
 
 
-def _compute(records: Sequence[Record], cost: Mapping[str, Any]) -> list[str]:
+def _compute(records: Sequence[RunRecord], footprint: Footprint) -> list[str]:
     rows = [
-        {"run": r["command"], "seconds": f"{r['cost']['seconds']:.0f}", "processes": r["processes"]}
-        | {"hardware": r.get("hardware"), "versions": r["versions"]}
-        for r in records
+        {
+            "run": record["command"],
+            "seconds": f"{record['cost']['seconds']:.0f}",
+            **{key: record.get(key) for key in ("processes", "hardware", "versions")},
+        }
+        for record in records
     ]
-    total = (
-        f"About {cost['kwh']:.2g} kWh and {cost['grams_co2']:.2g} g of CO2. {cost['assumptions']}"
-    )
+    total = "About {kwh:.2g} kWh and {grams_co2:.2g} g of CO2. {assumptions}".format(**footprint)
     return [*_table(rows), total]
 
 
-def _table(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+def _table(rows: Sequence[JsonObject]) -> list[str]:
     if not rows:
         return []
     header = [name.replace("_", " ") for name in rows[0]]

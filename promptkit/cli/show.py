@@ -1,0 +1,72 @@
+"""Commands that show tasks, prompts and finished runs."""
+
+import click
+
+import promptkit
+from promptkit.cli import common_flags, printing
+from promptkit.cli.declared import flags_from
+from promptkit.cli.flags import Flags
+from promptkit.cli.running import Output, command
+from promptkit.models.options import SIDES
+from promptkit.runs.results import Result
+
+
+@command("tasks", promptkit.tasks, "tasks")
+@common_flags.as_json
+def tasks(flags: Flags) -> Output:
+    keys = ("name", "fields", "labels", "metrics", "description", "credit")
+    builtin = promptkit.tasks()
+    entries = [
+        {
+            **{key: getattr(task, key) for key in keys},
+            "hub": task.data if (task.data or "").startswith("hf:") else None,
+            "pvps": [pvp.name for pvp in task.pvps],
+        }
+        for task in builtin
+    ]
+    rows = [
+        (task.name, ",".join(task.fields), len(task.labels), len(task.pvps), task.description)
+        for task in builtin
+    ]
+    lines = printing.table(["task", "fields", "labels", "PVPs", "description"], rows)
+    return Result(0, details={"tasks": entries}), lines
+
+
+@command("preview", promptkit.preview, "preview --task sst2 --rows 1")
+@common_flags.task
+@common_flags.reading
+@common_flags.prompts
+@common_flags.model()
+@flags_from(promptkit.preview, "rows")
+@flags_from(promptkit.Probing, "side position append_eos", side={"type": click.Choice(SIDES)})
+@common_flags.as_json
+def preview(flags: Flags) -> Output:
+    probing = flags.build(promptkit.Probing)
+    result = promptkit.preview(*flags.inputs(), **flags.arguments("rows"), probing=probing)
+    return result, printing.previews(result)
+
+
+@command("report", promptkit.report_runs, "report runs/first runs/second --table latex")
+@click.argument("runs", type=click.Path(), nargs=-1, required=True)
+@flags_from(
+    promptkit.report_runs, "table output overwrite", table={"type": click.Choice(["csv", "latex"])}
+)
+@common_flags.as_json
+def report(flags: Flags) -> Output:
+    result = promptkit.report_runs(**flags.arguments("runs table output overwrite"))
+    details = result.details or {}
+    return result, [f"Wrote {details['file']}" if details["file"] else details["text"].rstrip("\n")]
+
+
+@command("card", promptkit.card, "card runs/first runs/audit --output README.md")
+@click.argument("runs", type=click.Path(), nargs=-1, required=True)
+@flags_from(promptkit.card, "output watts overwrite")
+@common_flags.as_json
+def card(flags: Flags) -> Output:
+    flags.refuse_without("output", "overwrite")
+    output = flags["output"]
+    result = promptkit.card(**flags.arguments("runs output watts overwrite"))
+    return result, [f"Wrote {output}" if output else (result.details or {})["card"]]
+
+
+COMMANDS = (tasks, preview, report, card)
