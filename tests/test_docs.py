@@ -31,8 +31,8 @@ def test_a_page_runs(cli, stand_ins, demo, name):
     reviews = pd.DataFrame(read_csv(demo / "test.csv"))
     reviews.to_csv("reviews.csv", index=False)
     reviews.assign(label=reviews["label"][:12]).to_excel("tickets.xlsx", index=False)
-    scope, found = {}, blocks(next(page for page in PAGES if page.stem == name))
-    for language, file, block in found:
+    scope, page_blocks = {}, blocks(next(page for page in PAGES if page.stem == name))
+    for language, file, block in page_blocks:
         if file:
             Path(file.strip()).write_text(block)
         elif language == "python":
@@ -40,7 +40,7 @@ def test_a_page_runs(cli, stand_ins, demo, name):
         elif language == "sh":
             for words in commands(block):
                 assert cli.text(*words).strip()
-    assert found
+    assert page_blocks
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -32,7 +32,7 @@ def commands(group=main):
 @pytest.mark.parametrize("name", PUBLIC)
 def test_a_docstring_has_each_argument_and_an_example_that_runs(name, stand_ins):
     value, parsed = PUBLIC[name], google.parse(inspect.getdoc(PUBLIC[name]))
-    documented = [own.arg_name for own in parsed.params if own.args[0] == "param"]
+    documented = [arg.arg_name for arg in parsed.params if arg.args[0] == "param"]
     assert documented == arguments(value)
     assert parsed.returns or inspect.isclass(value)
     stored.write_data()
@@ -44,17 +44,17 @@ def test_a_docstring_has_each_argument_and_an_example_that_runs(name, stand_ins)
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_the_reference_gives_each_names_own_summary(name):
+def test_the_reference_gives_each_names_summary(name):
     summary = google.parse(inspect.getdoc(PUBLIC[name])).short_description
     assert f"| `{name}` | {summary} |" in REFERENCE
 
 
 @pytest.mark.parametrize("command", list(commands()), ids=lambda command: command.name)
 def test_help_explains_each_flag_and_ends_with_an_example_that_parses(cli, command):
-    flags = [own for own in command.params if isinstance(own, click.Option)]
-    assert all(re.match(r"[^ \[]", own.help or "") for own in flags)
-    words, found = shlex.split(command.epilog.splitlines()[-1], comments=True)[1:], main
+    flags = [flag for flag in command.params if isinstance(flag, click.Option)]
+    assert all(re.match(r"[^ \[]", flag.help or "") for flag in flags)
+    words, parser = shlex.split(command.epilog.splitlines()[-1], comments=True)[1:], main
     assert command.name in words
-    while isinstance(found, click.Group):
-        found = found.commands[words.pop(0)]
-    found.make_context("promptkit", words)
+    while isinstance(parser, click.Group):
+        parser = parser.commands[words.pop(0)]
+    parser.make_context("promptkit", words)

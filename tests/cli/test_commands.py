@@ -117,9 +117,9 @@ def test_a_saved_run_predicts_the_same_in_a_new_process_after_a_move(cli, tiny, 
 
 def test_seeds_give_a_mean_and_each_its_own_model(cli, tiny):
     result = cli("train", "--model", tiny(), *FAST, "--seeds", "1,2", "--k", 2)
-    each = [seed["metrics"]["accuracy"] for seed in result["seeds"]]
-    assert result["metrics"]["accuracy"] == pytest.approx(np.mean(each))
-    assert result["metrics_sd"]["accuracy"] == pytest.approx(np.std(each))
+    accuracies = [seed["metrics"]["accuracy"] for seed in result["seeds"]]
+    assert result["metrics"]["accuracy"] == pytest.approx(np.mean(accuracies))
+    assert result["metrics_sd"]["accuracy"] == pytest.approx(np.std(accuracies))
     alone = cli("train", "--model", tiny(), *FAST, "--seed", 2, "--k", 2)
     scores = [promptkit.load(r["run"]).predict_proba(["Fine"]) for r in (*result["seeds"], alone)]
     assert np.array_equal(scores[1], scores[2]) and not np.array_equal(scores[0], scores[1])
@@ -255,11 +255,12 @@ def test_ccs_answers_a_file_with_no_labels_and_three_classes(cli, tiny, demo):
     np.testing.assert_allclose(alone[0], together, atol=1e-3)
 
 
-def test_importing_and_help_load_no_torch():
+def test_importing_and_help_load_no_slow_library():
     code = (
         "import sys, promptkit; from promptkit.cli.main import main;"
         "promptkit.PVP, promptkit.train; main(['train', '--help'], standalone_mode=False);"
-        "assert not {'torch', 'transformers'} & set(sys.modules)"
+        "slow = {'torch', 'transformers', 'pandas', 'scipy', 'sklearn', 'matplotlib'};"
+        "assert not slow & set(sys.modules)"
     )
     assert "--updates" in subprocess.check_output([sys.executable, "-c", code], text=True)
     assert all(getattr(promptkit, name) for name in promptkit.__all__)
@@ -270,7 +271,7 @@ def test_a_sample_of_the_published_zero_shot_figure(cli, shared):
     """These are the answers of the code that gets 678 of all 872 rows right."""
     template = ["--template", "{sentence} It was {mask}.", "--max-test", 100]
     result = cli("zero-shot", "--task", "sst2", "--data", shared / "sst2", *template, *WORDS)
-    positive = [own["probabilities"]["positive"] for own in result["predictions"]]
+    positive = [row["probabilities"]["positive"] for row in result["predictions"]]
     assert (result["n_test"], result["metrics"]["accuracy"]) == (100, 0.78)
     assert sum(positive) == pytest.approx(67.9616, abs=0.01)
 

@@ -23,12 +23,12 @@ MARKUP = '<img src=x onerror="document.title=1"></td><script>document.title=2</s
 
 
 def test_diagnostics_by_hand():
-    chances = np.array([[0.95, 0.05], [0.09, 0.91], [0.35, 0.65], [1.0, 1e-30]])
+    probabilities = np.array([[0.95, 0.05], [0.09, 0.91], [0.35, 0.65], [1.0, 1e-30]])
     rows = [replace(row(text=text), label="a") for text in "wxyz"]
-    found = diagnose(rows, np.log(chances), Task("t", ("text",), ("a", "b")))
-    assert [tuple(cell.values()) for cell in found["confusion"]] == [("a", "a", 2), ("a", "b", 2)]
-    assert [mistake["text"] for mistake in found["mistakes"]] == ["x", "y"]
-    bins = [tuple(own.values()) for own in found["calibration"]]
+    tables = diagnose(rows, np.log(probabilities), Task("t", ("text",), ("a", "b")))
+    assert [tuple(cell.values()) for cell in tables["confusion"]] == [("a", "a", 2), ("a", "b", 2)]
+    assert [mistake["text"] for mistake in tables["mistakes"]] == ["x", "y"]
+    bins = [tuple(cell.values()) for cell in tables["calibration"]]
     np.testing.assert_allclose(bins, [(0.65, 0, 1), (2.86 / 3, 2 / 3, 3)])
 
 
@@ -83,7 +83,7 @@ def test_a_table_pools_seeds_and_flags_what_differs(cli, tiny):
     def run(name, *flags):
         return cli("train", "--model", tiny(), "--k", 2, "--updates", 2, "--out", name, *flags)
 
-    scores = [own["metrics"]["accuracy"] for own in run("a", "--seeds", "1,2")["seeds"]]
+    scores = [seed["metrics"]["accuracy"] for seed in run("a", "--seeds", "1,2")["seeds"]]
     scores.append(run("b", "--seed", 3)["metrics"]["accuracy"])
     run("head", "--method", "head")
     run("other", "--k", 3, "--model", tiny("bert"), "--max-test", 9)
@@ -104,7 +104,7 @@ def test_a_run_of_0_1_0_pools_with_a_new_one_of_the_same_settings(cli, tmp_path,
     options += " --label-words negative=terrible,positive=great --seed 3 --out new"
     cli("train", *options.split(), *["--dtype", dtype] * (not pooled))
     rows = cli("report", "runs/train", "new", "--table", "csv")["details"]["tables"]["comparison"]
-    assert [(own["run"], own["n"]) for own in rows] == (
+    assert [(line["run"], line["n"]) for line in rows] == (
         [("train + new", 3)] if pooled else [("train", 2), ("new", 1)]
     )
 

@@ -30,8 +30,8 @@ def train(tiny):
 
 
 def snapshot(folder):
-    found = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock")
-    return {path: path.stat().st_mtime_ns for path in found}
+    paths = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock")
+    return {path: path.stat().st_mtime_ns for path in paths}
 
 
 @pytest.mark.parametrize("later", [MoreUpdates, NewAlgorithm])
@@ -89,7 +89,7 @@ def test_the_released_default_folders_are_found_without_out(cli, tmp_path):
             folder.rename(Path("runs", name))
 
 
-def test_a_new_option_and_a_new_default_model_are_told_from_the_users_own():
+def test_a_new_option_and_a_new_default_model_are_told_from_the_users_choices():
     def differences(options, generator):
         models = {"generator": {"name": generator, "revision": "b"}}
         identity = {"options": options, "models": models}

@@ -46,11 +46,13 @@ def corpus():
 def test_overwrite_removes_the_runs_files_and_no_others(cli, train, demo):
     cli(*train, "--seeds", "1,2")
     cli("report", "run")
-    mine = plant("run", "tables/a.csv", "plots/a.png", "model/README.md", "trials/a", "seeds/2/a")
+    planted = plant(
+        "run", "tables/a.csv", "plots/a.png", "model/README.md", "trials/a", "seeds/2/a"
+    )
     shutil.copy(demo / "train.csv", "run/scores.csv")
-    cli(*train, "--data", "run/scores.csv", "--overwrite")
+    cli(*train, "--data", "run/scores.csv", "--test", demo / "test.csv", "--overwrite")
     after = contents("run")
-    assert mine.items() <= after.items() and "scores.csv" in after
+    assert planted.items() <= after.items() and "scores.csv" in after
     assert [n for n in after if "seed-1" in n or "2/model" in n or "report" in n] == []
     assert not Path("run/.promptkit-replaced").exists()
 
@@ -60,10 +62,12 @@ def test_overwrite_in_each_folder_of_the_first_release(cli, tmp_path, monkeypatc
     stored.unpack(stored.ARCHIVES[0], tmp_path)
     shutil.copy("runs/advantage/curves.csv", "curves.csv")
     for run in Path("runs").iterdir():
-        mine = plant(run, "tables/a.csv", "model/README.md", "generations/a.jsonl", "prompts.jsonl")
+        planted = plant(
+            run, "tables/a.csv", "model/README.md", "generations/a.jsonl", "prompts.jsonl"
+        )
         cli("advantage", "--curves", "curves.csv", "--out", run, "--overwrite")
-        ours = {"run.json", ".promptkit-written", "curves.csv"}
-        assert {n: own for n, own in contents(run).items() if n not in ours} == mine, run
+        written = {"run.json", ".promptkit-written", "curves.csv"}
+        assert {k: v for k, v in contents(run).items() if k not in written} == planted, run
 
 
 def test_a_refused_run_replaces_nothing(cli, train, tiny, corpus):
@@ -156,11 +160,11 @@ def test_a_save_stopped_at_any_step_leaves_a_whole_model(tiny, monkeypatch, kind
         old, new = (promptkit.ContrastProbe("mass-mean").fit(rows, y * 4) for y in ([0, 1], [1, 0]))
     else:
         rows, words = ["Fine"], ({"a": "bad", "b": "good"}, {"a": "good", "b": "bad"})
-        pvps = (promptkit.PVP("{text} {mask}", own) for own in words)
+        pvps = (promptkit.PVP("{text} {mask}", verbalizer) for verbalizer in words)
         old, new = (promptkit.PromptClassifier(pvp, tiny()) for pvp in pvps)
     expected = [model.predict_proba(rows) for model in (old, new)]
     old.save("start")
-    mine = plant("start", "README.md", "notes/a.txt")
+    planted = plant("start", "README.md", "notes/a.txt")
 
     def stopping(function):
         def call(*arguments, **options):
@@ -181,8 +185,8 @@ def test_a_save_stopped_at_any_step_leaves_a_whole_model(tiny, monkeypatch, kind
                 break
             except KeyboardInterrupt:
                 pass
-        assert mine.items() <= contents(folder).items()
-        found = type(new).load(folder).predict_proba(rows)
-        assert any(np.allclose(found, own, atol=1e-5) for own in expected)
+        assert planted.items() <= contents(folder).items()
+        loaded = type(new).load(folder).predict_proba(rows)
+        assert any(np.allclose(loaded, answers, atol=1e-5) for answers in expected)
     assert step > 5 and contents(folder).keys() == contents("start").keys()
     np.testing.assert_allclose(type(new).load(folder).predict_proba(rows), expected[1], atol=1e-5)
