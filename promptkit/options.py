@@ -49,7 +49,7 @@ class Effort:
     version: int = 1
     """A method raises this when the trials of its earlier version can no longer be resumed."""
     published: bool = by_effort(False, False, True)
-    """Whether to follow the paper's own protocol."""
+    """Whether to follow the paper's protocol."""
 
     @classmethod
     def at(cls, effort: str, **overrides: float | None) -> Self:

@@ -3,11 +3,14 @@
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import date, time, timedelta
+from decimal import Decimal
 from typing import Any
 
 from promptkit.errors import InputError, closest, listed
 from promptkit.json_types import JsonValue
 
+Cell = JsonValue | Decimal | date | time | timedelta
 Label = str | int | float
 """A label as the user's code spells it. Inside promptkit, a label is its name as a string."""
 POSITIONAL_FIELDS = ("text_a", "text_b")

@@ -12,8 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from promptkit.errors import InputError, closest, listed
-from promptkit.json_types import JsonValue
-from promptkit.prompts.example import Label, cell_text, folded
+from promptkit.prompts.example import Cell, Label, cell_text, folded
 from promptkit.prompts.pvp import PVP, LabelWords, checked_label_words
 from promptkit.prompts.template import escape
 from promptkit.texts import from_csv_cell, read_text
@@ -37,7 +36,7 @@ def as_number(text: str) -> float | None:
         return None
 
 
-def label_key(cell: JsonValue) -> str:
+def label_key(cell: Cell) -> str:
     """The same key for `Positive` and `positive `, and for 1 and 1.0, but not for 1 and 01."""
     return folded(label_name(cell_text(cell)))
 
@@ -47,7 +46,7 @@ def label_name(text: str) -> str:
     return text.removesuffix(".0") if _WHOLE_AS_FLOAT.fullmatch(text) else text
 
 
-def labels_in(cell: JsonValue, separator: str | None = None) -> list[JsonValue]:
+def labels_in(cell: Cell, separator: str | None = None) -> list[Cell]:
     """A label cell's entries. Annotation tools write a list, even for one label or none."""
     cell = _parse_printed_list(cell)
     if separator and isinstance(cell, str):
@@ -55,23 +54,23 @@ def labels_in(cell: JsonValue, separator: str | None = None) -> list[JsonValue]:
     return [entry for entry in (cell if isinstance(cell, list) else [cell]) if cell_text(entry)]
 
 
-def is_list(cell: JsonValue) -> bool:
+def is_list(cell: Cell) -> bool:
     """Whether a label cell holds a list. An empty one can then mean that no label applies."""
     return isinstance(_parse_printed_list(cell), list)
 
 
-def _parse_printed_list(cell: JsonValue) -> JsonValue:
+def _parse_printed_list(cell: Cell) -> Cell:
     if isinstance(cell, str) and _PRINTED_LIST.fullmatch(cell.strip()):
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             return ast.literal_eval(cell.strip())
     return cell
 
 
-def label_texts(cell: JsonValue, separator: str | None = None) -> list[str]:
+def label_texts(cell: Cell, separator: str | None = None) -> list[str]:
     return [from_csv_cell(cell_text(entry)) for entry in labels_in(cell, separator)]
 
 
-def label_text(cell: JsonValue) -> str:
+def label_text(cell: Cell) -> str:
     """The label that a cell holds, or "" if it holds none."""
     return ", ".join(label_texts(cell))
 
@@ -110,7 +109,7 @@ class LabelSet:
         unwrapped = {label_key(label_text(name)): name for name in self.names if label_text(name)}
         return ids | unwrapped | {label_key(spelling): name for spelling, name in spellings.items()}
 
-    def find(self, cell: JsonValue) -> str | None:
+    def find(self, cell: Cell) -> str | None:
         if isinstance(cell, FileId) and str(cell) in self.file_ids:
             return self.file_ids[str(cell)]
         if isinstance(cell, str) and cell in self.names:
@@ -135,7 +134,7 @@ class LabelSet:
         names = self._by_number.get(number, [])
         return names[0] if len(names) == 1 and not is_padded else None
 
-    def unknown(self, cell: JsonValue) -> str:
+    def unknown(self, cell: Cell) -> str:
         suggestion = closest(cell_text(cell), self.names)
         hint = f" Did you mean '{suggestion}'?" if suggestion else ""
         return f"the label '{cell_text(cell)}' is not one of {listed(self.names)}.{hint}"

@@ -16,7 +16,7 @@ from promptkit.methods.fit import recipe
 from promptkit.methods.fit.options import Recipe
 from promptkit.methods.fit.readings import Readings
 from promptkit.models.options import Model
-from promptkit.prompts.example import Label, cell_text
+from promptkit.prompts.example import Cell, Label, cell_text
 from promptkit.prompts.task import Task
 from promptkit.runs.options import DEFAULT_SEED, Run
 from promptkit.runs.trials import Trials
@@ -97,7 +97,7 @@ class FitClassifier(TextClassifier):
         return tags
 
     def _task(
-        self, fields: tuple[str, ...], cells: list[Any], columns: list[Label], extra: OpenLabels
+        self, fields: tuple[str, ...], cells: list[Any], columns: list[Cell], extra: OpenLabels
     ) -> tuple[Task, list[Label]]:
         """The task, and its labels as the caller spells them. `columns` name a 0/1 matrix's."""
         multi_label = any(isinstance(cell, list) for cell in cells)

@@ -21,12 +21,12 @@ from promptkit.methods.search.options import SearchEffort
 from promptkit.methods.search.searching import Searching
 from promptkit.methods.shared.execution import Job
 from promptkit.methods.shared.setup import Setup
-from promptkit.models.asking import Asking
 from promptkit.models.backends import ask, open_model
 from promptkit.models.capabilities import Generates, ScoresSlots
 from promptkit.models.options import Model
 from promptkit.models.served import calls
 from promptkit.prompts.example import Example
+from promptkit.prompts.pvp import PVP
 from promptkit.prompts.stock import stock_pvps, words_from_names
 from promptkit.prompts.task import Task
 from promptkit.training.prompting import PromptPredictor
@@ -35,7 +35,7 @@ _BLOCK = 16
 """Rows labelled at a time. Reaching --max-calls loses the block in progress."""
 
 
-def open_teacher(options: Model, task: Task, rows: Sequence[Example]) -> tuple[Generates, Asking]:
+def open_teacher(options: Model, task: Task, rows: Sequence[Example]) -> tuple[Generates, PVP]:
     """The chat model and a plain question, checked to suit the labels and the `rows`."""
     if task.multi_label or not (words := words_from_names(task.classes)):
         raise InputError(
@@ -45,9 +45,8 @@ def open_teacher(options: Model, task: Task, rows: Sequence[Example]) -> tuple[G
     model = open_model(options, Generates, "--teacher", instructions.LENGTH)
     plain = next(pvp for pvp in stock_pvps(task.fields, words) if "Question" in str(pvp.template))
     assert isinstance(model, ScoresSlots)
-    question = ask(model, plain)
-    question.check(rows)
-    return model, question
+    ask(model, plain).check(rows)
+    return model, plain
 
 
 def most_calls(task: Task, rows: Sequence[Example], effort: str) -> int:
@@ -62,20 +61,20 @@ def most_calls(task: Task, rows: Sequence[Example], effort: str) -> int:
 def label_pool(readings: Readings, options: Model) -> JsonObject:
     """Set `readings.teacher_logits`, and return the result's `chosen["teacher"]`."""
     task, rows, pool = readings.task, readings.rows, readings.pool[: readings.effort.taught_rows]
-    writer, question = open_teacher(options, task, [*rows, *pool])
-    model, plain = question.model, question.pvp
+    model, plain = open_teacher(options, task, [*rows, *pool])
+    assert isinstance(model, ScoresSlots)
     setup = Setup(Corpus(task, Data(k="all"), {}, {"train": list(rows)}), [plain], [])
     amounts = replace(SearchEffort.at(readings.recipe.effort), published=False)
     job = Job(readings.seed, readings.trials.within("teacher"), Path())
     searching = Searching.start(setup, job, model, amounts, "cv")
-    contest, winner = searching.contest, PromptPredictor(task, question)
+    contest, winner = searching.contest, PromptPredictor(task, ask(model, plain))
     # With a class that has no row, neither a choice nor a calibration would be fair to it.
     if {row.label for row in rows} == set(task.labels):
         shown_rows = instructions.shown_rows(searching.ranker.rows)
         validation_rows = [row for row in searching.ranker.rows if row not in shown_rows]
         with calls.reserving(min(len(pool), max(calls.left() or 0, 0) // 2)):
             ranker = replace(searching.ranker, rows=validation_rows)
-            proposed = instructions.propose(writer, searching, [plain], shown_rows, ranker)
+            proposed = instructions.propose(model, searching, [plain], shown_rows, ranker)
             pvps = [plain, *(pvp for pvp, _ in proposed)]
             if ranking := contest.rank(pvps, validation_rows):
                 winner = contest.winner(pvps, validation_rows, ranking[:1])

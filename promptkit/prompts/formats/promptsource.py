@@ -32,9 +32,7 @@ def _to_pvp(entry: JsonObject) -> PVP | None:
     source = yaml_files.string(entry.get("jinja"), "`jinja`")
     choices = yaml_files.string(entry.get("answer_choices", ""), "`answer_choices`")
     pvp = JinjaPVP(source, choices, name=entry.get("name"))
-    if jinja.SEPARATOR not in choices or len(pvp.label_names) != 1:
-        return None
-    if not (words := _words(pvp)):
+    if jinja.SEPARATOR not in choices or len(pvp.label_names) != 1 or not (words := _words(pvp)):
         return None
     label_words = {str(n): _FIELD.sub(r"{\1}", escape(word)) for n, word in enumerate(words)}
     try:
