@@ -34,8 +34,8 @@ class StandIn:
     def reply(self, body):
         self.requests.append(body)
         if fault := self.fault(body):
-            status, said = fault
-            return status, {"error": {"message": said}} if isinstance(said, str) else said
+            status, error = fault
+            return status, {"error": {"message": error}} if isinstance(error, str) else error
         room = body.get("max_tokens") or body["max_completion_tokens"]
         whole = self.tokens(body["messages"][-1]["content"])
         steps = whole[:room]
@@ -44,10 +44,10 @@ class StandIn:
             for step in steps
             for ranked in [sorted(step, key=step.get, reverse=True)]
         ]
-        choice = {"message": {"content": "".join(own[0]["token"] for own in listed)}}
+        choice = {"message": {"content": "".join(top[0]["token"] for top in listed)}}
         choice["finish_reason"] = "length" if whole[room:] else "stop"
         if self.log_probs and body.get("logprobs"):
-            choice["logprobs"] = {"content": [{**own[0], "top_logprobs": own} for own in listed]}
+            choice["logprobs"] = {"content": [{**top[0], "top_logprobs": top} for top in listed]}
         usage = {"prompt_tokens": 10, "completion_tokens": len(steps)}
         return 200, {"choices": [choice], "usage": usage}
 

@@ -15,7 +15,7 @@ DEFAULT_RETRIEVER = Default("sentence-transformers/all-MiniLM-L6-v2")
 DEFAULT_LENGTH, IN_CONTEXT_LENGTH = 512, 2048
 CONCURRENCY, TIMEOUT = 4, 120.0
 OCCASIONAL = ("max_calls", "concurrency", "api_key_env", "timeout")
-"""The options of a `Model` that do not shape its answers. No run or model is tied to them."""
+"""The options of a `Model` that cannot change its answers, and so are never stored with a run."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Model:
         max_calls: The most requests to send to `endpoint`.
         concurrency: Requests to send to `endpoint` at once. By default 4.
         api_key_env: The environment variable that holds the key for `endpoint`. Without it,
-            OPENAI_API_KEY is sent only to OpenAI's own URL or to OPENAI_BASE_URL.
+            OPENAI_API_KEY is sent only to OpenAI's URL or to OPENAI_BASE_URL.
         timeout: The seconds that one request to `endpoint` may take. By default 120.
 
     Example:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from os.path import commonprefix
 
 import regex
@@ -64,10 +65,10 @@ class Mention:
 
 @dataclass
 class Unanswered:
-    """One model's warnings of the rows that it gave no answer."""
+    """Says why one model left rows unanswered, and stops a command in which it answers none."""
 
     example: str = ""
-    """The first reply that gave no label. Quoting only one lets the warnings add up."""
+    """The first reply that gave no label. All warnings quote it, so their counts add up."""
     last_cause: str = ""
     has_answered: bool = False
 
@@ -80,9 +81,9 @@ class Unanswered:
             "words in the template, and ask for one of them"
         )
 
-    def warn(self, causes: Sequence[str], rows: int) -> None:
+    def warn(self, causes: Sequence[str], row_count: int) -> None:
         for self.last_cause, count in Counter(causes).items():
-            warn(Tally(count, rows, f"got no answer, since {self.last_cause}."))
+            warn(Tally(count, row_count, f"got no answer, since {self.last_cause}."))
 
     def require_any(self, answered: Collection[bool]) -> None:
         """Stop, unless the model has answered one of its first rows."""
@@ -113,34 +114,35 @@ def is_refusal(reply: str) -> bool:
 def find_label(reply: str, words: Collection[str], cut_off: bool = False) -> Mention | None:
     """The word that a reply gives as its answer, or None if it gives none or leaves a doubt.
 
-    A reply that opens with a word is settled by it. Any other needs reading to its end, and so
+    A reply that opens with a word is settled by it. Any other must be read to its end, and so
     gives no answer if it was `cut_off`.
     """
-    named = _asserted(reply, mentions(reply, words))
-    closing = [one for one in named if _CLOSES.match(reply + "x" * cut_off, one.end)]
-    if closing and _opens(reply, closing[0]):
-        return closing[0]
+    asserted = _asserted(reply, mentions(reply, words))
+    # The end of a reply that was cut off is not the end of a clause.
+    ending_clause = [m for m in asserted if _CLOSES.match(reply + "x" * cut_off, m.end)]
+    if ending_clause and _opens(reply, ending_clause[0]):
+        return ending_clause[0]
     if cut_off:
         return None
 
     def preceded_by(cue: re.Pattern[str]) -> list[Mention]:
-        return [one for one in closing if cue.search(_just_before(reply, one))]
+        return [mention for mention in ending_clause if cue.search(_just_before(reply, mention))]
 
     # The clearest kind of mention comes first. The first kind to name only one word decides.
     kinds = [preceded_by(_ANNOUNCED)[-1:], preceded_by(_SET_APART)]
     if not is_refusal(reply):
-        in_prose = [one for one in named if one in closing or one.word not in _EVERYDAY_WORDS]
-        kinds += [in_prose, closing, preceded_by(_CONCLUDED)[-1:], _other_form(reply, words)]
-    return next((kind[0] for kind in kinds if len({one.word for one in kind}) == 1), None)
+        in_prose = [m for m in asserted if m in ending_clause or m.word not in _EVERYDAY_WORDS]
+        kinds += [in_prose, ending_clause, preceded_by(_CONCLUDED)[-1:], _other_form(reply, words)]
+    return next((kind[0] for kind in kinds if len({mention.word for mention in kind}) == 1), None)
 
 
 def mentions(text: str, words: Collection[str]) -> list[Mention]:
     """Each place where a text has one of the words, in any letter case."""
     longest_first = tuple(sorted(words, key=lambda word: (-len(word), word)))
     return [
-        Mention(longest_first[found.lastindex - 1], *found.span())
-        for found in _pattern(longest_first).finditer(text)
-        if found.lastindex
+        Mention(longest_first[match.lastindex - 1], *match.span())
+        for match in _pattern(longest_first).finditer(text)
+        if match.lastindex
     ]
 
 
@@ -149,10 +151,10 @@ def _pattern(words: tuple[str, ...]) -> regex.Pattern[str]:
     """One group for each word. The number 1 is not found in 10, 1.5 or -1."""
 
     def group(word: str) -> str:
-        spelt = "[ _-]".join(map(regex.escape, re.split(r"(?<=\w)[ _-](?=\w)", word)))
+        spelling = "[ _-]".join(map(regex.escape, re.split(r"(?<=\w)[ _-](?=\w)", word)))
         before = rf"(?<!{_LETTER}|\w[-'’]|\d[.,]|-(?=\d))" if _is_spaced(word[0]) else ""
         after = rf"(?!{_LETTER}|[.,]\d|[-'’]\w)" if _is_spaced(word[-1]) else ""
-        return f"{before}({spelt}){after}"
+        return f"{before}({spelling}){after}"
 
     return regex.compile("|".join(map(group, words)), regex.I | regex.V1)
 
@@ -161,20 +163,20 @@ def _is_spaced(character: str) -> bool:
     return bool(regex.match(_LETTER, character, regex.V1))
 
 
-def _asserted(reply: str, named: Sequence[Mention]) -> list[Mention]:
-    """Without the words that are negated, asked about, listed as choices, or a JSON key."""
-    listed = {
-        one
-        for first, second in zip(named, named[1:], strict=False)
+def _asserted(reply: str, candidates: Sequence[Mention]) -> list[Mention]:
+    """The mentions that are not negated, asked about, listed as choices, or a JSON key."""
+    choices = {
+        mention
+        for first, second in pairwise(candidates)
         if first.word != second.word and _JOINS_A_LIST.fullmatch(reply, first.end, second.start)
         if not _NEGATED.search(_just_before(reply, first))
-        for one in (first, second)
+        for mention in (first, second)
     }
     return [
-        one
-        for one in named
-        if one not in listed and not _UNASSERTED.match(reply, one.end)
-        if not _NEGATED.search(_just_before(reply, one)) and not _numbers_a_step(reply, one)
+        mention
+        for mention in candidates
+        if mention not in choices and not _UNASSERTED.match(reply, mention.end)
+        if not _NEGATED.search(_just_before(reply, mention)) and not _numbers_a_step(reply, mention)
     ]
 
 
@@ -196,13 +198,13 @@ def _just_before(reply: str, mention: Mention) -> str:
 
 
 def _other_form(reply: str, words: Collection[str]) -> list[Mention]:
-    """The words that a one-word reply shortens or inflects, as Sad does sadness."""
-    if not (lone := re.fullmatch(r"\W*([^\W\d_]{3,})\W*", reply)):
+    """The words that a one-word reply shortens or inflects, as "Sad" does "sadness"."""
+    if not (match := re.fullmatch(r"\W*([^\W\d_]{3,})\W*", reply)):
         return []
-    said = lone[1].casefold()
+    stem = match[1].casefold()
     return [
-        Mention(word, *lone.span(1))
+        Mention(word, *match.span(1))
         for word in words
-        for shared in [len(commonprefix([said, word]))]
-        if word.isalpha() and shared >= max(3, len(said) - 3, 0.8 * min(len(said), len(word)))
+        for shared in [len(commonprefix([stem, word]))]
+        if word.isalpha() and shared >= max(3, len(stem) - 3, 0.8 * min(len(stem), len(word)))
     ]

@@ -1,11 +1,12 @@
 """scikit-learn's interface over any predictor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
@@ -16,11 +17,14 @@ from promptkit.data.examples import label_names, labelled
 from promptkit.data.targets import answered, expected_values, unanswered
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
+from promptkit.json_types import JsonObject
 from promptkit.models.references import copying_weights
 from promptkit.prompts.example import Example, cell_text
 from promptkit.prompts.task import Task
 from promptkit.training.labels_used import LabelsUsed
 from promptkit.training.predictor import Predictor, Saved, save_predictor
+
+Row = str | Sequence[str] | Mapping[str, Any] | Example
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
@@ -33,14 +37,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     """How many labels shaped it."""
     _used: LabelsUsed = LabelsUsed()
     as_matrix_: bool = False
-    """Whether its labels came as a 0/1 matrix, so that its answers go as one."""
+    """Whether its labels came as a 0/1 matrix, in which case `predict` returns one too."""
 
     @property
     def classes_(self) -> np.ndarray:
         """The labels in the order of `predict_proba`'s columns: sorted, or as in a 0/1 matrix."""
         return np.array(self._labels())[self._order()]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Iterable[Row]) -> np.ndarray:
         """Give each row's probability of each class.
 
         Args:
@@ -53,7 +57,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         probabilities = self._probabilities(X)
         return np.nan_to_num(probabilities, nan=1 / probabilities.shape[1])
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Iterable[Row]) -> Any:
         """Give each row's likeliest label.
 
         Args:
@@ -66,15 +70,17 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             None, which is NaN in a regression or a matrix.
         """
         probabilities = self._probabilities(X)
-        labels, missing = self._decided(probabilities), np.isnan(probabilities).any(axis=1)
+        labels, missing = self._decide(probabilities), np.isnan(probabilities).any(axis=1)
         if isinstance(labels, list):
-            return [None if gap else row for row, gap in zip(labels, missing, strict=True)]
+            return [None if missing[n] else row for n, row in enumerate(labels)]
         if missing.any():
             labels = labels.astype(float if self.as_matrix_ or self._task_range() else object)
             labels[missing] = None
         return labels
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Iterable[Row], y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Give the accuracy of `predict`. A row that gets no label counts as wrong.
 
         Args:
@@ -90,43 +96,43 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         counted = weights * ~np.isnan(probabilities).any(axis=1)
         if not counted.any():
             return 0.0
-        labels = self._decided(probabilities)
+        labels = self._decide(probabilities)
         return accuracy_score(y, labels, sample_weight=counted, normalize=False) / weights.sum()
 
-    def _probabilities(self, X: Any) -> np.ndarray:
+    def _probabilities(self, X: Iterable[Row]) -> np.ndarray:
         """(rows, classes) in the order of `classes_`, with NaN in the rows that get no label."""
         rows, order = inputs.as_rows(X), self._order()
         if not rows:
             return np.empty((0, len(order)))
         predictor = self._predictor(rows)
         examples = inputs.as_examples(rows, predictor.task.fields)
-        asked = np.array([inputs.has_text(row) for row in examples])
+        has_text = np.array([inputs.has_text(row) for row in examples])
         log_probs = np.full((len(rows), len(order)), np.nan)
-        if asked.any():
-            log_probs[asked] = predictor.log_probs(list(compress(examples, asked)))
+        if has_text.any():
+            log_probs[has_text] = predictor.log_probs(list(compress(examples, has_text)))
         reasons: dict[str, np.ndarray] = {
-            "have no text": ~asked,
-            "are skipped by the template": asked & np.isnan(log_probs).any(axis=1),
+            "have no text": ~has_text,
+            "are skipped by the template": has_text & np.isnan(log_probs).any(axis=1),
             "were not answered by the model": unanswered(log_probs),
         }
         for reason, marks in reasons.items():
-            if places := np.flatnonzero(marks).tolist():
+            if indices := np.flatnonzero(marks).tolist():
                 warn(
-                    f"{len(places)} of {len(rows)} rows {reason} (row {listed(places)}), and get "
+                    f"{len(indices)} of {len(rows)} rows {reason} (row {listed(indices)}), and get "
                     "no label."
                 )
         return np.where(answered(log_probs)[:, None], np.exp(log_probs), np.nan)[:, order]
 
-    def _decided(self, probabilities: np.ndarray) -> np.ndarray | list[list[Any]]:
-        """Each row's answer in the form that `predict` gives. A row of NaN gets any answer."""
-        if ends := self._task_range():
+    def _decide(self, probabilities: np.ndarray) -> np.ndarray | list[list[Any]]:
+        """Each row's answer in the form that `predict` gives. That of a NaN row means nothing."""
+        if scale := self._task_range():
             in_task_order = probabilities[:, np.searchsorted(self.classes_, self.labels_)]
-            return expected_values(in_task_order, ends)
+            return expected_values(in_task_order, scale)
         if hasattr(self, "predictor_") and (task := self.predictor_.task).multi_label:
-            marks, none = probabilities > 0.5, list(filter(None, [task.none_label]))
+            marks, fallback = probabilities > 0.5, list(filter(None, [task.none_label]))
             if self.as_matrix_:
                 return marks.astype(int)
-            return [self.classes_[row].tolist() or list(none) for row in marks]
+            return [self.classes_[row].tolist() or list(fallback) for row in marks]
         return self.classes_[probabilities.argmax(axis=1)]
 
     def _task_range(self) -> tuple[float, float] | None:
@@ -142,7 +148,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             folder: A new or empty folder, or one whose saved model is to be replaced.
         """
         predictor = self._predictor([])
-        entries: dict[str, Any] = {"classes": self._labels(), "origin": self._origin()}
+        entries: JsonObject = {"classes": self._labels(), "origin": self._origin()}
         entries |= {"as_matrix": True} if self.as_matrix_ else {}
         with copying_weights():
             save_predictor(predictor, Path(folder), self._labels_used(), **entries)
@@ -176,28 +182,28 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def _labels_used(self) -> LabelsUsed:
         return self._used
 
-    def _origin(self) -> dict[str, Any]:
+    def _origin(self) -> JsonObject:
         """What `origin.read_origin` will give back once this is saved."""
         return {}
 
     def _labels(self) -> list[Any]:
-        self._predictor([])
+        self._predictor([])  # It raises if this is not fitted.
         return self.labels_
 
-    def _predictor(self, rows: Sequence[Any]) -> Predictor:
+    def _predictor(self, rows: Sequence[Row]) -> Predictor:
         if not hasattr(self, "predictor_"):
             raise NotFittedError(f"Call fit before using this {type(self).__name__}.")
         return self.predictor_
 
 
 def read_training_rows(
-    X: Any, y: Any, fields: Sequence[str] = (), names: Sequence[str] = ()
+    X: Iterable[Row], y: Any, fields: Sequence[str] = (), names: Sequence[str] = ()
 ) -> tuple[Task, list[Example], list[Any]]:
     """The task, its examples (some perhaps unlabelled), and the labels as `y` spells them."""
     rows = inputs.as_rows(X)
     rows, y = (inputs.with_label_column(rows, y), None) if isinstance(y, str) else (rows, y)
-    given = inputs.as_labels(rows, y)
-    texts = [cell_text(label) for label in given]
+    user_labels = inputs.as_labels(rows, y)
+    texts = [cell_text(label) for label in user_labels]
     task = Task("rows", inputs.default_fields(rows, fields), tuple(names or label_names(texts)))
     if len(task.labels) < 2 or not any(texts):
         raise InputError("Fitting needs labelled rows, and two classes or more.")
@@ -205,10 +211,10 @@ def read_training_rows(
     if not any(row.label is not None and inputs.has_text(row) for row in examples):
         raise InputError("No row has both a text and a label, so there is nothing to learn from.")
     _warn_left_out([n for n, text in enumerate(texts) if not text], len(rows), "label")
-    return task, without_blank_texts(examples), inputs.own_spelling(labels, given)
+    return task, without_blank_texts(examples), inputs.own_spelling(labels, user_labels)
 
 
-def with_labels(rows: Sequence[Any], cells: Sequence[Any], task: Task) -> list[Example]:
+def with_labels(rows: Sequence[Row], cells: Iterable[Any], task: Task) -> list[Example]:
     """The caller's rows as examples, each with the labels in its cell."""
     labels, examples = task.label_set, inputs.as_examples(rows, task.fields)
     for index, (example, cell) in enumerate(zip(examples, cells, strict=True)):
@@ -221,15 +227,15 @@ def with_labels(rows: Sequence[Any], cells: Sequence[Any], task: Task) -> list[E
 
 def without_blank_texts(examples: Sequence[Example]) -> list[Example]:
     """The rows, with the label taken off any that has no text, so that it is not learnt from."""
-    kept = [row if inputs.has_text(row) else row.unlabelled() for row in examples]
-    no_text = [number for number, row in enumerate(examples) if row.label != kept[number].label]
-    _warn_left_out(no_text, len(kept), "text")
-    return kept
+    rows = [row if inputs.has_text(row) else row.unlabelled() for row in examples]
+    no_text = [number for number, row in enumerate(examples) if row.label != rows[number].label]
+    _warn_left_out(no_text, len(rows), "text")
+    return rows
 
 
-def _warn_left_out(places: Sequence[int], total: int, lack: str) -> None:
-    if places:
+def _warn_left_out(indices: Sequence[int], total: int, missing: str) -> None:
+    if indices:
         warn(
-            f"{len(places)} of {total} rows have no {lack} and were left out "
-            f"(row {listed(places)})."
+            f"{len(indices)} of {total} rows have no {missing} and were left out "
+            f"(row {listed(indices)})."
         )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
 
@@ -26,10 +26,10 @@ class Exported:
     pairs: bool
 
     def log_probs(self, rows: Sequence[Example]) -> np.ndarray:
-        chances = self.graph.probabilities(as_inputs(rows, self.pairs))
-        return np.log(chances.astype(float).clip(1e-30))
+        probabilities = self.graph.probabilities(as_inputs(rows, self.pairs))
+        return np.log(probabilities.astype(float).clip(1e-30))
 
-    def save(self, folder: Path) -> dict[str, Any]:
+    def save(self, folder: Path) -> NoReturn:
         raise InputError("An export already holds all that it needs. Copy its folder instead.")
 
     @classmethod

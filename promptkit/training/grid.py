@@ -7,34 +7,27 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, Protocol
 
 from torch import Tensor
 
 from promptkit import files, process_group
 from promptkit.data.metrics import load_metrics, measure
 from promptkit.feedback import collect_warnings, progress
+from promptkit.models.capabilities import is_local
 from promptkit.prompts.example import Example
 from promptkit.runs import model_folder
 from promptkit.runs.trials import Trials
 from promptkit.training.head import HeadPredictor
 from promptkit.training.labels_used import LabelsUsed
 from promptkit.training.options import Plan, Training
-from promptkit.training.predictor import Predictor, save_predictor
+from promptkit.training.predictor import save_predictor
+from promptkit.training.prompting import PromptPredictor
 
 BATCH_SIZES = (2, 4, 8)
 LEARNING_RATES = (1e-5, 2e-5, 5e-5)
 CHECKPOINTS = 10
 
-
-class Trainable(Predictor, Protocol):
-    def fine_tune(
-        self,
-        rows: Sequence[Example],
-        plan: Plan,
-        seed: int,
-        stop: Callable[[int], bool] | None = None,
-    ) -> None: ...
+Trainable = HeadPredictor | PromptPredictor
 
 
 @dataclass(frozen=True)
@@ -55,33 +48,34 @@ def best_checkpoint(
 
     The earliest wins a tie. With `rewind`, the predictor ends with that checkpoint's weights.
     """
-    task, every = predictor.task, max(1, plan.updates // CHECKPOINTS)
+    task, interval = predictor.task, max(1, plan.updates // CHECKPOINTS)
     metrics, best = load_metrics(task), None
-    kept: list[tuple[Tensor, Tensor]] = []
+    copies: list[tuple[Tensor, Tensor]] = []
 
-    def look(done: int) -> bool:
+    def evaluate(done: int) -> bool:
         nonlocal best
-        if done % every == 0 or done == plan.updates:
-            with collect_warnings():  # An early checkpoint's undefined correlation is no news.
+        if done % interval == 0 or done == plan.updates:
+            with collect_warnings():  # An early checkpoint may have an undefined correlation.
                 scores = measure(dev, predictor.log_probs(dev), task, metrics)
             score = scores.metrics.get(task.metrics[0], -1.0) if scores else -1.0
             if best is None or score > best.score:
                 best = Checkpoint(score, done)
-                kept.clear()
-                if rewind:
-                    kept.extend((w, w.detach().to("cpu", copy=True)) for w in _learning(predictor))
+                copies.clear()
+                for weight in _trained_weights(predictor) if rewind else ():
+                    copies.append((weight, weight.detach().to("cpu", copy=True)))
         if done == plan.updates:  # Within the loop, since LoRA's adapters are merged as it ends.
-            for weight, copy in kept:
+            for weight, copy in copies:
                 weight.data.copy_(copy)
         return False
 
-    predictor.fine_tune(train, plan, seed, look)
+    predictor.fine_tune(train, plan, seed, evaluate)
     return best or Checkpoint(-1.0, 0)
 
 
-def _learning(predictor: Any) -> list[Tensor]:
+def _trained_weights(predictor: Trainable) -> list[Tensor]:
     """The weights that the running loop trains."""
     model = predictor.model if isinstance(predictor, HeadPredictor) else predictor.prompted.model
+    assert is_local(model)
     return [weight for weight in model.network.parameters() if weight.requires_grad]
 
 
@@ -94,15 +88,16 @@ class Grid:
     """
 
     new: Callable[[], Trainable]
+    """Makes an untrained predictor."""
     train: Sequence[Example]
     dev: Sequence[Example]
     trials: Trials
     seed: int
 
     def search(
-        self, plan: Plan, training: Training, home: Path, used: LabelsUsed | None = None
+        self, plan: Plan, training: Training, folder: Path, used: LabelsUsed | None = None
     ) -> Plan:
-        """Save the best checkpoint of all in `home`, with a record of the labels it `used`.
+        """Save the best checkpoint of all in `folder`, with a record of the labels it `used`.
 
         Returns its plan, with its update as `stop_after`. A setting that the user gave stays.
         """
@@ -111,30 +106,31 @@ class Grid:
         rates = [training.learning_rate] if training.learning_rate else rates
         plans = [replace(plan, batch_size=b, learning_rate=r) for b, r in product(sizes, rates)]
         assert self.trials.folder is not None
-        group, held = process_group.current(), self.trials.folder / "checkpoints"
-        numbers, homes = range(len(plans)), [held / str(n) for n in range(len(plans))]
+        group, checkpoints = process_group.current(), self.trials.folder / "checkpoints"
+        numbers, folders = range(len(plans)), [checkpoints / str(n) for n in range(len(plans))]
 
-        def attempt(number: int) -> dict[str, float]:
+        def attempt(n: int) -> dict[str, float]:
             gc.collect()  # The last model may live on in a reference cycle.
-            own = self.new()
-            best = best_checkpoint(own, self.train, self.dev, plans[number], self.seed, rewind=True)
-            save_predictor(own, homes[number], used)
+            predictor = self.new()
+            best = best_checkpoint(
+                predictor, self.train, self.dev, plans[n], self.seed, rewind=True
+            )
+            save_predictor(predictor, folders[n], used)
             return vars(best)
 
         # In rounds, so that a loser is removed only once all are recorded and none is writing.
-        found: list[dict[str, Any]] = []
+        results: list[dict[str, float]] = []
         for start in progress(numbers[:: group.size], "Grid"):
-            found += self.trials.map("grid", numbers[start : start + group.size], attempt)
-            best = max(range(len(found)), key=lambda number: found[number]["score"])
-            losers = [homes[number] for number in range(len(found)) if number != best]
-            group.lead(partial(_remove, losers))
-        if group.lead(lambda: model_folder.damage(home)):
+            results += self.trials.map("grid", numbers[start : start + group.size], attempt)
+            best = max(range(len(results)), key=lambda n: results[n]["score"])
+            group.lead(partial(_remove, [folders[n] for n in range(len(results)) if n != best]))
+        if group.lead(lambda: model_folder.damage(folder)):
             # If the winner's weights have been lost, its setting alone is trained again.
-            self.trials.redo_if_damaged(homes[best], "grid", best)
-            (found[best],) = self.trials.map("grid", [best], attempt)
-            group.lead(lambda: _copy_model(homes[best], home))
-        group.lead(partial(_remove, [held]))
-        return replace(plans[best], stop_after=found[best]["update"])
+            self.trials.redo_if_damaged(folders[best], "grid", best)
+            (results[best],) = self.trials.map("grid", [best], attempt)
+            group.lead(lambda: _copy_model(folders[best], folder))
+        group.lead(partial(_remove, [checkpoints]))
+        return replace(plans[best], stop_after=int(results[best]["update"]))
 
 
 def _remove(folders: Sequence[Path]) -> None:
@@ -142,6 +138,6 @@ def _remove(folders: Sequence[Path]) -> None:
         files.remove(folder)
 
 
-def _copy_model(source: Path, home: Path) -> None:
-    with model_folder.replacing(home) as scratch:
+def _copy_model(source: Path, destination: Path) -> None:
+    with model_folder.replacing(destination) as scratch:
         shutil.copytree(source, scratch, dirs_exist_ok=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from promptkit.data.targets import targets
 from promptkit.feedback import progress
 from promptkit.models.asking import CHUNK, normalised, warn_shortened
 from promptkit.models.options import Model
-from promptkit.models.references import save_model, saved_options
+from promptkit.models.references import ModelReference, save_model, saved_options
 from promptkit.models.weights import HeadModel
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
@@ -23,6 +23,11 @@ from promptkit.training.loop import optimise, seeded
 from promptkit.training.losses import distillation_loss, label_loss, several_labels_loss
 from promptkit.training.options import Plan
 from promptkit.training.predictor import Saved
+
+
+class HeadEntries(TypedDict):
+    kind: str
+    model: ModelReference
 
 
 @dataclass(frozen=True)
@@ -63,22 +68,21 @@ class HeadPredictor:
         self._train(rows, logits, loss, plan, seed, group=process_group.current())
 
     def learn_from(
-        self, rows: Sequence[Example], chances: np.ndarray, plan: Plan, seed: int
+        self, rows: Sequence[Example], probabilities: np.ndarray, plan: Plan, seed: int
     ) -> None:
         """Learn each row's probabilities, with the head fitted before the body is tuned."""
-        several = self.task.multi_label
-        with seeded(seed):
-            self.model.network.config.problem_type = (
-                "multi_label_classification" if several else None
-            )
-        start_head(self.model, list(map(self.model.encode, rows)), chances, several)
-        loss = several_labels_loss if several else label_loss
-        self._train(rows, chances, loss, plan, seed, group=process_group.current())
+        multi_label = self.task.multi_label
+        with seeded(seed):  # The head's first weights are random.
+            config = self.model.network.config
+        config.problem_type = "multi_label_classification" if multi_label else None
+        start_head(self.model, list(map(self.model.encode, rows)), probabilities, multi_label)
+        loss = several_labels_loss if multi_label else label_loss
+        self._train(rows, probabilities, loss, plan, seed, group=process_group.current())
 
     def _train(
         self,
         rows: Sequence[Example],
-        answers: np.ndarray,
+        row_targets: np.ndarray,
         loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
         plan: Plan,
         seed: int,
@@ -86,17 +90,17 @@ class HeadPredictor:
         group: process_group.ProcessGroup = process_group.SOLO,
     ) -> None:
         model = self.model
-        encoded, wanted = list(map(model.encode, rows)), torch.tensor(answers)
+        encoded, target_tensor = list(map(model.encode, rows)), torch.tensor(row_targets)
         warn_shortened(sum(row.shortened for row in encoded), len(rows), model.max_length)
         with seeded(seed):  # The head's first weights are random.
             network = model.network
 
         def objective(batch: list[int]) -> torch.Tensor:
-            return loss(model.logits([encoded[n] for n in batch]), wanted[batch])
+            return loss(model.logits([encoded[n] for n in batch]), target_tensor[batch])
 
         optimise(network, objective, len(rows), plan.on(len(rows)), seed, stop, group)
 
-    def save(self, folder: Path) -> dict[str, Any]:
+    def save(self, folder: Path) -> HeadEntries:
         return {"kind": "head", "model": save_model(self.model, folder, copy=True)}
 
     @classmethod

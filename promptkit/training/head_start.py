@@ -1,10 +1,8 @@
 """Fitting a classifier's new head on its frozen body, before any tuning.
 
-A random head would spend a few updates on finding its classes, and would meanwhile pull a sentence
-embedder's good features apart.
+A random head would waste the first updates, and its gradients would spoil the body's features.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,46 +19,49 @@ _PENALTY, _DROPOUT = 0.01, 0.1
 
 
 @torch.no_grad()
-def start_head(model: HeadModel, rows: Sequence[Cloze], wanted: np.ndarray, several: bool) -> None:
-    """Set the last layer to a logistic regression from these rows to the chances `wanted`."""
+def start_head(
+    model: HeadModel, rows: Sequence[Cloze], targets: np.ndarray, multi_label: bool
+) -> None:
+    """Set the last layer to a logistic regression from the rows to their `targets`."""
     network = model.network
     layers = [(n, m) for n, m in network.named_modules() if isinstance(m, torch.nn.Linear)]
-    name, last = layers[-1]
+    last_name, last = layers[-1]
     if last.bias is None:  # A causal model's head reads every token, and is left as it is.
         return
-    for own, layer in layers:
-        if own.endswith(("pooler.dense", "classifier.dense")):
+    for name, layer in layers:
+        if name.endswith(("pooler.dense", "classifier.dense")):
             # Nothing has trained these to keep a text's meaning, so they pass it on unchanged.
             torch.nn.init.eye_(layer.weight).mul_(0.5)
             torch.nn.init.zeros_(layer.bias)
-    network.set_submodule(name, torch.nn.Identity())
+    network.set_submodule(last_name, torch.nn.Identity())
     try:
         starts = progress(range(0, len(rows), CHUNK), "Fitting the head")
         features = np.concatenate([model.logits(rows[n : n + CHUNK]).cpu().numpy() for n in starts])
     finally:
-        network.set_submodule(name, last)
+        network.set_submodule(last_name, last)
     centre = features.mean(axis=0)
     # Dropout's noise grows with the features' mean, and must not swamp their differences.
     scale = np.sqrt(features.var(axis=0).sum() + _DROPOUT * centre @ centre) + 1e-9
-    head = _regression((features - centre) / scale, wanted, several)
+    head = _regression((features - centre) / scale, targets, multi_label)
     last.weight.copy_(torch.as_tensor(head[:-1].T / scale))
     last.bias.copy_(torch.as_tensor(head[-1] - centre @ head[:-1] / scale))
 
 
-def _regression(embeddings: np.ndarray, wanted: np.ndarray, several: bool) -> np.ndarray:
+def _regression(embeddings: np.ndarray, targets: np.ndarray, multi_label: bool) -> np.ndarray:
     """The weights, and then the biases. scikit-learn's regression takes no soft labels."""
     features = np.hstack([embeddings, np.ones((len(embeddings), 1))])
-    shape = features.shape[1], wanted.shape[1]
+    shape = features.shape[1], targets.shape[1]
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         logits = features @ (head := flat.reshape(shape))
-        if several:
-            loss, chances = (np.logaddexp(0, logits) - wanted * logits).sum(), expit(logits)
+        if multi_label:
+            loss, predicted = (np.logaddexp(0, logits) - targets * logits).sum(), expit(logits)
         else:
-            loss, chances = -(wanted * (own := normalised(logits))).sum(), np.exp(own)
-        slope = features.T @ (chances - wanted) + 2 * _PENALTY * head
-        return loss + _PENALTY * flat @ flat, slope.ravel()
+            log_probs = normalised(logits)
+            loss, predicted = -(targets * log_probs).sum(), np.exp(log_probs)
+        gradient = features.T @ (predicted - targets) + 2 * _PENALTY * head
+        return loss + _PENALTY * flat @ flat, gradient.ravel()
 
-    start, limit = np.zeros(math.prod(shape)), {"maxiter": 100}
-    found = minimize(objective, start, jac=True, method="L-BFGS-B", options=limit)
-    return found.x.reshape(shape).astype(np.float32)
+    start = np.zeros(shape).ravel()
+    solution = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 100})
+    return solution.x.reshape(shape).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Which labelled rows shaped a model, so that no score is taken on them.
+"""Which labelled rows shaped a model, so that it is never tested on them.
 
 A row is known by a fingerprint, a short hash of its text. Rows that were read without their labels
 are not recorded: a model that has not seen a row's label can be fairly tested on it.
@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from promptkit import files
 from promptkit.data.splits import text_key
@@ -42,11 +41,11 @@ def fingerprints_of(text: str) -> set[str]:
 
 def labels_behind(pvps: Sequence[PVP], rows: Sequence[Example] = ()) -> Counter[str]:
     """Fingerprints of the rows that searches chose the `pvps` on, and of the labelled `rows`."""
-    behind = Counter[str]()
-    for search in {id(pvp.labels_behind): pvp.labels_behind for pvp in pvps}.values():
-        behind |= Counter(search)
-    return behind | Counter(
-        exact if (exact := exact_fingerprint(row.text)) in behind else fingerprint(row.text)
+    counts = Counter[str]()
+    for fingerprints in {id(pvp.labels_behind): pvp.labels_behind for pvp in pvps}.values():
+        counts |= Counter(fingerprints)
+    return counts | Counter(
+        exact if (exact := exact_fingerprint(row.text)) in counts else fingerprint(row.text)
         for row in rows
     )
 
@@ -68,7 +67,7 @@ class LabelsUsed:
         read: int | None = None,
         models: Sequence[str | Path] = (),
     ) -> "LabelsUsed":
-        """The labelled `rows`, and those behind the `pvps`.
+        """The labelled `rows`, and those that a search chose the `pvps` on.
 
         Args:
             rows: The labelled rows that the model was given.
@@ -89,14 +88,18 @@ class LabelsUsed:
         """What the model in `folder` records. One of an earlier format may hold only a count."""
         manifest = read_manifest(folder)
         prompt = manifest.get(LABELS_BEHIND, "").split()
-        rows = manifest[_FINGERPRINTS].split() if _FINGERPRINTS in manifest else _held_rows(folder)
+        rows = (
+            manifest[_FINGERPRINTS].split()
+            if _FINGERPRINTS in manifest
+            else _stored_row_fingerprints(folder)
+        )
         return cls(manifest.get("labels_used", 0), frozenset([*prompt, *rows]), prompt)
 
     def covers(self, row: Example) -> bool:
         """Whether the row is one of these, or differs from one only in case or spacing."""
         return bool(self.fingerprints and self.fingerprints & fingerprints_of(row.text))
 
-    def entries(self) -> dict[str, Any]:
+    def entries(self) -> dict[str, int | str]:
         """The manifest's entries from which `saved_in` reads this back."""
         prompt = {LABELS_BEHIND: " ".join(self.behind_prompt)} if self.behind_prompt else {}
         rows = " ".join(sorted(self.fingerprints))
@@ -110,7 +113,7 @@ def _tuned_on(folder: Path) -> frozenset[str]:
     return LabelsUsed.saved_in(folder).fingerprints if is_tuned else frozenset()
 
 
-def _held_rows(folder: Path) -> Iterator[str]:
+def _stored_row_fingerprints(folder: Path) -> Iterator[str]:
     """Fingerprints of the demonstrations, and of the excerpts that `fit` kept before format 4."""
     for manifest in map(files.read_json, folder.rglob(MANIFEST)):
         for row in (manifest.get("demonstrations") or {}).get("pool", ()):

@@ -11,6 +11,7 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import GradientAccumulationPlugin
 from torch import Tensor
+from torch.nn import Module
 from torch.nn.parallel import DistributedDataParallel
 
 from promptkit.data.splits import shuffled
@@ -24,19 +25,19 @@ from promptkit.training.options import Plan
 Objective = Callable[[list[int]], Tensor]
 """The mean loss of the rows with these numbers."""
 
-_CLIP = 1.0
+_MAX_GRADIENT_NORM = 1.0
 
 
 def optimise(
-    network: Any,
+    network: Module,
     objective: Objective,
-    rows: int,
+    row_count: int,
     plan: Plan,
     seed: int,
     stop: Callable[[int], bool] | None = None,
     group: ProcessGroup = SOLO,
 ) -> None:
-    """Train in place. `stop` sees the count after each update, with dropout off.
+    """Train in place. After each update, `stop` is given their count, with dropout off.
 
     A `group` trains under DDP, with each update's rows dealt out among its processes.
     """
@@ -47,60 +48,55 @@ def optimise(
     accelerator = Accelerator(gradient_accumulation_plugin=GradientAccumulationPlugin(num_steps=1))
     precision = partial(_precision, accelerator, plan, network, was_bfloat16)
     with seeded(seed + group.rank), _training(network, plan) as weights:
-        _require_room(weights)
+        _require_memory(weights)
         adamw = _adamw(weights, plan)
         rates = torch.optim.lr_scheduler.LambdaLR(adamw, lambda done: rate_factor(done, plan))
-        optimizer, losses = accelerator.prepare(adamw), _losses(network, objective, group)
+        optimizer = accelerator.prepare(adamw)
+        module: Module = _ObjectiveModule(network, objective)
+        if group.size > 1:
+            module = DistributedDataParallel(module, find_unused_parameters=True)
 
         def accumulate(passes: list[tuple[list[int], float]]) -> bool:
-            """Whether the losses were finite. Asking waits for the device, so it is asked last."""
-            found = []
-            for number, (own, share) in enumerate(passes, 1):
-                with nullcontext() if number == len(passes) else accelerator.no_sync(losses):
+            """Sum the gradients. Returns whether the losses were finite, which waits for a GPU."""
+            losses = []
+            for number, (rows, share) in enumerate(passes, 1):
+                with nullcontext() if number == len(passes) else accelerator.no_sync(module):
                     with precision():
-                        loss = losses(own) * share
+                        loss = module(rows) * share
                     accelerator.backward(loss)
-                found.append(loss.detach())
-            accelerator.clip_grad_norm_(weights, _CLIP)
-            return bool(torch.stack(found).isfinite().all())
+                losses.append(loss.detach())
+            accelerator.clip_grad_norm_(weights, _MAX_GRADIENT_NORM)
+            return bool(torch.stack(losses).isfinite().all())
 
-        batches, parts = (
-            islice(_batches(rows, plan.batch_size, seed), plan.updates),
-            plan.accumulation,
-        )
-        network.train()
+        batches = islice(_batches(row_count, plan.batch_size, seed), plan.updates)
+        pass_count = plan.accumulation
         for done, batch in enumerate(progress(batches, "Training", plan.updates), 1):
+            network.train()
             while True:
                 try:
-                    finite = accumulate(_passes(batch, parts, group))
+                    finite = accumulate(_passes(batch, pass_count, group))
                     break
                 except RuntimeError as error:
                     # Under DDP the other processes are already waiting for these gradients.
-                    if not is_out_of_memory(error) or parts >= len(batch) or group.size > 1:
+                    if not is_out_of_memory(error) or pass_count >= len(batch) or group.size > 1:
                         raise
-                    parts *= 2
+                    pass_count *= 2
                     optimizer.zero_grad()
             if not finite:
                 raise InputError(f"Training diverged at update {done}. Lower --learning-rate.")
             optimizer.step()
             rates.step()
             optimizer.zero_grad()
-            if stop and _in_eval_mode(network, stop, done):
-                break
+            if stop:
+                network.eval()
+                if stop(done):
+                    break
 
 
-def _in_eval_mode(network: Any, stop: Callable[[int], bool], done: int) -> bool:
-    try:
-        network.eval()
-        return stop(done)
-    finally:
-        network.train()
-
-
-class _Losses(torch.nn.Module):
+class _ObjectiveModule(Module):
     """DDP expects one forward call for each backward, and an objective may make several."""
 
-    def __init__(self, network: Any, objective: Objective) -> None:
+    def __init__(self, network: Module, objective: Objective) -> None:
         super().__init__()
         self.network, self.objective = network, objective
 
@@ -108,24 +104,17 @@ class _Losses(torch.nn.Module):
         return self.objective(batch)
 
 
-def _losses(network: Any, objective: Objective, group: ProcessGroup) -> Any:
-    losses = _Losses(network, objective)
-    if group.size == 1:
-        return losses
-    return DistributedDataParallel(losses, find_unused_parameters=True)
-
-
 def _passes(
     batch: list[int], accumulation: int, group: ProcessGroup
 ) -> list[tuple[list[int], float]]:
     """This process's rows for each pass, with the factor that makes the whole a mean over rows."""
-    own = batch[group.rank :: group.size]
-    parts = [part for n in range(accumulation) if (part := own[n::accumulation])]
+    rows = batch[group.rank :: group.size]
+    parts = [part for n in range(accumulation) if (part := rows[n::accumulation])]
     # A process left with no row must still join in averaging the gradients.
     return [(part, group.size * len(part) / len(batch)) for part in parts] or [(batch[:1], 0.0)]
 
 
-def _require_room(weights: list[Tensor]) -> None:
+def _require_memory(weights: list[Tensor]) -> None:
     """A system that runs out of main memory kills the process with no message."""
     # A gradient and AdamW's two moments for each weight.
     needed = 3 * sum(weight.nbytes for weight in weights if weight.is_cpu)
@@ -149,19 +138,20 @@ def _adamw(weights: list[Tensor], plan: Plan) -> torch.optim.AdamW:
 
 
 def _precision(
-    accelerator: Accelerator, plan: Plan, network: Any, was_bfloat16: bool
-) -> AbstractContextManager[Any]:
-    device, launched = accelerator.device, accelerator.mixed_precision
-    if plan.precision == "auto" and launched != "no":
-        devices.note_precision("training", torch.float16 if launched == "fp16" else torch.bfloat16)
+    accelerator: Accelerator, plan: Plan, network: Module, was_bfloat16: bool
+) -> AbstractContextManager[None]:
+    device, mixed = accelerator.device, accelerator.mixed_precision
+    if plan.precision == "auto" and mixed != "no":
+        devices.note_precision("training", torch.float16 if mixed == "fp16" else torch.bfloat16)
         return accelerator.autocast()
-    suits = was_bfloat16 or (devices.has_bfloat16(device) and not devices.usage(network).exact)
-    wanted = plan.precision == "bfloat16" or (plan.precision == "auto" and suits)
-    devices.note_precision("training", torch.bfloat16 if wanted else torch.float32)
-    return torch.autocast(device.type, torch.bfloat16) if wanted else nullcontext()
+    by_default = was_bfloat16 or (devices.has_bfloat16(device) and not devices.usage(network).exact)
+    use_bfloat16 = plan.precision == "bfloat16" or (plan.precision == "auto" and by_default)
+    devices.note_precision("training", torch.bfloat16 if use_bfloat16 else torch.float32)
+    return torch.autocast(device.type, torch.bfloat16) if use_bfloat16 else nullcontext()
 
 
 def rate_factor(done: int, plan: Plan) -> float:
+    """The share of the peak learning rate that is used after `done` updates."""
     warmup = round(plan.warmup * plan.updates)
     if done < warmup:
         return (done + 1) / warmup
@@ -192,6 +182,7 @@ def restoring(model: LanguageModel, plan: Plan) -> Iterator[None]:
 
 
 def trainable(network: Any, plan: Plan) -> list[Tensor]:
+    """The weights that the plan tunes. Unless that is all of them, it needs a transformer."""
     if plan.train_embeddings:
         return list(network.parameters())
     if plan.upper_half:
@@ -202,8 +193,8 @@ def trainable(network: Any, plan: Plan) -> list[Tensor]:
     fixed = [network.get_input_embeddings(), getattr(body, "embeddings", None), head]
     frozen = {id(weight) for part in fixed if part is not None for weight in part.parameters()}
     # Outside the body lies either an LM head, which stays, or a new head, which must learn.
-    owner = network if head is None else body
-    return [weight for weight in owner.parameters() if id(weight) not in frozen]
+    tuned_part = network if head is None else body
+    return [weight for weight in tuned_part.parameters() if id(weight) not in frozen]
 
 
 @contextmanager
@@ -213,7 +204,7 @@ def _training(network: Any, plan: Plan) -> Iterator[list[Tensor]]:
         stack.callback(lambda: network.eval().zero_grad())
         if plan.lora:
             weights = stack.enter_context(adapters.lora(network, plan.lora, weights))
-        if not plan.lora:  # PEFT keeps its adapters in float32 by itself.
+        else:  # PEFT keeps its adapters in float32 by itself.
             stack.enter_context(_in_float32(network))
         if plan.gradient_checkpointing:
             if not network.supports_gradient_checkpointing:
@@ -232,20 +223,22 @@ def _training(network: Any, plan: Plan) -> Iterator[list[Tensor]]:
 
 
 @contextmanager
-def _in_float32(network: Any) -> Iterator[None]:
+def _in_float32(network: Module) -> Iterator[None]:
     """Most single updates are too small to move a bfloat16 weight, so they add up in float32."""
-    halves = [weight for weight in network.parameters() if weight.dtype == torch.bfloat16]
-    for weight in halves:
+    bfloat16_weights = [weight for weight in network.parameters() if weight.dtype == torch.bfloat16]
+    for weight in bfloat16_weights:
         weight.data = weight.data.float()
     try:
         yield
     finally:
-        for weight in halves:
+        for weight in bfloat16_weights:
             weight.data = weight.data.bfloat16()
 
 
-def _batches(rows: int, size: int, seed: int) -> Iterator[list[int]]:
+def _batches(row_count: int, size: int, seed: int) -> Iterator[list[int]]:
     """Full batches from one shuffled pass after another."""
-    stream = (row for epoch in count() for row in shuffled(range(rows), seed, f"epoch {epoch}"))
+    stream = (
+        row for epoch in count() for row in shuffled(range(row_count), seed, f"epoch {epoch}")
+    )
     while True:
         yield list(islice(stream, size))

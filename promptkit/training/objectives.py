@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -22,25 +22,29 @@ from promptkit.training.loop import Objective
 from promptkit.training.options import Plan
 
 if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
     from promptkit.training.prompting import PromptPredictor
 
 MLM_RATE = 0.15
 ADAPET_RATE = 0.105
 # PET's batches have 4 labelled rows and 12 unlabelled.
-UNLABELLED_A_ROW = 3
+_UNLABELLED_PER_ROW = 3
 
 
 @dataclass(frozen=True)
 class Batch:
     prompted: Prompted
     clozes: Sequence[Cloze]
-    wanted: Tensor
+    targets: Tensor
     """(rows, labels): the distribution that each row should be given."""
     generator: random.Random
     mask_rate: float = ADAPET_RATE
 
 
 ClozeLoss = Callable[[Batch], Tensor]
+Masked = tuple[Tokens, list[int], list[int]]
+"""A text with some tokens masked, their positions, and their true ids."""
 
 
 def cloze_objective(
@@ -79,8 +83,8 @@ def prompt_loss(batch: Batch) -> Tensor:
     if prompted.pvp.generated_label:
         return _generation_loss(batch)
     if prompted.pvp.multi_token in STEPWISE_RULES:
-        return losses.hinge_loss(_one_pass_scores(batch), batch.wanted.argmax(dim=1))
-    return losses.label_loss(prompted.label_scores(batch.clozes), batch.wanted)
+        return losses.hinge_loss(_one_pass_scores(batch), batch.targets.argmax(dim=1))
+    return losses.label_loss(prompted.label_scores(batch.clozes), batch.targets)
 
 
 def _one_pass_scores(batch: Batch) -> Tensor:
@@ -97,21 +101,19 @@ def _one_pass_scores(batch: Batch) -> Tensor:
 
 def _generation_loss(batch: Batch) -> Tensor:
     """Write the row's word, and padding in any masks that are left over."""
-    model, pvp, asked = batch.prompted.model, batch.prompted.pvp, []
+    model, pvp, queries = batch.prompted.model, batch.prompted.pvp, []
     for cloze in batch.clozes:
-        spare = (model.tokenizer.pad_token_id,) * batch.generator.randint(0, SPARE_MASKS)
-        tokens, start = (
-            cloze.words[pvp.labels.index(pvp.generated_label or "")] + spare,
-            len(cloze.before),
-        )
-        masked = cloze.filled((model.tokenizer.mask_token_id,) * len(tokens))
-        asked.append((masked, range(start, start + len(tokens)), tokens))
-    return -torch.cat(infilling.token_log_probs(model, asked)).mean()
+        padding = (model.tokenizer.pad_token_id,) * batch.generator.randint(0, SPARE_MASKS)
+        token_ids = cloze.words[pvp.labels.index(pvp.generated_label or "")] + padding
+        masked = cloze.filled((model.tokenizer.mask_token_id,) * len(token_ids))
+        start = len(cloze.before)
+        queries.append((masked, range(start, start + len(token_ids)), token_ids))
+    return -torch.cat(infilling.token_log_probs(model, queries)).mean()
 
 
 @dataclass(frozen=True)
 class AuxiliaryMLM:
-    """PET's: masked language modelling on unlabelled rows, in a pass of their own."""
+    """PET's auxiliary loss: masked language modelling on unlabelled rows, in a separate pass."""
 
     pool: Sequence[Example]
     weight: float
@@ -120,7 +122,7 @@ class AuxiliaryMLM:
         return (1 - self.weight) * prompt_loss(batch) + self.weight * self.mlm_loss(batch)
 
     def mlm_loss(self, batch: Batch) -> Tensor:
-        rows = batch.generator.choices(self.pool, k=UNLABELLED_A_ROW * len(batch.clozes))
+        rows = batch.generator.choices(self.pool, k=_UNLABELLED_PER_ROW * len(batch.clozes))
         model, clozes = batch.prompted.model, filter(None, map(batch.prompted.cloze, rows))
         texts = [cloze.filled((model.tokenizer.mask_token_id,)) for cloze in clozes]
         return masked_lm_loss(model, texts, batch.generator)
@@ -129,30 +131,23 @@ class AuxiliaryMLM:
 def masked_lm_loss(
     model: LanguageModel, texts: Sequence[Tokens], generator: random.Random
 ) -> Tensor:
-    asked = [corrupt(model.tokenizer, text, generator) for text in texts]
-    found = infilling.token_log_probs(model, [one for one in asked if one[1]])
-    return -torch.cat(found).mean() if found else torch.zeros((), requires_grad=True)
+    queries = [corrupt(model.tokenizer, text, generator) for text in texts]
+    log_probs = infilling.token_log_probs(model, [query for query in queries if query[1]])
+    return -torch.cat(log_probs).mean() if log_probs else torch.zeros((), requires_grad=True)
 
 
-def corrupt(
-    tokenizer: Any, whole: Tokens, generator: random.Random
-) -> tuple[Tokens, list[int], list[int]]:
-    """BERT's corruption of a text, the places chosen and their true tokens.
-
-    A slot is a mask, so like every special token it is never chosen.
-    """
-    special = set(tokenizer.all_special_ids)
-    ids = list(whole.ids)
+def corrupt(tokenizer: "PreTrainedTokenizerBase", text: Tokens, generator: random.Random) -> Masked:
+    """BERT's corruption of a text. A slot is a mask, so like any special token it is left alone."""
+    special, ids = set(tokenizer.all_special_ids), list(text.ids)
     places = [
         n for n, token in enumerate(ids) if token not in special and generator.random() < MLM_RATE
     ]
     for place in places:
-        luck = generator.random()
-        if luck < 0.9:
-            ids[place] = (
-                tokenizer.mask_token_id if luck < 0.8 else generator.randrange(tokenizer.vocab_size)
-            )
-    return Tokens(tuple(ids), whole.second_segment), places, [whole.ids[place] for place in places]
+        if (draw := generator.random()) < 0.8:
+            ids[place] = tokenizer.mask_token_id
+        elif draw < 0.9:
+            ids[place] = generator.randrange(tokenizer.vocab_size)
+    return Tokens(tuple(ids), text.second_segment), places, [text.ids[place] for place in places]
 
 
 def check_adapet(prompted: Prompted, regression: bool) -> None:
@@ -167,32 +162,30 @@ def adapet_loss(batch: Batch) -> Tensor:
 
 
 def decoupled_label_loss(batch: Batch) -> Tensor:
-    found = infilling.under_shared_masks(batch.prompted.model, batch.clozes)
-    rows = zip(found, batch.clozes, _right_words(batch), strict=True)
+    log_probs = infilling.under_shared_masks(batch.prompted.model, batch.clozes)
+    words = [cloze.words for cloze in batch.clozes]
     return torch.stack(
-        [losses.decoupled_label_loss(s, c.words, right) for s, c, right in rows]
+        [*map(losses.decoupled_label_loss, log_probs, words, _right_words(batch))]
     ).mean()
 
 
 def label_conditioned_loss(batch: Batch) -> Tensor:
     """With a right word in the slot the text should be recoverable, and with a wrong one not."""
-    model, asked, truths = batch.prompted.model, [], []
+    model, queries, is_right = batch.prompted.model, [], []
+    mask = model.tokenizer.mask_token_id
     for cloze, right in zip(batch.clozes, _right_words(batch), strict=True):
         if cloze.text:
-            word, question = conditioned(
-                cloze, model.tokenizer.mask_token_id, batch.generator, batch.mask_rate
-            )
-            asked.append(question)
-            truths.append(right[word])
-    found = infilling.token_log_probs(model, asked)
-    terms = [losses.binary_losses(scores, true) for scores, true in zip(found, truths, strict=True)]
+            word, query = conditioned(cloze, mask, batch.generator, batch.mask_rate)
+            queries.append(query)
+            is_right.append(right[word])
+    terms = list(map(losses.binary_losses, infilling.token_log_probs(model, queries), is_right))
     return torch.cat(terms).mean() if terms else torch.zeros(())
 
 
 def conditioned(
     cloze: Cloze, mask: int, generator: random.Random, rate: float = ADAPET_RATE
-) -> tuple[int, tuple[Tokens, list[int], list[int]]]:
-    """A word drawn at random, and the row stated with it, with some of the row's text masked."""
+) -> tuple[int, Masked]:
+    """A random word's number, and the row with that word in the slot and some text masked."""
     word = generator.choice([number for number, ids in enumerate(cloze.words) if ids])
     whole, text = cloze.filled(cloze.words[word]), cloze.text_places(cloze.words[word])
     mask_count = max(int(generator.random() * rate * len(whole.ids)), 2) - 1
@@ -202,5 +195,6 @@ def conditioned(
 
 
 def _right_words(batch: Batch) -> list[list[bool]]:
-    owners = [n for n, own in enumerate(batch.prompted.pvp.label_words.values()) for _ in own]
-    return [[owner == gold for owner in owners] for gold in batch.wanted.argmax(dim=1).tolist()]
+    """(rows, words): whether each word stands for the row's gold label."""
+    labels = batch.prompted.word_labels
+    return [[label == gold for label in labels] for gold in batch.targets.argmax(dim=1).tolist()]

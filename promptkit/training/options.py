@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, fields, replace
-from typing import Any
 
 from promptkit.errors import InputError, require_at_least
 from promptkit.models.options import DEFAULT_RETRIEVER, Model
@@ -11,10 +10,10 @@ from promptkit.options import Effort, by_effort, check_choices, one_of
 LORA_RANK = 8
 BATCH_SIZE = 8
 
-_PASSES = 2
-_MOST_STRETCH = 5
+_MIN_EPOCHS, _MAX_STRETCH = 2, 5
+"""Many rows stretch an effort's updates to cover so many epochs, by this factor at most."""
 # Adapters start at zero and are few, so they need longer steps than whole weights do.
-_LORA_SPEED = 10
+_LORA_RATE_FACTOR = 10
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Training:
         lora: Train adapters of this rank, and merge them in afterwards. The bare flag means 8.
         precision: The precision of training. auto follows accelerate's settings, and else the
             dtype.
-        mask_rate: The most of a row that ADAPET masks, as a share. By default 0.105.
+        mask_rate: The largest share of a row that ADAPET masks. By default 0.105.
 
     Example:
         >>> Training(updates=100, learning_rate=1e-5, lora=8).updates
@@ -88,8 +87,7 @@ class Training:
 
     def plan(self, effort: TrainingEffort, rows: int) -> "Plan":
         batch_size = min(self.batch_size or BATCH_SIZE, rows)
-        # With many labels, the effort's updates would leave some unread.
-        enough = min(math.ceil(_PASSES * rows / batch_size), _MOST_STRETCH * effort.updates)
+        enough = min(math.ceil(_MIN_EPOCHS * rows / batch_size), _MAX_STRETCH * effort.updates)
         updates = max(effort.updates, enough) if self.updates is None else self.updates
         plan = Plan(
             updates,
@@ -107,7 +105,7 @@ class Training:
     @property
     def speed(self) -> int:
         """The factor on every default learning rate."""
-        return _LORA_SPEED if self.lora else 1
+        return _LORA_RATE_FACTOR if self.lora else 1
 
 
 @dataclass(frozen=True)
@@ -132,16 +130,14 @@ class Plan:
     """Tune only the upper half of the layers, which spares the backward pass through the rest."""
     mask_rate: float | None = None
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, str | float | None]:
         """The schedule, and whatever else is not the default."""
-        return {
-            f.name: getattr(self, f.name)
-            for f in fields(self)
-            if getattr(self, f.name) != f.default
-        }
+        defaults = {field.name: field.default for field in fields(self)}
+        return {name: value for name, value in vars(self).items() if value != defaults[name]}
 
     def rows_seen(self, rows: int) -> int:
         return min(rows, self.updates * self.batch_size)
 
     def on(self, rows: int) -> "Plan":
+        """With a batch no larger than so many rows."""
         return replace(self, batch_size=min(self.batch_size, rows))

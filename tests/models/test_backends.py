@@ -1,6 +1,8 @@
 """Methods ask for capabilities, so a back end needs no weights."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +31,7 @@ class WordCounter:
         return "1"
 
     def score_slots(self, questions, rule):
-        counts = [[as_text(one.parts).count(word) for word in one.words] for one in questions]
+        counts = [[as_text(q.parts).count(word) for word in q.words] for q in questions]
         return np.log(np.array(counts) + 0.1)
 
 
@@ -58,7 +60,7 @@ def test_a_scorer_with_no_weights_drives_zero_shot(counted):
 @pytest.mark.parametrize("learner", ["frozen", "in-context"])
 def test_a_scorer_with_no_weights_drives_select(counted, learner):
     result = promptkit.select(counted, [BIASED, RIGHT], "counter", selection=Selection(learner))
-    assert [own["template"] for own in result.candidates] == [RIGHT.template, BIASED.template]
+    assert [entry["template"] for entry in result.candidates] == [RIGHT.template, BIASED.template]
 
 
 def test_a_method_that_needs_more_refuses_by_name(counted):
@@ -83,6 +85,39 @@ def test_the_local_back_end_scores_alike_through_the_protocol(tiny, kind, rule):
     )
 
 
+def test_a_pvp_subclass_is_given_tensors_by_a_back_end_that_works_in_numpy():
+    class BestWord(PVP):
+        def label_scores(self, word_scores):
+            return {label: scores.amax(dim=1) for label, scores in word_scores.items()}
+
+    words, rows = {"a": ["bad", "poor"], "b": ["good", "fine"]}, [row(text="bad bad good")]
+    model = WordCounter(Model("counter"), 512)
+    best, mean = (
+        Asking(model, kind("{text} {mask}", words)).scores(rows) for kind in (BestWord, PVP)
+    )
+    np.testing.assert_allclose(np.exp(best), [[2.1, 1.1]])
+    np.testing.assert_allclose(np.exp(2 * mean), [[0.21, 0.11]])
+
+
+def test_opening_and_asking_a_served_model_loads_no_heavy_library(server):
+    program = f"""
+import sys
+import promptkit.methods.loading
+from promptkit import PVP, Model
+from promptkit.models.backends import ask, open_model
+from promptkit.models.capabilities import ScoresSlots
+from promptkit.prompts.example import Example
+
+model = open_model(Model("chatty", endpoint={server.url!r}), ScoresSlots, "This")
+pvp = PVP({RIGHT.template!r}, {WORDS!r})
+print(ask(model, pvp).scores([Example(dict(text="great"), ("text",))]).argmax())
+print(sorted(sys.modules.keys() & {{"torch", "transformers", "sklearn", "scipy", "pandas"}}))
+"""
+    root = Path(promptkit.__file__).parents[1]
+    output = subprocess.check_output([sys.executable, "-c", program], cwd=root, text=True)
+    assert output.split() == ["1", "[]"]
+
+
 def test_one_switch_turns_every_fast_path_off(tiny, monkeypatch):
     def opened():
         return backends.open_model(Model(tiny("gpt2")), ScoresSlots, "This")
@@ -92,7 +127,8 @@ def test_one_switch_turns_every_fast_path_off(tiny, monkeypatch):
     monkeypatch.setenv("PROMPTKIT_FAST_PATHS", "0")
     plain = opened()
     fused = [
-        any(isinstance(m, torch.nn.GELU) for m in own.network.modules()) for own in (fast, plain)
+        any(isinstance(m, torch.nn.GELU) for m in model.network.modules())
+        for model in (fast, plain)
     ]
     assert fused == [True, False] and not plain.runner.fast
     np.testing.assert_allclose(backends.ask(plain, RIGHT).log_probs(rows), expected, atol=2e-4)
@@ -164,7 +200,7 @@ def test_a_chat_model_sums_a_words_spellings_unless_it_was_saved_without(tiny, w
         return backends.ask(references.load_model(reference, Path()), pvp).scores(rows)[0]
 
     del saved["reads_replies"]
-    older = {name: own for name, own in saved.items() if name != "sums_spellings"}
+    older = {key: value for key, value in saved.items() if key != "sums_spellings"}
     apart = [scores(older, list(map(case, words)), rule) for case in (str.lower, str.capitalize)]
     np.testing.assert_allclose(scores(saved, words, "mean"), np.logaddexp(*apart), atol=2e-4)
     with pytest.raises(InputError, match="in some case"):

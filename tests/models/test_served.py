@@ -1,4 +1,4 @@
-"""Served models: a stand-in for the faults, and llama.cpp's own server for the protocol."""
+"""Served models: a stand-in for the faults, and llama.cpp's server for the protocol."""
 
 import json
 import os
@@ -282,7 +282,7 @@ def test_llama_server_gives_the_probabilities_of_the_local_model(tiny, demo):
         )
         writer = open_model(Model(folder, endpoint=url), Generates, "This")
         (texts,) = writer.write([("It was", 4, 0)], Sampling(new_tokens=4, top_p=1, temperature=5))
-    yes = [[own["probabilities"]["positive"] for own in r.predictions] for r in (served, local)]
+    yes = [[p["probabilities"]["positive"] for p in r.predictions] for r in (served, local)]
     np.testing.assert_allclose(*yes, atol=0.02)
     assert np.ptp(yes[1]) > 0.1 and len(set(texts)) > 1
     assert served.details["calls"]["made"] == 12 < served.details["calls"]["tokens_in"]

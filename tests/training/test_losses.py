@@ -1,4 +1,4 @@
-"""Each loss against plain loops over the stock model's own forward pass."""
+"""Each loss against plain loops over the stock model's forward pass."""
 
 import math
 import random
@@ -20,11 +20,13 @@ ROWS = [row(text="The soup was cold. " * 8, noun="the soup"), row(text="A tender
 GOLD = [1, 2]
 
 
-def batch(tiny, words=WORDS, seed=0, **options):
+def make_batch(tiny, words=WORDS, seed=0, **options):
     pvp = PVP("{text} It was {mask}.", words, **options)
     prompted = Prompted(LanguageModel(Model(tiny())), pvp)
-    wanted = torch.eye(len(words))[[gold % len(words) for gold in GOLD]]
-    return Batch(prompted, [prompted.cloze(one) for one in ROWS], wanted, random.Random(seed))
+    targets = torch.eye(len(words))[[gold % len(words) for gold in GOLD]]
+    return Batch(
+        prompted, [prompted.cloze(example) for example in ROWS], targets, random.Random(seed)
+    )
 
 
 @torch.no_grad()
@@ -49,38 +51,38 @@ def cross_entropy(model, clozes):
     for cloze, gold in zip(clozes, GOLD, strict=True):
         scores = []
         for word in cloze.words:
-            found = at_slot(model, cloze, masks(model, len(word)))
-            scores.append(sum(found[n][token] for n, token in enumerate(word)) / len(word))
+            log_probs = at_slot(model, cloze, masks(model, len(word)))
+            scores.append(sum(log_probs[n][token] for n, token in enumerate(word)) / len(word))
         total += math.log(sum(map(math.exp, scores))) - scores[gold]
     return total / len(clozes)
 
 
 @pytest.mark.parametrize("hinge", ["sum", "mean"])
 def test_the_hinge_loss(tiny, hinge):
-    given = batch(tiny, multi_token="max-first", hinge=hinge)
-    model, total = given.prompted.model, 0
-    for cloze, gold in zip(given.clozes, GOLD, strict=True):
-        found = at_slot(model, cloze, masks(model, max(map(len, cloze.words))))
+    batch = make_batch(tiny, multi_token="max-first", hinge=hinge)
+    model, total = batch.prompted.model, 0
+    for cloze, gold in zip(batch.clozes, GOLD, strict=True):
+        log_probs = at_slot(model, cloze, masks(model, max(map(len, cloze.words))))
         scores = [
-            sum(found[n][t] for n, t in enumerate(word)) / (len(word) if hinge == "mean" else 1)
+            sum(log_probs[n][t] for n, t in enumerate(word)) / (len(word) if hinge == "mean" else 1)
             for word in cloze.words
         ]
         total += sum(max(0, 1 - scores[gold] + s) for n, s in enumerate(scores) if n != gold)
-    assert total > 0 and close(objectives.prompt_loss(given), total / 2)
+    assert total > 0 and close(objectives.prompt_loss(batch), total / 2)
 
 
 @pytest.mark.parametrize("rule", ["max-first", "left-to-right"])
 def test_writing_a_word_a_token_at_a_time(tiny, rule):
-    given = batch(tiny, multi_token=rule)
-    model, scores = given.prompted.model, given.prompted.label_scores(given.clozes)
-    for number, cloze in enumerate(given.clozes):
+    batch = make_batch(tiny, multi_token=rule)
+    model, scores = batch.prompted.model, batch.prompted.label_scores(batch.clozes)
+    for number, cloze in enumerate(batch.clozes):
         for column, word in enumerate(cloze.words):
             filling, left, total = masks(model, len(word)), list(range(len(word))), 0
             while left:
-                found = at_slot(model, cloze, filling)
-                own = {n: found[n][word[n]] for n in left}
-                step = max(own, key=own.get) if rule == "max-first" else left[0]
-                total, filling[step] = total + own[step], word[step]
+                log_probs = at_slot(model, cloze, filling)
+                scores = {n: log_probs[n][word[n]] for n in left}
+                step = max(scores, key=scores.get) if rule == "max-first" else left[0]
+                total, filling[step] = total + scores[step], word[step]
                 left.remove(step)
             assert close(scores[number, column], total)
 
@@ -90,54 +92,54 @@ def masked(prompted, cloze):
 
 
 def test_free_generation_and_its_loss(tiny):
-    given = batch(tiny, {"false": "other", "true": "{noun}"}, multi_token="generate")
-    model, generator, terms = given.prompted.model, random.Random(0), []
-    for cloze in given.clozes:
+    batch = make_batch(tiny, {"false": "other", "true": "{noun}"}, multi_token="generate")
+    model, generator, terms = batch.prompted.model, random.Random(0), []
+    for cloze in batch.clozes:
         target = cloze.words[1] + (model.tokenizer.pad_token_id,) * generator.randint(0, 3)
-        found = at_slot(model, cloze, masks(model, len(target)))
-        terms += [-found[n][token] for n, token in enumerate(target)]
-    assert close(objectives.prompt_loss(given), sum(terms) / len(terms))
+        log_probs = at_slot(model, cloze, masks(model, len(target)))
+        terms += [-log_probs[n][token] for n, token in enumerate(target)]
+    assert close(objectives.prompt_loss(batch), sum(terms) / len(terms))
 
     filling, left = masks(model, 3), [0, 1, 2]
     while left:
-        found = at_slot(model, given.clozes[0], filling)
-        step = max(left, key=lambda n: max(found[n]))
-        filling[step] = found[step].index(max(found[step]))
+        log_probs = at_slot(model, batch.clozes[0], filling)
+        step = max(left, key=lambda n: max(log_probs[n]))
+        filling[step] = log_probs[step].index(max(log_probs[step]))
         left.remove(step)
-    assert infilling.write_freely(model, given.clozes, [3, 2])[0] == tuple(filling)
+    assert infilling.write_freely(model, batch.clozes, [3, 2])[0] == tuple(filling)
 
 
 @pytest.mark.parametrize(
     ("said", "label"), [(" Soup", 1), (" the cold soup", 1), (" film", 0), ("", 0)]
 )
 def test_a_generated_answer_matches_by_its_words(tiny, monkeypatch, said, label):
-    given = batch(tiny, {"false": "other", "true": "{noun}"}, multi_token="generate")
-    tokenizer = given.prompted.model.tokenizer
+    batch = make_batch(tiny, {"false": "other", "true": "{noun}"}, multi_token="generate")
+    tokenizer = batch.prompted.model.tokenizer
     ids = (*tokenizer.encode(said, add_special_tokens=False), tokenizer.pad_token_id)
     monkeypatch.setattr(infilling, "write_freely", lambda *_: [ids])
-    assert given.prompted.label_scores(given.clozes[:1]).argmax() == label
+    assert batch.prompted.label_scores(batch.clozes[:1]).argmax() == label
 
 
 def test_the_auxiliary_loss(tiny):
-    given, generator, terms = batch(tiny), random.Random(0), []
-    prompted, model = given.prompted, given.prompted.model
+    batch, generator, terms = make_batch(tiny), random.Random(0), []
+    prompted, model = batch.prompted, batch.prompted.model
     for example in generator.choices(ROWS, k=6):
         tokens, places, truth = objectives.corrupt(
             prompted.model.tokenizer, masked(prompted, prompted.cloze(example)), generator
         )
-        found = read(model, tokens.ids)
-        terms += [-found[place][token] for place, token in zip(places, truth, strict=True)]
-    expected = 0.9 * cross_entropy(model, given.clozes) + 0.1 * sum(terms) / len(terms)
-    assert close(AuxiliaryMLM(ROWS, 0.1)(given), expected)
+        log_probs = read(model, tokens.ids)
+        terms += [-log_probs[place][token] for place, token in zip(places, truth, strict=True)]
+    expected = 0.9 * cross_entropy(model, batch.clozes) + 0.1 * sum(terms) / len(terms)
+    assert close(AuxiliaryMLM(ROWS, 0.1)(batch), expected)
 
 
 def test_corruption_spares_the_slot_and_keeps_berts_shares(tiny):
-    given = batch(tiny)
-    cloze, mask = given.clozes[0], given.prompted.model.tokenizer.mask_token_id
+    batch = make_batch(tiny)
+    cloze, mask = batch.clozes[0], batch.prompted.model.tokenizer.mask_token_id
     length, chosen = len(cloze.before) + 1 + len(cloze.after), []
     for _ in range(500):
         tokens, places, truth = objectives.corrupt(
-            given.prompted.model.tokenizer, masked(given.prompted, cloze), given.generator
+            batch.prompted.model.tokenizer, masked(batch.prompted, cloze), batch.generator
         )
         assert not {0, len(cloze.before), length - 1} & set(places)
         chosen += [(tokens.ids[place], token) for place, token in zip(places, truth, strict=True)]
@@ -151,37 +153,38 @@ def binary(log_prob, true):
 
 
 def test_adapets_two_losses(tiny):
-    given, generator = batch(tiny, seed=5), random.Random(5)
-    model, decoupled, conditioned, truths = given.prompted.model, 0, [], set()
-    for cloze, gold in zip(given.clozes, GOLD, strict=True):
-        found = at_slot(model, cloze, masks(model, max(map(len, cloze.words))))
+    batch, generator = make_batch(tiny, seed=5), random.Random(5)
+    model, decoupled, conditioned, truths = batch.prompted.model, 0, [], set()
+    for cloze, gold in zip(batch.clozes, GOLD, strict=True):
+        log_probs = at_slot(model, cloze, masks(model, max(map(len, cloze.words))))
         terms = [
-            binary(found[n][token], label == gold)
+            binary(log_probs[n][token], label == gold)
             for label, word in enumerate(cloze.words)
             for n, token in enumerate(word)
             if label == gold or cloze.words[gold][n : n + 1] != (token,)
         ]
         decoupled += sum(terms) / len(terms) / 2
         word, (tokens, places, truth) = objectives.conditioned(cloze, *masks(model, 1), generator)
-        found = read(model, tokens.ids)
+        log_probs = read(model, tokens.ids)
         conditioned += [
-            binary(found[p][t], word == gold) for p, t in zip(places, truth, strict=True)
+            binary(log_probs[p][t], word == gold) for p, t in zip(places, truth, strict=True)
         ]
         truths.add(word == gold)
-    assert close(objectives.decoupled_label_loss(given), decoupled)
-    again = replace(given, generator=random.Random(5))
+    assert close(objectives.decoupled_label_loss(batch), decoupled)
+    again = replace(batch, generator=random.Random(5))
     assert close(objectives.adapet_loss(again), decoupled + sum(conditioned) / len(conditioned))
 
 
 def test_binary_losses_and_tokens_that_every_word_shares():
-    found = [torch.tensor([0.5, 0.25]).log(), torch.tensor([0.5, 0.6]).log()]
-    loss = losses.decoupled_label_loss(found, [(7, 8), (7, 9)], [True, False])
+    log_probs = [torch.tensor([0.5, 0.25]).log(), torch.tensor([0.5, 0.6]).log()]
+    loss = losses.decoupled_label_loss(log_probs, [(7, 8), (7, 9)], [True, False])
     assert close(loss, -(math.log(0.25) + math.log(0.4)) / 2)
     assert losses.binary_losses(torch.zeros(1), False).isfinite().all()
 
 
 def test_adapet_masks_only_the_rows_own_text(tiny):
-    prompted = Prompted(batch(tiny).prompted.model, PVP("{noun} was {mask}, so {text}", WORDS))
+    model = make_batch(tiny).prompted.model
+    prompted = Prompted(model, PVP("{noun} was {mask}, so {text}", WORDS))
     cloze = prompted.cloze(ROWS[1])
     ids = cloze.filled(cloze.words[1]).ids
     text = prompted.model.tokenizer.decode([ids[n] for n in cloze.text_places(cloze.words[1])])
@@ -196,8 +199,8 @@ def test_the_distillation_loss():
 
     total = sum(
         p * math.log(p / q)
-        for own, taught in zip(student, teacher, strict=True)
-        for q, p in zip(softened(own), softened(taught), strict=True)
+        for logits, taught in zip(student, teacher, strict=True)
+        for q, p in zip(softened(logits), softened(taught), strict=True)
     )
     loss = losses.distillation_loss(torch.tensor(student), torch.tensor(teacher), 2)
     assert close(loss, 4 * total / 2)

@@ -159,7 +159,7 @@ def test_two_processes_finish_a_killed_run_and_agree_with_one(cli, tiny, steady,
         assert [c["loss"] for c in ranking] == pytest.approx(
             [c["loss"] for c in expected], abs=1e-4
         )
-        keys = [[(c["template"], c["label_words"]) for c in own] for own in (ranking, expected)]
+        keys = [[(c["template"], c["label_words"]) for c in ranks] for ranks in (ranking, expected)]
         assert keys[0] == keys[1]
     assert together["curves"]["advantage"] == alone["curves"]["advantage"]
 

@@ -1,9 +1,8 @@
 """The capabilities of a served chat model: it scores the words at a slot, and writes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,12 +15,13 @@ from promptkit.models.capabilities import Question
 from promptkit.models.options import DEFAULT_LENGTH, Model, Sampling
 from promptkit.models.replies import Unanswered, short_reply_tokens
 from promptkit.models.served import matching
+from promptkit.models.served.dialect import Body
 from promptkit.models.served.endpoint import Endpoint, Request
 from promptkit.models.served.reply import CHARACTERS_A_TOKEN
 from promptkit.prompts.parts import Part, Text, as_question
 from promptkit.runs.identity import digest
 
-LISTED = 20
+TOP_LOGPROBS = 20
 """The most alternatives for a token that OpenAI, vLLM and Ollama will give."""
 _SPECIAL_TOKEN = re.compile(
     r"<(?=[|｜]|/?(s|bos|eos|think|tool_\w+|(start|end)_of_\w+)>|</?SYS>>)"
@@ -31,7 +31,7 @@ _SPECIAL_TOKEN = re.compile(
 
 
 class ServedModel:
-    """Opening one makes no request."""
+    """A chat model behind an endpoint. Opening it makes no request."""
 
     kind, tuned = "causal", False
 
@@ -48,12 +48,12 @@ class ServedModel:
 
     def score_slots(self, questions: Sequence[Question], rule: str) -> np.ndarray:
         """One request for each question. No `rule` applies, as a word's tokens are not known."""
-        words = [[word.strip().casefold() for word in one.words] for one in questions]
-        texts = self._texts([as_question(one.parts) for one in questions])
-        asking = {"temperature": 0, "logprobs": True, "top_logprobs": LISTED}
+        words = [[word.strip().casefold() for word in question.words] for question in questions]
+        texts = self._texts([as_question(question.parts) for question in questions])
+        settings = {"temperature": 0, "logprobs": True, "top_logprobs": TOP_LOGPROBS}
         requests = [
             Request(
-                self._body(text, asking), short_reply_tokens(choices), sorted({*choices} - {""})
+                self._body(text, settings), short_reply_tokens(choices), sorted({*choices} - {""})
             )
             for text, choices in zip(texts, words, strict=True)
         ]
@@ -62,8 +62,8 @@ class ServedModel:
             if not (answer := requests[row].answer_in(reply)):
                 causes.append(reply.fault or self.unanswered.cause(reply.text, reply.cut_off))
                 continue
-            found = matching.probabilities(reply, answer, requests[row].words)
-            scores[row] = [np.log(found[word]) if word else ABSENT for word in words[row]]
+            probabilities = matching.probabilities(reply, answer, requests[row].words)
+            scores[row] = [np.log(probabilities[word]) if word else ABSENT for word in words[row]]
             if not reply.steps:
                 warn(
                     f"{self.name} gave no log-probabilities, so the probabilities say nothing of "
@@ -73,43 +73,47 @@ class ServedModel:
         return scores
 
     def write(
-        self, asked: Sequence[tuple[str, int, object]], settings: Sampling
+        self, prompts: Sequence[tuple[str, int, Hashable]], settings: Sampling
     ) -> list[list[str]]:
         """One request for each sample, each with its seed: not every server takes `n`.
 
         A sample that the server refuses or fails to write is empty.
         """
-        texts, requests = self._texts([[Text(one[0], shortenable=True)] for one in asked]), []
-        for text, (_, samples, seed) in zip(texts, asked, strict=True):
-            for sample in range(samples):
-                drawing = _drawing(settings, int(digest([ascii(seed), text, sample])[:7], 16))
-                requests.append(Request(self._body(text, drawing), settings.new_tokens))
+        texts = self._texts([[Text(prompt, shortenable=True)] for prompt, _, _ in prompts])
+        requests = [
+            Request(
+                self._body(text, _sampling(settings, [ascii(seed), text, n])), settings.new_tokens
+            )
+            for text, (_, samples, seed) in zip(texts, prompts, strict=True)
+            for n in range(samples)
+        ]
         replies = self.endpoint.replies(requests)
         self.unanswered.warn([reply.fault for reply in replies if reply.fault], len(replies))
         written = iter(reply.first_tokens(settings.new_tokens) for reply in replies)
-        return [[next(written) for _ in range(samples)] for _, samples, _ in asked]
+        return [[next(written) for _ in range(samples)] for _, samples, _ in prompts]
 
-    def _body(self, text: str, settings: dict[str, Any]) -> dict[str, Any]:
+    def _body(self, text: str, settings: Body) -> Body:
         system = [{"role": "system", "content": self.options.system}] if self.options.system else []
-        # The server does the tokenizing, so a zero-width space is what keeps these as text.
+        # The server does the tokenizing, so a zero-width space keeps special tokens as text.
         turn = {"role": "user", "content": _SPECIAL_TOKEN.sub("\\g<0>\u200b", text)}
         return {"messages": [*system, turn], **settings}
 
-    def _texts(self, asked: Sequence[Sequence[Part]]) -> list[str]:
-        """Each user's turn. A row is sent whole unless the user gave a `max_length`."""
-        texts = whole = list(map(_joined, asked))
+    def _texts(self, clozes: Sequence[Sequence[Part]]) -> list[str]:
+        """Each cloze as the user's turn. It is cut only if the user gave a `max_length`."""
+        texts = whole = list(map(_joined, clozes))
         if self.options.max_length:
-            texts = [_joined(_cut(parts, self.max_length * CHARACTERS_A_TOKEN)) for parts in asked]
+            texts = [_joined(_cut(parts, self.max_length * CHARACTERS_A_TOKEN)) for parts in clozes]
         warn_shortened(sum(map(str.__ne__, texts, whole)), len(texts), self.max_length)
         return texts
 
 
-def _drawing(settings: Sampling, seed: int) -> dict[str, Any]:
-    """With no randomness, a prompt's samples are all the same request."""
+def _sampling(settings: Sampling, sample_key: Sequence[str | int]) -> Body:
+    """One sample's parameters. At temperature 0, a prompt's samples are all the same request."""
     if not settings.temperature:
         return {"temperature": 0}
-    drawing = {"temperature": settings.temperature, "top_p": settings.top_p, "seed": seed}
-    return drawing | ({"top_k": settings.top_k} if settings.top_k else {})
+    seed = int(digest(sample_key)[:7], 16)
+    body = {"temperature": settings.temperature, "top_p": settings.top_p, "seed": seed}
+    return body | ({"top_k": settings.top_k} if settings.top_k else {})
 
 
 def _joined(parts: Sequence[Part]) -> str:
@@ -121,12 +125,12 @@ def _joined(parts: Sequence[Part]) -> str:
 
 
 def _cut(parts: Sequence[Part], room: int) -> list[Part]:
-    """Short fields stay whole, and the long ones share the characters that are left."""
-    fields = {n: own for n, own in enumerate(parts) if isinstance(own, Text) and own.shortenable}
-    kept, room = list(parts), room - len(_joined([p for p in parts if p not in fields.values()]))
+    """Fit the parts in `room` characters. Short fields stay whole; long ones share the rest."""
+    fields = {n: p for n, p in enumerate(parts) if isinstance(p, Text) and p.shortenable}
+    cut, room = list(parts), room - len(_joined([p for p in parts if p not in fields.values()]))
     if room < len(fields):
         raise InputError("The template leaves no room for the text. Raise --max-length.")
     for done, number in enumerate(sorted(fields, key=lambda n: len(fields[n].text))):
         text = fields[number].text[: room // (len(fields) - done)]
-        kept[number], room = Text(text), room - len(text)
-    return kept
+        cut[number], room = Text(text), room - len(text)
+    return cut

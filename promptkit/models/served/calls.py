@@ -16,7 +16,7 @@ from promptkit.models.served.store import ReplyStore
 from promptkit.runs.identity import digest
 
 _COUNTS = ("made", "cached", "tokens_in", "tokens_out")
-_KEPT_SECONDS = 7 * 24 * 3600
+_MAX_AGE_SECONDS = 7 * 24 * 3600
 """How long the replies of an unfinished `predict` wait for it to be resumed."""
 # Not a field of `Calls`, which is pickled with a classifier.
 _counting = threading.Lock()
@@ -33,7 +33,7 @@ class Calls:
     screening: bool = False
     """Whether candidate prompts are being tried, of which some may not get a label back."""
     long_replies: bool = False
-    """Whether a reply has been cut off before its answer, so that all now get more room."""
+    """Whether a reply has been cut off before its answer, so that all now get more tokens."""
 
     @property
     def left(self) -> int | None:
@@ -44,10 +44,10 @@ class Calls:
         """Count, unless that would take the calls `made` past the cap."""
         with _counting:
             if self.left is not None and amounts.get("made", 0) > max(self.left, 0):
-                again = " Run it again with a higher cap: it pays for nothing twice."
+                advice = " Run it again with a higher cap: it pays for nothing twice."
                 raise OutOfCalls(
                     f"The {self.cap:,} calls that --max-calls allows are used up."
-                    + again * bool(self.store)
+                    + advice * bool(self.store)
                 )
             for name, amount in amounts.items():
                 self.counts[name] += amount
@@ -81,7 +81,7 @@ def left() -> int | None:
 
 @contextmanager
 def reserving(count: int) -> Iterator[None]:
-    """Within, so many more of the calls under the cap are kept back."""
+    """Within, `count` more of the calls under the cap are kept back for later work."""
     with counting() as calls:
         calls.reserved += count
         try:
@@ -112,11 +112,11 @@ def stored_in(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def stored_until_done(*work: object) -> Iterator[None]:
-    """For a command with no run folder. Replies are kept only if the `work` stops early."""
+def stored_until_done(*work: str | Path | None) -> Iterator[None]:
+    """Keep replies until a command with no run folder finishes. `work` identifies the command."""
     folder = files.cache_folder() / "unfinished"
     for abandoned in folder.glob("*.sqlite"):
-        if time.time() - abandoned.stat().st_mtime > _KEPT_SECONDS:
+        if time.time() - abandoned.stat().st_mtime > _MAX_AGE_SECONDS:
             abandoned.unlink(missing_ok=True)
     with stored_in(path := folder / f"{digest(work)[:16]}.sqlite"):
         yield
@@ -124,7 +124,7 @@ def stored_until_done(*work: object) -> Iterator[None]:
 
 
 def spare(server: Model) -> int:
-    """The most requests that are sent twice: those under way when one first needs more room."""
+    """The most requests that are sent twice: those under way when a reply is first cut off."""
     return server.concurrency or CONCURRENCY
 
 

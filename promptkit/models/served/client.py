@@ -1,4 +1,4 @@
-"""A connection that takes rows and a key only where the user meant them to go."""
+"""The HTTP client, which sends rows and a key only to the address that the user named."""
 
 import os
 from typing import Any
@@ -52,9 +52,9 @@ def connect(options: Model) -> openai.OpenAI:
 
 def _is_openai(options: Model) -> bool:
     """Whether the endpoint is one that the `openai` package's variables are meant for."""
-    named = os.environ.get("OPENAI_BASE_URL", "").strip().rstrip("/")
-    is_home = urlsplit(options.endpoint or "")[:2] == ("https", "api.openai.com")
-    return is_home or options.endpoint == named
+    base_url = os.environ.get("OPENAI_BASE_URL", "").strip().rstrip("/")
+    is_openai_host = urlsplit(options.endpoint or "")[:2] == ("https", "api.openai.com")
+    return is_openai_host or options.endpoint == base_url
 
 
 def _drop_account_headers(request: httpx2.Request) -> None:

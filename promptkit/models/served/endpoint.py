@@ -1,15 +1,15 @@
-"""Chat requests to one served model. A piece of work pays for each only once."""
+"""Chat requests to one served model. A run pays for each distinct request only once."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import openai
 
 from promptkit.errors import InputError, OutOfCalls
 from promptkit.feedback import note, progress, warn
+from promptkit.json_types import JsonValue
 from promptkit.models import replies
 from promptkit.models.options import CONCURRENCY, Model
 from promptkit.models.served import calls, client, dialect, faults
@@ -18,7 +18,7 @@ from promptkit.models.served.reply import FILTERED, Reply
 from promptkit.runs import trials
 from promptkit.runs.identity import digest
 
-ROOM = 2048
+_EXTRA_TOKENS = 2048
 """The further tokens that a model gets if it thinks or explains before it answers."""
 _FIRST_FAULTS, _FAULTS_IN_A_ROW = 5, 20
 """So many failed requests stop the command: at its start, and later on."""
@@ -28,7 +28,7 @@ _FIRST_FAULTS, _FAULTS_IN_A_ROW = 5, 20
 class Request:
     body: Body
     tokens: int
-    """The length of the reply that is wanted."""
+    """The most tokens in the reply, unless it needs room to think."""
     words: Sequence[str] = ()
     """The label words, if the reply should name one."""
 
@@ -45,28 +45,28 @@ class Request:
 
 
 class Endpoint:
-    """It holds neither the key nor a connection, so a pickled classifier has none."""
+    """Sends requests. It keeps neither the key nor a connection, so a pickle of it has none."""
 
     def __init__(self, options: Model) -> None:
         self.options, self.calls, self.dialect = options, calls.join(options.max_calls), Dialect()
         self._has_replied, self._faults = False, 0
 
     def replies(self, requests: Sequence[Request]) -> list[Reply]:
-        keys = [digest([self.options.name, one.body, one.tokens]) for one in requests]
-        asked = dict(zip(keys, requests, strict=True))
-        found = {key: reply for key in asked if (reply := self._stored(key, asked[key]))}
-        self.calls.add(cached=len(requests) - len(asked) + len(found))
-        self._has_replied |= any(reply.text for reply in found.values())
+        keys = [digest([self.options.name, request.body, request.tokens]) for request in requests]
+        distinct = dict(zip(keys, requests, strict=True))
+        by_key = {key: reply for key in distinct if (reply := self._stored(key, distinct[key]))}
+        self.calls.add(cached=len(requests) - len(distinct) + len(by_key))
+        self._has_replied |= any(reply.text for reply in by_key.values())
         try:
-            found |= self._fetch_all({key: asked[key] for key in asked if key not in found})
+            by_key |= self._fetch_all({key: distinct[key] for key in distinct if key not in by_key})
         except OutOfCalls:
             trials.note_gap()
             raise
-        if not all(self._is_settled(asked[key], found[key]) for key in asked):
+        if not all(self._is_settled(distinct[key], by_key[key]) for key in distinct):
             trials.note_gap()
         if ignored := [name for name in dialect.SAMPLING if name in self.dialect.refused]:
             warn(f"{self.options.name} takes no {' or '.join(ignored)}, so it used its default.")
-        return [found[key] for key in keys]
+        return [by_key[key] for key in keys]
 
     def _stored(self, key: str, request: Request) -> Reply | None:
         store = self.calls.store
@@ -76,7 +76,7 @@ class Endpoint:
 
     def _is_settled(self, request: Request, reply: Reply) -> bool:
         """Whether a later command may use the reply. If not, it asks again."""
-        # That a candidate prompt gets some other answer is a finding, and not a gap.
+        # An off-topic reply counts against a candidate prompt, so it is not asked for again.
         off_topic = self.calls.screening and reply.text and not replies.is_refusal(reply.text)
         return bool(off_topic) or request.is_answered_by(reply)
 
@@ -86,15 +86,15 @@ class Endpoint:
         workers, keys = self.options.concurrency or CONCURRENCY, list(missing)
         with client.connect(self.options) as connection, ThreadPoolExecutor(workers) as pool:
             fetch = partial(self._fetch, connection, missing)
-            # The very first goes alone, to meet any fault once and to learn the server's ways.
-            found = [] if self._has_replied else [pool.submit(fetch, keys[0]).result()]
-            rest = keys[len(found) :]
-            if self._faults and found and rest:
-                note(f"The first request failed, since {found[0].fault}. Trying others.")
-            found += progress(pool.map(fetch, rest), f"Calling {self.options.name}", len(rest))
+            # The first goes alone, so that a fault is met once and the dialect is learnt once.
+            fetched = [] if self._has_replied else [pool.submit(fetch, keys[0]).result()]
+            rest = keys[len(fetched) :]
+            if self._faults and fetched and rest:
+                note(f"The first request failed, since {fetched[0].fault}. Trying others.")
+            fetched += progress(pool.map(fetch, rest), f"Calling {self.options.name}", len(rest))
         if self._faults and not self._has_replied:
-            raise self._failure(found[-1].fault)
-        return dict(zip(keys, found, strict=True))
+            raise self._failure(fetched[-1].fault)
+        return dict(zip(keys, fetched, strict=True))
 
     def _fetch(self, connection: openai.OpenAI, requests: dict[str, Request], key: str) -> Reply:
         reply = self._ask(connection, requests[key], self.calls.long_replies)
@@ -102,13 +102,12 @@ class Endpoint:
             self.calls.long_replies = True
             reply = self._ask(connection, requests[key], with_room=True)
         failed = reply.fault not in ("", FILTERED)
-        self._faults, self._has_replied = (
-            failed * (self._faults + 1),
-            self._has_replied or not failed,
-        )
+        self._faults = self._faults + 1 if failed else 0
+        if not failed:
+            self._has_replied = True
         if self._faults >= (_FAULTS_IN_A_ROW if self._has_replied else _FIRST_FAULTS):
             raise self._failure(reply.fault)
-        if self.calls.store and (self._has_replied or not failed):
+        if self.calls.store and self._has_replied:
             self.calls.store.put(key, reply)
         return reply
 
@@ -119,7 +118,7 @@ class Endpoint:
 
     def _ask(self, connection: openai.OpenAI, request: Request, with_room: bool) -> Reply:
         self.calls.add(made=1)
-        limit = request.tokens + ROOM * with_room
+        limit = request.tokens + _EXTRA_TOKENS * with_room
         try:
             completion = self._send(connection, request.body, limit)
         except openai.APIError as error:
@@ -129,18 +128,23 @@ class Endpoint:
                 return Reply(fault=faults.cause(error, self.options))
             except InputError as fatal:
                 raise fatal from None  # The server's words may quote the key.
+        if not isinstance(completion, dict) or not {"choices", "error"} & completion.keys():
+            url = self.options.endpoint
+            raise InputError(
+                f"{url} does not answer in OpenAI's protocol. The URL usually ends in /v1."
+            )
         if cause := faults.cause_in_body(completion, self.options):
             return Reply(fault=cause)
         usage = completion.get("usage") or {}
-        read, wrote = usage.get("prompt_tokens"), usage.get("completion_tokens")
-        self.calls.add(tokens_in=read or 0, tokens_out=wrote or 0)
+        tokens_in, tokens_out = usage.get("prompt_tokens"), usage.get("completion_tokens")
+        self.calls.add(tokens_in=tokens_in or 0, tokens_out=tokens_out or 0)
         if faults.was_cut(completion, sum(len(m["content"]) for m in request.body["messages"])):
             return Reply(fault=faults.CUT_BY_SERVER)
         return Reply.of(completion, limit, with_room)
 
-    def _send(self, connection: openai.OpenAI, body: Body, limit: int) -> Any:
-        """The response's JSON. The request is changed for as long as that meets a refusal."""
-        first = tried = self.dialect
+    def _send(self, connection: openai.OpenAI, body: Body, limit: int) -> JsonValue:
+        """The response's JSON. A refused request is changed and sent again, while that may help."""
+        initial = tried = self.dialect
         while True:
             sent = tried.translate(body, limit)
             try:
@@ -153,11 +157,11 @@ class Endpoint:
                     raise
                 if dialect.wants_lower_limit(complaint := str(error.body)) and limit > 4:
                     limit //= 2
-                elif mended := tried.mended(sent, complaint):
-                    tried = mended
+                elif adapted := tried.adapted(sent, complaint):
+                    tried = adapted
                 else:
                     raise
-        if tried != first:  # Only a change that worked is kept, so one bad row teaches nothing.
+        if tried != initial:  # Only a change that worked is kept, so one bad row teaches nothing.
             self.dialect = tried
         try:
             return response.http_response.json()

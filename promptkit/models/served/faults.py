@@ -1,4 +1,4 @@
-"""Telling a fault of one row, after which the others go on, from one that stops the command."""
+"""Explaining a failed request, and deciding whether it fails one row or the whole command."""
 
 import re
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import openai
 
 from promptkit.errors import InputError
+from promptkit.json_types import JsonObject
 from promptkit.models.options import TIMEOUT, Model
 from promptkit.models.served.client import key_variable, read_key
 from promptkit.models.served.reply import FILTERED
@@ -26,7 +27,7 @@ def cause(error: openai.APIError, options: Model) -> str:
     if not isinstance(error, openai.APIStatusError):
         raise InputError(f"Nothing answers at {url}. Start the server, or correct --endpoint.")
     status, body = error.status_code, str(error.body)
-    answered = f"answered {status} for {name}: {_quoted(error.body, options)}"
+    summary = f"answered {status} for {name}: {_quoted(error.body, options)}"
     if status == 401 or (status in (400, 403) and re.search("api.?key", body, re.I)):
         raise InputError(_key_advice(options))
     if status == 404:
@@ -37,33 +38,29 @@ def cause(error: openai.APIError, options: Model) -> str:
     if status in (402, 429):
         no_credit = status == 402 or _NO_CREDIT.search(body)
         fix = "The account has no quota left: add credit." if no_credit else "Lower --concurrency."
-        raise InputError(f"{url} {answered}. {fix}")
+        raise InputError(f"{url} {summary}. {fix}")
     if status < 500 and _FILTERED.search(body):
         return FILTERED
     if status < 400 or status in (403, 405):
-        raise InputError(f"{url} {answered}.")
-    return f"the server {answered}" + f". {_LONGER_CONTEXT}" * bool(_TOO_LONG.search(body))
+        raise InputError(f"{url} {summary}.")
+    return f"the server {summary}" + f". {_LONGER_CONTEXT}" * bool(_TOO_LONG.search(body))
 
 
-def cause_in_body(completion: Any, options: Model) -> str:
+def cause_in_body(completion: JsonObject, options: Model) -> str:
     """Why a response with status 200 holds no whole reply, or an empty string if it does."""
-    if not isinstance(completion, dict) or not {"choices", "error"} & completion.keys():
-        raise InputError(
-            f"{options.endpoint} does not answer in OpenAI's protocol. The URL usually ends in /v1."
-        )
     if completion.get("error"):
         return f"the server sent an error: {_quoted(completion['error'], options)}"
     return "" if completion["choices"] else "the server sent a response with no choices"
 
 
-def was_cut(completion: dict[str, Any], characters: int) -> bool:
+def was_cut(completion: JsonObject, characters: int) -> bool:
     """Whether the server read only part of a prompt of so many characters, as Ollama may."""
-    read = (completion.get("usage") or {}).get("prompt_tokens") or 0
+    tokens = (completion.get("usage") or {}).get("prompt_tokens") or 0
     # A context's size is nearly always a power of two, and text has about 4 characters a token.
-    fills_context = read >= 256 and 1 in (read.bit_count(), (read + 1).bit_count())
+    fills_context = tokens >= 256 and 1 in (tokens.bit_count(), (tokens + 1).bit_count())
     if completion.get("system_fingerprint") == "fp_ollama":
-        return fills_context or characters > 6 * read > 6 * 256
-    return fills_context and characters > 5 * read
+        return fills_context or characters > 6 * tokens > 6 * 256
+    return fills_context and characters > 5 * tokens
 
 
 def _key_advice(options: Model) -> str:
@@ -79,10 +76,10 @@ def _key_advice(options: Model) -> str:
     )
 
 
-def _quoted(said: Any, options: Model) -> str:
+def _quoted(body: Any, options: Model) -> str:
     """The message in an error's body, without the key, which a server may repeat."""
-    while isinstance(said, dict | list) and said:
-        inner = said[0] if isinstance(said, list) else said.get("message") or said.get("error")
-        said = inner or str(said)
+    while isinstance(body, dict | list) and body:
+        inner = body[0] if isinstance(body, list) else body.get("message") or body.get("error")
+        body = inner or str(body)
     key = read_key(options)
-    return repr((str(said).replace(key, "KEY") if key else str(said))[:300])
+    return repr((str(body).replace(key, "KEY") if key else str(body))[:300])

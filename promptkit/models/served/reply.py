@@ -3,8 +3,8 @@
 import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from promptkit.json_types import JsonObject
 from promptkit.models.replies import without_thinking
 
 Step = tuple[str, Sequence[tuple[str, float]]]
@@ -23,6 +23,7 @@ class Reply:
     tokens: int = 0
     """How many tokens `text` has. It is estimated where the server does not say."""
     thought: bool = False
+    """Whether the model spent tokens on thinking."""
     cut_off: bool = False
     had_room: bool = False
     """Whether the request allowed for a long reply."""
@@ -30,22 +31,22 @@ class Reply:
     """Why there is no text. It completes the sentence "These rows got no answer, since ..."."""
 
     @classmethod
-    def of(cls, completion: dict[str, Any], limit: int, had_room: bool) -> "Reply":
+    def of(cls, completion: JsonObject, limit: int, had_room: bool) -> "Reply":
         """Read a chat completion whose request allowed `limit` tokens."""
         choice, usage = completion["choices"][0], completion.get("usage") or {}
-        message, ending = choice.get("message") or {}, choice.get("finish_reason")
-        if message.get("refusal") or ending == "content_filter":
+        message, finish_reason = choice.get("message") or {}, choice.get("finish_reason")
+        if message.get("refusal") or finish_reason == "content_filter":
             return cls(fault=FILTERED)
         content = message.get("content") or ""
         if isinstance(content, list):  # Mistral sends thinking and text as separate parts.
             content = "".join(part.get("text", "") for part in content)
         text, wrote = without_thinking(content), usage.get("completion_tokens") or 0
         hidden = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
-        shown = text != content or any(map(message.get, ("reasoning", "reasoning_content")))
-        cut_off = ending == "length" or (ending is None and wrote >= limit)
+        thinks_aloud = text != content or any(map(message.get, ("reasoning", "reasoning_content")))
+        cut_off = finish_reason == "length" or (finish_reason is None and wrote >= limit)
         steps = _steps((choice.get("logprobs") or {}).get("content") or (), len(text))
-        tokens = wrote - hidden if wrote and not shown else len(text) // CHARACTERS_A_TOKEN
-        thought = bool(shown or hidden or (cut_off and not text))
+        tokens = wrote - hidden if wrote and not thinks_aloud else len(text) // CHARACTERS_A_TOKEN
+        thought = bool(thinks_aloud or hidden or (cut_off and not text))
         return cls(text, steps, tokens, thought, cut_off, had_room)
 
     def first_tokens(self, count: int) -> str:
@@ -53,23 +54,23 @@ class Reply:
         return self.text[: len(self.text) * count // max(self.tokens, count)]
 
 
-def _steps(listed: Sequence[dict[str, Any]], characters: int) -> list[Step]:
+def _steps(entries: Sequence[JsonObject], characters: int) -> list[Step]:
     """The last tokens, enough to cover so many characters. Those before them are thinking."""
     steps: list[Step] = []
     decoder = codecs.getincrementaldecoder("utf-8")("ignore")
-    for step in listed:
+    for step in entries:
         unfinished = decoder.getstate()[0]  # A character may be split over several tokens.
-        rivals = [
-            ((unfinished + _bytes(rival)).decode(errors="ignore"), rival["logprob"])
-            for rival in step.get("top_logprobs") or [step]
-            if rival["logprob"] is not None
+        alternatives = [
+            ((unfinished + _bytes(other)).decode(errors="ignore"), other["logprob"])
+            for other in step.get("top_logprobs") or [step]
+            if other["logprob"] is not None
         ]
-        steps.append((decoder.decode(_bytes(step)), rivals))
-    spare = 16  # An end-of-turn token may follow the text.
-    return steps[-(4 * characters + spare) :]
+        steps.append((decoder.decode(_bytes(step)), alternatives))
+    # A character is at most 4 tokens, and a few end-of-turn tokens may follow the text.
+    return steps[-(4 * characters + 16) :]
 
 
-def _bytes(token: dict[str, Any]) -> bytes:
-    spelt = bytes(token.get("bytes") or token["token"].encode(errors="ignore"))
+def _bytes(token: JsonObject) -> bytes:
+    encoded = bytes(token.get("bytes") or token["token"].encode(errors="ignore"))
     # Some servers leave in the tokenizer's mark for a space.
-    return spelt.replace("▁".encode(), b" ").replace("Ġ".encode(), b" ")
+    return encoded.replace("▁".encode(), b" ").replace("Ġ".encode(), b" ")

@@ -1,6 +1,6 @@
-"""The replies that one piece of work has paid for, so that it can resume without paying again.
+"""The replies that a command has paid for, so that it can resume without paying again.
 
-They belong to a run folder or an unfinished `predict`. No other work sees them, since other
+They belong to a run folder or an unfinished `predict`. Nothing else sees them, since other
 weights may be served under the same URL and name by then.
 """
 
