@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from promptkit.errors import InputError
 from promptkit.feedback import warn
-from promptkit.json_types import JsonObject
 from promptkit.models.backends import backend_of
 from promptkit.models.capabilities import Backend, ScoresSlots, is_local
 from promptkit.models.options import DEFAULT_LENGTH, Model
 from promptkit.options import Default
 
 if TYPE_CHECKING:
+    from promptkit.models.local.embedder_copy import Description
     from promptkit.models.weights import Embedder, LocalModel
 
 _EMBEDDER_FOLDER = "embedder"
@@ -55,7 +55,7 @@ class ModelReference(WeightsReference):
 
 
 class EmbedderReference(WeightsReference, total=False):
-    copy: JsonObject
+    copy: "Description"
     max_length: int | None
     prefix: str
 

@@ -80,9 +80,9 @@ def test_writing_a_word_a_token_at_a_time(tiny, rule):
             filling, left, total = masks(model, len(word)), list(range(len(word))), 0
             while left:
                 log_probs = at_slot(model, cloze, filling)
-                scores = {n: log_probs[n][word[n]] for n in left}
-                step = max(scores, key=scores.get) if rule == "max-first" else left[0]
-                total, filling[step] = total + scores[step], word[step]
+                by_step = {n: log_probs[n][word[n]] for n in left}
+                step = max(by_step, key=by_step.get) if rule == "max-first" else left[0]
+                total, filling[step] = total + by_step[step], word[step]
                 left.remove(step)
             assert close(scores[number, column], total)
 
