@@ -1,6 +1,6 @@
 """scikit-learn's interface over any predictor."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 
 from promptkit.data import inputs
 from promptkit.data.examples import label_names, labelled
+from promptkit.data.inputs import InputRow
 from promptkit.data.targets import answered, expected_values, unanswered
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
@@ -23,8 +24,6 @@ from promptkit.prompts.example import Example, cell_text
 from promptkit.prompts.task import Task
 from promptkit.training.labels_used import LabelsUsed
 from promptkit.training.predictor import Predictor, Saved, save_predictor
-
-Row = str | Sequence[str] | Mapping[str, Any] | Example
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
@@ -44,7 +43,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """The labels in the order of `predict_proba`'s columns: sorted, or as in a 0/1 matrix."""
         return np.array(self._labels())[self._order()]
 
-    def predict_proba(self, X: Iterable[Row]) -> np.ndarray:
+    def predict_proba(self, X: Iterable[InputRow]) -> np.ndarray:
         """Give each row's probability of each class.
 
         Args:
@@ -57,7 +56,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         probabilities = self._probabilities(X)
         return np.nan_to_num(probabilities, nan=1 / probabilities.shape[1])
 
-    def predict(self, X: Iterable[Row]) -> Any:
+    def predict(self, X: Iterable[InputRow]) -> Any:
         """Give each row's likeliest label.
 
         Args:
@@ -79,7 +78,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return labels
 
     def score(
-        self, X: Iterable[Row], y: ArrayLike, sample_weight: ArrayLike | None = None
+        self, X: Iterable[InputRow], y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
         """Give the accuracy of `predict`. A row that gets no label counts as wrong.
 
@@ -99,7 +98,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         labels = self._decide(probabilities)
         return accuracy_score(y, labels, sample_weight=counted, normalize=False) / weights.sum()
 
-    def _probabilities(self, X: Iterable[Row]) -> np.ndarray:
+    def _probabilities(self, X: Iterable[InputRow]) -> np.ndarray:
         """(rows, classes) in the order of `classes_`, with NaN in the rows that get no label."""
         rows, order = inputs.as_rows(X), self._order()
         if not rows:
@@ -190,14 +189,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self._predictor([])  # It raises if this is not fitted.
         return self.labels_
 
-    def _predictor(self, rows: Sequence[Row]) -> Predictor:
+    def _predictor(self, rows: Sequence[InputRow]) -> Predictor:
         if not hasattr(self, "predictor_"):
             raise NotFittedError(f"Call fit before using this {type(self).__name__}.")
         return self.predictor_
 
 
 def read_training_rows(
-    X: Iterable[Row], y: Any, fields: Sequence[str] = (), names: Sequence[str] = ()
+    X: Iterable[InputRow], y: Any, fields: Sequence[str] = (), names: Sequence[str] = ()
 ) -> tuple[Task, list[Example], list[Any]]:
     """The task, its examples (some perhaps unlabelled), and the labels as `y` spells them."""
     rows = inputs.as_rows(X)
@@ -214,7 +213,7 @@ def read_training_rows(
     return task, without_blank_texts(examples), inputs.own_spelling(labels, user_labels)
 
 
-def with_labels(rows: Sequence[Row], cells: Iterable[Any], task: Task) -> list[Example]:
+def with_labels(rows: Sequence[InputRow], cells: Iterable[Any], task: Task) -> list[Example]:
     """The caller's rows as examples, each with the labels in its cell."""
     labels, examples = task.label_set, inputs.as_examples(rows, task.fields)
     for index, (example, cell) in enumerate(zip(examples, cells, strict=True)):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from promptkit import files
 from promptkit.data.splits import text_key
+from promptkit.json_types import JsonObject
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import LABELS_BEHIND
@@ -99,7 +100,7 @@ class LabelsUsed:
         """Whether the row is one of these, or differs from one only in case or spacing."""
         return bool(self.fingerprints and self.fingerprints & fingerprints_of(row.text))
 
-    def entries(self) -> dict[str, int | str]:
+    def entries(self) -> JsonObject:
         """The manifest's entries from which `saved_in` reads this back."""
         prompt = {LABELS_BEHIND: " ".join(self.behind_prompt)} if self.behind_prompt else {}
         rows = " ".join(sorted(self.fingerprints))

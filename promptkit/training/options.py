@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, fields, replace
 
 from promptkit.errors import InputError, require_at_least
+from promptkit.json_types import JsonObject
 from promptkit.models.options import DEFAULT_RETRIEVER, Model
 from promptkit.options import Effort, by_effort, check_choices, one_of
 
@@ -130,7 +131,7 @@ class Plan:
     """Tune only the upper half of the layers, which spares the backward pass through the rest."""
     mask_rate: float | None = None
 
-    def summary(self) -> dict[str, str | float | None]:
+    def summary(self) -> JsonObject:
         """The schedule, and whatever else is not the default."""
         defaults = {field.name: field.default for field in fields(self)}
         return {name: value for name, value in vars(self).items() if value != defaults[name]}

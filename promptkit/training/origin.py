@@ -54,7 +54,11 @@ def _from_run(folder: Path) -> Origin:
     if "models.model.dtype" in record.get("defaults", ()):
         models["model"]["dtype"] = Model.dtype
     seed = int(parent.name) if is_later_seed else options["seeds"][0]
-    settings = {"model": _model_entry(models["model"]), "effort": options["effort"], "seed": seed}
+    settings = {
+        "model": _model_entry({**models["model"]}),
+        "effort": options["effort"],
+        "seed": seed,
+    }
     if record["command"] == "train":
         settings |= {name: options[name] for name in _TRAIN_OPTIONS}
     if record["command"] != "fit" or not (results := record.get("results")):
