@@ -229,11 +229,10 @@ def test_a_corpus_streams_to_the_same_counts_in_any_format(cli, words, monkeypat
         }
         for n in range(30)
     ]
-    Path("rows.jsonl.gz").write_bytes(
-        gzip.compress(Path(write_lines("rows.jsonl", rows)).read_bytes())
-    )
+    lines = Path(write_lines("rows.jsonl", rows)).read_bytes()
+    Path("rows.jsonl.gz").write_bytes(gzip.compress(lines))
     write_csv("rows.csv", rows)
-    monkeypatch.setattr(streams, "_BLOCK", 7)
+    monkeypatch.setattr(streams, "_BLOCK_ROWS", 7)
     for name in ("rows.csv", "rows.jsonl", "rows.jsonl.gz"):
         result = cli("audit", "corpus", "--data", name, "--scorer", words, "--overwrite")
         table = [
