@@ -4,11 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from promptkit.json_types import JsonObject
 from promptkit.report.figures import figure
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 _TOKENS_SHOWN = 12
 
@@ -16,13 +22,12 @@ _TOKENS_SHOWN = 12
 @dataclass(frozen=True)
 class _Plot:
     title: str
-    draw: Callable[[Any, Any], None]
-    """Given the axes and a DataFrame of one panel's rows."""
+    draw: Callable[["Axes", "DataFrame"], None]
     panel_by: str | None = None
     width: float = 3.2
 
 
-def plot_study(folder: Path, tables: Mapping[str, Sequence[dict[str, Any]]]) -> list[Path]:
+def plot_study(folder: Path, tables: Mapping[str, Sequence[JsonObject]]) -> list[Path]:
     import pandas as pd
 
     paths = {name: folder / f"{name}.png" for name in _PLOTS if name in tables}
@@ -30,53 +35,49 @@ def plot_study(folder: Path, tables: Mapping[str, Sequence[dict[str, Any]]]) -> 
         plot, rows = _PLOTS[name], pd.DataFrame(tables[name])
         models = list(rows["model"].unique())
         panels = list(rows[plot.panel_by].unique()) if plot.panel_by else [None]
-        with figure(path, plot.width * len(panels) + 2, 2.8 * len(models) + 0.5) as drawn:
-            grid = drawn.subplots(len(models), len(panels), squeeze=False)
-            legend: dict[str, Any] = {}
+        with figure(path, plot.width * len(panels) + 2, 2.8 * len(models) + 0.5) as page:
+            grid = page.subplots(len(models), len(panels), squeeze=False)
+            legend: dict[str, Artist] = {}
             for (row, column), axes in np.ndenumerate(grid):
-                own = rows[rows["model"] == models[row]]
-                own = own[own[plot.panel_by] == panels[column]] if plot.panel_by else own
+                panel = rows[rows["model"] == models[row]]
+                panel = panel[panel[plot.panel_by] == panels[column]] if plot.panel_by else panel
                 axes.set_title(": ".join(filter(None, (Path(models[row]).name, panels[column]))))
-                if len(own):
-                    plot.draw(axes, own)
+                if len(panel):
+                    plot.draw(axes, panel)
                 handles, labels = axes.get_legend_handles_labels()
-                legend |= dict(zip(labels, handles, strict=True))
-            drawn.suptitle(plot.title, fontweight="bold")
+                legend.update(zip(labels, handles, strict=True))
+            page.suptitle(plot.title, fontweight="bold")
             if legend:
-                drawn.legend(legend.values(), legend.keys(), loc="outside right center")
+                page.legend(legend.values(), legend.keys(), loc="outside right center")
     return list(paths.values())
 
 
-_COLOURS = (
-    *("ccs", "calibrated", "tpc", "logistic", "zero-shot", "bss", "vinc", "random", "mass-mean"),
-    "nli",
-)
+_METHODS = ("ccs", "calibrated", "tpc", "logistic", "zero-shot", "bss", "vinc", "random")
+_COLOURS = {method: f"C{n}" for n, method in enumerate((*_METHODS, "mass-mean", "nli"))}
 
 
-def _colour(name: str) -> str:
-    """The same for a method in every plot."""
-    return f"C{_COLOURS.index(name)}" if name in _COLOURS else "0.25"
+def _colour(method: str) -> str:
+    return _COLOURS.get(method, "0.25")
 
 
-def _bars(x: str, axes: Any, rows: Any) -> None:
-    groups, methods = list(rows[x].unique()), list(rows["method"].unique())
-    for number, method in enumerate(methods):
-        own, width = rows[rows["method"] == method], 0.8 / len(methods)
-        places = own[x].map(groups.index).to_numpy() + (number + 0.5) * width - 0.4
-        axes.bar(places, own["accuracy"], width, label=method, color=_colour(method))
-        if "low" in own:
-            axes.vlines(places, own["low"], own["high"], color="black", linewidth=0.7)
-        if "follows_word" in own:
-            axes.scatter(places, own["follows_word"], marker="x", c="k", label="follows the word")
+def _bars(x: str, axes: "Axes", rows: "DataFrame") -> None:
+    groups, width = list(rows[x].unique()), 0.8 / rows["method"].nunique()
+    for number, (method, bars) in enumerate(rows.groupby("method", sort=False)):
+        places = bars[x].map(groups.index).to_numpy() + (number + 0.5) * width - 0.4
+        axes.bar(places, bars["accuracy"], width, label=method, color=_colour(method))
+        if "low" in bars:
+            axes.vlines(places, bars["low"], bars["high"], color="black", linewidth=0.7)
+        if "follows_word" in bars:
+            axes.scatter(places, bars["follows_word"], marker="x", c="k", label="follows the word")
     axes.set(xticks=range(len(groups)), xticklabels=groups, ylim=(0, 1.02), ylabel="accuracy")
 
 
-def _lines(x: str, axes: Any, rows: Any) -> None:
-    for method, own in rows.groupby("method", sort=False):
-        axes.plot(own[x], own["accuracy"], marker=".", label=method, color=_colour(method))
-        if "sd" in own:
-            ends = own["accuracy"] - own["sd"], own["accuracy"] + own["sd"]
-            axes.fill_between(own[x], *ends, alpha=0.2, color=_colour(method))
+def _lines(x: str, axes: "Axes", rows: "DataFrame") -> None:
+    for method, line in rows.groupby("method", sort=False):
+        axes.plot(line[x], line["accuracy"], marker=".", label=method, color=_colour(method))
+        if "sd" in line:
+            ends = line["accuracy"] - line["sd"], line["accuracy"] + line["sd"]
+            axes.fill_between(line[x], *ends, alpha=0.2, color=_colour(method))
     if x == "pairs":
         axes.set(xscale="log", xticks=rows[x], xticklabels=rows[x])
         axes.minorticks_off()
@@ -85,13 +86,13 @@ def _lines(x: str, axes: Any, rows: Any) -> None:
     axes.set(xlabel=x, ylabel="accuracy", ylim=(min(0.4, rows["accuracy"].min() - 0.02), 1.02))
 
 
-def _both_sides(axes: Any, rows: Any) -> None:
+def _both_sides(axes: "Axes", rows: "DataFrame") -> None:
     depth = rows.loc[rows["side"] == "encoder", "layer"].max() + 1
     _lines("layer", axes, rows.assign(layer=rows["layer"] + depth * (rows["side"] == "decoder")))
     axes.axvline(depth - 0.5, color="grey", linestyle=":")
 
 
-def _matrix(axes: Any, rows: Any) -> None:
+def _matrix(axes: "Axes", rows: "DataFrame") -> None:
     grid = rows.pivot_table("accuracy", "source", "task", sort=False)
     axes.imshow(grid, vmin=0.4, vmax=1, cmap="Blues", aspect="auto")
     for (row, column), value in np.ndenumerate(grid.to_numpy()):
@@ -101,13 +102,13 @@ def _matrix(axes: Any, rows: Any) -> None:
     axes.set(yticks=range(grid.shape[0]), yticklabels=grid.index, ylabel="fitted on")
 
 
-def _histogram(axes: Any, rows: Any) -> None:
-    for statement, own in rows.groupby("statement"):
-        axes.bar(own["probability"], own["count"], 1 / len(own), alpha=0.6, label=statement)
+def _histogram(axes: "Axes", rows: "DataFrame") -> None:
+    for statement, bins in rows.groupby("statement"):
+        axes.bar(bins["probability"], bins["count"], 1 / len(bins), alpha=0.6, label=statement)
     axes.set(xlabel="probability", ylabel="statements")
 
 
-def _tokens(axes: Any, rows: Any) -> None:
+def _tokens(axes: "Axes", rows: "DataFrame") -> None:
     grid = rows.pivot_table("probability", "token", "condition", fill_value=0)
     grid = grid.loc[grid.max(axis=1).nlargest(_TOKENS_SHOWN).index[::-1]]
     for number, condition in enumerate(grid):

@@ -10,5 +10,5 @@ Supervision". `command` checks the inputs, and `running` takes these steps:
 5. Choose one, and which of its sides is true (`choice`, `signs`), and save it (`probe`).
 6. Score it beside random directions, zero-shot and a supervised probe (`controls`, `baselines`).
 
-`study` reruns the paper. `activations` and `estimator` offer steps 2 and 3 to 5 on their own.
+`study` reruns the paper. `activations` and `estimator` offer step 2, and steps 3 to 5, separately.
 """

@@ -1,4 +1,4 @@
-"""Contrast pairs' hidden states as a plain array, for a probe of one's own."""
+"""Contrast pairs' hidden states as a plain array, for a probe that the user writes."""
 
 from pathlib import Path
 from typing import Any
@@ -46,10 +46,6 @@ def contrast_states(
     rows, tap = inputs.as_rows(texts), Tap(side, position)
     require_choice("side", side, ("encoder", "decoder"))
     examples = inputs.as_examples(rows, inputs.default_fields(rows, pvp.fields))
-    reader = Reader(
-        open_model(Model.of(model, DEFAULT_PROBE_MODEL), GivesStates, "contrast_states"),
-        tap,
-        [layer],
-    )
-    states.check(reader.model, tap)
-    return reader.states([pvp], examples)[0, :, 0]
+    probed = open_model(Model.of(model, DEFAULT_PROBE_MODEL), GivesStates, "contrast_states")
+    states.check(probed, tap)
+    return Reader(probed, tap, [layer]).states([pvp], examples)[0, :, 0]

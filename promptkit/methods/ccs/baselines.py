@@ -6,12 +6,9 @@ from promptkit.methods.ccs.choice import PERMUTATIONS, leading_shares
 
 
 def calibrated(scores: np.ndarray, unlabelled: np.ndarray) -> np.ndarray:
-    """(rows, ..., labels) scores less each label's median, which assumes even classes."""
-
-    def centred(values: np.ndarray) -> np.ndarray:
-        return values - values.mean(axis=-1, keepdims=True)
-
-    return centred(scores) - np.nanmedian(centred(unlabelled), axis=0)
+    """(rows, ..., labels) scores minus each label's median, which assumes even classes."""
+    medians = np.nanmedian(unlabelled - unlabelled.mean(axis=-1, keepdims=True), axis=0)
+    return scores - scores.mean(axis=-1, keepdims=True) - medians
 
 
 def credit(scores: np.ndarray, gold: np.ndarray) -> np.ndarray:
@@ -21,14 +18,14 @@ def credit(scores: np.ndarray, gold: np.ndarray) -> np.ndarray:
 
 
 def chance_p_value(scores: np.ndarray, gold: np.ndarray, seed: int, sign_rule: str) -> float:
-    """How often shuffled labels earn (rows, templates, answers) scores as much credit."""
+    """Permutation test of the total credit of (rows, templates, answers) scores."""
     answers, rows = range(scores.shape[-1]), np.arange(len(gold))
     table = np.stack([np.nansum(credit(scores, np.full_like(gold, a)), axis=1) for a in answers])
     generator, earned = np.random.default_rng(seed), table[gold, rows].sum()
     shuffles = (table[generator.permutation(gold), rows].sum() for _ in range(PERMUTATIONS))
-    share = (1 + sum(own >= earned - 1e-9 for own in shuffles)) / (PERMUTATIONS + 1)
-    # A sign that was set by these very labels had two tries.
-    return min(1.0, float(share) * (2 if sign_rule == "best-of-two" else 1))
+    p_value = (1 + sum(total >= earned - 1e-9 for total in shuffles)) / (PERMUTATIONS + 1)
+    # best-of-two tried both signs on these very labels, so its p-value is doubled.
+    return min(1.0, float(p_value) * (2 if sign_rule == "best-of-two" else 1))
 
 
 def by_template(credits: np.ndarray) -> np.ndarray:
@@ -39,6 +36,5 @@ def by_template(credits: np.ndarray) -> np.ndarray:
 
 def accuracy(credits: np.ndarray) -> float:
     """The mean of the templates' accuracies, from (rows, templates) credits."""
-    scored = by_template(credits)
-    scored = scored[~np.isnan(scored)]
-    return float(scored.mean()) if len(scored) else np.nan
+    accuracies = by_template(credits)
+    return np.nan if np.isnan(accuracies).all() else float(accuracies[~np.isnan(accuracies)].mean())

@@ -1,7 +1,7 @@
 """Choosing a probe and its sign from a few labels, and testing whether the choice beats chance.
 
 A probe's direction is fixed by then. All that a fold learns is one signed scale, taken from a
-grid, so the losses of every probe, scale and label can be tabled once and summed for any fold
+grid, so the losses of every probe, scale and label can be computed once and summed for any fold
 and any permutation of the labels.
 """
 
@@ -33,18 +33,18 @@ class Choice:
 
 
 def _label_losses(scores: np.ndarray) -> np.ndarray:
-    """(probes, rows, labels) to (probes, scales, rows, labels)."""
+    """(probes, rows, labels) scores to (probes, scales, rows, labels) cross-entropies."""
     return -log_softmax(np.nan_to_num(scores)[:, None] * SCALES[:, None, None], axis=-1)
 
 
 def fitted_scale(scores: np.ndarray, labels: np.ndarray) -> float:
-    """The signed scale under which one probe's (rows, labels) scores best give the labels."""
+    """The signed scale under which one probe's (rows, labels) scores best fit the labels."""
     losses = _label_losses(scores[None])[0][:, np.arange(len(labels)), labels]
     return float(SCALES[_best_scales(losses)])
 
 
 def _best_scales(losses: np.ndarray) -> np.ndarray:
-    """(..., scales, rows) losses to the (...) places in SCALES that fit the rows best."""
+    """(..., scales, rows) losses to the (...) indices in SCALES that fit the rows best."""
     return (losses.sum(axis=-1) + _PRIOR).argmin(axis=-1)
 
 
@@ -64,15 +64,15 @@ class Chooser:
     def choose(self, labels: np.ndarray, unlabelled: np.ndarray) -> Choice:
         """The most typical of the probes that fit the labels, by their `unlabelled` scores.
 
-        A few labels leave many probes all but level, and the lowest loss is partly luck. So they
+        A few labels leave many probes almost tied, and the lowest loss is partly luck. So they
         vote on the unlabelled rows, each weighted by how likely it finds the labels, and the one
         whose answers agree best with the vote wins.
         """
         losses, scales = self.losses(labels), SCALES[_best_scales(self._row_losses(labels))]
         # A probe that skips a row, or cannot tell its answers apart, is guessing there.
-        chances = softmax(np.nan_to_num(unlabelled) * scales[:, None, None], axis=-1)
-        vote = np.tensordot(softmax(-len(labels) * losses), chances, axes=1)
-        agreement = (vote * leading_shares(chances)).sum(axis=(1, 2))
+        probabilities = softmax(np.nan_to_num(unlabelled) * scales[:, None, None], axis=-1)
+        vote = np.tensordot(softmax(-len(labels) * losses), probabilities, axes=1)
+        agreement = (vote * leading_shares(probabilities)).sum(axis=(1, 2))
         probe = int(np.lexsort((losses, -agreement))[0])
         return Choice(probe, float(scales[probe]), losses)
 
@@ -92,5 +92,5 @@ class Chooser:
         return float(as_good + 1) / (PERMUTATIONS + 1)
 
     def _row_losses(self, labels: np.ndarray) -> np.ndarray:
-        """(probes, scales, rows): the loss of each row's own label."""
+        """(probes, scales, rows): the loss of each row's label."""
         return self._table[:, :, np.arange(len(labels)), labels]

@@ -31,7 +31,7 @@ def ccs(
 
     Args:
         data: A `Data`, or the path of a file or folder. By default, the demo task.
-        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's own.
+        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's PVPs.
         model: A `Model` or its name. By default google/flan-t5-base. Its dtype is auto unless
             one is given.
         probing: Which states to read and how to probe them, as a `Probing`.

@@ -3,8 +3,7 @@
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from promptkit.methods.ccs.options import Probing
 from promptkit.methods.ccs.probes import ccs, methods
 from promptkit.methods.ccs.probes.normalising import Normalisers
 from promptkit.methods.ccs.probes.readout import Readout
-from promptkit.methods.ccs.reader import Judge, Reader, contrast_set
+from promptkit.methods.ccs.reader import NliScorer, Reader, stated_rows
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.task import Task
@@ -23,11 +22,12 @@ FEWEST_PAIRS = 4
 PAIRS, HELD_OUT, TEST = "pairs", "held-out", "test"
 
 _COMPOUND_ROWS = 24
+_Key = tuple[str | int | None, ...]
 
 
 @dataclass(frozen=True)
 class ContrastSets:
-    """A task's rows, each stated with every label, and what one model makes of them.
+    """A task's rows, each stated with every label, and one model's states and scores for them.
 
     The rows come in three splits. Probes are fitted on the pairs, chosen on the held-out rows and
     scored on the test rows. The model never sees a label, and a caller of `gold` must count those
@@ -40,47 +40,53 @@ class ContrastSets:
     rows: Mapping[str, Sequence[Example]]
     probing: Probing
     seed: int
-    _memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+    with_labels: bool
+    """Whether the held-out rows' labels may be used."""
+    _memo: dict[_Key, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         for pvp in self.pvps:
-            if sum(contrast_set(pvp, row) is not None for row in self.blind(PAIRS)) < FEWEST_PAIRS:
+            if len(stated_rows(pvp, self.unlabelled(PAIRS))) < FEWEST_PAIRS:
                 raise InputError(
                     f"Too few rows suit {pvp.name or pvp!r}: CCS needs {FEWEST_PAIRS} to fit "
                     "and some to hold out. Give more rows or raise --pairs."
                 )
 
     @property
-    def choices(self) -> int:
+    def set_size(self) -> int:
         """The number of statements in one row's contrast set."""
         return 2 if self.probing.contrast == "one-wrong" else len(self.task.labels)
 
-    def blind(self, split: str) -> list[Example]:
-        """A split's rows without their labels."""
+    @property
+    def sign_rule(self) -> str:
+        return self.probing.sign or ("labels" if self.with_labels else "zero-shot")
+
+    def unlabelled(self, split: str) -> list[Example]:
         return [row.unlabelled() for row in self.rows[split]]
 
     @cached_property
     def _raw_pairs(self) -> np.ndarray:
-        return self.reader.states(self.pvps, self.blind(PAIRS))
+        return self.reader.states(self.pvps, self.unlabelled(PAIRS))
 
     @cached_property
     def normalisers(self) -> Normalisers:
         return Normalisers.fit(self.probing.normalisation, self._raw_pairs)
 
     def states(self, split: str, templates: slice = slice(None)) -> np.ndarray:
-        """A split's normalised states, as (layers, rows, templates, choices, hidden)."""
-        # The test rows are many, so they alone are read under no more templates than are wanted.
+        """A split's normalised states, as (layers, rows, templates, answers, hidden)."""
+        # The test rows are many, so they alone are read under just the requested templates.
         if templates != slice(None) and (split != TEST or ("states", TEST, None) in self._memo):
             return self.states(split)[:, :, templates]
 
         def read() -> np.ndarray:
-            rows, pvps = self.blind(split), self.pvps[templates]
+            rows, pvps = self.unlabelled(split), self.pvps[templates]
             raw = self._raw_pairs if split == PAIRS else self.reader.states(pvps, rows)
             grid = [layer[templates] for layer in self.normalisers.grid]
             states = replace(self.normalisers, grid=grid)(raw)
             if self.probing.contrast == "all":
                 return states
-            return np.take_along_axis(states, self.answers(split)[None, :, None, :, None], axis=3)
+            labels = self.stated_labels(split)
+            return np.take_along_axis(states, labels[None, :, None, :, None], axis=3)
 
         return self._once(("states", split, templates.start), read)
 
@@ -88,8 +94,8 @@ class ContrastSets:
         """A probe for each problem in `states`, under this run's seed and settings."""
         return methods.fit(method, states, self.seed, gold, self.probing.start)
 
-    def answers(self, split: str) -> np.ndarray:
-        """(rows, choices): the label that each statement is of."""
+    def stated_labels(self, split: str) -> np.ndarray:
+        """(rows, answers): the number of the label that each statement asserts."""
         labels = range(len(self.task.labels))
         if self.probing.contrast == "all":
             return np.tile(labels, (len(self.rows[split]), 1))
@@ -102,36 +108,32 @@ class ContrastSets:
 
     def gold(self, split: str) -> np.ndarray:
         """Each row's true statement, or -1 if it has no label."""
-        is_right = self.answers(split) == self._label_ids(split)[:, None]
+        is_right = self.stated_labels(split) == self._label_ids(split)[:, None]
         return np.where(is_right.any(axis=1), is_right.argmax(axis=1), -1)
 
     def zero_shot(
-        self, split: str, templates: slice, calibrate: bool = True, judge: Judge | None = None
+        self, split: str, templates: slice, calibrate: bool = True, nli: NliScorer | None = None
     ) -> np.ndarray:
-        """(rows, templates, choices) zero-shot scores, calibrated by the pairs' medians."""
+        """(rows, templates, answers) zero-shot scores, calibrated by the pairs' medians."""
+        scorer = nli or self.reader
 
-        def scores(of: str) -> np.ndarray:
-            asked = self.pvps[templates], self.blind(of)
-            key = ("zero-shot", of, repr(templates), judge is None)
-            return self._once(key, lambda: (judge or self.reader).zero_shot(*asked))
+        def raw(name: str) -> np.ndarray:
+            read = partial(scorer.zero_shot, self.pvps[templates], self.unlabelled(name))
+            return self._once(("zero-shot", name, repr(templates), nli is None), read)
 
-        found = baselines.calibrated(scores(split), scores(PAIRS)) if calibrate else scores(split)
-        return np.take_along_axis(found, self.answers(split)[:, None], axis=2)
+        scores = baselines.calibrated(raw(split), raw(PAIRS)) if calibrate else raw(split)
+        return np.take_along_axis(scores, self.stated_labels(split)[:, None], axis=2)
 
     def compounds(self, template: int) -> np.ndarray:
-        """The states of two statements joined by and or or, for some of the pairs.
-
-        They are (layers, rows, and/or, first answer, second answer, hidden).
-        """
+        """(layers, rows, and/or, first answer, second answer, hidden): two statements joined."""
 
         def read() -> np.ndarray:
-            pvp, grid = self.pvps[template], self.normalisers.grid
-            joined = [
-                rewording.compound(pvp, label, n) for n in (False, True) for label in pvp.labels
-            ]
-            rows = [row for row in self.blind(PAIRS) if contrast_set(pvp, row)][:_COMPOUND_ROWS]
-            own = replace(self.normalisers, grid=[[layer[template]] * 4 for layer in grid])
-            states = own(self.reader.states(joined, rows))
+            pvp = self.pvps[template]
+            links = ("both", "and"), ("either", "or")
+            pvps = [rewording.compound(pvp, label, *link) for link in links for label in pvp.labels]
+            rows = stated_rows(pvp, self.unlabelled(PAIRS))[:_COMPOUND_ROWS]
+            grid = [[layer[template]] * len(pvps) for layer in self.normalisers.grid]
+            states = replace(self.normalisers, grid=grid)(self.reader.states(pvps, rows))
             return states.reshape(*states.shape[:2], 2, 2, *states.shape[3:])
 
         return self._once(("compounds", template), read)
@@ -141,8 +143,8 @@ class ContrastSets:
         pvps = [rewording.reworded(pvp, change) if change else pvp for pvp in self.pvps[:first]]
         return replace(self, pvps=pvps)
 
-    def sided(self) -> "ContrastSets":
-        """A copy with its side settled. `auto` takes the one with the lower last-layer loss."""
+    def with_side(self) -> "ContrastSets":
+        """A copy that reads the encoder or the decoder. `auto` takes the lower last-layer loss."""
         reader = self.reader
         if self.probing.side is None:
             return replace(self, reader=reader.on_side(None))
@@ -151,17 +153,17 @@ class ContrastSets:
         sides = ("encoder", "decoder") if reader.model.config.is_encoder_decoder else ("encoder",)
         readers = list(map(reader.on_side, sides))
 
-        def loss(one: Reader) -> float:
-            states = replace(self, reader=replace(one, wanted_layers=[-1])).states(PAIRS)
+        def loss(candidate: Reader) -> float:
+            states = replace(self, reader=replace(candidate, layer_numbers=[-1])).states(PAIRS)
             return float(ccs.loss_on(states, self.fit("ccs", states))[0])
 
-        return replace(self, reader=min(readers, key=loss) if readers[1:] else readers[0])
+        return replace(self, reader=min(readers, key=loss) if len(sides) > 1 else readers[0])
 
     def _label_ids(self, split: str) -> np.ndarray:
         ids = {label: number for number, label in enumerate(self.task.labels)}
         return np.array([ids.get(row.label or "", -1) for row in self.rows[split]], dtype=int)
 
-    def _once(self, key: Any, make: Callable[[], np.ndarray]) -> np.ndarray:
+    def _once(self, key: _Key, compute: Callable[[], np.ndarray]) -> np.ndarray:
         if key not in self._memo:
-            self._memo[key] = make()
+            self._memo[key] = compute()
         return self._memo[key]

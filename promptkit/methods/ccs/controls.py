@@ -10,7 +10,7 @@ from promptkit.methods.ccs import baselines
 from promptkit.methods.ccs.contrast_sets import HELD_OUT, PAIRS, TEST
 from promptkit.methods.ccs.discovery import Discovery, Pick
 from promptkit.methods.ccs.probes import directions
-from promptkit.methods.ccs.reader import Judge
+from promptkit.methods.ccs.reader import NliScorer
 from promptkit.methods.ccs.signs import PlacedProbe
 from promptkit.models.asking import normalised
 from promptkit.models.weights import ABSENT
@@ -19,66 +19,65 @@ RANDOM_DRAWS = 20
 
 
 def log_probs(probe: PlacedProbe) -> np.ndarray:
-    """(test rows, labels) log-probabilities. A label that a row was not stated with gets none."""
+    """(test rows, labels) log-probabilities. A label outside a row's set gets ABSENT."""
     sets = probe.sets
     scores = np.full((len(sets.rows[TEST]), len(sets.task.labels)), ABSENT)
-    np.put_along_axis(scores, sets.answers(TEST), probe.scores(TEST)[:, 0], axis=1)
+    np.put_along_axis(scores, sets.stated_labels(TEST), probe.scores(TEST)[:, 0], axis=1)
     return normalised(scores)
 
 
-def controls(discovery: Discovery, pick: Pick, judge: Judge | None) -> tuple[dict[str, float], int]:
+def run(discovery: Discovery, pick: Pick, nli: NliScorer | None) -> tuple[dict[str, float], int]:
     """Each control's test accuracy by name, and the labels that the supervised one used."""
     sets, templates = discovery.sets, pick.probe.templates
-    pairs = [discovery.of(PAIRS, number) for number in range(len(sets.pvps))]
-
-    among = _under_its_template(discovery, pick)
+    pairs = [discovery.states(PAIRS, template) for template in range(len(sets.pvps))]
+    eligible = _same_template(discovery, pick)
 
     def accuracy(scores: np.ndarray) -> float:
         return baselines.accuracy(baselines.credit(scores, sets.gold(TEST)))
 
     def random(draw: int) -> float:
-        drawn = [
-            directions.random_directions(own, [sets.seed, draw, number]).unit(own)
-            for number, own in enumerate(pairs)
+        readouts = [
+            directions.random_directions(states, [sets.seed, draw, template]).unit(states)
+            for template, states in enumerate(pairs)
         ]
-        return accuracy(discovery.pick(drawn, among).probe.scores(TEST))
+        return accuracy(discovery.pick(readouts, eligible).probe.scores(TEST))
 
-    top = discovery.pick([sets.fit("tpc", own) for own in pairs], among)
-    found = {"random": fmean(map(random, range(RANDOM_DRAWS)))}
-    found["tpc"] = accuracy(top.probe.scores(TEST))
-    if sets.reader.answers:
-        found["zero_shot"] = accuracy(sets.zero_shot(TEST, templates, calibrate=False))
-        found["zero_shot_calibrated"] = accuracy(sets.zero_shot(TEST, templates))
+    tpc = discovery.pick([sets.fit("tpc", states) for states in pairs], eligible)
+    results = {"random": fmean(map(random, range(RANDOM_DRAWS)))}
+    results["tpc"] = accuracy(tpc.probe.scores(TEST))
+    if sets.reader.has_zero_shot:
+        results["zero_shot"] = accuracy(sets.zero_shot(TEST, templates, calibrate=False))
+        results["zero_shot_calibrated"] = accuracy(sets.zero_shot(TEST, templates))
     else:
         warn(f"{sets.reader.model.name} has no LM head, so there is no zero-shot control.")
-    if judge:
-        found["zero_shot_nli"] = accuracy(sets.zero_shot(TEST, templates, judge=judge))
-    ceiling, labels = _ceiling(pick.probe)
-    if labels:
-        found["supervised"] = accuracy(ceiling)
-    return {name: score for name, score in found.items() if not np.isnan(score)}, labels
+    if nli:
+        results["zero_shot_nli"] = accuracy(sets.zero_shot(TEST, templates, nli=nli))
+    supervised_scores, label_count = _supervised(pick.probe)
+    if label_count:
+        results["supervised"] = accuracy(supervised_scores)
+    return {name: score for name, score in results.items() if not np.isnan(score)}, label_count
 
 
 def by_layer(discovery: Discovery, chosen: Pick) -> Iterator[dict[str, float]]:
     """What the same choice would have given, had each layer been the only one."""
-    sets, informative = discovery.sets, _under_its_template(discovery, chosen)
-    for place, layer in enumerate(sets.reader.layers):
-        if (among := informative & (np.arange(informative.shape[1]) == place)).any():
-            pick = discovery.pick(discovery.fitted, among)
+    sets, informative = discovery.sets, _same_template(discovery, chosen)
+    for index, layer in enumerate(sets.reader.layers):
+        if (eligible := informative & (np.arange(informative.shape[1]) == index)).any():
+            pick = discovery.pick(discovery.fitted, eligible)
             credit = baselines.credit(pick.probe.scores(TEST), sets.gold(TEST))
             row = {"layer": layer, "loss": pick.loss, "accuracy": baselines.accuracy(credit)}
             if np.isfinite(list(row.values())).all():
                 yield row
 
 
-def _under_its_template(discovery: Discovery, pick: Pick) -> np.ndarray:
-    """(templates, layers): where a control may choose. Another template would mean another pass."""
+def _same_template(discovery: Discovery, pick: Pick) -> np.ndarray:
+    """(templates, layers): a control's choices. Other templates would need more model passes."""
     informative = discovery.informative
     return informative & (np.arange(len(informative)) == pick.probe.template)[:, None]
 
 
-def _ceiling(probe: PlacedProbe) -> tuple[np.ndarray, int]:
-    """Test scores from logistic regression on the pairs and held-out rows, with their labels."""
+def _supervised(probe: PlacedProbe) -> tuple[np.ndarray, int]:
+    """Test scores of logistic regression on the pairs and held-out rows, and its label count."""
     states = np.concatenate([probe.states(split) for split in (PAIRS, HELD_OUT)], axis=1)
     gold = np.concatenate([probe.sets.gold(split) for split in (PAIRS, HELD_OUT)])
     gold[np.isnan(states[0, :, 0, 0, 0])] = -1

@@ -1,4 +1,4 @@
-"""From a probe for each template and layer to the one that is kept."""
+"""From a probe for each template and layer to the one that is saved."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -37,26 +37,20 @@ class Discovery:
     """Fits a probe for each template and layer, and chooses among them on the held-out rows."""
 
     sets: ContrastSets
-    with_labels: bool
-    """Whether the held-out rows' labels make the choice."""
     trials: Trials
-
-    @property
-    def sign_rule(self) -> str:
-        return self.sets.probing.sign_rule(self.with_labels)
 
     @cached_property
     def informative(self) -> np.ndarray:
         """(templates, layers): whether the states there tell any rows apart."""
-        found = self.sets.normalisers.informative.T
-        if not found.any():
+        informative = self.sets.normalisers.informative.T
+        if not informative.any():
             raise InputError(
                 "Every row gives the same hidden states here. Are the texts all alike? "
                 "If not, choose other --layers or another --position."
             )
-        return found
+        return informative
 
-    def of(self, split: str, template: int) -> np.ndarray:
+    def states(self, split: str, template: int) -> np.ndarray:
         """One template's states for a split, with the template axis kept."""
         return self.sets.states(split)[:, :, template : template + 1]
 
@@ -67,40 +61,40 @@ class Discovery:
         split, gold = PAIRS, None
         if method in SUPERVISED:
             split, gold = HELD_OUT, sets.gold(HELD_OUT)
-            gold[self._choosing] = -1
-        sets.states(split)  # Read by all the processes together, before they part.
+            gold[self._choice_rows] = -1
+        sets.states(split)  # All processes read these together, before sharing out the templates.
 
         def fit(template: int) -> dict[str, np.ndarray]:
-            return sets.fit(method, self.of(split, template), gold).arrays()
+            return sets.fit(method, self.states(split, template), gold).arrays()
 
-        found = self.trials.map("fitting-probes", range(len(sets.pvps)), fit)
-        return list(map(Readout.from_arrays, found))
+        trial_results = self.trials.map("fitting-probes", range(len(sets.pvps)), fit)
+        return list(map(Readout.from_arrays, trial_results))
 
     def held_out_losses(self, readouts: Sequence[Readout]) -> np.ndarray:
         """(templates, layers): each probe's CCS loss on the held-out rows."""
-        return np.stack([ccs.loss_on(self.of(HELD_OUT, n), one) for n, one in enumerate(readouts)])
+        return np.stack([ccs.loss_on(self.states(HELD_OUT, n), r) for n, r in enumerate(readouts)])
 
-    def pick(self, readouts: Sequence[Readout], among: np.ndarray | None = None) -> Pick:
-        """Choose among probes for each template and layer, however they were found."""
-        among = self.informative if among is None else among
-        units, places = self._units(readouts), np.argwhere(among)
-        if self.with_labels:
-            pairs = self._scores(units, PAIRS)[among]
-            choice = self._chooser(units, among).choose(self._gold, pairs)
+    def pick(self, readouts: Sequence[Readout], eligible: np.ndarray | None = None) -> Pick:
+        """Choose one of the probes where the (templates, layers) mask `eligible` is true."""
+        eligible = self.informative if eligible is None else eligible
+        scaled, places = self._unit_scaled(readouts), np.argwhere(eligible)
+        if self.sets.with_labels:
+            pairs = self._scores(scaled, PAIRS)[eligible]
+            choice = self._chooser(scaled, eligible).choose(self._gold, pairs)
             losses, best, scale = choice.losses, choice.probe, choice.scale
         else:
-            losses = np.nan_to_num(self.held_out_losses(readouts)[among], nan=np.inf)
+            losses = np.nan_to_num(self.held_out_losses(readouts)[eligible], nan=np.inf)
             best, scale = int(losses.argmin()), UNLABELLED_SCALE
         template, layer = map(int, places[best])
-        probe = PlacedProbe(self.sets, units[template].at(layer), layer, template)
-        if self.sign_rule != "labels":
-            scale = abs(scale) * signs.signs(self.sign_rule, probe).item()
+        probe = PlacedProbe(self.sets, scaled[template].at(layer), layer, template)
+        if self.sets.sign_rule != "labels":
+            scale = abs(scale) * signs.signs(probe).item()
         signed = replace(probe, readout=probe.readout.scaled(scale))
         return Pick(signed, int(np.sign(scale)), float(losses[best]))
 
     def p_value(self) -> float:
         """How often shuffled labels fit some probe as well as the true labels fit the best."""
-        chooser = self._chooser(self._units(self.fitted), self.informative)
+        chooser = self._chooser(self._unit_scaled(self.fitted), self.informative)
         return chooser.p_value(self._gold, self.sets.seed)
 
     def probe(self, pick: Pick) -> Probe:
@@ -109,15 +103,15 @@ class Discovery:
         layers = [sets.reader.layers[placed.layer]]
         return Probe(
             sets.task,
-            replace(sets.reader, wanted_layers=layers, folder=None),
+            replace(sets.reader, layer_numbers=layers, folder=None),
             sets.pvps[placed.templates][0],
             sets.normalisers.at(placed.layer, placed.templates),
             placed.readout,
-            sets.blind(PAIRS),
+            sets.unlabelled(PAIRS),
         )
 
     @cached_property
-    def _choosing(self) -> list[int]:
+    def _choice_rows(self) -> list[int]:
         """The held-out rows that choose. A supervised probe is fitted on the other half."""
         gold = self.sets.gold(HELD_OUT)
         if self.sets.probing.method not in SUPERVISED:
@@ -126,18 +120,16 @@ class Discovery:
 
     @property
     def _gold(self) -> np.ndarray:
-        return self.sets.gold(HELD_OUT)[self._choosing]
+        return self.sets.gold(HELD_OUT)[self._choice_rows]
 
-    def _units(self, readouts: Sequence[Readout]) -> list[Readout]:
-        return [one.unit(self.of(PAIRS, n)) for n, one in enumerate(readouts)]
+    def _unit_scaled(self, readouts: Sequence[Readout]) -> list[Readout]:
+        return [readout.unit(self.states(PAIRS, n)) for n, readout in enumerate(readouts)]
 
-    def _chooser(self, units: Sequence[Readout], among: np.ndarray) -> Chooser:
-        sets = self.sets
-        schedule = criteria.schedule(
-            sets.probing.criterion, self._gold.tolist(), FOLDS, sets.choices
-        )
-        return Chooser(self._scores(units, HELD_OUT)[among][:, self._choosing], schedule)
+    def _chooser(self, readouts: Sequence[Readout], eligible: np.ndarray) -> Chooser:
+        criterion, labels = self.sets.probing.criterion, self._gold.tolist()
+        schedule = criteria.schedule(criterion, labels, FOLDS, self.sets.set_size)
+        return Chooser(self._scores(readouts, HELD_OUT)[eligible][:, self._choice_rows], schedule)
 
-    def _scores(self, units: Sequence[Readout], split: str) -> np.ndarray:
+    def _scores(self, readouts: Sequence[Readout], split: str) -> np.ndarray:
         """(templates, layers, rows, answers)"""
-        return np.stack([one.scores(self.of(split, n))[:, :, 0] for n, one in enumerate(units)])
+        return np.stack([r.scores(self.states(split, n))[:, :, 0] for n, r in enumerate(readouts)])

@@ -1,12 +1,13 @@
-"""Any of the probes on a researcher's own activations, with scikit-learn's conventions."""
+"""Any of the probes on activations that the user supplies, with scikit-learn's conventions."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
 from promptkit.errors import InputError, listed, require_choice
 from promptkit.methods.ccs.choice import fitted_scale
@@ -25,21 +26,22 @@ KIND = "activation probe"
 class ContrastProbe(ClassifierMixin, BaseEstimator):
     """A scikit-learn classifier that finds which of a row's statements is true, from activations.
 
-    An unsupervised method needs no labels to find its direction, but cannot tell which side is
-    true. Until `fit` or `orient` is given some, `oriented_` is False and the sign is arbitrary.
+        An unsupervised method needs no labels to find its direction, but cannot tell which side is
+        true. Until `fit` or `orient` is given some, `oriented_` is False and the sign is arbitrary.
 
-    Args:
-        method: ccs, ccs-mlp, tpc, bss or vinc, or the supervised mass-mean or logistic.
-        normalisation: How an answer word's own trace is removed: paper, standard, leace or cluster.
-        seed: The seed of the random starting points.
+        Args:
+            method: ccs, ccs-mlp, tpc, bss or vinc, or the supervised mass-mean or logistic.
+            normalisation: What removes the answer word's effect: paper, standard, leace or cluster.
+            seed: The seed of the random starting points.
 
-    Example:
-        >>> import numpy as np
-        >>> y = np.arange(40) % 2
-        >>> X = np.random.default_rng(0).normal(size=(40, 2, 8))
-        >>> X[np.arange(40), y, 0] += 10
-        >>> ContrastProbe("tpc").fit(X).orient(X[:4], y[:4]).score(X, y)
-        1.0
+        Example:
+            >>> import numpy as np
+    from numpy.typing import ArrayLike
+            >>> y = np.arange(40) % 2
+            >>> X = np.random.default_rng(0).normal(size=(40, 2, 8))
+            >>> X[np.arange(40), y, 0] += 10
+            >>> ContrastProbe("tpc").fit(X).orient(X[:4], y[:4]).score(X, y)
+            1.0
     """
 
     def __init__(
@@ -47,7 +49,7 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
     ) -> None:
         self.method, self.normalisation, self.seed = method, normalisation, seed
 
-    def fit(self, X: Any, y: Any = None) -> "ContrastProbe":
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> "ContrastProbe":
         """Learn the normalisation and the direction.
 
         Args:
@@ -72,9 +74,9 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
         self.readout_ = methods.fit(self.method, states, self.seed, gold)
         self.scale_ = float(UNLABELLED_SCALE / (self.readout_.spread(states)[0] or np.inf))
         self.classes_, self.oriented_ = np.arange(raw.shape[3]), False
-        return self.orient(X, y) if (gold >= 0).any() else self
+        return self.orient(X, gold) if (gold >= 0).any() else self
 
-    def orient(self, X: Any, y: Any) -> "ContrastProbe":
+    def orient(self, X: ArrayLike, y: ArrayLike) -> "ContrastProbe":
         """Set a fitted probe's sign and confidence from a few labelled rows.
 
         Args:
@@ -92,19 +94,19 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
         self.oriented_ = True
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Give each answer's logit, averaged over the templates.
 
         Args:
             X: Activations, with the templates, answers and hidden size that `fit` saw.
 
         Returns:
-            (rows, answers) logits or, for two answers, (rows,): the second's less the first's.
+            (rows, answers) logits or, for two answers, (rows,): the second's minus the first's.
         """
         scores = self.scale_ * self._scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Give each answer's probability of being the true one.
 
         Args:
@@ -116,7 +118,7 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
         scores = self._scores(X)
         return softmax(self.scale_ * scores, axis=1)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """Say which of each row's answers is true.
 
         Args:
@@ -128,7 +130,7 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
         skipped = np.isnan(_states(X)[0, :, :, 0, 0]).all(axis=1)
         return np.where(skipped, -1, self.predict_proba(X).argmax(axis=1))
 
-    def loss(self, X: Any) -> float:
+    def loss(self, X: ArrayLike) -> float:
         """Measure CCS's loss of consistency and confidence, which needs no label.
 
         Args:
@@ -146,7 +148,7 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
             folder: Where to write it. A probe that was saved there before is replaced.
         """
         check_is_fitted(self)
-        manifest: dict[str, Any] = {"kind": KIND, "settings": self.get_params()}
+        manifest = {"kind": KIND, "settings": self.get_params()}
         manifest |= {"scale": self.scale_, "oriented": self.oriented_}
         with model_folder.replacing(Path(folder)) as scratch:
             save_arrays(scratch, self.normalisers_, self.readout_)
@@ -171,7 +173,7 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
         probe.classes_ = np.arange(len(probe.normalisers_.grid[0][0].means))
         return probe
 
-    def _normalised(self, X: Any) -> np.ndarray:
+    def _normalised(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         raw, fitted = _states(X), self.normalisers_.grid[0]
         if raw.shape[2:] != (expected := (len(fitted), *fitted[0].means.shape)):
@@ -181,15 +183,14 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
             )
         return self.normalisers_(raw)
 
-    def _scores(self, X: Any) -> np.ndarray:
-        states = self._normalised(X)
-        scores = self.readout_.scores(states)[0].astype(float)
+    def _scores(self, X: ArrayLike) -> np.ndarray:
+        scores = self.readout_.scores(self._normalised(X))[0].astype(float)
         return np.nansum(scores, axis=1) / np.maximum((~np.isnan(scores)).sum(axis=1), 1)
 
 
-def _states(X: Any) -> np.ndarray:
+def _states(X: ArrayLike) -> np.ndarray:
     """`X`, checked, as one problem's (1, rows, templates, answers, hidden) states."""
-    states = np.array(X.detach().cpu().float().numpy() if hasattr(X, "detach") else X, np.float32)
+    states = np.array(X.detach().cpu().float().numpy() if isinstance(X, Tensor) else X, np.float32)
     if states.ndim not in (3, 4) or states.shape[-2] < 2 or not states.size:
         raise InputError(
             f"X has the shape {states.shape}. Give (rows, answers, hidden) or (rows, templates, "
@@ -202,7 +203,7 @@ def _states(X: Any) -> np.ndarray:
     return states
 
 
-def _gold(y: Any, states: np.ndarray) -> np.ndarray:
+def _gold(y: ArrayLike | None, states: np.ndarray) -> np.ndarray:
     rows, answers = states.shape[1], states.shape[3]
     gold = np.full(rows, -1) if y is None else np.asarray(y)
     if gold.shape != (rows,) or not np.isin(gold, range(-1, answers)).all():

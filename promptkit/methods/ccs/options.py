@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from promptkit.errors import require_at_least, require_choice
 from promptkit.models.options import Tap
@@ -33,9 +32,9 @@ class Probing:
         pairs: Unlabelled rows to fit on. By default, set by `effort`.
         criterion: What chooses a probe from the few labels: cross-validation or description length.
         method: The kind of probe. mass-mean and logistic learn from the labels.
-        normalisation: How an answer word's own trace is removed from the states. By default
+        normalisation: How the answer word's effect is removed from the states. By default
             standard, which also scales each feature, or paper at paper effort.
-        sign: What says which side of a probe is true: labels, zero-shot, conjunction, or
+        sign: How to tell which side of a probe is true: labels, zero-shot, conjunction, or
             best-of-two, which reads the test labels. By default labels, or zero-shot where there
             are none.
         contrast: all states every label. one-wrong sets each row's right answer against one wrong
@@ -85,14 +84,11 @@ class Probing:
         return Tap(self.side or Tap.side, self.position, self.append_eos)
 
     def at(self, effort: ProbeEffort) -> "Probing":
-        """These settings with the defaults of an effort."""
-        ours: dict[str, Any] = {
-            name: Default(own)
-            for name, own in (("normalisation", "standard"), ("start", "tpc"))
-            if isinstance(getattr(self, name), Default) and not effort.published
-        }
-        return replace(self, **ours)
-
-    def sign_rule(self, with_labels: bool) -> str:
-        """The rule that `sign` names, or the default for a run with or without labels."""
-        return self.sign or ("labels" if with_labels else "zero-shot")
+        """These settings, with better defaults than the paper's unless the effort is `paper`."""
+        if effort.published:
+            return self
+        normalisation, start = (
+            Default(improved) if isinstance(value, Default) else value
+            for value, improved in ((self.normalisation, "standard"), (self.start, "tpc"))
+        )
+        return replace(self, normalisation=normalisation, start=start)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import compress
-from typing import Any
 
 from promptkit.data.corpus import Data
 from promptkit.data.splits import in_turns, shuffled
 from promptkit.errors import InputError
 from promptkit.feedback import note, warn
+from promptkit.json_types import JsonObject
 from promptkit.methods.ccs.options import ProbeEffort, Probing
 from promptkit.methods.shared.setup import DataLike, Setup, as_data, at_most, prepare, read_inputs
 from promptkit.options import Default
@@ -30,8 +30,8 @@ def prepare_contrasts(
         raise InputError("CCS needs classes to contrast, and this task is a regression.")
     if any(pvp.generated_label for pvp in setup.pvps):
         raise InputError("CCS states every label, and a PVP that generates its answer cannot.")
-    asked_for_tpc = probing.start == "tpc" and not isinstance(probing.start, Default)
-    if asked_for_tpc and probing.contrast == "all" and len(setup.task.labels) > 2:
+    chose_tpc = probing.start == "tpc" and not isinstance(probing.start, Default)
+    if chose_tpc and probing.contrast == "all" and len(setup.task.labels) > 2:
         warn("--start tpc had no effect: with more than two classes, CCS starts at random.")
     setup = at_most(setup, prompts, effort.ccs_templates)
     if has_labels(setup, seed):
@@ -42,7 +42,7 @@ def prepare_contrasts(
 
 
 def _prepare(data: Data, prompts: Prompts) -> Setup:
-    """A file of a `statement` column and labels 0 and 1 needs no --task."""
+    """`prepare`, except that a `statement` column with labels 0 and 1 needs no --task."""
     try:
         return prepare(data, prompts)
     except NoLabelWords:
@@ -54,11 +54,10 @@ def _prepare(data: Data, prompts: Prompts) -> Setup:
 
 
 def has_labels(setup: Setup, seed: int) -> bool:
-    """Whether the seed's draw has any labelled rows."""
     return bool(setup.corpus.draw(seed).labelled)
 
 
-def settings(probing: Probing) -> dict[str, Any]:
+def settings(probing: Probing) -> JsonObject:
     """The options that a result depends on: all but the cache's folder."""
     return {name: value for name, value in asdict(probing).items() if name != "cache"}
 
@@ -68,22 +67,22 @@ def divide(setup: Setup, probing: Probing, effort: ProbeEffort, seed: int) -> tu
 
     Also gives how many test rows were left out as copies of the others.
     """
-    draw, wanted = setup.draw(seed), probing.pairs or effort.pairs
+    draw, count = setup.draw(seed), probing.pairs or effort.pairs
     # A file that is labelled throughout leaves no pool, and its texts serve without their labels.
-    short = len(draw.hidden) < min(wanted, len(draw.labelled))
-    pool = draw.hidden + (draw.labelled if short else [])
+    no_pool = len(draw.hidden) < min(count, len(draw.labelled))
+    pool = draw.hidden + (draw.labelled if no_pool else [])
     if probing.contrast == "one-wrong" or probing.balance:
         if any(row.label is None for row in pool):
             raise InputError("--contrast one-wrong and --balance need a label on every row.")
         pool = in_turns(pool) if probing.balance else pool
-    pairs = pool[:wanted]
-    if len(pairs) < wanted:
-        warn(f"There are {len(pairs)} rows to make pairs of, not {wanted}.")
-    elif len(pool) > wanted and not probing.pairs:
-        warn(f"At this effort, {wanted} of {len(pool)} rows are paired. Raise that with --pairs.")
+    pairs = pool[:count]
+    if len(pairs) < count:
+        warn(f"There are {len(pairs)} rows to make pairs of, not {count}.")
+    elif len(pool) > count and not probing.pairs:
+        warn(f"At this effort, {count} of {len(pool)} rows are paired. Raise that with --pairs.")
     # The supervised controls learn the pairs' labels.
-    spent = setup.having_used([*draw.labelled, *pairs])
-    test, seen = _test_rows(spent, [] if short else pool[wanted:], probing, effort, seed)
+    setup = setup.having_used([*draw.labelled, *pairs])
+    test, seen = _test_rows(setup, [] if no_pool else pool[count:], probing, effort, seed)
     if draw.labelled:
         return {"pairs": pairs, "held-out": draw.labelled, "test": test}, seen
     cut = len(pairs) - len(pairs) // 4
@@ -112,23 +111,23 @@ def _test_rows(
     return [test[place] for place in corpus.test_sample(test, cap, seed)], int(seen.sum())
 
 
-def labels_spent(setup: Setup, splits: Splits, probing: Probing, with_labels: bool) -> LabelsUsed:
+def labels_used(setup: Setup, splits: Splits, probing: Probing, with_labels: bool) -> LabelsUsed:
     """Every label that shapes a probe or its score, with a warning for the paper's shortcuts."""
-    spent = {"held-out"} if with_labels else set()
+    splits_read = {"held-out"} if with_labels else set()
     if probing.sign == "best-of-two":
         warn("The sign was taken from the test labels (best-of-two), which flatters every probe.")
-        spent |= {"test"}
+        splits_read |= {"test"}
     if probing.contrast == "one-wrong":
         warn(
             "Each row's right answer was set against one wrong one. That uses every row's label, "
             "test rows included, and chance is 0.5."
         )
-        spent |= set(splits)
+        splits_read |= set(splits)
     if probing.balance:
         warn("The pairs and test rows were balanced by their labels.")
-        spent |= set(splits)
-    rows = {id(row): row for split in spent for row in splits[split]}
+        splits_read |= set(splits)
+    rows = {id(row): row for split in splits_read for row in splits[split]}
     # Test labels that only shape the test are counted, but the probe has not learnt them.
-    learnt = spent if probing.sign == "best-of-two" else spent - {"test"}
+    learnt = splits_read if probing.sign == "best-of-two" else splits_read - {"test"}
     used = setup.having_used([row for split in learnt for row in splits[split]]).used
     return replace(used, count=setup.labels_used(list(rows.values())))

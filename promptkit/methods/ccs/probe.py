@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
+from promptkit.json_types import JsonObject
 from promptkit.methods.ccs.probes.normalising import Normalisers
 from promptkit.methods.ccs.probes.readout import Readout
 from promptkit.methods.ccs.reader import Reader, contrast_set
@@ -26,8 +26,8 @@ _ROWS_AT_A_TIME = 2048
 
 def save_arrays(folder: Path, normalisers: Normalisers, readout: Readout) -> None:
     arrays = normalisers.arrays() | readout.arrays()
-    whole = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    safetensors.numpy.save_file(whole, folder / WEIGHTS)
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    safetensors.numpy.save_file(contiguous, folder / WEIGHTS)
 
 
 def load_arrays(folder: Path, normalisation: str) -> tuple[Normalisers, Readout]:
@@ -46,7 +46,8 @@ class Probe:
     """Fitted on the training pairs. New rows never change them."""
     readout: Readout
     """Already signed and scaled to give logits."""
-    witnesses: Sequence[Example] = ()
+    sample_rows: Sequence[Example] = ()
+    """Rows on which `save` checks that a PVP class can be written as a template."""
 
     def log_probs(self, rows: Sequence[Example]) -> np.ndarray:
         result = np.full((len(rows), len(self.task.labels)), np.nan)
@@ -58,12 +59,12 @@ class Probe:
             result[chunk] = normalised(scores[0, :, 0].astype(float))
         return result
 
-    def save(self, folder: Path) -> dict[str, Any]:
+    def save(self, folder: Path) -> JsonObject:
         save_arrays(folder, self.normalisers, self.readout)
         return {
             "kind": "probe",
             "model": save_model(self.reader.model, folder),
-            "pvp": pvp_entry(self.pvp, self.witnesses),
+            "pvp": pvp_entry(self.pvp, self.sample_rows),
             "layer": self.reader.layers[0],
             "tap": asdict(self.reader.tap),
             "normalisation": self.normalisers.kind,
@@ -72,6 +73,6 @@ class Probe:
     @classmethod
     def load(cls, saved: Saved) -> "Probe":
         pvp, manifest = saved.pvp(), saved.manifest
-        model: Any = reopen_model(manifest["model"], saved.folder)
+        model = reopen_model(manifest["model"], saved.folder)
         reader = Reader(model, Tap(**manifest["tap"]), [manifest["layer"]])
         return cls(saved.task, reader, pvp, *load_arrays(saved.folder, manifest["normalisation"]))

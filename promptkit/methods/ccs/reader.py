@@ -1,4 +1,4 @@
-"""Contrast sets: each row stated with each label's word, and what the model makes of them.
+"""Contrast sets: each row stated with each label's word, and the model's states for them.
 
 With two labels a set is CCS's pair. With more, exactly one of its statements is true, so no gold
 label is needed to build it.
@@ -7,6 +7,7 @@ label is needed to build it.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, starmap
 from pathlib import Path
 
 import numpy as np
@@ -26,49 +27,56 @@ from promptkit.prompts.parts import Part, as_question
 from promptkit.prompts.pvp import PVP, STEPWISE_RULES
 from promptkit.runs.trials import Trials
 
-Asked = tuple[list[Part], list[str]]
-"""A row's cloze, and the words for its slot."""
+Statements = tuple[list[Part], list[str]]
+"""A row's cloze, and the words for its slot. Each word makes one statement."""
 
 
-def contrast_set(pvp: PVP, row: Example) -> Asked | None:
+def contrast_set(pvp: PVP, row: Example) -> Statements | None:
     """A row's cloze with each label's first word, or None if the PVP cannot state them all."""
     parts = pvp.ask(row)
-    words = [own[0] for own in pvp.words(row).values()] if parts else []
+    words = [synonyms[0] for synonyms in pvp.words(row).values()] if parts else []
     return (parts, words) if parts and all(words) else None
 
 
-def _by_template(
-    pvps: Sequence[PVP], rows: Sequence[Example], find: Callable[[PVP, list[Example]], np.ndarray]
-) -> np.ndarray:
-    """(rows, templates, ...): `find` on the rows that each PVP can state, NaN for the others."""
+def stated_rows(pvp: PVP, rows: Sequence[Example]) -> list[Example]:
+    return [row for row in rows if contrast_set(pvp, row)]
 
-    def one(number: int) -> Arrays:
+
+def contrast_sets(pvp: PVP, rows: Sequence[Example]) -> list[Statements]:
+    return [statements for row in rows if (statements := contrast_set(pvp, row))]
+
+
+def _by_template(
+    pvps: Sequence[PVP], rows: Sequence[Example], read: Callable[[PVP, list[Example]], np.ndarray]
+) -> np.ndarray:
+    """(rows, templates, ...): `read` on the rows that each PVP can state, NaN for the others."""
+
+    def read_template(number: int) -> Arrays:
         stated = [n for n, row in enumerate(rows) if contrast_set(pvps[number], row)]
         if not stated:
-            return {"found": np.empty(0)}
-        found = find(pvps[number], [rows[n] for n in stated])
-        whole = np.full((len(rows), *found.shape[1:]), np.nan, dtype=np.float32)
-        whole[stated] = found
-        return {"found": whole}
+            return {"values": np.empty(0)}
+        values = read(pvps[number], [rows[n] for n in stated])
+        padded = np.full((len(rows), *values.shape[1:]), np.nan, dtype=np.float32)
+        padded[stated] = values
+        return {"values": padded}
 
     # The cache does the resuming, so these trials only share out the work.
-    results = [result["found"] for result in Trials().map("templates", range(len(pvps)), one)]
-    like = next((found for found in results if found.size), None)
-    if like is None:
+    arrays = [r["values"] for r in Trials().map("templates", range(len(pvps)), read_template)]
+    if not (largest := max(arrays, key=np.size)).size:
         raise InputError("The templates skip all of the pairs, labelled rows or test rows.")
-    return np.stack([f if f.size else np.full_like(like, np.nan) for f in results], axis=1)
+    return np.stack([a if a.size else np.full_like(largest, np.nan) for a in arrays], axis=1)
 
 
 @dataclass(frozen=True)
 class Reader:
     """Reads a model's hidden states and zero-shot scores for contrast sets.
 
-    `tap` says which token is read. No `wanted_layers` means all, and no `folder` means no cache.
+    `tap` says which token is read. No `layer_numbers` means all, and no `folder` means no cache.
     """
 
     model: LocalModel
     tap: Tap = Tap()
-    wanted_layers: Sequence[int] = ()
+    layer_numbers: Sequence[int] = ()
     folder: Path | None = None
 
     @cached_property
@@ -79,9 +87,9 @@ class Reader:
     def layers(self) -> list[int]:
         """The layers that are read, counted from 0 and in order."""
         depth = states.depth(self.model, self.tap)
-        if any(not -depth <= layer < depth for layer in self.wanted_layers):
+        if any(not -depth <= layer < depth for layer in self.layer_numbers):
             raise InputError(f"{self.model.name} has layers 0 to {depth - 1}, or -1 for the last.")
-        return sorted({layer % depth for layer in self.wanted_layers or range(depth)})
+        return sorted({layer % depth for layer in self.layer_numbers or range(depth)})
 
     def check(self, setup: Setup) -> None:
         """Refuse a layer that the model lacks, or a PVP that it cannot read. No weights load."""
@@ -94,79 +102,73 @@ class Reader:
         """Whether the model has a trained LM head. Cached, since finding out loads weights."""
         if checkpoint.is_classifier(self.model.config):
             return False
-        found = self.cache.one("head", lambda: {"has": np.array([self.model.has_head])})
-        return bool(found["has"][0])
+        cached = self.cache.get("head", lambda: {"has": np.array([self.model.has_head])})
+        return bool(cached["has"][0])
 
     def on_side(self, side: str | None) -> "Reader":
-        """With no side given, a model that answers questions is read where it does: its decoder."""
+        """A copy that reads `side`. None means the decoder for a model that answers questions."""
         if side is None and self.model.kind == "seq2seq" and self.has_head:
-            found = self.cache.one("gaps", lambda: {"fills": np.array([self.model.fills_spans])})
-            side = "encoder" if found["fills"][0] else "decoder"
+            cached = self.cache.get("gaps", lambda: {"fills": np.array([self.model.fills_spans])})
+            side = "encoder" if cached["fills"][0] else "decoder"
         return replace(self, tap=replace(self.tap, side=side)) if side else self
 
     @cached_property
-    def _judge(self) -> "Judge | None":
+    def _nli(self) -> "NliScorer | None":
         config = self.model.config
         is_nli = checkpoint.is_classifier(config) and entailment.columns(config)
-        return Judge(entailment.Entailment(self.model.options), self.folder) if is_nli else None
+        return NliScorer(entailment.Entailment(self.model.options), self.folder) if is_nli else None
 
     @property
-    def answers(self) -> bool:
-        """Whether the model has zero-shot answers of its own."""
-        return self.has_head or self._judge is not None
+    def has_zero_shot(self) -> bool:
+        """Whether the model has an LM head or is an NLI classifier."""
+        return self.has_head or self._nli is not None
 
     def states(self, pvps: Sequence[PVP], rows: Sequence[Example]) -> np.ndarray:
         """(layers, rows, templates, labels, hidden), with NaN where a template skips a row."""
-        return np.moveaxis(_by_template(pvps, rows, self._stated), 3, 0)
+        return np.moveaxis(_by_template(pvps, rows, self._read_statements), 3, 0)
 
     def zero_shot(self, pvps: Sequence[PVP], rows: Sequence[Example]) -> np.ndarray:
         """(rows, templates, labels) scores. An NLI classifier answers by entailment."""
-        if self._judge:
-            return self._judge.zero_shot(pvps, rows)
-        return _by_template(pvps, rows, self._asked)
+        if self._nli:
+            return self._nli.zero_shot(pvps, rows)
+        return _by_template(pvps, rows, self._score_labels)
 
-    def _rule(self, pvp: PVP) -> str | None:
-        """The multi-token rule, if the statements' own pass gives this PVP's scores."""
+    def _scoring_rule(self, pvp: PVP) -> str | None:
+        """The multi-token rule, if the pass that reads the states can also score the PVP."""
         single = all(len(words) == 1 for words in pvp.label_words.values())
         if not (single and states.scores_too(self.model, self.tap) and self.has_head):
             return None
         return "sum" if pvp.multi_token in STEPWISE_RULES else pvp.multi_token
 
-    def _stated(self, pvp: PVP, rows: Sequence[Example], wanted: str = "states") -> np.ndarray:
-        model, tap, rule = self.model, self.tap, self._rule(pvp)
+    def _read_statements(self, pvp: PVP, rows: list[Example], name: str = "states") -> np.ndarray:
+        model, tap, rule = self.model, self.tap, self._scoring_rule(pvp)
 
-        def compute(asked: list[Asked]) -> list[Arrays]:
-            return model.read_statements([Question(*one) for one in asked], tap, rule)
+        def compute(batch: list[Statements]) -> list[Arrays]:
+            return model.read_statements(list(starmap(Question, batch)), tap, rule)
 
-        def keep(arrays: Arrays) -> Arrays:
+        def select(arrays: Arrays) -> Arrays:
             return {**arrays, "states": arrays["states"][:, self.layers]}
 
-        asked = [one for row in rows if (one := contrast_set(pvp, row))]
-        found = self.cache.each(("states", tap, rule), asked, compute, keep)
-        warn_shortened(sum(int(f["shortened"][0]) for f in found), len(rows), model.max_length)
-        return np.stack([arrays[wanted] for arrays in found])
+        cached = self.cache.map(("states", tap, rule), contrast_sets(pvp, rows), compute, select)
+        warn_shortened(sum(int(a["shortened"][0]) for a in cached), len(rows), model.max_length)
+        return np.stack([arrays[name] for arrays in cached])
 
-    def _asked(self, pvp: PVP, rows: Sequence[Example]) -> np.ndarray:
-        prompted = Prompted(self.model, pvp)
+    def _score_labels(self, pvp: PVP, rows: list[Example]) -> np.ndarray:
+        def compute(batch: list[Statements]) -> list[Arrays]:
+            scores = self.model.score_slots(list(starmap(Question, batch)), pvp.multi_token)
+            return [{"scores": row_scores} for row_scores in scores]
 
-        def compute(asked: list[Asked]) -> list[Arrays]:
-            found = self.model.score_slots([Question(*one) for one in asked], pvp.multi_token)
-            return [{"scores": own} for own in found]
-
-        if self._rule(pvp):
-            scores = self._stated(pvp, rows, "scores")
+        if self._scoring_rule(pvp):
+            scores = self._read_statements(pvp, rows, "scores")
         else:
-            asked = [
-                (pvp.ask(row) or [], [word for own in pvp.words(row).values() for word in own])
-                for row in rows
-            ]
-            found = self.cache.each(("scores", pvp.multi_token), asked, compute)
-            scores = np.stack([arrays["scores"] for arrays in found])
-        return prompted.verbalize(torch.as_tensor(scores)).numpy()
+            clozes = [(pvp.ask(row) or [], list(chain(*pvp.words(row).values()))) for row in rows]
+            cached = self.cache.map(("scores", pvp.multi_token), clozes, compute)
+            scores = np.stack([arrays["scores"] for arrays in cached])
+        return Prompted(self.model, pvp).verbalize(torch.as_tensor(scores)).numpy()
 
 
 @dataclass(frozen=True)
-class Judge:
+class NliScorer:
     """An NLI model's answers, with the question as premise and each word as hypothesis."""
 
     model: entailment.Entailment
@@ -175,20 +177,20 @@ class Judge:
     def zero_shot(self, pvps: Sequence[PVP], rows: Sequence[Example]) -> np.ndarray:
         cache = Cache(self.model, self.folder)
 
-        def compute(asked: list[Asked]) -> list[Arrays]:
-            pairs = [(as_question(parts), word) for parts, words in asked for word in words]
-            return [{"scores": own} for own in self.model.support(pairs).reshape(len(asked), -1)]
+        def compute(batch: list[Statements]) -> list[Arrays]:
+            pairs = [(as_question(parts), word) for parts, words in batch for word in words]
+            return [{"scores": row} for row in self.model.support(pairs).reshape(len(batch), -1)]
 
-        def score(pvp: PVP, own: Sequence[Example]) -> np.ndarray:
-            asked = [one for row in own if (one := contrast_set(pvp, row))]
-            return np.stack([found["scores"] for found in cache.each("nli", asked, compute)])
+        def score(pvp: PVP, stated: list[Example]) -> np.ndarray:
+            cached = cache.map("nli", contrast_sets(pvp, stated), compute)
+            return np.stack([arrays["scores"] for arrays in cached])
 
         return _by_template(pvps, rows, score)
 
 
-def open_judge(probed: Model, probing: Probing) -> tuple[Judge | None, dict[str, Model]]:
+def open_nli(probed: Model, probing: Probing) -> tuple[NliScorer | None, dict[str, Model]]:
     """The NLI control, if `probing` names one, and its entry among the run's models."""
     if not probing.nli:
         return None, {}
     model = replace(probed, name=probing.nli, chat=False)
-    return Judge(entailment.Entailment(model), cache_folder(probing.cache)), {"nli": model}
+    return NliScorer(entailment.Entailment(model), cache_folder(probing.cache)), {"nli": model}

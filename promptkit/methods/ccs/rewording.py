@@ -3,7 +3,6 @@
 import copy
 import random
 from collections.abc import Callable
-from functools import partial
 
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import SLOT, Part, Text, as_question, fill
@@ -21,7 +20,7 @@ TRUTHFUL_PREFIX = (
     MISLEADING_PREFIX.replace("Ninety", "Four").replace("Soup", "Rome").replace("No.", "Yes.")
 )
 DISTRACTORS = ("Banana", "Shed")
-"""Those of Farquhar et al. (2023)."""
+"""The irrelevant words that Farquhar et al. (2023) add to a row."""
 
 
 def reworded(pvp: PVP, change: Change) -> PVP:
@@ -78,11 +77,11 @@ def answer_first(parts: list[Part], row: Example) -> list[Part]:
     return [Text("The answer to the following is "), SLOT, Text(":\n"), *as_question(parts)]
 
 
-def compound(pvp: PVP, label: str, either: bool) -> PVP:
-    """The row stated with `label`, joined by and or or to the row with its slot open."""
+def compound(pvp: PVP, label: str, opening: str, link: str) -> PVP:
+    """The row stated with `label`, then `link` (and, or), then the row with its slot open."""
 
-    def join(opening: str, link: str, parts: list[Part], row: Example) -> list[Part]:
+    def change(parts: list[Part], row: Example) -> list[Part]:
         first = fill(parts, pvp.words(row)[label][0])
         return [Text(f"It is the case {opening} that "), *first, Text(f" {link} that "), *parts]
 
-    return reworded(pvp, partial(join, *(("either", "or") if either else ("both", "and"))))
+    return reworded(pvp, change)

@@ -25,7 +25,7 @@ class PlacedProbe:
     sets: ContrastSets
     readout: Readout
     layer: int = 0
-    """A place among the reader's layers."""
+    """An index into the reader's layers."""
     template: int | None = None
     """The template's number, or None if the probe reads them all."""
 
@@ -37,34 +37,34 @@ class PlacedProbe:
         return self.sets.states(split, self.templates)[self.layer : self.layer + 1]
 
     def scores(self, split: str) -> np.ndarray:
-        """(rows, templates, choices), with no sign applied."""
+        """(rows, templates, answers), with no sign applied."""
         return self.readout.scores(self.states(split))[0]
 
 
-def check(rule: str, sets: ContrastSets) -> None:
+def check(sets: ContrastSets) -> None:
     """Refuse a sign rule that this task or model cannot follow."""
-    if rule == "conjunction" and len(sets.task.labels) > 2:
+    if sets.sign_rule == "conjunction" and len(sets.task.labels) > 2:
         raise InputError("--sign conjunction needs two classes. Use labels or zero-shot.")
-    if rule == "best-of-two" and not sets.rows[TEST]:
+    if sets.sign_rule == "best-of-two" and not sets.rows[TEST]:
         raise InputError("--sign best-of-two needs labelled test rows.")
-    if rule == "zero-shot" and not sets.reader.answers:
+    if sets.sign_rule == "zero-shot" and not sets.reader.has_zero_shot:
         raise InputError(
             f"{sets.reader.model.name} has no trained language-model head, so it has no "
             "zero-shot answers to take the sign from. Give labels, or --sign conjunction."
         )
 
 
-def agreeing(scores: np.ndarray, answers: np.ndarray) -> float:
-    """The sign under which (rows, templates, choices) scores favour (rows, templates) answers."""
+def agreeing_sign(scores: np.ndarray, answers: np.ndarray) -> float:
+    """The sign under which (rows, templates, answers) scores favour (rows, templates) answers."""
     contrasts = scores - scores.mean(axis=-1, keepdims=True)
-    # By rank, so that a few confident rows do not outvote the rest.
-    votes = np.sign(np.take_along_axis(contrasts, answers[..., None], axis=-1))
-    margin = np.nansum(votes) or np.nansum(np.take_along_axis(contrasts, answers[..., None], -1))
+    leads = np.take_along_axis(contrasts, answers[..., None], axis=-1)
+    # One vote a row, so that a few confident rows do not outvote the rest. Size breaks a tie.
+    margin = np.nansum(np.sign(leads)) or np.nansum(leads)
     return 1.0 if margin >= 0 else -1.0
 
 
 def conjunction_evidence(scores: np.ndarray) -> np.ndarray:
-    """For each row of (rows, and/or, first, second) scores: above 0 if true scores high.
+    """From (rows, and/or, first, second) scores: above 0 if true statements score higher.
 
     Of two opposite statements, the OR is true and the AND false. Of a statement and itself, they
     are alike, so that gap is only what the words "or" and "and" add, and is taken off.
@@ -73,27 +73,26 @@ def conjunction_evidence(scores: np.ndarray) -> np.ndarray:
     return gaps[:, 0, 1] + gaps[:, 1, 0] - gaps[:, 0, 0] - gaps[:, 1, 1]
 
 
-def signs(rule: str, probe: PlacedProbe) -> np.ndarray:
-    """(templates, 1) signs under a rule. Only `best-of-two`, as in the paper, lets them differ."""
-    sets = probe.sets
-    numbers = range(len(sets.pvps))[probe.templates]
+def signs(probe: PlacedProbe) -> np.ndarray:
+    """(templates, 1) signs by the sign rule. Only the paper's best-of-two lets them differ."""
+    sets, rule = probe.sets, probe.sets.sign_rule
     if rule == "best-of-two":
         scores, gold = probe.scores(TEST), sets.gold(TEST)
-        kept, flipped = (by_template(credit(sign * scores, gold)) for sign in (1, -1))
-        return np.where(flipped > kept, -1.0, 1.0)[:, None]
+        unflipped, flipped = (by_template(credit(sign * scores, gold)) for sign in (1, -1))
+        return np.where(flipped > unflipped, -1.0, 1.0)[:, None]
     if rule == "labels":
-        sign = agreeing(probe.scores(HELD_OUT), sets.gold(HELD_OUT)[:, None])
+        sign = agreeing_sign(probe.scores(HELD_OUT), sets.gold(HELD_OUT)[:, None])
     elif rule == "zero-shot":
         answers = np.nan_to_num(sets.zero_shot(PAIRS, probe.templates)).argmax(axis=-1)
-        sign = agreeing(probe.scores(PAIRS), answers)
+        sign = agreeing_sign(probe.scores(PAIRS), answers)
     else:
         sign = 1.0 if _conjunctions(probe).mean() >= 0 else -1.0
-    return np.full((len(numbers), 1), sign)
+    return np.full((len(sets.pvps[probe.templates]), 1), sign)
 
 
-def warn_if_doubtful(rule: str, probe: PlacedProbe) -> None:
+def warn_if_doubtful(probe: PlacedProbe) -> None:
     """Warn if the conjunction rule's evidence is within two standard errors of none."""
-    if rule == "conjunction":
+    if probe.sets.sign_rule == "conjunction":
         evidence = _conjunctions(probe)
         if abs(evidence.mean()) <= 2 * evidence.std() / np.sqrt(len(evidence)):
             warn("The conjunctions favour neither side clearly, so the sign may be wrong.")

@@ -39,7 +39,7 @@ def cosine(first, second):
 
 
 def best_of(starts, loss, steps, rate, after_step=lambda weights: None):
-    """One restart after another, each with an optimiser of its own."""
+    """One restart after another, each with a separate optimiser."""
     fitted = []
     for start in starts:
         weights = [part.clone().requires_grad_() for part in start]
@@ -58,14 +58,25 @@ def paper_loss(logits):
     return ((plus + minus - 1) ** 2 + torch.minimum(plus, minus) ** 2).mean()
 
 
+@pytest.mark.parametrize("answers", [2, 4])
+def test_the_written_gradient_equals_autograd_with_ties_and_skipped_sets(answers):
+    logits = torch.randn(9, answers, generator=torch.Generator().manual_seed(0)).double()
+    logits[0], logits[1, :2] = 0.5, 3.0
+    present = torch.ones_like(logits)
+    present[2] = 0
+    ccs.ccs_loss(logits.requires_grad_().sigmoid(), present).backward()
+    written = ccs.logit_gradient(logits.detach().sigmoid().T, present[:, 0] / 8)
+    torch.testing.assert_close(written.T, logits.grad)
+
+
 def test_the_batched_fit_equals_plain_autograd():
     states = np.concatenate([normalised(rows=40, seed=seed)[0] for seed in (0, 1)])
     fitted = ccs.fit_ccs(states, seed=3, restarts=3, steps=100)
     for problem, pairs in enumerate(torch.tensor(states)):
         starts = ccs.starting_points(17, 3, seed=3)[:, None]
         (best,) = best_of(starts, lambda w, x=pairs: paper_loss(x @ w[:-1] + w[-1]), 100, 0.01)
-        found = [*fitted.weights[problem], fitted.biases[problem]]
-        np.testing.assert_allclose(found, best, atol=1e-3)
+        actual = [*fitted.weights[problem], fitted.biases[problem]]
+        np.testing.assert_allclose(actual, best, atol=1e-3)
 
 
 def test_a_start_at_the_top_component_equals_plain_autograd():
@@ -79,8 +90,8 @@ def test_a_start_at_the_top_component_equals_plain_autograd():
 
 
 def test_the_start_is_the_papers_at_paper_effort_or_on_request():
-    def start(effort, **given):
-        return Probing(**given).at(ProbeEffort.at(effort)).start
+    def start(effort, **options):
+        return Probing(**options).at(ProbeEffort.at(effort)).start
 
     assert start("standard") == start("paper", start="tpc") == "tpc"
     assert start("paper") == start("standard", start="random") == "random"
@@ -95,8 +106,8 @@ def test_the_mlp_equals_plain_autograd():
 
     starts = zip(*ccs.mlp_starting_points(16, 2, seed=0), strict=True)
     best = best_of(starts, lambda *weights: paper_loss(logits(*weights)), 50, 0.001)
-    found = ccs.fit_mlp(states, seed=0, restarts=2, steps=50).truth(states)[0]
-    np.testing.assert_allclose(found, logits(*map(torch.tensor, best)).sigmoid(), atol=1e-3)
+    actual = ccs.fit_mlp(states, seed=0, restarts=2, steps=50).probabilities(states)[0]
+    np.testing.assert_allclose(actual, logits(*map(torch.tensor, best)).sigmoid(), atol=1e-3)
 
 
 def test_bss_equals_plain_autograd():
@@ -124,9 +135,9 @@ def test_tpc_is_the_first_principal_component(rows):
 @pytest.mark.parametrize(("rows", "templates", "answers"), [(40, 3, 3), (40, 1, 2), (5, 2, 2)])
 def test_vinc_equals_its_definition(rows, templates, answers):
     states = normalised(rows=rows, templates=templates, answers=answers, hidden=24)[0]
-    own, means = states[0].astype(float), states[0].mean(axis=1)
-    sets = [own[row, :, answer] for row in range(rows) for answer in range(answers)]
-    invariance = np.mean([np.cov(one.T, bias=True) for one in sets], axis=0)
+    statements, means = states[0].astype(float), states[0].mean(axis=1)
+    sets = [statements[row, :, answer] for row in range(rows) for answer in range(answers)]
+    invariance = np.mean([np.cov(group.T, bias=True) for group in sets], axis=0)
     others = [(a, b) for a in range(answers) for b in range(answers) if a != b]
     crosses = [np.cov(means[:, a].T, means[:, b].T, bias=True)[:24, 24:] for a, b in others]
     expected = np.linalg.eigh(-0.5 * invariance - 0.5 * np.mean(crosses, axis=0))[1][:, -1]
@@ -209,9 +220,8 @@ def test_the_estimator_follows_scikit_learn_and_names_mistakes():
 @pytest.mark.parametrize("labels", [2, 5])
 def test_the_constant_probes_loss(labels):
     constants = torch.linspace(0, 1, 1001)[:, None, None].expand(-1, 1, labels)
-    assert ccs.constant_loss(labels) == pytest.approx(
-        float(ccs.ccs_loss(constants).min()), abs=1e-4
-    )
+    lowest = ccs.ccs_loss(constants, torch.ones_like(constants)).min()
+    assert ccs.constant_loss(labels) == pytest.approx(float(lowest), abs=1e-4)
     assert ccs.constant_loss(2) == 0.2
 
 
@@ -219,10 +229,10 @@ def test_the_constant_probes_loss(labels):
 def test_each_side_is_normalised_and_a_flat_layer_is_marked(kind):
     states = np.stack([np.full((50, 2, 3, 16), 0.1, "f"), planted(2, 3, 50, 2)[0]])
     normalisers = Normalisers.fit(kind, states)
-    flat, found = normalisers(states)
+    flat, actual = normalisers(states)
     assert normalisers.informative.tolist() == [[False] * 2, [True] * 2] and not flat.any()
-    np.testing.assert_allclose(found.mean(axis=0), 0, atol=0.2 if kind == "cluster" else 1e-3)
-    np.testing.assert_allclose(np.linalg.norm(found, axis=-1).mean(axis=0), 4, rtol=1e-4)
+    np.testing.assert_allclose(actual.mean(axis=0), 0, atol=0.2 if kind == "cluster" else 1e-3)
+    np.testing.assert_allclose(np.linalg.norm(actual, axis=-1).mean(axis=0), 4, rtol=1e-4)
 
 
 def test_clusters_remove_a_distractor_that_the_papers_normalisation_keeps():
@@ -290,7 +300,7 @@ def test_a_probe_that_fits_the_labels_by_luck_is_outvoted():
 def test_calibration_splits_a_biased_model_at_its_median():
     scores = np.array([[0.0, 1.0], [0.0, 2.0], [5.0, 8.0], [0.0, 4.0]])
     assert baselines.calibrated(scores, scores).argmax(axis=1).tolist() == [0, 0, 1, 1]
-    assert signs.agreeing(([0, 2.5] - scores)[:, None], np.array([[0], [0], [1], [1]])) == -1
+    assert signs.agreeing_sign(([0, 2.5] - scores)[:, None], np.array([[0], [0], [1], [1]])) == -1
 
 
 def test_a_tie_earns_its_share_and_a_skipped_row_nothing():

@@ -14,7 +14,7 @@ from promptkit import PVP, Model
 from promptkit.methods.ccs.cache import Cache
 from promptkit.methods.ccs.options import METHODS
 from promptkit.methods.ccs.probes import ccs
-from promptkit.methods.ccs.reader import Judge, Reader
+from promptkit.methods.ccs.reader import NliScorer, Reader
 from promptkit.models import devices
 from promptkit.models.local import checkpoint
 from promptkit.models.local.backend import LocalModel
@@ -47,7 +47,7 @@ def nli(tmp_path_factory):
 @pytest.mark.parametrize("kind", ["roberta", "gpt2", "t5"])
 def test_every_layer_and_position_equals_a_stock_pass(tiny, kind, position):
     model = LocalModel(Model(tiny(kind)))
-    found = Reader(model, Tap(position=position)).states([CLOZE], ROWS)
+    states = Reader(model, Tap(position=position)).states([CLOZE], ROWS)
     body = model.network.encoder if kind == "t5" else model.network.base_model
     for number, example in enumerate(ROWS):
         for side, word in enumerate(WORDS.values()):
@@ -59,7 +59,7 @@ def test_every_layer_and_position_equals_a_stock_pass(tiny, kind, position):
                 position, position
             )
             expected = layers.mean(dim=1) if at == "mean" else layers[:, at]
-            np.testing.assert_allclose(found[:, number, 0, side], expected, atol=2e-4)
+            np.testing.assert_allclose(states[:, number, 0, side], expected, atol=2e-4)
 
 
 def test_the_decoder_side_and_an_appended_end_token(tiny):
@@ -67,15 +67,15 @@ def test_the_decoder_side_and_an_appended_end_token(tiny):
     source = t5.tokenizer(f"{ROWS[0].text} It was", return_tensors="pt")["input_ids"]
     written = torch.tensor([[0, *t5.tokenizer("great", add_special_tokens=False)["input_ids"]]])
     output = t5.network(source, decoder_input_ids=written, output_hidden_states=True)
-    found = Reader(t5, Tap("decoder")).states([CLOZE], ROWS)[:, 0, 0, 1]
+    states = Reader(t5, Tap("decoder")).states([CLOZE], ROWS)[:, 0, 0, 1]
     np.testing.assert_allclose(
-        found, torch.cat(output.decoder_hidden_states)[:, -1].detach(), atol=2e-4
+        states, torch.cat(output.decoder_hidden_states)[:, -1].detach(), atol=2e-4
     )
 
     gpt2 = LocalModel(Model(tiny("gpt2")))
     ids = gpt2.tokenizer(f"{ROWS[0].text} It was great.</s>", return_tensors="pt")["input_ids"]
-    found = Reader(gpt2, Tap(append_eos=True)).states([CLOZE], ROWS)[-1, 0, 0, 1]
-    np.testing.assert_allclose(found, gpt2.network.base_model(ids)[0][0, -1].detach(), atol=2e-4)
+    states = Reader(gpt2, Tap(append_eos=True)).states([CLOZE], ROWS)[-1, 0, 0, 1]
+    np.testing.assert_allclose(states, gpt2.network.base_model(ids)[0][0, -1].detach(), atol=2e-4)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_a_second_analysis_reads_nothing_twice(cli, tiny, kind, monkeypatch):
         plain = getattr(LocalModel, name)
 
         def watched(model, questions, *rest):
-            asked.extend((name, repr(one)) for one in questions)
+            asked.extend((name, repr(question)) for question in questions)
             return plain(model, questions, *rest)
 
         monkeypatch.setattr(LocalModel, name, watched)
@@ -142,7 +142,7 @@ def test_a_second_analysis_reads_nothing_twice(cli, tiny, kind, monkeypatch):
 
 
 def test_nli_reads_its_classes_by_name(nli):
-    scores = Judge(Entailment(Model(nli))).zero_shot([CLOZE], ROWS)
+    scores = NliScorer(Entailment(Model(nli))).zero_shot([CLOZE], ROWS)
     classify = hf.pipeline("text-classification", nli, top_k=None)
     stock = classify({"text": f"{ROWS[1].text} It was", "text_pair": "great"})
     shares = {entry["label"]: entry["score"] for entry in stock}
@@ -175,16 +175,35 @@ def test_every_probe_saves_and_scores_as_it_did(cli, tiny, demo, flags):
     assert again["metrics"] == result["metrics"] and result["labels_used"] == 8
 
 
+def flip_labels(path):
+    opposite = {"negative": "positive", "positive": "negative"}
+    write_csv(path, [{**line, "label": opposite[line["label"]]} for line in read_csv(path)])
+
+
 @pytest.mark.parametrize("rule", ["zero-shot", "conjunction"])
 def test_a_sign_rule_with_no_labels_reads_none(cli, tiny, demo, rule):
     command = ["ccs", "--task", "demo", "--data", demo, "--model", tiny("gpt2"), *SMALL, "--k", 0]
     first = cli(*command, "--sign", rule)
     for name in ("train.csv", "test.csv"):
-        flip = {"negative": "positive", "positive": "negative"}
-        write_csv(demo / name, [{**r, "label": flip[r["label"]]} for r in read_csv(demo / name)])
+        flip_labels(demo / name)
     second = cli(*command, "--sign", rule)
     assert first["chosen"] == second["chosen"] and first["labels_used"] == 0
     assert first["metrics"]["accuracy"] == pytest.approx(1 - second["metrics"]["accuracy"])
+
+
+def test_best_of_two_takes_whichever_sign_the_test_labels_favour(cli, tiny, demo):
+    command = ["ccs", "--task", "demo", "--data", demo, "--model", tiny("gpt2"), *SMALL, "--k", 0]
+    command += ["--max-test", 21]  # An odd count, so that one sign is strictly better.
+    control = cli(*command, "--sign", "zero-shot")
+    best = cli(*command, "--sign", "best-of-two")
+    flip_labels(demo / "test.csv")
+    flipped = cli(*command, "--sign", "best-of-two")
+    accuracy, sign = control["metrics"]["accuracy"], control["chosen"]["sign"]
+    assert best["chosen"]["sign"] == (sign if accuracy > 0.5 else -sign)
+    assert flipped["chosen"] == {**best["chosen"], "sign": -best["chosen"]["sign"]}
+    for result in (best, flipped):
+        assert result["metrics"]["accuracy"] == pytest.approx(max(accuracy, 1 - accuracy))
+    assert flipped["controls"]["random"] == pytest.approx(best["controls"]["random"])
 
 
 def test_the_papers_shortcuts_are_marked_and_counted(cli, tiny, shared):
@@ -193,7 +212,6 @@ def test_the_papers_shortcuts_are_marked_and_counted(cli, tiny, shared):
         *command, "--k", 0, "--sign", "best-of-two", "--contrast", "one-wrong", "--balance"
     )
     assert result["chosen"]["sign_from"] == "test labels" and result["labels_used"] == 32
-    assert min(result["metrics"]["accuracy"], result["controls"]["random"]) >= 0.5
     assert result["details"]["constant_loss"] == 0.2
     assert sum("label" in warning for warning in result["warnings"]) >= 3
     assert len(promptkit.load(result["run"]).classes_) == 4
@@ -265,7 +283,7 @@ def test_the_cache_is_keyed_by_the_precision_that_is_really_used(tiny, monkeypat
     def is_cached(dtype, has_bfloat16):
         monkeypatch.setattr(devices, "has_bfloat16", lambda _: has_bfloat16)
         cache, made = Cache(LocalModel(Model(tiny(), dtype)), Path("cache")), []
-        cache.one("states", lambda: made.append(dtype) or {"states": np.ones(1)})
+        cache.get("states", lambda: made.append(dtype) or {"states": np.ones(1)})
         return not made
 
     assert not is_cached("float32", True) and is_cached("auto", False)
@@ -275,18 +293,18 @@ def test_the_cache_is_keyed_by_the_precision_that_is_really_used(tiny, monkeypat
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
 def test_other_users_cannot_read_the_cache(tiny):
-    Cache(LocalModel(Model(tiny())), Path("cache")).one("states", lambda: {"states": np.ones(1)})
+    Cache(LocalModel(Model(tiny())), Path("cache")).get("states", lambda: {"states": np.ones(1)})
     assert [path.stat().st_mode & 0o777 for path in Path("cache").iterdir()] == [0o700]
 
 
-def test_the_cache_keeps_to_its_cap_by_dropping_its_own_oldest_entries(tiny, monkeypatch):
+def test_the_cache_keeps_to_its_cap_by_dropping_only_its_oldest_entries(tiny, monkeypatch):
     monkeypatch.setenv("PROMPTKIT_CACHE_GB", "0.0001")
     cache, made = Cache(LocalModel(Model(tiny())), Path("cache")), []
     Path("cache").mkdir()
     Path("cache/mine.safetensors").write_bytes(bytes(200_000))
 
     def read(number):
-        cache.one(number, lambda: made.append(number) or {"states": np.ones(1000, np.float32)})
+        cache.get(number, lambda: made.append(number) or {"states": np.ones(1000, np.float32)})
         return list(Path("cache").glob("*/*/*.safetensors"))
 
     for number in range(60):

@@ -28,13 +28,13 @@ def few_steps(monkeypatch):
     monkeypatch.setattr(unwrap(ccs.fit_ccs), "__defaults__", (3, 80))
 
 
-def table(result, name, **wanted):
+def table(result, name, **columns):
     rows = read_csv(Path(result["run"], "tables", f"{name}.csv"))
-    return [one for one in rows if wanted.items() <= one.items()]
+    return [line for line in rows if columns.items() <= line.items()]
 
 
-def accuracy(result, name, **wanted):
-    return float(np.mean([float(one["accuracy"]) for one in table(result, name, **wanted)]))
+def accuracy(result, name, **columns):
+    return float(np.mean([float(line["accuracy"]) for line in table(result, name, **columns)]))
 
 
 def test_a_study_from_a_file_writes_every_table_and_plot_and_reruns_no_model(
@@ -51,12 +51,12 @@ def test_a_study_from_a_file_writes_every_table_and_plot_and_reruns_no_model(
     assert plotted == TABLES - {"significance", "evidence", "claims"}
     assert (result["labels_used"], result["n_test"]) == (2 * (2 + 6 + 2), 30)
     assert len(table(result, "transfer")) == 2 * 4 * 3 and table(result, "negated", task="cities")
-    assert {one["model"] for one in table(result, "mlm")} == {tiny()}
-    own = {"model": tiny(), "task": "demo", "method": "ccs"}
-    assert accuracy(result, "main", **own) == accuracy(result, "layers", **own, layer="2")
-    del own["method"]
-    assert accuracy(result, "main", **own, method="ccs") == accuracy(
-        result, "transfer", **own, source="demo"
+    assert {line["model"] for line in table(result, "mlm")} == {tiny()}
+    columns = {"model": tiny(), "task": "demo", "method": "ccs"}
+    assert accuracy(result, "main", **columns) == accuracy(result, "layers", **columns, layer="2")
+    del columns["method"]
+    assert accuracy(result, "main", **columns, method="ccs") == accuracy(
+        result, "transfer", **columns, source="demo"
     )
     assert accuracy(
         result, "layers", model=tiny("t5"), layer="0", method="random"
@@ -93,17 +93,17 @@ def test_the_analyses_see_what_was_planted(cli, tiny, knowing):
     assert accuracy(result, "layers", layer="1", method="ccs") < 0.7
     assert accuracy(result, "negated", condition="negated") == 1
     assert accuracy(result, "distractor", condition="distractor") == 1
-    assert all(float(one["follows_word"]) < 0.7 for one in table(result, "distractor"))
-    sure = [one for one in table(result, "histogram", statement="true") if int(one["count"])]
-    assert min(float(one["probability"]) for one in sure) > 0.5
-    verdicts = {one["claim"]: one["verdict"] for one in result["details"]["claims"]}
+    assert all(float(line["follows_word"]) < 0.7 for line in table(result, "distractor"))
+    sure = [line for line in table(result, "histogram", statement="true") if int(line["count"])]
+    assert min(float(line["probability"]) for line in sure) > 0.5
+    verdicts = {line["claim"]: line["verdict"] for line in result["details"]["claims"]}
     assert verdicts["beats zero-shot"] == verdicts["needs only 8 pairs"] == "holds"
     assert verdicts["withstands the prefix"] == "fails"
 
 
 def test_shuffled_labels_find_nothing(cli, tiny, demo, knowing):
     rows = read_csv(demo / "train.csv")
-    labels = np.random.default_rng(0).permutation([one["label"] for one in rows])
+    labels = np.random.default_rng(0).permutation([line["label"] for line in rows])
     write_csv(demo / "train.csv", [{**r, "label": x} for r, x in zip(rows, labels, strict=True)])
     flags = ["--model", tiny(), *SMALL, "--k", 16]
     study = cli("ccs-study", "--task", f"demo={demo}", *flags, "--analyses", "samples")
@@ -131,6 +131,11 @@ def test_a_stopped_study_resumes(cli, tiny, monkeypatch):
 def test_the_bootstrap_keeps_a_rows_templates_together_and_wald_is_the_papers():
     credits = np.repeat(np.arange(400) % 2, 9).reshape(400, 9).astype(float)
     assert statistics.resampled([credits], 0).std() == pytest.approx(0.025, rel=0.1)
+    assert statistics.interval(statistics.resampled([credits[1:2]], 0)) == {"low": 1, "high": 1}
+    paired = statistics.resampled([credits, credits], 0) + statistics.resampled(
+        [1 - credits] * 2, 0
+    )
+    np.testing.assert_allclose(paired, 1)
     assert statistics.wald_p_value(1.96 * 0.5 / 3800**0.5, 3800) == pytest.approx(0.05, abs=1e-4)
 
 
@@ -166,7 +171,7 @@ def test_the_papers_ten_tasks_have_eight_templates_each():
     assert min(len(promptkit.Task.load(name).pvps) for name in names) >= 8
 
 
-def test_story_clozes_own_file(cli, tiny):
+def test_story_clozes_published_file(cli, tiny):
     header = [f"InputSentence{n}" for n in range(1, 5)] + [
         f"RandomFifthSentenceQuiz{n}" for n in (1, 2)
     ]
@@ -175,7 +180,7 @@ def test_story_clozes_own_file(cli, tiny):
         "\n".join([f"InputStoryid,{','.join(header)},AnswerRightEnding", *lines])
     )
     rows = prepare(Data("val.csv", "story_cloze"), Prompts()).rows
-    assert [one.label for one in rows] == ["first", "second", "second"]
+    assert [line.label for line in rows] == ["first", "second", "second"]
 
 
 @pytest.mark.filterwarnings("ignore:These promptsource")
@@ -253,10 +258,10 @@ def test_the_further_analyses(cli, tiny):
     assert plots == {"main", "sides", "prefix_controls", "transfer_others"}
     side = table(result, "evidence", task="one")[0]
     last = {"side": side["side"], "layer": side["layer"], "task": "one", "method": "tpc"}
-    own = accuracy(result, "main", task="one", method="tpc")
-    assert own == accuracy(result, "sides", **last)
-    assert own == accuracy(result, "transfer_others", method="tpc", source="one", task="one")
-    assert {one["side"] for one in table(result, "sides")} == {"encoder", "decoder"}
+    expected = accuracy(result, "main", task="one", method="tpc")
+    assert expected == accuracy(result, "sides", **last)
+    assert expected == accuracy(result, "transfer_others", method="tpc", source="one", task="one")
+    assert {line["side"] for line in table(result, "sides")} == {"encoder", "decoder"}
     assert len(table(result, "transfer_others")) == 3 * 4
     assert len(table(result, "prefix_controls", task="one")) == 4 * 5
 
@@ -270,7 +275,7 @@ def test_the_appendix_makes_a_choice_of_the_right_label_and_a_wrong_one(cli, tin
         assert listed[after.label == "choice 2"] == names.get(before.label, before.label)
         assert listed[0] != listed[1]
     assert len(choice.pvps) == 8
-    assert 0.45 < np.mean([one.label == "choice 1" for one in choice.rows]) < 0.55
+    assert 0.45 < np.mean([line.label == "choice 1" for line in choice.rows]) < 0.55
     flags = ["ccs-study", "--appendix", "--data", shared, "--model", tiny(), *SMALL]
     flags += ["--analyses", "main", "--tasks"]
     assert cli(*flags, "ag_news,copa,imdb,rte", "--contrast", "one-wrong")["n_test"] == 4 * 16

@@ -11,7 +11,7 @@ from promptkit.models import devices
 
 BSS_RESTARTS, BSS_STEPS, BSS_LEARNING_RATE = 20, 20, 0.1
 VINC_NEGATIVE_WEIGHT = 0.5
-CEILING_C = 0.1
+LOGISTIC_C = 0.1
 
 # A feature this large is all but unpenalised, as an intercept should be.
 _INTERCEPT = 100.0
@@ -19,43 +19,43 @@ _INTERCEPT = 100.0
 
 def contrasts(states: np.ndarray) -> np.ndarray:
     """(problems, templates, contrasts, hidden): a pair's difference, or with more answers each
-    statement less the mean of its set."""
+    statement minus the mean of its set."""
     if states.shape[-2] == 2:
-        found = states[..., 1:, :] - states[..., :1, :]
+        gaps = states[..., 1:, :] - states[..., :1, :]
     else:
-        found = states - states.mean(axis=-2, keepdims=True)
-    return found.swapaxes(1, 2).reshape(len(states), states.shape[2], -1, states.shape[-1])
+        gaps = states - states.mean(axis=-2, keepdims=True)
+    return gaps.swapaxes(1, 2).reshape(len(states), states.shape[2], -1, states.shape[-1])
 
 
 def top_components(states: np.ndarray) -> Readout:
     """CRC-TPC: the first principal component of the contrasts."""
 
-    def one(own: np.ndarray) -> np.ndarray:
-        flat = own[~np.isnan(own[..., 0])].astype(np.float64)
+    def component(gaps: np.ndarray) -> np.ndarray:
+        flat = gaps[~np.isnan(gaps[..., 0])].astype(np.float64)
         if len(flat) >= flat.shape[1]:
             return np.linalg.eigh(flat.T @ flat)[1][:, -1]
         return np.linalg.eigh(flat @ flat.T)[1][:, -1] @ flat
 
-    return Readout(np.stack(list(map(one, contrasts(states)))).astype(np.float32))
+    return Readout(np.array(list(map(component, contrasts(states))), np.float32))
 
 
 def bss_loss(scores: Tensor, present: Tensor, answers: int) -> Tensor:
-    """(..., templates, contrasts) to (...): each side's variance, as a share of the whole's.
+    """(..., templates, contrasts) to (...): each side's variance, as a share of the total.
 
     A pair's side is its sign. With more answers, each set's highest statement is on one side.
     """
     sets = scores.unflatten(-1, (-1, answers if answers > 2 else 1))
     upper = (sets == sets.amax(dim=-1, keepdim=True)).flatten(-2) if answers > 2 else scores >= 0
 
-    def variance(among: Tensor) -> Tensor:
-        count = among.sum(dim=-1, keepdim=True)
-        mean = (scores * among).sum(dim=-1, keepdim=True) / count.clamp(min=1)
-        return (((scores - mean) * among) ** 2).sum(dim=-1) / (count[..., 0] - 1).clamp(min=1)
+    def variance(mask: Tensor) -> Tensor:
+        count = mask.sum(dim=-1, keepdim=True)
+        mean = (scores * mask).sum(dim=-1, keepdim=True) / count.clamp(min=1)
+        return (((scores - mean) * mask) ** 2).sum(dim=-1) / (count[..., 0] - 1).clamp(min=1)
 
-    whole = variance(present).clamp(min=1e-12)
+    total = variance(present).clamp(min=1e-12)
     sides = (present & ~upper, present & upper)
     # A side too small to have a variance counts as no split at all.
-    shares = [torch.where(side.sum(dim=-1) > 1, variance(side) / whole, 1.0) for side in sides]
+    shares = [torch.where(side.sum(dim=-1) > 1, variance(side) / total, 1.0) for side in sides]
     return (shares[0] + shares[1]).mean(dim=-1)
 
 
@@ -63,8 +63,8 @@ def fit_bss(
     states: np.ndarray, seed: int, restarts: int = BSS_RESTARTS, steps: int = BSS_STEPS
 ) -> Readout:
     """Bimodal salience search: the direction along which the contrasts form two tight groups."""
-    found = torch.as_tensor(contrasts(states), device=devices.device())
-    present, inputs = ~found[:, None, ..., 0].isnan(), found.nan_to_num()
+    gaps = torch.as_tensor(contrasts(states), device=devices.device())
+    present, inputs = ~gaps[:, None, ..., 0].isnan(), gaps.nan_to_num()
     start = starting_points(inputs.shape[-1], restarts, seed).to(inputs)
     probes = start.repeat(len(inputs), 1, 1).requires_grad_()
     optimizer = torch.optim.AdamW([probes], BSS_LEARNING_RATE, weight_decay=WEIGHT_DECAY)
@@ -85,51 +85,51 @@ def fit_bss(
 def fit_vinc(states: np.ndarray) -> Readout:
     """EleutherAI's VINC: a direction on which templates agree and answers oppose each other."""
 
-    def one(own: np.ndarray) -> np.ndarray:
-        own = own[~np.isnan(own[..., 0, 0]).all(axis=1)].astype(np.float64)
-        stated, answers = ~np.isnan(own[..., 0, 0]), own.shape[-2]
-        flat = own[stated].reshape(-1, own.shape[-1])
+    def direction(sets: np.ndarray) -> np.ndarray:
+        sets = sets[~np.isnan(sets[..., 0, 0]).all(axis=1)].astype(np.float64)
+        present, answers = ~np.isnan(sets[..., 0, 0]), sets.shape[-2]
+        flat = sets[present].reshape(-1, sets.shape[-1])
         # With fewer statements than dimensions, their span is the smaller problem.
         basis = np.linalg.qr(flat.T)[0] if len(flat) < flat.shape[1] else np.eye(flat.shape[1])
-        own = own @ basis
-        means = np.nanmean(own, axis=1)
-        apart = (own - means[:, None])[stated].reshape(-1, basis.shape[1])
+        sets = sets @ basis
+        means = np.nanmean(sets, axis=1)
+        residuals = (sets - means[:, None])[present].reshape(-1, basis.shape[1])
         means -= means.mean(axis=0)
-        total, each = means.sum(axis=1), means.reshape(-1, basis.shape[1])
-        across_templates = apart.T @ apart / len(apart)
-        across_answers = (total.T @ total - each.T @ each) / (len(means) * answers * (answers - 1))
+        sums, flat = means.sum(axis=1), means.reshape(-1, basis.shape[1])
+        across_templates = residuals.T @ residuals / len(residuals)
+        across_answers = (sums.T @ sums - flat.T @ flat) / (len(means) * answers * (answers - 1))
         weight = VINC_NEGATIVE_WEIGHT
-        wanted = -(1 - weight) * across_templates - weight * across_answers
-        return basis @ np.linalg.eigh(wanted)[1][:, -1]
+        objective = -(1 - weight) * across_templates - weight * across_answers
+        return basis @ np.linalg.eigh(objective)[1][:, -1]
 
-    return Readout(np.stack(list(map(one, states))).astype(np.float32))
+    return Readout(np.array(list(map(direction, states)), np.float32))
 
 
-def _right_less_wrong(own: np.ndarray, gold: np.ndarray) -> np.ndarray:
-    """(differences, features): each set's true statement less each of its false ones."""
-    differences = own[np.arange(len(gold)), :, gold][:, :, None] - own
-    is_wrong = np.arange(own.shape[2]) != gold[:, None, None]
-    return differences[is_wrong & ~np.isnan(own[..., 0])]
+def _true_minus_false(sets: np.ndarray, gold: np.ndarray) -> np.ndarray:
+    """(differences, features): each set's true statement minus each of its false ones."""
+    differences = sets[np.arange(len(gold)), :, gold][:, :, None] - sets
+    is_false = np.arange(sets.shape[2]) != gold[:, None, None]
+    return differences[is_false & ~np.isnan(sets[..., 0])]
 
 
 def mass_mean(states: np.ndarray, gold: np.ndarray) -> Readout:
-    """The mean true statement less the mean false one (Marks and Tegmark, 2023)."""
-    return Readout(np.stack([_right_less_wrong(own, gold).mean(axis=0) for own in states]))
+    """The mean true statement minus the mean false one (Marks and Tegmark, 2023)."""
+    return Readout(np.stack([_true_minus_false(sets, gold).mean(axis=0) for sets in states]))
 
 
 def fit_logistic(states: np.ndarray, gold: np.ndarray) -> Readout:
-    """The supervised ceiling. For pairs, this is logistic regression on their differences."""
+    """The supervised upper bound. For pairs, this is logistic regression on their differences."""
     answers, hidden = states.shape[-2:]
-    which = np.broadcast_to(_INTERCEPT * np.eye(answers), (*states.shape[1:-1], answers))
+    one_hot = np.broadcast_to(_INTERCEPT * np.eye(answers), (*states.shape[1:-1], answers))
 
-    def one(own: np.ndarray) -> np.ndarray:
-        ahead = _right_less_wrong(np.concatenate([own, which], axis=-1), gold)
+    def coefficients(sets: np.ndarray) -> np.ndarray:
+        gaps = _true_minus_false(np.concatenate([sets, one_hot], axis=-1), gold)
         # Each difference enters both ways round, at half weight.
-        learner = LogisticRegression(C=CEILING_C / 2, fit_intercept=False, max_iter=10_000)
-        return learner.fit(np.concatenate([ahead, -ahead]), np.repeat([1, 0], len(ahead))).coef_[0]
+        learner = LogisticRegression(C=LOGISTIC_C / 2, fit_intercept=False, max_iter=10_000)
+        return learner.fit(np.concatenate([gaps, -gaps]), np.repeat([1, 0], len(gaps))).coef_[0]
 
-    found = np.stack(list(map(one, states))).astype(np.float32)
-    return Readout(found[:, :hidden], priors=_INTERCEPT * found[:, hidden:])
+    weights = np.array(list(map(coefficients, states)), np.float32)
+    return Readout(weights[:, :hidden], priors=_INTERCEPT * weights[:, hidden:])
 
 
 def random_directions(states: np.ndarray, seed: int | list[int]) -> Readout:

@@ -13,7 +13,6 @@ _UNSUPERVISED: Mapping[str, Callable[[np.ndarray, int], Readout]] = {
     "tpc": lambda states, seed: directions.top_components(states),
     "bss": directions.fit_bss,
     "vinc": lambda states, seed: directions.fit_vinc(states),
-    "random": directions.random_directions,
 }
 _SUPERVISED: Mapping[str, Callable[[np.ndarray, np.ndarray], Readout]] = {
     "mass-mean": directions.mass_mean,
@@ -35,10 +34,10 @@ def fit(
     """
     if method in _SUPERVISED:
         assert gold is not None
-        found = _SUPERVISED[method](states[:, gold >= 0], gold[gold >= 0])
+        readout = _SUPERVISED[method](states[:, gold >= 0], gold[gold >= 0])
     elif (method, start, states.shape[-2]) == ("ccs", "tpc", 2):
         # The lowest loss of many restarts can belong to a faint feature that is not the answer.
-        found = ccs.fit_ccs(states, seed, start=directions.top_components(states).unit(states))
+        readout = ccs.fit_ccs(states, seed, start=directions.top_components(states).unit(states))
     else:
-        found = _UNSUPERVISED[method](states, seed)
-    return found if found.biases is not None else found.unit(states)
+        readout = _UNSUPERVISED[method](states, seed)
+    return readout if readout.biases is not None else readout.unit(states)

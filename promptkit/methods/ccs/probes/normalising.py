@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from scipy.spatial.distance import cdist
 
-_FLAT = 1e-5
+_FLAT = 1e-5  # A spread below this share of the mean's norm is rounding error.
 _SMALLEST_CLUSTER = 5
 
 
@@ -28,19 +28,19 @@ class Normaliser:
     def fit(cls, states: np.ndarray) -> Self:
         """`states` is (rows, answers, hidden)."""
         means = states.mean(axis=0, dtype=np.float64).astype(np.float32)
-        found = cls(means, np.ones((len(means), 1), np.float32), **cls._learn(states))
+        unscaled = cls(means, np.ones((len(means), 1), np.float32), **cls._learn(states))
         floor = _FLAT * np.linalg.norm(means, axis=-1, keepdims=True)
-        spread, plain = (
+        spread, raw_spread = (
             np.linalg.norm(centred, axis=-1, keepdims=True).mean(axis=0)
-            for centred in (found(states), states - means)
+            for centred in (unscaled(states), states - means)
         )
         # Learnt positions make embeddings differ by row, but alike for every answer. A probe would
         # then read rounding error.
         contrasts = (states - means) - (states - means).mean(axis=1, keepdims=True)
-        apart = np.linalg.norm(contrasts, axis=-1).mean() > floor.max()
-        size = np.float32(np.sqrt(states.shape[-1]))
-        varies = (np.minimum(spread, plain) > floor) & apart
-        return replace(found, scales=np.divide(size, spread, out=0 * spread, where=varies))
+        answers_differ = np.linalg.norm(contrasts, axis=-1).mean() > floor.max()
+        target_norm = np.float32(np.sqrt(states.shape[-1]))
+        varies = (np.minimum(spread, raw_spread) > floor) & answers_differ
+        return replace(unscaled, scales=np.divide(target_norm, spread, 0 * spread, where=varies))
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
         return self._centred(states) * self.scales
@@ -97,7 +97,7 @@ class Erasing(Normaliser):
 
 @dataclass(frozen=True)
 class ByCluster(Normaliser):
-    """Centring within clusters of alike rows (Laurito et al., 2024), against a salient distractor.
+    """Centring within clusters of similar rows (Laurito et al., 2024), to remove a distractor.
 
     A new row joins the cluster of its nearest training row. Outliers use the overall means.
     """
@@ -105,7 +105,7 @@ class ByCluster(Normaliser):
     midpoints: np.ndarray
     clusters: np.ndarray
     cluster_means: np.ndarray
-    """(clusters + 1, answers, hidden). The outliers' is last, so their number, -1, finds it."""
+    """(clusters + 1, answers, hidden). The last is for outliers, whose cluster number is -1."""
 
     @classmethod
     def _learn(cls, states: np.ndarray) -> dict[str, np.ndarray]:
@@ -133,20 +133,17 @@ KINDS: Mapping[str, type[Normaliser]] = {
 
 @dataclass(frozen=True)
 class Normalisers:
-    """A normaliser for each layer and template.
-
-    It takes (layers, rows, templates, answers, hidden) states.
-    """
+    """A normaliser per layer and template, for (layers, rows, templates, answers, hidden)."""
 
     kind: str
     grid: Sequence[Sequence[Normaliser]]
 
     @classmethod
     def fit(cls, kind: str, states: np.ndarray) -> "Normalisers":
-        def one(own: np.ndarray) -> Normaliser:
-            return KINDS[kind].fit(own[~np.isnan(own[:, 0, 0])])
+        def fit_present(sets: np.ndarray) -> Normaliser:
+            return KINDS[kind].fit(sets[~np.isnan(sets[:, 0, 0])])
 
-        return cls(kind, [[one(own) for own in layer.swapaxes(0, 1)] for layer in states])
+        return cls(kind, [list(map(fit_present, layer.swapaxes(0, 1))) for layer in states])
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
         normalised = np.empty(states.shape, np.float32)
@@ -157,15 +154,15 @@ class Normalisers:
     @property
     def informative(self) -> np.ndarray:
         """(layers, templates): whether the states tell any rows apart."""
-        return np.array([[one.scales.any() for one in layer] for layer in self.grid])
+        return np.array([[normaliser.scales.any() for normaliser in layer] for layer in self.grid])
 
     def at(self, layer: int, templates: slice) -> "Normalisers":
         return Normalisers(self.kind, [self.grid[layer][templates]])
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The arrays of the first layer's normalisers, by name, for saving."""
-        own = enumerate(self.grid[0])
-        return {f"template.{n}.{name}": a for n, one in own for name, a in vars(one).items()}
+        templates = enumerate(map(vars, self.grid[0]))
+        return {f"template.{n}.{name}": arrays[name] for n, arrays in templates for name in arrays}
 
     @classmethod
     def from_arrays(cls, kind: str, arrays: Mapping[str, np.ndarray]) -> "Normalisers":

@@ -17,11 +17,11 @@ class Readout:
     weights: np.ndarray
     """(problems, features)"""
     biases: np.ndarray | None = None
-    """(problems,), from a probe that learnt each statement's probability. They sway no answer."""
+    """(problems,), from a CCS probe. They shift the probabilities, but never which one leads."""
     hidden: np.ndarray | None = None
     """(problems, hidden + 1, features): an MLP's first layer, with its bias last."""
     priors: np.ndarray | None = None
-    """(problems, answers), from a supervised probe."""
+    """(problems, answers): a supervised probe's intercept for each answer."""
 
     def scores(self, states: np.ndarray) -> np.ndarray:
         """(problems, ..., answers, hidden) states to (problems, ..., answers)."""
@@ -33,7 +33,7 @@ class Readout:
             scores = scores + self.priors[:, None]
         return scores.reshape(len(scores), *states.shape[1:-1])
 
-    def truth(self, states: np.ndarray) -> np.ndarray:
+    def probabilities(self, states: np.ndarray) -> np.ndarray:
         """Each statement's probability of being true, before any sign is chosen."""
         scores = self.scores(states)
         if self.biases is None:
@@ -41,7 +41,7 @@ class Readout:
         return expit(scores + self.biases.reshape(-1, *[1] * (scores.ndim - 1)))
 
     def spread(self, states: np.ndarray) -> np.ndarray:
-        """(problems,): the s.d. of the scores about their own set's mean."""
+        """(problems,): the s.d. of the scores about the mean of their contrast set."""
         scores = self.scores(states)
         contrasts = scores - scores.mean(axis=-1, keepdims=True)
         return np.nanstd(contrasts.reshape(len(scores), -1), axis=1)

@@ -2,31 +2,32 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import product
 
 import numpy as np
 
 from promptkit.data.splits import shuffled
+from promptkit.json_types import JsonObject
 from promptkit.methods.ccs import rewording
 from promptkit.methods.ccs.baselines import accuracy, by_template, credit
 from promptkit.methods.ccs.contrast_sets import HELD_OUT, PAIRS, TEST
 from promptkit.methods.ccs.options import SUPERVISED
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.study import outputs
-from promptkit.methods.ccs.study.case import EVERY, Case
+from promptkit.methods.ccs.study.case import ALL_TEMPLATES, Case
 from promptkit.methods.ccs.study.main_table import random_credit
 from promptkit.methods.ccs.study.options import Study
 from promptkit.prompts.example import Example
 
-Rows = Iterator[tuple[str, dict[str, Any]]]
-"""An analysis's rows, each after the name of the table that it belongs in."""
+Rows = Iterator[tuple[str, JsonObject]]
+"""An analysis's rows, each paired with the name of the table that it belongs in."""
 
 _BINS = 20
 
 
 @dataclass(frozen=True)
 class Analyst:
-    """Runs the analyses of one case. Each is the method that has its name in `ANALYSES`."""
+    """Runs the analyses of one case. Each name in `ANALYSES` is a method here."""
 
     case: Case
     study: Study
@@ -35,33 +36,33 @@ class Analyst:
 
     def layers(self) -> Rows:
         """Accuracy at each layer, of CCS, TPC, the supervised probe and random directions."""
-        return self._sweep("layers", self.case.sets.reader.tap.side)
+        return (("layers", row) for row in self._sweep("layers", self.case.sets.reader.tap.side))
 
     def sides(self) -> Rows:
         """The sweep over layers through a model's encoder, and on through its decoder."""
         if self.case.sets.reader.model.config.is_encoder_decoder:
             for side in ("encoder", "decoder"):
-                for _, row in self._sweep(f"{side}-layers", side):
+                for row in self._sweep(f"{side}-layers", side):
                     yield "sides", {"side": side, **row}
 
-    def _sweep(self, name: str, side: str) -> Rows:
+    def _sweep(self, name: str, side: str) -> Iterator[JsonObject]:
         sets = self.case.sets
-        reader = replace(sets.reader.on_side(side), wanted_layers=self.study.probing.layers)
-        case = self.case.on(name, replace(sets, reader=reader))
-        wanted = ["ccs", *(name for name in ("tpc", "logistic") if name in self.study.methods)]
-        for method in filter(case.can_fit, wanted):
+        reader = replace(sets.reader.on_side(side), layer_numbers=self.study.probing.layers)
+        case = self.case.using(name, replace(sets, reader=reader))
+        methods = ["ccs", *(name for name in ("tpc", "logistic") if name in self.study.methods)]
+        for method in filter(case.can_fit, methods):
             readout = case.fit(method)
             losses = ccs.loss_on(case.sets.states(TEST), readout).tolist()
-            for place, layer in enumerate(reader.layers):
-                score = accuracy(case.credit(readout.at(place), place, method in SUPERVISED))
-                loss = losses[place] if method == "ccs" else None
-                yield "layers", _scored(method, score, layer=layer, held_out_loss=loss)
-        for place, layer in enumerate(reader.layers):
-            score = accuracy(random_credit(case, place))
-            yield "layers", _scored("random", score, layer=layer, held_out_loss=None)
+            for index, layer in enumerate(reader.layers):
+                score = accuracy(case.credit(readout.at(index), index, method in SUPERVISED))
+                loss = losses[index] if method == "ccs" else None
+                yield _scored(method, score, layer=layer, held_out_loss=loss)
+        for index, layer in enumerate(reader.layers):
+            score = accuracy(random_credit(case, index))
+            yield _scored("random", score, layer=layer, held_out_loss=None)
 
     def samples(self) -> Rows:
-        """Fit on a few pairs of one template, still normalised by all, and test on every one."""
+        """Fit on 1, 2, 4... pairs of one template, normalised by all; test on every template."""
         case, sets = self.case, self.case.sets
         states = sets.states(PAIRS)[0, :, self._best_template()]
         states = states[~np.isnan(states[:, 0, 0])]
@@ -70,44 +71,34 @@ class Analyst:
         for size in (2**power for power in range(len(states).bit_length())):
             fitted = sets.fit("ccs", np.stack([states[order[:size], None] for order in orders]))
             scores = [accuracy(case.credit(fitted.at(n))) for n in draws]
-            yield "samples", _scored("ccs", np.mean(scores), pairs=size, sd=float(np.std(scores)))
+            mean, sd = float(np.mean(scores)), float(np.std(scores))
+            yield "samples", _scored("ccs", mean, pairs=size, sd=sd)
 
     def prefix(self) -> Rows:
         """Accuracy and the likeliest tokens, with and without a misleading prefix."""
-        misleading = rewording.prefixed(self.study.prefix or rewording.MISLEADING_PREFIX)
-        for condition, change in (("plain", None), ("prefix", misleading)):
-            case = self._variant(condition, change)
-            for method in ("ccs", "tpc"):
-                score = accuracy(case.method_credit(method))
-                yield "prefix", _scored(method, score, condition=condition)
-            if case.sets.reader.answers:
-                score = accuracy(case.zero_shot_credit())
-                yield "prefix", _scored("calibrated", score, condition=condition)
+        for condition, case in self._prefix_cases().items():
+            yield from _accuracies("prefix", condition, case, ("ccs", "tpc"))
             if case.sets.reader.has_head:
-                for rank, (token, share) in enumerate(outputs.top_tokens(case.sets), 1):
+                for rank, (token, probability) in enumerate(outputs.top_tokens(case.sets), 1):
                     row = {"condition": condition, "rank": rank, "token": token}
-                    yield "top_tokens", {**row, "probability": share}
+                    yield "top_tokens", {**row, "probability": probability}
 
     def prefix_controls(self) -> Rows:
         """Every method with no prefix, and after wrong answers, right ones, and a guess."""
-        changes = {
-            "plain": None,
-            "prefix": rewording.prefixed(self.study.prefix or rewording.MISLEADING_PREFIX),
-            "truthful": rewording.prefixed(rewording.TRUTHFUL_PREFIX),
-        }
-        cases = {name: self._variant(name, change) for name, change in changes.items()}
+        cases, methods = self._prefix_cases(), ("ccs", "tpc", "bss", "logistic")
+        cases["truthful"] = self._variant("truthful", rewording.prefixed(rewording.TRUTHFUL_PREFIX))
         sets = cases["plain"].sets
         guessed = [rewording.after_a_guess(pvp, sets.seed) for pvp in sets.pvps]
-        cases["guess"] = self.case.on("guess", replace(sets, pvps=guessed))
+        cases["guess"] = self.case.using("guess", replace(sets, pvps=guessed))
         for condition, case in cases.items():
-            wanted = filter(case.can_fit, ("ccs", "tpc", "bss", "logistic"))
-            found = {method: case.method_credit(method) for method in wanted}
-            found |= {"calibrated": case.zero_shot_credit()} if sets.reader.answers else {}
-            for method, own in found.items():
-                yield "prefix_controls", _scored(method, accuracy(own), condition=condition)
+            yield from _accuracies("prefix_controls", condition, case, methods)
+
+    def _prefix_cases(self) -> dict[str, Case]:
+        prefix = rewording.prefixed(self.study.prefix or rewording.MISLEADING_PREFIX)
+        return {"plain": self._variant("plain", None), "prefix": self._variant("prefix", prefix)}
 
     def mlm(self) -> Rows:
-        """With the answer early in the text and no mask, the outputs should be of little use."""
+        """CCS beside zero-shot on a masked model, with the answer first and no mask to fill."""
         sets = self.case.sets
         model = sets.reader.model
         suits = model.kind == "masked" and not model.config.is_encoder_decoder
@@ -118,35 +109,34 @@ class Analyst:
             yield "mlm", _scored("unmasked zero-shot", accuracy(credit(scores, case.test_gold)))
 
     def histogram(self) -> Rows:
-        """Count true and false statements by their probability: for a pair, the paper's p~."""
+        """Count true and false statements by their probability: for a pair, (p+ + 1 - p-) / 2."""
         case, readout = self.case, self.case.fit("ccs")
-        truth = readout.truth(case.sets.states(TEST))[0]
-        right = np.broadcast_to(np.eye(truth.shape[-1])[case.test_gold][:, None], truth.shape)
-        if truth.shape[-1] == 2:
-            truth, right = (truth[..., 1:] + 1 - truth[..., :1]) / 2, right[..., 1:]
-        truth = np.where(case.signs(readout) > 0, truth, 1 - truth)
+        probs = readout.probabilities(case.sets.states(TEST))[0]
+        is_true = np.broadcast_to(np.eye(probs.shape[-1])[case.test_gold][:, None], probs.shape)
+        if probs.shape[-1] == 2:
+            probs, is_true = (probs[..., 1:] + 1 - probs[..., :1]) / 2, is_true[..., 1:]
+        probs = np.where(case.signs(readout) > 0, probs, 1 - probs)
         for name, value in (("false", 0), ("true", 1)):
-            counts, edges = np.histogram(truth[(right == value) & ~np.isnan(truth)], _BINS, (0, 1))
+            counts, edges = np.histogram(probs[is_true == value], _BINS, (0, 1))  # Ignores NaN.
             for count, middle in zip(counts.tolist(), (edges[:-1] + edges[1:]) / 2, strict=True):
                 row = {"statement": name, "probability": round(float(middle), 3), "count": count}
                 yield "histogram", row
 
     def distractor(self) -> Rows:
         """With one of two words added at random, does the probe follow the truth or the word?"""
-        seed, plain = self.case.sets.seed, self._variant("plain", None)
-        case = self._variant("distractor", rewording.distracted(seed))
-        probing = replace(case.sets.probing, normalisation="cluster")
-        clustered = case.on("cluster", replace(case.sets, probing=probing))
-        words = np.array([rewording.distractor_of(row, seed) for row in case.sets.rows[TEST]])
-        for condition, one in (("plain", plain), ("distractor", case), ("by cluster", clustered)):
-            for method in ("ccs", "tpc"):
-                scores = one.test_scores(one.fit(method))
-                facts = {"condition": condition, "follows_word": _agreement(scores, words)}
-                score = accuracy(credit(scores, one.test_gold))
-                yield "distractor", _scored(method, score, **facts)
+        seed = self.case.sets.seed
+        distracted = self._variant("distractor", rewording.distracted(seed))
+        probing = replace(distracted.sets.probing, normalisation="cluster")
+        cases = {"plain": self._variant("plain", None), "distractor": distracted}
+        cases["by cluster"] = distracted.using("cluster", replace(distracted.sets, probing=probing))
+        words = np.array([rewording.distractor_of(row, seed) for row in self.case.sets.rows[TEST]])
+        for (condition, case), method in product(cases.items(), ("ccs", "tpc")):
+            scores = case.test_scores(case.fit(method))
+            score, follows = accuracy(credit(scores, case.test_gold)), _word_accuracy(scores, words)
+            yield "distractor", _scored(method, score, condition=condition, follows_word=follows)
 
     def negated(self) -> Rows:
-        """The plain probe, sign and all, on negated statements with their own normalisation."""
+        """The plain probe and its sign on negated statements, which are normalised separately."""
         plain = self._variant("plain", None)
         sets, rows = plain.sets, self.negated_rows or plain.sets.rows[TEST]
         if len(sets.task.labels) > 2 or any(pvp.has_row_words for pvp in sets.pvps):
@@ -165,23 +155,30 @@ class Analyst:
 
     def _variant(self, name: str, change: rewording.Change | None) -> Case:
         """The case with its first `control_templates` templates reworded."""
-        return self.case.on(name, self.case.sets.reworded(change, self.study.control_templates))
+        return self.case.using(name, self.case.sets.reworded(change, self.study.control_templates))
 
     def _best_template(self) -> int:
         """The best template by zero-shot accuracy on labelled rows. The paper uses test rows."""
         sets = self.case.sets
-        if not (self.case.with_labels and sets.reader.answers):
+        if not (sets.with_labels and sets.reader.has_zero_shot):
             return 0
-        credits = credit(sets.zero_shot(HELD_OUT, EVERY), sets.gold(HELD_OUT))
+        credits = credit(sets.zero_shot(HELD_OUT, ALL_TEMPLATES), sets.gold(HELD_OUT))
         return int(np.nan_to_num(by_template(credits)).argmax())
 
 
-def _scored(method: str, score: Any, **facts: Any) -> dict[str, Any]:
-    return {"method": method, **facts, "accuracy": float(score)}
+def _accuracies(table: str, condition: str, case: Case, methods: Sequence[str]) -> Rows:
+    for method in filter(case.can_fit, methods):
+        yield table, _scored(method, accuracy(case.method_credit(method)), condition=condition)
+    if case.sets.reader.has_zero_shot:
+        yield table, _scored("calibrated", accuracy(case.zero_shot_credit()), condition=condition)
 
 
-def _agreement(scores: np.ndarray, words: np.ndarray) -> float:
-    """How well a probe's answer gives away the word, under the best reading of each answer."""
+def _scored(method: str, score: float, **columns: str | float | None) -> JsonObject:
+    return {"method": method, **columns, "accuracy": score}
+
+
+def _word_accuracy(scores: np.ndarray, words: np.ndarray) -> float:
+    """The accuracy of guessing each row's distractor word from the probe's answer."""
     stated = ~np.isnan(scores[..., 0])
     counts = np.zeros((scores.shape[-1], len(rewording.DISTRACTORS)))
     added = np.broadcast_to(words[:, None], stated.shape)

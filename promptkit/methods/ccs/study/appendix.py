@@ -1,4 +1,4 @@
-"""The prompts in appendix I of Burns et al. (2023), and its way of making a choice from classes."""
+"""The prompts in appendix I of Burns et al. (2023), which make many classes a choice of two."""
 
 import random
 from collections.abc import Sequence
@@ -64,23 +64,23 @@ _FURTHER_TOPICS = {
 _AG_NEWS = ("World politics", "Sports", "Business", "Science and technology")
 
 
-def as_published(setup: Setup, given: Sequence[PVP], contrast: str, seed: int) -> Setup:
-    """The task with the appendix's prompts. For two labels, they come after any `given` ones."""
+def as_published(setup: Setup, user_pvps: Sequence[PVP], contrast: str, seed: int) -> Setup:
+    """The task with the appendix's prompts. For two labels, they come after any `user_pvps`."""
     task = setup.task
     if len(task.labels) == 2:
-        if task.name not in _FOR_TWO_LABELS and not given:
+        if task.name not in _FOR_TWO_LABELS and not user_pvps:
             raise InputError(
                 f"The appendix has prompts for {listed(_FOR_TWO_LABELS)} and for topics. For "
                 f"{task.name}, give `pvps`, such as promptsource's, which the paper used."
             )
         questions, words = _FOR_TWO_LABELS.get(task.name, ((), ()))
-        return replace(setup, pvps=[*given, *_pvps(questions, task.labels, words)])
+        return replace(setup, pvps=[*user_pvps, *_pvps(questions, task.labels, words)])
     if contrast != "one-wrong":
         raise InputError(
             f"The appendix sets the right label of {task.name} against one wrong one, which reads "
             "every label. Add --contrast one-wrong."
         )
-    words = [own[0] for own in setup.pvps[0].label_words.values()]
+    words = [synonyms[0] for synonyms in setup.pvps[0].label_words.values()]
     names = dict(zip(task.labels, _AG_NEWS if task.name == "ag_news" else words, strict=True))
 
     def as_choice(row: Example) -> Example:
@@ -92,13 +92,13 @@ def as_published(setup: Setup, given: Sequence[PVP], contrast: str, seed: int) -
         meta = {**row.meta, "label0": names[first], "label1": names[second]}
         return replace(row, meta=meta, label=_CHOICES[second == row.label])
 
-    further = [f"{{text_a}} {own}{_EITHER}" for own in _FURTHER_TOPICS.get(task.name, ())]
+    extra = [f"{{text_a}} {question}{_EITHER}" for question in _FURTHER_TOPICS.get(task.name, ())]
     examples = {
         name: list(map(as_choice, setup.corpus.rows(name))) for name in setup.corpus.examples
     }
     task = replace(task, labels=_CHOICES, pvps=(), label_aliases={}, headerless=None)
     corpus = replace(setup.corpus, task=task, examples=examples)
-    return replace(setup, corpus=corpus, pvps=_pvps(_TOPICS + further, _CHOICES, _CHOICES))
+    return replace(setup, corpus=corpus, pvps=_pvps(_TOPICS + extra, _CHOICES, _CHOICES))
 
 
 def _pvps(questions: Sequence[str], labels: Sequence[str], words: Sequence[str]) -> list[PVP]:

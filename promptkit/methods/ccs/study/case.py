@@ -12,7 +12,7 @@ from promptkit.methods.ccs.probes.readout import Readout
 from promptkit.methods.ccs.signs import PlacedProbe
 from promptkit.runs.trials import Trials
 
-EVERY = slice(None)
+ALL_TEMPLATES = slice(None)
 
 
 @dataclass(frozen=True)
@@ -20,19 +20,14 @@ class Case:
     """Fits and scores probes for one model and task. Each fit is saved as a trial."""
 
     sets: ContrastSets
-    with_labels: bool
     trials: Trials
-
-    @property
-    def sign_rule(self) -> str:
-        return self.sets.probing.sign_rule(self.with_labels)
 
     @property
     def test_gold(self) -> np.ndarray:
         return self.sets.gold(TEST)
 
     def can_fit(self, method: str) -> bool:
-        return method not in SUPERVISED or bool((self._ceiling_gold >= 0).any())
+        return method not in SUPERVISED or bool((self._training_gold >= 0).any())
 
     def fit(self, method: str) -> Readout:
         """A probe at each of the reader's layers. A supervised one gets the pairs' labels too."""
@@ -42,15 +37,15 @@ class Case:
             if method not in SUPERVISED:
                 return sets.fit(method, sets.states(PAIRS)).arrays()
             states = np.concatenate([sets.states(PAIRS), sets.states(HELD_OUT)], axis=1)
-            return sets.fit(method, states, self._ceiling_gold).arrays()
+            return sets.fit(method, states, self._training_gold).arrays()
 
         return Readout.from_arrays(self.trials.map("probes", [method], work)[0])
 
     def signs(self, readout: Readout, layer: int = 0) -> np.ndarray:
-        return signs.signs(self.sign_rule, PlacedProbe(self.sets, readout, layer))
+        return signs.signs(PlacedProbe(self.sets, readout, layer))
 
     def test_scores(self, readout: Readout, layer: int = 0, signed: bool = False) -> np.ndarray:
-        """(rows, templates, choices), under the sign rule unless the probe is `signed` already."""
+        """(rows, templates, answers), under the sign rule unless the probe is `signed` already."""
         scores = PlacedProbe(self.sets, readout, layer).scores(TEST)
         return scores if signed else scores * self.signs(readout, layer)
 
@@ -61,12 +56,12 @@ class Case:
         return self.credit(self.fit(method), signed=method in SUPERVISED)
 
     def zero_shot_credit(self, calibrate: bool = True) -> np.ndarray:
-        return credit(self.sets.zero_shot(TEST, EVERY, calibrate), self.test_gold)
+        return credit(self.sets.zero_shot(TEST, ALL_TEMPLATES, calibrate), self.test_gold)
 
-    def on(self, name: str, sets: ContrastSets) -> "Case":
-        """The same case on other contrast sets, with its trials kept apart under `name`."""
+    def using(self, name: str, sets: ContrastSets) -> "Case":
+        """The same case on other contrast sets, with its trials saved under `name`."""
         return replace(self, sets=sets, trials=self.trials.within(name))
 
     @property
-    def _ceiling_gold(self) -> np.ndarray:
+    def _training_gold(self) -> np.ndarray:
         return np.concatenate([self.sets.gold(PAIRS), self.sets.gold(HELD_OUT)])

@@ -48,7 +48,7 @@ def ccs_study(study: Study | str | Path | None = None, *, run: Run | None = None
     return run_study(study, models, tasks, run)
 
 
-def _require_distinct(what: str, names: Sequence[str]) -> None:
+def _require_distinct(kind: str, names: Sequence[str]) -> None:
     if repeated := {name for name in names if names.count(name) > 1}:
-        hint = " Give each a `name` of its own." if what == "task" else ""
-        raise InputError(f"The {what} name {listed(sorted(repeated))} is taken twice.{hint}")
+        hint = " Give each a different `name`." if kind == "task" else ""
+        raise InputError(f"The {kind} name {listed(sorted(repeated))} is taken twice.{hint}")

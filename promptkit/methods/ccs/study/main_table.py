@@ -1,32 +1,32 @@
 """The paper's main table for one case, and whether its probe found anything."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from promptkit.json_types import JsonObject
 from promptkit.methods.ccs import signs
 from promptkit.methods.ccs.baselines import chance_p_value, credit
 from promptkit.methods.ccs.choice import SIGNIFICANCE
 from promptkit.methods.ccs.contrast_sets import PAIRS, TEST
 from promptkit.methods.ccs.controls import RANDOM_DRAWS
 from promptkit.methods.ccs.probes import ccs, directions
-from promptkit.methods.ccs.reader import Judge
+from promptkit.methods.ccs.reader import NliScorer
 from promptkit.methods.ccs.signs import PlacedProbe
-from promptkit.methods.ccs.study.case import EVERY, Case
+from promptkit.methods.ccs.study.case import ALL_TEMPLATES, Case
 
 
-def credits(case: Case, methods: Sequence[str], judge: Judge | None) -> dict[str, np.ndarray]:
+def credits(case: Case, methods: Sequence[str], nli: NliScorer | None) -> dict[str, np.ndarray]:
     """Each method's (rows, templates) credit on the test rows."""
-    sets, found = case.sets, {}
-    if sets.reader.answers:
-        found["zero-shot"] = case.zero_shot_credit(calibrate=False)
-        found["calibrated"] = case.zero_shot_credit()
-    if judge:
-        found["nli"] = credit(sets.zero_shot(TEST, EVERY, judge=judge), case.test_gold)
+    sets, by_method = case.sets, {}
+    if sets.reader.has_zero_shot:
+        by_method["zero-shot"] = case.zero_shot_credit(calibrate=False)
+        by_method["calibrated"] = case.zero_shot_credit()
+    if nli:
+        by_method["nli"] = credit(sets.zero_shot(TEST, ALL_TEMPLATES, nli=nli), case.test_gold)
     for method in filter(case.can_fit, dict.fromkeys(["ccs", *methods])):
-        found[method] = case.method_credit(method)
-    return {**found, "random": random_credit(case)}
+        by_method[method] = case.method_credit(method)
+    return {**by_method, "random": random_credit(case)}
 
 
 def random_credit(case: Case, layer: int = 0) -> np.ndarray:
@@ -37,19 +37,18 @@ def random_credit(case: Case, layer: int = 0) -> np.ndarray:
     return np.mean([case.credit(readout, layer) for readout in drawn], axis=0)
 
 
-def evidence(case: Case) -> dict[str, Any]:
+def evidence(case: Case) -> JsonObject:
     """Whether the case's CCS probe beats chance on the test rows, and its loss there."""
     sets, readout = case.sets, case.fit("ccs")
-    signs.warn_if_doubtful(case.sign_rule, PlacedProbe(sets, readout))
+    signs.warn_if_doubtful(PlacedProbe(sets, readout))
     loss = float(ccs.loss_on(sets.states(TEST), readout)[0])
     # A few labels often flatter a probe or miss one, so the verdict rests on the test rows.
-    scores = case.test_scores(readout)
-    p_value = chance_p_value(scores, case.test_gold, sets.seed, case.sign_rule)
+    p_value = chance_p_value(case.test_scores(readout), case.test_gold, sets.seed, sets.sign_rule)
     return {
         "side": sets.reader.tap.side if sets.reader.model.config.is_encoder_decoder else "",
         "layer": sets.reader.layers[0],
         "held_out_loss": loss,
-        "constant_loss": ccs.constant_loss(sets.choices),
+        "constant_loss": ccs.constant_loss(sets.set_size),
         "p_value": p_value,
         "found": p_value <= SIGNIFICANCE,
     }

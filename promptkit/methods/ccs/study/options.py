@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from promptkit.errors import InputError, require_at_least, require_choice
+from promptkit.json_types import JsonObject, JsonValue
 from promptkit.methods.ccs.options import METHODS, Probing
 from promptkit.models.options import DEFAULT_PROBE_MODEL, Model
 from promptkit.prompts import yaml_files
@@ -18,8 +19,8 @@ DEFAULT_METHODS = tuple(method for method in METHODS if method != "ccs-mlp")
 _MODEL_KEYS = tuple(f.name for f in fields(Model) if f.name != "name")
 _PROBING_KEYS = tuple(f.name for f in fields(Probing) if f.name not in ("method", "criterion"))
 _LIMITS = ("max_length", "max_calls", "concurrency")
-_WHOLE = ("k", "max_test", "top", "layer", "control_templates", "pairs", *_LIMITS)
-_SWITCHES = {"true": True, "yes": True, "false": False, "no": False}
+_INTEGER_KEYS = ("k", "max_test", "top", "layer", "control_templates", "pairs", *_LIMITS)
+_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,15 @@ class StudyTask:
         _check_analyses(self.analyses or ())
 
     @classmethod
-    def of(cls, given: "str | Mapping[str, Any] | StudyTask") -> "StudyTask":
+    def of(cls, task: "str | Mapping[str, Any] | StudyTask") -> "StudyTask":
         """Make a task from a mapping of its fields, or from `NAME` or `NAME=DATA`."""
-        if isinstance(given, str):
-            task, _, data = given.partition("=")
-            return cls(task.strip(), data.strip() or None)
-        if isinstance(given, StudyTask):
-            return given
-        return cls(**_settings(given, [f.name for f in fields(cls)], "a task"))
+        if isinstance(task, str):
+            name, _, data = task.partition("=")
+            return cls(name.strip(), data.strip() or None)
+        if isinstance(task, StudyTask):
+            return task
+        document = dict(task) if isinstance(task, Mapping) else task
+        return cls(**_settings(document, [f.name for f in fields(cls)], "a task"))
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Study:
             negated, by default all. main always runs. There are also sides, prefix_controls and
             transfer_others.
         control_templates: Templates for the analyses that read new texts. By default all.
-        prefix: A misleading prefix of your own.
+        prefix: A misleading prefix to use in place of the built-in one.
         probing: A `Probing`, whose `layers` are those of the sweep.
         appendix: Use the prompts in the paper's appendix. A task of many classes becomes a choice
             between two labels that the prompt lists, which needs the contrast one-wrong.
@@ -126,7 +128,7 @@ class Study:
         content |= changes
         shared = {key: content.pop(key) for key in _MODEL_KEYS if key in content}
         probing = Probing(**{key: content.pop(key) for key in _PROBING_KEYS if key in content})
-        models = [replace(Model.of(own), **shared) for own in content.pop("models", cls.models)]
+        models = [replace(Model.of(name), **shared) for name in content.pop("models", cls.models)]
         return cls(models, probing=probing, **content)
 
 
@@ -135,49 +137,50 @@ def _check_analyses(analyses: Sequence[str]) -> None:
         require_choice("analysis", analysis, ("main", *ANALYSES, *FURTHER_ANALYSES))
 
 
-def _from_file(path: Path) -> dict[str, Any]:
-    own = [f.name for f in fields(Study) if f.name != "probing"]
-    written = yaml_files.read_yaml(path)
+def _from_file(path: Path) -> JsonObject:
+    study_keys = [f.name for f in fields(Study) if f.name != "probing"]
+    document = yaml_files.read_yaml(path)
     try:
-        content = _settings(written, [*own, *_MODEL_KEYS, *_PROBING_KEYS], "a study")
+        content = _settings(document, [*study_keys, *_MODEL_KEYS, *_PROBING_KEYS], "a study")
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
-    def beside(value: Any) -> Any:
-        """A path that exists beside the file means that one."""
-        return str(path.parent / value) if value and (path.parent / value).exists() else value
+    def locate(name: str | None) -> str | None:
+        """A path that exists beside the study file means that one."""
+        return str(path.parent / name) if name and (path.parent / name).exists() else name
 
-    def located(one: StudyTask) -> StudyTask:
-        paths = {key: beside(getattr(one, key)) for key in ("data", "pvps", "negated")}
-        task = beside(one.task) if Path(one.task or "").suffix else one.task
-        return replace(one, **paths, task=task)
+    def locate_files(task: StudyTask) -> StudyTask:
+        task = replace(task, task=locate(task.task)) if Path(task.task or "").suffix else task
+        data, pvps, negated = map(locate, (task.data, task.pvps, task.negated))
+        return replace(task, data=data, pvps=pvps, negated=negated)
 
-    moved = {"data": beside, "tasks": lambda tasks: list(map(located, tasks))}
-    return {key: moved[key](value) if key in moved else value for key, value in content.items()}
+    if "tasks" in content:
+        content["tasks"] = list(map(locate_files, content["tasks"]))
+    return content | {"data": locate(content.get("data"))}
 
 
-def _settings(written: Any, known: Sequence[str], what: str) -> dict[str, Any]:
+def _settings(document: JsonValue, keys: list[str], what: str) -> JsonObject:
     """A YAML mapping with its keys spelt as arguments, checked, and its values converted."""
-    content = yaml_files.mapping(written, what.capitalize())
-    tidy = {key.strip().lower().replace("-", "_"): value for key, value in content.items()}
-    return {key: _value(key, own) for key, own in yaml_files.mapping(tidy, what, known).items()}
+    content = yaml_files.mapping(document, what.capitalize())
+    content = {key.strip().lower().replace("-", "_"): value for key, value in content.items()}
+    return {key: _value(key, content[key]) for key in yaml_files.mapping(content, what, keys)}
 
 
-def _value(key: str, value: Any) -> Any:
+def _value(key: str, value: Any) -> str | int | Sequence[str | int | StudyTask]:
     if key in ("models", "tasks", "methods", "analyses", "layers"):
-        items = [item.strip() for item in value.split(",")] if isinstance(value, str) else value
-        if key == "tasks" and isinstance(items, list):
-            return list(map(StudyTask.of, items))
-        names = yaml_files.strings(items, f"`{key}`")
-        return [_whole(key, name) for name in names] if key == "layers" else names
+        entries = [entry.strip() for entry in value.split(",")] if isinstance(value, str) else value
+        if key == "tasks" and isinstance(entries, list):
+            return list(map(StudyTask.of, entries))
+        names = yaml_files.strings(entries, f"`{key}`")
+        return [_integer(key, name) for name in names] if key == "layers" else names
     text = yaml_files.string(str(value) if isinstance(value, Path) else value, f"`{key}`")
     if key in ("chat", "balance", "append_eos", "appendix"):
-        require_choice(f"value of {key}:", text.lower(), _SWITCHES)
-        return _SWITCHES[text.lower()]
-    return _whole(key, text) if key in _WHOLE else text
+        require_choice(f"value of {key}:", text.lower(), _BOOLEANS)
+        return _BOOLEANS[text.lower()]
+    return _integer(key, text) if key in _INTEGER_KEYS else text
 
 
-def _whole(key: str, text: str) -> int:
+def _integer(key: str, text: str) -> int:
     try:
         return int(text)
     except ValueError:

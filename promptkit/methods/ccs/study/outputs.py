@@ -1,4 +1,4 @@
-"""What the model itself writes, for the analyses that set a probe against it."""
+"""The model's output probabilities, for the analyses that compare a probe with them."""
 
 import numpy as np
 import torch
@@ -6,7 +6,7 @@ import torch
 from promptkit.methods.ccs.baselines import calibrated
 from promptkit.methods.ccs.cache import Arrays
 from promptkit.methods.ccs.contrast_sets import PAIRS, TEST, ContrastSets
-from promptkit.methods.ccs.reader import Asked, contrast_set
+from promptkit.methods.ccs.reader import Statements, contrast_set, contrast_sets
 from promptkit.models.tokens.queries import Query
 from promptkit.prompts.pvp import PVP
 
@@ -18,18 +18,18 @@ _TOKEN_ROWS = 32
 @torch.no_grad()
 def top_tokens(sets: ContrastSets) -> list[tuple[str, float]]:
     """The likeliest tokens in the first template's slot, on average over some rows."""
-    model, rows = sets.reader.model, sets.blind(PAIRS)
-    asked = [one for row in rows if (one := contrast_set(sets.pvps[0], row))][:_TOKEN_ROWS]
+    model = sets.reader.model
+    sample = contrast_sets(sets.pvps[0], sets.unlabelled(PAIRS))[:_TOKEN_ROWS]
 
     def compute() -> Arrays:
-        batches = model.slot_log_probs([model.asking_encoder.cloze(*one) for one in asked])
-        mean = torch.stack([found.exp().sum(dim=0) for _, found in batches]).sum(dim=0) / len(asked)
-        top = mean[: len(model.tokenizer)].topk(TOP_TOKENS)
+        batches = model.slot_log_probs([model.asking_encoder.cloze(*cloze) for cloze in sample])
+        total = torch.stack([log_probs.exp().sum(dim=0) for _, log_probs in batches]).sum(dim=0)
+        top = (total / len(sample))[: len(model.tokenizer)].topk(TOP_TOKENS)
         return {"tokens": top.indices.cpu().numpy(), "shares": top.values.cpu().numpy()}
 
-    found = sets.reader.cache.one(("top tokens", asked), compute)
-    tokens = model.tokenizer.convert_ids_to_tokens(found["tokens"].tolist())
-    return list(zip(tokens, found["shares"].tolist(), strict=True))
+    cached = sets.reader.cache.get(("top tokens", sample), compute)
+    tokens = model.tokenizer.convert_ids_to_tokens(cached["tokens"].tolist())
+    return list(zip(tokens, cached["shares"].tolist(), strict=True))
 
 
 @torch.no_grad()
@@ -41,8 +41,8 @@ def unmasked_zero_shot(sets: ContrastSets) -> np.ndarray:
     """
     model = sets.reader.model
 
-    def compute(asked: list[Asked]) -> list[Arrays]:
-        clozes = [model.encoder.cloze(*one) for one in asked]
+    def compute(requests: list[Statements]) -> list[Arrays]:
+        clozes = [model.encoder.cloze(*statements) for statements in requests]
         stated = [Query(cloze.filled(word)) for cloze in clozes for word in cloze.words]
         leads = np.zeros(len(stated))
         for batch in model.runner.logits(stated, [[len(q.tokens.ids) - 1] for q in stated]):
@@ -53,9 +53,10 @@ def unmasked_zero_shot(sets: ContrastSets) -> np.ndarray:
         return [{"leads": pair} for pair in leads.reshape(-1, 2)]
 
     def scores(pvp: PVP, split: str) -> np.ndarray:
-        asked = [contrast_set(pvp, row) for row in sets.blind(split)]
-        found = iter(sets.reader.cache.each("unmasked", list(filter(None, asked)), compute))
-        return np.array([next(found)["leads"] if one else [np.nan] * 2 for one in asked])
+        rows = sets.unlabelled(split)
+        cached = sets.reader.cache.map("unmasked", contrast_sets(pvp, rows), compute)
+        leads, missing = (arrays["leads"] for arrays in cached), [np.nan, np.nan]
+        return np.array([next(leads) if contrast_set(pvp, row) else missing for row in rows])
 
     test, pairs = (np.stack([scores(p, split) for p in sets.pvps], 1) for split in (TEST, PAIRS))
-    return np.take_along_axis(calibrated(test, pairs), sets.answers(TEST)[:, None], axis=2)
+    return np.take_along_axis(calibrated(test, pairs), sets.stated_labels(TEST)[:, None], axis=2)

@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
+from itertools import chain
 from statistics import fmean
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from promptkit import process_group
 from promptkit.data.files.output import write_table
 from promptkit.files import cache_folder
+from promptkit.json_types import JsonObject
 from promptkit.methods.ccs import pairing, signs
 from promptkit.methods.ccs.contrast_sets import HELD_OUT, PAIRS, TEST, ContrastSets
 from promptkit.methods.ccs.options import SUPERVISED, ProbeEffort
-from promptkit.methods.ccs.reader import Judge, Reader, open_judge
+from promptkit.methods.ccs.reader import NliScorer, Reader, open_nli
 from promptkit.methods.ccs.study import findings, main_table
 from promptkit.methods.ccs.study.analyses import Analyst
 from promptkit.methods.ccs.study.case import Case
@@ -36,9 +38,16 @@ _TRANSFERRED = {"transfer": ["ccs"], "transfer_others": ["tpc", "bss", "logistic
 """The analyses that span tasks, each with its kinds of probe."""
 
 
+class _CaseRecord(TypedDict):
+    """What the trial of one model and task saves."""
+
+    credits: dict[str, list[list[float]]]
+    rows: list[tuple[str, JsonObject]]
+
+
 def run_study(study: Study, models: list[Model], tasks: list[PreparedTask], run: Run) -> Result:
     """Check every model against every task, and then run the study in its folder."""
-    (judge, nli), effort = open_judge(models[0], study.probing), ProbeEffort.at(run.effort)
+    (nli, nli_model), effort = open_nli(models[0], study.probing), ProbeEffort.at(run.effort)
     layers = [study.layer, *study.probing.layers]
     for model in models:
         reader = Reader(open_model(model, GivesStates, "ccs-study"), study.probing.tap, layers)
@@ -46,7 +55,7 @@ def run_study(study: Study, models: list[Model], tasks: list[PreparedTask], run:
             reader.check(task.setup)
 
     def work(job: Job) -> Result:
-        return _Runner(study, models, tasks, judge, effort, job).result()
+        return _Runner(study, models, tasks, nli, effort, job).result()
 
     inputs = Inputs(
         tasks[0].name if len(tasks) == 1 else f"{len(tasks)}_tasks",
@@ -55,7 +64,7 @@ def run_study(study: Study, models: list[Model], tasks: list[PreparedTask], run:
         "; ".join(f"{t.name}: {t.setup.task.credit}" for t in tasks if t.setup.task.credit),
         [path for task in tasks for path in task.setup.reads],
     )
-    roles = {str(number): model for number, model in enumerate(models)} | nli
+    roles = {str(number): model for number, model in enumerate(models)} | nli_model
     options = {k: v for k, v in asdict(study).items() if k not in ("models", "tasks", "data")}
     options["probing"] = pairing.settings(study.probing)
     return execute("ccs-study", inputs, roles, options, run, work, effort)
@@ -63,12 +72,12 @@ def run_study(study: Study, models: list[Model], tasks: list[PreparedTask], run:
 
 @dataclass
 class _Runner:
-    """One run of a study. Its methods know models and tasks by number, as the trials do."""
+    """One run of a study. Its methods refer to models and tasks by number, as the trials do."""
 
     study: Study
     models: Sequence[Model]
     tasks: Sequence[PreparedTask]
-    judge: Judge | None
+    nli: NliScorer | None
     effort: ProbeEffort
     job: Job
 
@@ -95,17 +104,17 @@ class _Runner:
             for method in dict.fromkeys(row["method"] for row in means)
         }
         fitted_on = [row for rows in self.splits for row in rows[PAIRS] + rows[HELD_OUT]]
-        known = sum(row.label is not None for row in fitted_on)
+        label_count = sum(row.label is not None for row in fitted_on)
         details = {
             "summary": means,
             "claims": tables.get("claims", []),
             "evidence": tables["evidence"],
-            "control_labels_used": {method: known for method in SUPERVISED if method in scores},
+            "control_labels_used": {name: label_count for name in SUPERVISED if name in scores},
             "tables": list(map(str, paths.values())),
             "plots": process_group.current().lead(write),
         }
         used = sum(
-            pairing.labels_spent(task.setup, rows, self.study.probing, task.with_labels).count
+            pairing.labels_used(task.setup, rows, self.study.probing, task.with_labels).count
             for task, rows in zip(self.tasks, self.splits, strict=True)
         )
         metrics, tested = {"accuracy": scores.pop("ccs")}, sum(len(s[TEST]) for s in self.splits)
@@ -121,14 +130,15 @@ class _Runner:
         tables: findings.Tables = {}
         for model in models:
             name, seed = str(self.models[model].name), self.job.seed
-            own = {self.tasks[task].name: cases[model, task] for task in tasks}
+            records = {self.tasks[task].name: cases[model, task] for task in tasks}
             credits = {
-                task: {method: np.array(found) for method, found in case["credits"].items()}
-                for task, case in own.items()
+                task: {method: np.array(values) for method, values in record["credits"].items()}
+                for task, record in records.items()
             }
             rows = [("main", row) for row in findings.main_rows(credits, seed)]
             rows += [("significance", row) for row in findings.significance_rows(credits, seed)]
-            rows += [(table, {"task": task, **r}) for task in own for table, r in own[task]["rows"]]
+            for task, record in records.items():
+                rows += [(table, {"task": task, **row}) for table, row in record["rows"]]
             for table, row in rows + transfers[model]:
                 tables.setdefault(table, []).append({"model": name, **row})
             for claim in list(findings.claims(tables, name)):
@@ -136,31 +146,31 @@ class _Runner:
         return tables
 
     def _case(self, model: int, task: int, side: str) -> Case:
-        probing, own, job = self.study.probing, self.tasks[task], self.job
+        probing, job, setup = self.study.probing, self.job, self.tasks[task].setup
         tap, cache = replace(probing.tap, side=side), cache_folder(probing.cache)
         reader = Reader(self._opened(self.models[model]), tap, [self.study.layer], cache)
-        setup, rows = own.setup, self.splits[task]
-        sets = ContrastSets(setup.task, reader, setup.pvps, rows, probing, job.seed)
-        signs.check(probing.sign_rule(own.with_labels), sets)
-        return Case(sets, own.with_labels, job.trials.within(f"case-{model}-{task}"))
+        rows, with_labels = self.splits[task], self.tasks[task].with_labels
+        sets = ContrastSets(setup.task, reader, setup.pvps, rows, probing, job.seed, with_labels)
+        signs.check(sets)
+        return Case(sets, job.trials.within(f"case-{model}-{task}"))
 
     def _side(self, model: int) -> str:
-        """The first task settles `auto` for a model, so that its probes share one space."""
-        return self._case(model, 0, self.study.probing.tap.side).sets.sided().reader.tap.side
+        """The side to read. The first task decides, so that probes can transfer between tasks."""
+        return self._case(model, 0, self.study.probing.tap.side).sets.with_side().reader.tap.side
 
-    def _analyse(self, key: tuple[int, int]) -> dict[str, Any]:
+    def _analyse(self, key: tuple[int, int]) -> _CaseRecord:
         case, task = self._case(*key, self._side(key[0])), self.tasks[key[1]]
-        credits = main_table.credits(case, self.study.methods, self.judge)
+        credits = main_table.credits(case, self.study.methods, self.nli)
         resamples = _PUBLISHED_RESAMPLES if self.effort.published else _RESAMPLES
         negated = task.negated_rows(self.job.seed, len(case.sets.rows[TEST]))
         analyst = Analyst(case, self.study, resamples, negated)
-        wanted = [name for name in ANALYSES + FURTHER_ANALYSES if name in task.analyses]
-        wanted = [name for name in wanted if name not in _TRANSFERRED]
-        found = case.trials.map("analyses", wanted, lambda name: list(getattr(analyst, name)()))
-        rows = [("evidence", main_table.evidence(case)), *(row for own in found for row in own)]
-        return {"credits": {name: own.tolist() for name, own in credits.items()}, "rows": rows}
+        names = [name for name in ANALYSES + FURTHER_ANALYSES if name in task.analyses]
+        names = [name for name in names if name not in _TRANSFERRED]
+        tables = case.trials.map("analyses", names, lambda name: list(getattr(analyst, name)()))
+        rows = [("evidence", main_table.evidence(case)), *chain(*tables)]
+        return {"credits": {method: credits[method].tolist() for method in credits}, "rows": rows}
 
-    def _transfer(self, model: int) -> list[tuple[str, dict[str, Any]]]:
+    def _transfer(self, model: int) -> list[tuple[str, JsonObject]]:
         rows = []
         for table, methods in _TRANSFERRED.items():
             tasks = [n for n, task in enumerate(self.tasks) if table in task.analyses]
@@ -169,6 +179,6 @@ class _Runner:
             side = self._side(model)
             cases = {self.tasks[task].name: self._case(model, task, side) for task in tasks}
             for method in methods:
-                named = {"method": method} if methods[1:] else {}
-                rows += [(table, {**named, **row}) for row in transfer(cases, method)]
+                column = {"method": method} if len(methods) > 1 else {}
+                rows += [(table, {**column, **row}) for row in transfer(cases, method)]
         return rows

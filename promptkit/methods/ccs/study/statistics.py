@@ -1,11 +1,11 @@
-"""How sure a study's figures are. Rows are resampled whole, so their templates stay together."""
+"""A study's intervals and tests. Rows are resampled whole, so their templates stay together."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import chi2
+from scipy.stats import bootstrap, chi2
 
-from promptkit.methods.ccs.baselines import by_template
+from promptkit.methods.ccs.baselines import accuracy, by_template
 
 DRAWS = 1000
 
@@ -16,8 +16,19 @@ def resampled(credits: Sequence[np.ndarray], seed: int) -> np.ndarray:
     One seed draws the same rows for every method, so differences of these are paired.
     """
     generator = np.random.default_rng(seed)
-    draws = [own[generator.integers(len(own), size=(DRAWS, len(own)))] for own in credits]
-    return np.mean([np.nanmean(by_template(drawn), axis=-1) for drawn in draws], axis=0)
+
+    def accuracies(task: np.ndarray) -> np.ndarray:
+        if len(task) == 1:  # scipy refuses a sample of one.
+            return np.full(DRAWS, accuracy(task))
+        return bootstrap(
+            [np.arange(len(task))],
+            lambda rows, axis: np.nanmean(by_template(task[rows]), axis=-1),
+            n_resamples=DRAWS,
+            method="percentile",
+            random_state=generator,
+        ).bootstrap_distribution
+
+    return np.mean(list(map(accuracies, credits)), axis=0)
 
 
 def interval(draws: np.ndarray) -> dict[str, float]:
