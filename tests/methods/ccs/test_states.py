@@ -271,10 +271,12 @@ def test_a_finished_run_writes_the_same_output_from_its_saved_probe(cli, tiny, k
     assert read_csv("again.csv") == read_csv("fresh.csv") != []
 
 
-@pytest.mark.parametrize("command", [["ccs"], ["ccs-study", "--analyses", "main"]])
+@pytest.mark.parametrize(
+    "command", [["ccs", "--model"], ["ccs-study", "--analyses", "main", "--models"]]
+)
 @pytest.mark.parametrize("given", [None, "float32"])
 def test_probing_takes_the_fastest_precision_unless_one_is_given(cli, tiny, command, given):
-    result = cli(*command, "--model", tiny(), *SMALL, *(["--dtype", given] if given else []))
+    result = cli(*command, tiny(), *SMALL, *(["--dtype", given] if given else []))
     (model,) = read_record(Path(result["run"]))["models"].values()
     assert model["dtype"] == (given or "auto")
 

@@ -88,7 +88,7 @@ def knowing(monkeypatch, demo):
 
 
 def test_the_analyses_see_what_was_planted(cli, tiny, knowing):
-    result = cli("ccs-study", "--model", tiny(), *SMALL, "--pairs", 24, "--max-test", 60)
+    result = cli("ccs-study", "--models", tiny(), *SMALL, "--pairs", 24, "--max-test", 60)
     assert result["metrics"]["accuracy"] == 1 and result["details"]["evidence"][0]["found"]
     assert accuracy(result, "layers", layer="1", method="ccs") < 0.7
     assert accuracy(result, "negated", condition="negated") == 1
@@ -105,10 +105,10 @@ def test_shuffled_labels_find_nothing(cli, tiny, demo, knowing):
     rows = read_csv(demo / "train.csv")
     labels = np.random.default_rng(0).permutation([line["label"] for line in rows])
     write_csv(demo / "train.csv", [{**r, "label": x} for r, x in zip(rows, labels, strict=True)])
-    flags = ["--model", tiny(), *SMALL, "--k", 16]
-    study = cli("ccs-study", "--task", f"demo={demo}", *flags, "--analyses", "samples")
+    flags = [tiny(), *SMALL, "--k", 16]
+    study = cli("ccs-study", "--tasks", f"demo={demo}", "--analyses", "samples", "--models", *flags)
     assert study["details"]["claims"][-1]["verdict"] == "nothing found"
-    for result in (study, cli("ccs", "--task", "demo", "--data", demo, *flags)):
+    for result in (study, cli("ccs", "--task", "demo", "--data", demo, "--model", *flags)):
         assert any("Nothing was found" in warning for warning in result["warnings"])
 
 
@@ -253,7 +253,7 @@ def test_promptsource_works_wherever_a_pvp_does(cli, tiny, shared, command):
 def test_the_further_analyses(cli, tiny):
     Path("study.yaml").write_text("tasks: [{task: demo, name: one}, {task: demo, name: two}]")
     flags = ["--analyses", "sides,prefix_controls,transfer_others", "--control-templates", 1]
-    result = cli("ccs-study", "study.yaml", "--model", tiny("t5"), *SMALL, *flags)
+    result = cli("ccs-study", "study.yaml", "--models", tiny("t5"), *SMALL, *flags)
     plots = {Path(path).stem for path in result["details"]["plots"]}
     assert plots == {"main", "sides", "prefix_controls", "transfer_others"}
     side = table(result, "evidence", task="one")[0]
@@ -276,7 +276,7 @@ def test_the_appendix_makes_a_choice_of_the_right_label_and_a_wrong_one(cli, tin
         assert listed[0] != listed[1]
     assert len(choice.pvps) == 8
     assert 0.45 < np.mean([line.label == "choice 1" for line in choice.rows]) < 0.55
-    flags = ["ccs-study", "--appendix", "--data", shared, "--model", tiny(), *SMALL]
+    flags = ["ccs-study", "--appendix", "--data", shared, "--models", tiny(), *SMALL]
     flags += ["--analyses", "main", "--tasks"]
     assert cli(*flags, "ag_news,copa,imdb,rte", "--contrast", "one-wrong")["n_test"] == 4 * 16
     assert "--contrast one-wrong" in cli.refuses(*flags, "ag_news")
