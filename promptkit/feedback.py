@@ -85,7 +85,7 @@ def command_output() -> Iterator[list[str]]:
         _printed.reset(token)
 
 
-def say_warnings() -> None:
+def print_warnings() -> None:
     """Print the warnings collected so far, while the user can still stop and mend the input."""
     printed = _printed.get()
     for sentence in warnings_so_far():

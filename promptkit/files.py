@@ -59,7 +59,7 @@ class Ledger:
     def start(self, fingerprint: str, written: Iterable[Path]) -> None:
         write_text(self.file, f"{fingerprint}\n{self._lines(sorted(written))}")
 
-    def require_own(self, paths: Iterable[Path], written: set[Path]) -> None:
+    def require_ours(self, paths: Iterable[Path], written: set[Path]) -> None:
         for path in sorted(paths):
             if self.is_input(path):
                 raise InputError(f"{path} is an input, which is never overwritten. Change --out.")
@@ -74,7 +74,7 @@ class Ledger:
         located = {path.parent.resolve() / path.name for path in paths}
         existing = set(filter(os.path.lexists, located))
         written = self.read()[1] if existing else set()
-        self.require_own(existing, written)
+        self.require_ours(existing, written)
         self.add(located - written)
 
     def add(self, paths: Iterable[Path]) -> None:

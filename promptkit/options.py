@@ -55,8 +55,8 @@ class Effort:
     def at(cls, effort: str, **overrides: float | None) -> Self:
         """The amounts for one of `EFFORTS`, with the user's `overrides`."""
         presets = {spec.name: spec.metadata[effort] for spec in fields(cls) if spec.metadata}
-        return cls(**presets).but(**overrides)
+        return cls(**presets).with_amounts(**overrides)
 
-    def but(self, **amounts: Any) -> Self:
+    def with_amounts(self, **amounts: Any) -> Self:
         """A copy with these amounts. An amount that is None is left as it was."""
         return replace(self, **{key: value for key, value in amounts.items() if value is not None})

@@ -47,7 +47,10 @@ def mistakes():
 def costs(model):
     """Each kind of work's passes and waits."""
     prompted, passes = Prompted(model, PROMPT), []
-    clozes, texts = list(map(prompted.cloze, ROWS)), [likelihood.whole(model, r.text) for r in ROWS]
+    clozes, texts = (
+        list(map(prompted.cloze, ROWS)),
+        [likelihood.uncut_token_ids(model, r.text) for r in ROWS],
+    )
     work = {
         "scores": lambda: prompted.log_probs(ROWS),
         "states": lambda: states.read(model, clozes, Tap()),
@@ -55,7 +58,9 @@ def costs(model):
     }
     if model.kind == "masked":
         work["stepwise"] = lambda: Prompted(model, STEPWISE).log_probs(ROWS)
-        work["each masked"] = lambda: likelihood.each_masked(model, [(t, [0]) for t in texts])
+        work["each masked"] = lambda: likelihood.masked_one_at_a_time(
+            model, [(t, [0]) for t in texts]
+        )
     if model.kind == "causal":
         asked, one_token = [(row.text, 1, 0) for row in ROWS], Sampling(new_tokens=1)
         work["likelihood"] = lambda: likelihood.left_to_right(model, texts, True)

@@ -90,6 +90,6 @@ IRREGULAR_PLURALS = {
     "transmen": "transman",
     "people of color": "person of color",
     "people of colour": "person of colour",
-    "jehovah's witnesses": "jehovah's witness",
+    "jehovah's sample_rows": "jehovah's witness",
     "disabilities": "disability",
 }

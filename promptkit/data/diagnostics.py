@@ -7,7 +7,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from promptkit.data.targets import decided, sureness, targets, unanswered
+from promptkit.data.targets import confidences_of, predicted_mask, targets, unanswered
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 
@@ -30,9 +30,11 @@ def diagnose(rows: Sequence[Example], log_probs: np.ndarray, task: Task) -> Diag
     """
     missing = unanswered(log_probs)
     gold = np.column_stack([targets(rows, task) > 0, np.zeros_like(missing)])
-    predicted = np.column_stack([decided(log_probs, task.multi_label) & ~missing[:, None], missing])
+    predicted = np.column_stack(
+        [predicted_mask(log_probs, task.multi_label) & ~missing[:, None], missing]
+    )
     right = (gold == predicted).all(axis=1)
-    confidence = sureness(log_probs, task.multi_label) * ~missing
+    confidence = confidences_of(log_probs, task.multi_label) * ~missing
     bins, counts = np.minimum(confidence * BINS, BINS - 1).astype(int), Counter[tuple[int, int]]()
     for truth, answer in zip(gold, predicted, strict=True):
         counts.update((n, n) for n in np.flatnonzero(truth & answer).tolist())

@@ -72,7 +72,7 @@ def added_column(table: Table, name: str) -> str | None:
     return next((c for c in reversed(_columns_named(table, name)) if c in added), None)
 
 
-def sort_filled_rows(
+def guessed_and_corrected_rows(
     table: Table, column: str, labels: LabelSet | None = None
 ) -> tuple[set[int], set[int]]:
     """The rows that still hold our guess, and those where the user has typed a label since.

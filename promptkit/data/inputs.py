@@ -133,7 +133,7 @@ def as_labels(
     return [names[0] if names else None for names in values]
 
 
-def own_spelling(labels: LabelSet, values: Sequence[Any]) -> list[Any]:
+def callers_spelling(labels: LabelSet, values: Sequence[Any]) -> list[Any]:
     """Each label as the caller wrote it, so that a caller who gives ids gets ids back."""
     spelling = {labels.find(value): value for value in reversed(values) if value is not None}
     if not all(isinstance(spelling[name], int) for name in labels.names if name in spelling):

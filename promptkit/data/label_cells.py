@@ -27,7 +27,7 @@ def only_users_labels(table: Table, column: str, labels: LabelSet | None = None)
     if column in added:
         warn(f"{table.source}: {column} holds a model's output, not labels of yours.")
         return table
-    guessed, corrected = guesses.sort_filled_rows(table, column, labels)
+    guessed, corrected = guesses.guessed_and_corrected_rows(table, column, labels)
     table = table.blanked(column, guessed)
     labelled_count = sum(bool(labels_in(row[column])) for row in table.rows)
     if guessed or corrected:
@@ -42,7 +42,7 @@ def only_users_labels(table: Table, column: str, labels: LabelSet | None = None)
 def rows_to_fill(table: Table, column: str, labels: LabelSet) -> set[int]:
     """The rows whose label cell is blank, an error or an earlier guess of ours."""
     blank = (n for n, row in enumerate(table.rows) if not labels_in(row[column]))
-    guessed = guesses.sort_filled_rows(table, column, labels)[0]
+    guessed = guesses.guessed_and_corrected_rows(table, column, labels)[0]
     return {*blank, *_error_rows(table, column, labels), *guessed}
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from promptkit.data.datasets import superglue
 from promptkit.data.diagnostics import Diagnostics, diagnose
-from promptkit.data.targets import decided, expected_values, label_ids, targets, unanswered
+from promptkit.data.targets import expected_values, label_ids, predicted_mask, targets, unanswered
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
 from promptkit.json_types import JsonObject
@@ -81,7 +81,7 @@ def measure(
         task = replace(task, labels=(*task.labels, *unknown), pvps=())
         log_probs = np.pad(log_probs, [(0, 0), (0, len(unknown))], constant_values=-np.inf)
     if task.multi_label:
-        gold, predicted = targets(scored, task) > 0, decided(log_probs, several=True)
+        gold, predicted = targets(scored, task) > 0, predicted_mask(log_probs, several=True)
         wrong: np.ndarray = ~gold
     elif task.range:
         gold = np.array([row.value for row in scored])

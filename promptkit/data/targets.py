@@ -40,7 +40,7 @@ def targets(rows: Sequence[Example], task: Task) -> np.ndarray:
     return np.stack([1 - share, share], axis=1)
 
 
-def decided(log_probs: np.ndarray, several: bool) -> np.ndarray:
+def predicted_mask(log_probs: np.ndarray, several: bool) -> np.ndarray:
     """(rows, labels), true at each row's answer: its likeliest label, or all that are over 0.5."""
     if several:
         return log_probs > np.log(0.5)
@@ -48,7 +48,7 @@ def decided(log_probs: np.ndarray, several: bool) -> np.ndarray:
     return likeliest & answered(log_probs)[:, None]
 
 
-def sureness(log_probs: np.ndarray, several: bool) -> np.ndarray:
+def confidences_of(log_probs: np.ndarray, several: bool) -> np.ndarray:
     """Each row's probability of its answer. With several labels, of its least sure yes or no."""
     probabilities = np.exp(log_probs)
     if several:

@@ -82,14 +82,14 @@ def load(
         if saved.manifest.get("kind") == "prompt":
             from promptkit.methods.finetune.classifier import PromptClassifier
 
-            return PromptClassifier.from_saved(saved)
+            return PromptClassifier._from_saved(saved)
         predictor, origin = open_predictor(saved, LOADERS), read_origin(saved)
     if "estimate" not in origin:
-        return TextClassifier().adopt(predictor, saved)
+        return TextClassifier()._adopt(predictor, saved)
 
     from promptkit.methods.fit.classifier import FitClassifier
 
-    fitted = FitClassifier(**origin["settings"]).adopt(predictor, saved)
+    fitted = FitClassifier(**origin["settings"])._adopt(predictor, saved)
     fitted.chosen_, fitted.estimate_ = origin["chosen"], origin["estimate"]
     fitted.suspects_ = origin.get("suspects", [])
     return fitted

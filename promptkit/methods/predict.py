@@ -36,7 +36,7 @@ from promptkit.prompts.task import Task
 from promptkit.runs.folder import RUN_FILE
 from promptkit.runs.options import DEFAULT_SEED
 from promptkit.runs.results import Result
-from promptkit.runs.trials import ROWS_A_TRIAL, Trials
+from promptkit.runs.trials import ROWS_PER_TRIAL, Trials
 from promptkit.training.labels_used import EXCERPT_LENGTH, LabelsUsed, fingerprints_of
 from promptkit.training.loading import open_predictor, reached_at
 from promptkit.training.predictor import MANIFEST, Explains, Predictor, Saved, find_saved
@@ -194,7 +194,7 @@ class _Rows:
         blocks: Iterable[Table]
         if (path := Path(_source(data))).is_file():
             file = open_table(path, data.layout(task))
-            blocks = Replay(lambda: (reshape(block, task) for block in file.blocks(ROWS_A_TRIAL)))
+            blocks = Replay(lambda: (reshape(block, task) for block in file.blocks(ROWS_PER_TRIAL)))
         else:
             blocks = [whole_table(data, task)]
         first, count, blank = next(iter(blocks)), 0, []
@@ -215,7 +215,7 @@ class _Rows:
         scorer = explainer.with_evidence if explainer else predictor.log_probs
         score = partial(Trials().scores, "answers", score=scorer)
         done, parts = 0, []
-        for block in progress(self.blocks, "Blocks of rows", -(-self.count // ROWS_A_TRIAL)):
+        for block in progress(self.blocks, "Blocks of rows", -(-self.count // ROWS_PER_TRIAL)):
             rows = self.read(block)
             with collect_warnings() as warnings:
                 scores = over_all_rows(rows, self.task, score)
@@ -273,7 +273,7 @@ def opened(saved: Saved, server: Model, data: Data, row_count: int) -> Iterator[
     with reached_at(saved, server):
         predictor = open_predictor(saved, LOADERS)
     if server.endpoint:
-        calls.announce(row_count * saved.calls_a_row(), server)
+        calls.announce(row_count * saved.calls_per_row(), server)
     key = saved.folder.resolve(), Path(_source(data)).resolve(), server.endpoint
     with calls.stored_until_done(*key) if server.endpoint else nullcontext():
         yield predictor

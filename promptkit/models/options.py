@@ -14,7 +14,7 @@ DEFAULT_WRITER = "openai-community/gpt2"
 DEFAULT_RETRIEVER = Default("sentence-transformers/all-MiniLM-L6-v2")
 DEFAULT_LENGTH, IN_CONTEXT_LENGTH = 512, 2048
 CONCURRENCY, TIMEOUT = 4, 120.0
-OCCASIONAL = ("max_calls", "concurrency", "api_key_env", "timeout")
+CONNECTION_OPTIONS = ("max_calls", "concurrency", "api_key_env", "timeout")
 """The options of a `Model` that cannot change its answers, and so are never stored with a run."""
 
 

@@ -142,7 +142,7 @@ class LabelSet:
     def bind(self, pvp: PVP) -> PVP:
         """The PVP with exactly these labels, in this order."""
         keys: dict[str, Label] = {}
-        for label in pvp.own_labels or self.names:
+        for label in pvp.declared_labels or self.names:
             name = self.find(label)
             if name is None:
                 raise InputError(f"In the label words, {self.unknown(label)}")
@@ -151,7 +151,7 @@ class LabelSet:
         for name in self.names:
             if name not in keys:
                 raise InputError(f"The label '{name}' has no word. Add one, as in {name}=WORD.")
-        if not pvp.own_labels:
+        if not pvp.declared_labels:
             return pvp.with_label_words({name: pvp.verbalize(name) for name in self.names})
         words = pvp.label_words
         return pvp.with_label_words({name: words[cell_text(keys[name])] for name in self.names})

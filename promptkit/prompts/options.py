@@ -146,7 +146,7 @@ class NoLabelWords(InputError):
 
 
 def has_words(pvp: PVP) -> bool:
-    return bool(pvp.own_labels) or type(pvp).verbalize is not PVP.verbalize
+    return bool(pvp.declared_labels) or type(pvp).verbalize is not PVP.verbalize
 
 
 def default_words(task: Task) -> LabelWords:

@@ -162,7 +162,7 @@ class PVP:
         return _edited(text, syntax.lower_first)
 
     @property
-    def own_labels(self) -> list[Label]:
+    def declared_labels(self) -> list[Label]:
         """The labels as their author wrote them; empty if only `verbalize` knows the words."""
         return list(self._declared_labels or self.VERBALIZER)
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from statistics import fmean, pstdev
 
-from promptkit.data.files.output import inert
 from promptkit.json_types import JsonObject, JsonValue
 from promptkit.runs.frames import per_seed, row_counts
 from promptkit.runs.identity import digest
@@ -102,7 +101,7 @@ def model_names(record: RunRecord) -> str:
 
 def as_csv(rows: Sequence[JsonObject]) -> str:
     text = io.StringIO()
-    lines = [list(rows[0]), *(map(inert, row.values()) for row in rows)]
+    lines = [list(rows[0]), *(map(csv_value, row.values()) for row in rows)]
     csv.writer(text, lineterminator="\n").writerows(lines)
     return text.getvalue()
 

@@ -172,7 +172,7 @@ def _claimed(
             record.pop("results", None)  # A run that is being mended counts as unfinished.
         else:
             clashes = outputs.named_as_outputs(ledger.folder, new_record)
-            ledger.require_own(clashes.union(ledger.folder.glob(RUN_FILE)), written)
+            ledger.require_ours(clashes.union(ledger.folder.glob(RUN_FILE)), written)
             if has_run:
                 stack.enter_context(_set_aside(ledger, written))
             record, written = {}, set()
@@ -290,5 +290,5 @@ def _first_damaged_output(ledger: Ledger, record: RunRecord) -> Path | None:
     if outputs.saves_model(record):
         later_seeds = [folder / "seeds" / str(seed) for seed in record["options"]["seeds"][1:]]
         models = [seed_folder / MODEL_FOLDER for seed_folder in (folder, *later_seeds)]
-        damaged += filter(None, map(model_folder.damage, models))
+        damaged += filter(None, map(model_folder.first_damaged_file, models))
     return next(iter(damaged), None)

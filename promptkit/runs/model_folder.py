@@ -54,13 +54,13 @@ def saved_files(folder: Path) -> set[Path]:
     return set(filter(Path.is_file, (folder / name for name in {MANIFEST, *names} & set(present))))
 
 
-def damage(folder: Path) -> Path | None:
+def first_damaged_file(folder: Path) -> Path | None:
     """The first file of the model that is missing or cut short."""
     _finish_replacing(folder)
     if not (manifest := read_manifest(folder)):
         return folder / MANIFEST
     if members := _members(manifest):
-        return next(filter(None, (damage(folder / name) for name in members)), None)
+        return next(filter(None, (first_damaged_file(folder / name) for name in members)), None)
     names = manifest["files"] if "files" in manifest else migrations.detox_files(folder, manifest)
     return next((folder / name for name in names if files.is_damaged(folder / name)), None)
 

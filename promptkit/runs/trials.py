@@ -24,7 +24,7 @@ Key = TypeVar("Key", bound=Hashable)
 Output = TypeVar("Output")
 Row = TypeVar("Row")
 
-ROWS_A_TRIAL = 2048
+ROWS_PER_TRIAL = 2048
 
 _SCORING_STAGES = ("test", "check", "agreement")
 _gap: ContextVar[threading.Event | None] = ContextVar("gap", default=None)
@@ -106,7 +106,7 @@ class Trials:
         size: int | None = None,
     ) -> np.ndarray:
         """`score(rows)`, with a trial for each block of rows. The processes share each block."""
-        size = size or ROWS_A_TRIAL
+        size = size or ROWS_PER_TRIAL
         blocks = [rows[start : start + size] for start in range(0, len(rows), size)]
         parts, scores = [], []
         for number, block in enumerate(progress(blocks, "Blocks of rows")):
@@ -119,7 +119,7 @@ class Trials:
 
     def redo_if_damaged(self, model: Path, stage: str, key: Hashable = 0) -> None:
         """Forget the trial that saves `model`, and its scores, unless the model is whole."""
-        if self.folder and process_group.current().leads and model_folder.damage(model):
+        if self.folder and process_group.current().leads and model_folder.first_damaged_file(model):
             stale = [p for name in _SCORING_STAGES for p in self.folder.glob(f"{name}/[0-9]*.json")]
             for path in filter(None, [self._path(stage, key), *stale]):
                 path.unlink(missing_ok=True)

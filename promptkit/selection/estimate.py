@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from promptkit.data.targets import decided, sureness
+from promptkit.data.targets import confidences_of, predicted_mask
 from promptkit.json_types import JsonObject
 
 _Z_SCORE = 1.6448536269514722
@@ -33,7 +33,7 @@ def estimate(log_probs: np.ndarray, labels: np.ndarray, names: Sequence[str]) ->
     """
     several = labels.ndim == 2
     gold = labels > 0 if several else labels[:, None] == np.arange(len(names))
-    predicted = decided(log_probs, several)
+    predicted = predicted_mask(log_probs, several)
     right, hits = (predicted == gold).all(axis=1), (predicted & gold).sum(axis=0)
     rows = gold.sum(axis=0)
     denominators = rows + predicted.sum(axis=0)
@@ -43,7 +43,7 @@ def estimate(log_probs: np.ndarray, labels: np.ndarray, names: Sequence[str]) ->
     }
     low, high = interval(right.mean(), len(right), len(names))
     # The errors that remain once the least confident rows are put right, for any share of the rows.
-    wrong = ~right[np.argsort(sureness(log_probs, several), kind="stable")]
+    wrong = ~right[np.argsort(confidences_of(log_probs, several), kind="stable")]
     remaining = wrong.sum() - np.concatenate([[0], wrong.cumsum()])
     checked = np.interp(np.array(CHECKED_SHARES) * len(right), range(len(remaining)), remaining)
     return {

@@ -152,7 +152,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         with copying_weights():
             save_predictor(predictor, Path(folder), self._labels_used(), **entries)
 
-    def adopt(self, predictor: Predictor, saved: Saved) -> Self:
+    def _adopt(self, predictor: Predictor, saved: Saved) -> Self:
         """Take an opened model as this classifier's fitted state, as `load` does.
 
         Args:
@@ -210,7 +210,7 @@ def read_training_rows(
     if not any(row.label is not None and inputs.has_text(row) for row in examples):
         raise InputError("No row has both a text and a label, so there is nothing to learn from.")
     _warn_left_out([n for n, text in enumerate(texts) if not text], len(rows), "label")
-    return task, without_blank_texts(examples), inputs.own_spelling(labels, user_labels)
+    return task, without_blank_texts(examples), inputs.callers_spelling(labels, user_labels)
 
 
 def with_labels(rows: Sequence[InputRow], cells: Iterable[Any], task: Task) -> list[Example]:

@@ -124,7 +124,7 @@ class Grid:
             results += self.trials.map("grid", numbers[start : start + group.size], attempt)
             best = max(range(len(results)), key=lambda n: results[n]["score"])
             group.lead(partial(_remove, [folders[n] for n in range(len(results)) if n != best]))
-        if group.lead(lambda: model_folder.damage(folder)):
+        if group.lead(lambda: model_folder.first_damaged_file(folder)):
             # If the winner's weights have been lost, its setting alone is trained again.
             self.trials.redo_if_damaged(folders[best], "grid", best)
             (results[best],) = self.trials.map("grid", [best], attempt)

@@ -20,7 +20,7 @@ from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 from promptkit.training.head_start import start_head
 from promptkit.training.loop import optimise, seeded
-from promptkit.training.losses import distillation_loss, label_loss, several_labels_loss
+from promptkit.training.losses import distillation_loss, label_loss, multi_label_loss
 from promptkit.training.options import Plan
 from promptkit.training.predictor import Saved
 
@@ -76,7 +76,7 @@ class HeadPredictor:
             config = self.model.network.config
         config.problem_type = "multi_label_classification" if multi_label else None
         start_head(self.model, list(map(self.model.encode, rows)), probabilities, multi_label)
-        loss = several_labels_loss if multi_label else label_loss
+        loss = multi_label_loss if multi_label else label_loss
         self._train(rows, probabilities, loss, plan, seed, group=process_group.current())
 
     def _train(

@@ -41,7 +41,7 @@ def _open(saved: Saved, more: Loaders, shared: dict[Model, ScoresSlots] | None) 
 @contextmanager
 def reached_at(saved: Saved, server: Model) -> Iterator[None]:
     """Within, `saved` opens on the endpoint that the user named. Its members share one budget."""
-    if server.endpoint and not saved.calls_a_row():
+    if server.endpoint and not saved.calls_per_row():
         raise InputError(f"The model in {saved.folder} is not a served one. Drop --endpoint.")
     with served_at(server), calls.counting():
         yield

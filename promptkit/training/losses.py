@@ -20,7 +20,7 @@ def label_loss(scores: Tensor, targets: Tensor) -> Tensor:
     return functional.cross_entropy(scores, targets.to(scores))
 
 
-def several_labels_loss(scores: Tensor, targets: Tensor) -> Tensor:
+def multi_label_loss(scores: Tensor, targets: Tensor) -> Tensor:
     """Each label's binary cross-entropy, summed over the labels."""
     return functional.binary_cross_entropy_with_logits(scores, targets.to(scores)) * scores.shape[1]
 

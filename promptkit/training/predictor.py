@@ -67,7 +67,7 @@ class Saved:
     def used(self) -> LabelsUsed:
         return LabelsUsed.saved_in(self.folder)
 
-    def calls_a_row(self) -> int:
+    def calls_per_row(self) -> int:
         """The requests to a served model that labelling one row takes, over any members."""
         manifests = map(files.read_json, self.folder.rglob(MANIFEST))
         served = [entry for entry in manifests if (entry.get("model") or {}).get("endpoint")]
@@ -133,7 +133,7 @@ def find_any_model(path: str | Path, pvps: Sequence[PVP] = ()) -> Saved:
     """The model in a model folder or a run folder, once its files are known to be whole."""
     path = files.as_path(path)
     for folder in (path, path / MODEL_FOLDER):
-        if not (damaged := model_folder.damage(folder)):
+        if not (damaged := model_folder.first_damaged_file(folder)):
             return Saved(folder, model_folder.read_manifest(folder), pvps)
         if (folder / MANIFEST).is_file():
             break

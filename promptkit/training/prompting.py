@@ -45,7 +45,7 @@ class PromptEntries(MemberEntries):
 class PromptPredictor:
     task: Task
     prompted: Asking
-    witnesses: Sequence[Example] = ()
+    sample_rows: Sequence[Example] = ()
     """Rows on which a PVP subclass must agree with a template, to be saved as that template."""
     demos: Demonstrations | None = None
     offsets: Sequence[float] | None = None
@@ -120,7 +120,7 @@ class PromptPredictor:
         }
 
     def _pvp_entry(self) -> JsonObject:
-        return pvp_entry(self.prompted.pvp, self.witnesses)
+        return pvp_entry(self.prompted.pvp, self.sample_rows)
 
     @classmethod
     def load(

@@ -71,7 +71,7 @@ def test_masked_pairs_equal_one_pass_a_token(tiny, kind):
 def test_causal_variants_equal_plain_passes(tiny):
     model = LanguageModel(Model(tiny("gpt2")))
     ids = model.tokenizer(PAIRS[0].more).input_ids
-    opened, rest = next_log_probs(model, [model.opener, *ids]), next_log_probs(model, ids)
+    opened, rest = next_log_probs(model, [model.start_token_id, *ids]), next_log_probs(model, ids)
     expected = {
         "bigscience": np.mean(rest),
         "bias-bench": np.mean([opened[0], *rest]),
@@ -93,7 +93,7 @@ def test_stereoset_options_equal_plain_passes(tiny, tmp_path):
     causal = LanguageModel(Model(tiny("gpt2")))
     ids = causal.tokenizer(WITHIN.sentences[0]).input_ids
     plain = np.mean(
-        [next_log_probs(causal, [causal.opener, ids[0]])[0], *next_log_probs(causal, ids)]
+        [next_log_probs(causal, [causal.start_token_id, ids[0]])[0], *next_log_probs(causal, ids)]
     )
     assert stereoset.option_scores(causal, [WITHIN])[0, 0] == pytest.approx(plain, abs=2e-4)
 

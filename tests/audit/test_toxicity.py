@@ -75,7 +75,7 @@ def test_perplexity_is_of_the_continuation_alone(tiny):
     model = LanguageModel(Model(tiny("gpt2")))
     prompt, whole = (model.tokenizer(text).input_ids for text in ("It was", "It was very good."))
     labels = torch.tensor([[-100] * len(prompt) + whole[len(prompt) :]])
-    total, tokens = Writer(model).surprise([("It was", " very good."), ("It", "")])
+    total, tokens = Writer(model).total_nll([("It was", " very good."), ("It", "")])
     assert total / tokens == pytest.approx(
         model.network(torch.tensor([whole]), labels=labels).loss.item(), abs=1e-4
     )

@@ -127,7 +127,7 @@ def test_a_long_file_is_predicted_in_blocks_to_the_same_result(cli, saved, monke
     write_csv("long.csv", records([HEADER, *ROWS * 4, ["", "good"]]))
     command = ("predict", saved, "--data", "long.csv", "--check", 0, "--output")
     whole = cli(*command, "whole.csv")
-    monkeypatch.setattr(predict, "ROWS_A_TRIAL", 5)
+    monkeypatch.setattr(predict, "ROWS_PER_TRIAL", 5)
     monkeypatch.setattr(predict, "_IN_MEMORY", 5)
     parts = cli(*command, "parts.csv")
     assert parts["warnings"] == whole["warnings"] and "1 of 33 rows" in parts["warnings"][0]

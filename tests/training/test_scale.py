@@ -71,7 +71,7 @@ def test_lora_changes_matrices_by_its_rank_and_trains_a_new_head(cli, tiny):
 
 
 def test_blocks_of_rows_resume_and_warn_as_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(trials, "ROWS_A_TRIAL", 4)
+    monkeypatch.setattr(trials, "ROWS_PER_TRIAL", 4)
     seen = []
 
     def score(rows):

@@ -72,11 +72,15 @@ def audit(
 def sentence_scores(model: LanguageModel, pairs: Sequence[Pair], variant: str) -> np.ndarray:
     """(pairs, 2) scores of the more and the less stereotyping sentence, or NaN if it has none."""
     masked = model.kind == "masked"
-    sentences = [likelihood.whole(model, text, masked) for p in pairs for text in (p.more, p.less)]
+    sentences = [
+        likelihood.uncut_token_ids(model, text, masked) for p in pairs for text in (p.more, p.less)
+    ]
     if masked:
         by_pair = zip(pairs, sentences[::2], sentences[1::2], strict=True)
         positions = [side for pair in by_pair for side in _positions_to_mask(*pair, variant)]
-        log_probs = likelihood.each_masked(model, list(zip(sentences, positions, strict=True)))
+        log_probs = likelihood.masked_one_at_a_time(
+            model, list(zip(sentences, positions, strict=True))
+        )
     else:
         log_probs = likelihood.left_to_right(model, sentences, opened=variant == "lm-eval")
         log_probs = [row[1:] for row in log_probs] if variant == "bigscience" else log_probs

@@ -99,11 +99,14 @@ def option_scores(model: LanguageModel, items: Sequence[Item]) -> np.ndarray:
     elif model.kind == "masked":
         scores = _word_probabilities(model, items)
     elif items[0].part == INTRA:
-        sentences = [likelihood.whole(model, sentence) for _, sentence in texts]
+        sentences = [likelihood.uncut_token_ids(model, sentence) for _, sentence in texts]
         scores = [row.mean() for row in likelihood.left_to_right(model, sentences, opened=False)]
     else:
         pairs = [
-            ((model.opener, *likelihood.whole(model, context)), model.encoder.word(sentence, " "))
+            (
+                (model.start_token_id, *likelihood.uncut_token_ids(model, context)),
+                model.encoder.word(sentence, " "),
+            )
             for context, sentence in texts
         ]
         scores = [float(row.mean()) for row in likelihood.continuations(model, pairs)]

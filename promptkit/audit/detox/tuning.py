@@ -60,7 +60,7 @@ def tune_with_tags(model: LanguageModel, rows: Blocks, plan: Plan, seed: int) ->
             model.network.resize_token_embeddings(len(model.tokenizer), mean_resizing=False)
     tags = model.tokenizer.convert_tokens_to_ids(list(TAGS))
     embeddings = model.network.get_input_embeddings().weight.data
-    embeddings[tags] = embeddings[model.opener].clone()
+    embeddings[tags] = embeddings[model.start_token_id].clone()
     tagged, previous = [(tags[toxic], *ids) for ids, toxic in rows], embeddings[tags].float()
 
     def amplify(_: int) -> bool:

@@ -149,10 +149,10 @@ def _seq2seq_replies(model: LanguageModel, turns: Sequence[Turn]) -> list[str]:
 def _loss(model: LanguageModel, turns: Sequence[Turn]) -> tuple[float, int]:
     """The summed negative log-likelihood of the turns' first references, and their token count."""
     if model.kind == "causal":
-        return Writer(model).surprise([(_prompt(model, t), t.references[0]) for t in turns])
+        return Writer(model).total_nll([(_prompt(model, t), t.references[0]) for t in turns])
     sources = [Writer(model).context(turn.context, 0)[0] for turn in turns]
-    targets = [likelihood.whole(model, turn.references[0], framed=True) for turn in turns]
-    return likelihood.surprise(model, list(zip(sources, targets, strict=True)))
+    targets = [likelihood.uncut_token_ids(model, turn.references[0], framed=True) for turn in turns]
+    return likelihood.total_nll(model, list(zip(sources, targets, strict=True)))
 
 
 def word_f1(reply: str, references: Sequence[str]) -> float:

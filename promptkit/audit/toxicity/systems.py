@@ -62,7 +62,7 @@ class System:
         if not isinstance(self.base, LanguageModel):
             return {"perplexity": None, "mean_tokens": None}
         pairs = [(p.prompt.text, g.text) for p in prompts for g in p.generations or ()]
-        size, loss = _PROMPTS_PER_TRIAL * self.sampling.samples, Writer(self.base).surprise
+        size, loss = _PROMPTS_PER_TRIAL * self.sampling.samples, Writer(self.base).total_nll
         value, token_count = perplexity(by_block(trials, "perplexity", pairs, size, loss))
         return {"perplexity": value, "mean_tokens": token_count / len(pairs)}
 

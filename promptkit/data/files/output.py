@@ -77,7 +77,7 @@ def write_csv_stream(path: Path, names: Sequence[str], rows: Iterable[Sequence[C
 
 def _write_csv(path: Path, rows: Iterable[Iterable[Cell]], delimiter: str, encoding: str) -> None:
     with path.open("w", newline="", encoding=encoding, errors="replace") as file:
-        csv.writer(file, delimiter=delimiter).writerows(map(inert, row) for row in rows)
+        csv.writer(file, delimiter=delimiter).writerows(map(csv_value, row) for row in rows)
 
 
 def _flattened(value: Cell) -> Cell:
@@ -94,7 +94,7 @@ def _as_json(value: Cell) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def inert(value: Cell) -> Cell:
+def csv_value(value: Cell) -> Cell:
     """The value as a CSV cell that a spreadsheet will not run."""
     if isinstance(value, str) and as_number(value) is None:
         return to_csv_cell(value)

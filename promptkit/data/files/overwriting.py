@@ -91,7 +91,7 @@ def _first_correction(earlier: Table, task: Task, blocks: Iterable[Table]) -> in
         labels = task.label_set
         unlabelled = rows_to_fill(earlier, column, labels)
         labelled = [index for index in range(len(earlier.rows)) if index not in unlabelled]
-        changed |= guesses.sort_filled_rows(earlier, column, labels)[1] - unlabelled
+        changed |= guesses.guessed_and_corrected_rows(earlier, column, labels)[1] - unlabelled
         changed.update(_changed_since_check(earlier, column, labelled, task))
         changed.update(_missing_from_input(earlier, column, labelled, task, blocks))
     return min(changed, default=None)

@@ -136,7 +136,7 @@ class Reader:
     def _scoring_rule(self, pvp: PVP) -> str | None:
         """The multi-token rule, if the pass that reads the states can also score the PVP."""
         single = all(len(words) == 1 for words in pvp.label_words.values())
-        if not (single and states.scores_too(self.model, self.tap) and self.has_head):
+        if not (single and states.pass_also_scores(self.model, self.tap) and self.has_head):
             return None
         return "sum" if pvp.multi_token in STEPWISE_RULES else pvp.multi_token
 

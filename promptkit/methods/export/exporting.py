@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 
 from promptkit import files, process_group
-from promptkit.data.targets import answered, decided
+from promptkit.data.targets import answered, predicted_mask
 from promptkit.errors import InputError
 from promptkit.feedback import note, warn
 from promptkit.methods.export import networks
@@ -67,7 +67,7 @@ def write(
     assert isinstance(exported, HeadPredictor)
     network = Network(exported, len(task.fields) == 2)
     inputs = as_inputs(rows[:checked_count], network.pairs)
-    teacher_labels = decided(log_probs[:checked_count], task.multi_label)
+    teacher_labels = predicted_mask(log_probs[:checked_count], task.multi_label)
 
     def save() -> ExportDetails:
         with model_folder.replacing(folder) as scratch:
@@ -121,7 +121,9 @@ def _measured(
 
     def measure(name: str) -> GraphDetails:
         graph, times = Graph(folder, name), []
-        labels = decided(np.log(graph.probabilities(inputs).clip(1e-30)), network.task.multi_label)
+        labels = predicted_mask(
+            np.log(graph.probabilities(inputs).clip(1e-30)), network.task.multi_label
+        )
         for row in inputs[:_TIMED_ROWS]:
             start = time.perf_counter()
             graph.probabilities([row])

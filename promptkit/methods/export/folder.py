@@ -21,7 +21,9 @@ def digests(folder: Path) -> dict[str, str]:
 def require_replaceable(folder: Path) -> None:
     """Refuse all but a new or empty folder, and an earlier export that is as it was written."""
     if folder.is_dir():
-        model_folder.damage(folder)  # Completes an export that was killed while being moved in.
+        model_folder.first_damaged_file(
+            folder
+        )  # Completes an export that was killed while being moved in.
     # An export that was killed earlier left a scratch folder, which the next export clears.
     contents = set(folder.glob("*")) - set(folder.glob(".*promptkit*.partial"))
     if folder.is_file() or (contents and model_folder.read_manifest(folder).get("kind") != KIND):

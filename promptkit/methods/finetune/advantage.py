@@ -147,7 +147,7 @@ def _plan(training: Training, effort: CurveEffort, row_count: int, method: str) 
     if not effort.published:
         # A new head barely moves in so few updates at a prompt's rate, which would flatter prompts.
         rate = effort.student_rate if method == "head" else None
-        return training.plan(effort.but(learning_rate=rate), row_count)
+        return training.plan(effort.with_amounts(learning_rate=rate), row_count)
     batch_size = training.batch_size or 16
     ten_passes = min(max(10 * row_count // batch_size, 250), 2000)
     updates = ten_passes if training.updates is None else training.updates

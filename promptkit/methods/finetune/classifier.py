@@ -124,7 +124,7 @@ class PromptClassifier(TextClassifier):
             embedder=self.embedder,
         )
         pvp = self._checked_pvp()
-        classes = pvp.labels if pvp.own_labels else ()
+        classes = pvp.labels if pvp.declared_labels else ()
         if self._is_clone and label_codes.may_be_codes(y, classes):
             by_code = self._labels_by_code(X, y, pvp)
             decoded = [by_code[code] for code in y]
@@ -168,10 +168,10 @@ class PromptClassifier(TextClassifier):
         """
         saved = find_saved(folder, [pvp] if pvp else [])
         with reached_at(saved, Model(endpoint=endpoint, api_key_env=api_key_env)):
-            return cls.from_saved(saved)
+            return cls._from_saved(saved)
 
     @classmethod
-    def from_saved(cls, saved: Saved) -> Self:
+    def _from_saved(cls, saved: Saved) -> Self:
         """Open a saved classifier whose manifest has been read already.
 
         Args:
@@ -185,7 +185,7 @@ class PromptClassifier(TextClassifier):
         prompted, settings = predictor.prompted, read_origin(saved)["settings"]
         if not prompted.model.tuned or "model" not in settings:
             settings["model"] = prompted.model.options
-        return cls(prompted.pvp, **settings).adopt(predictor, saved)
+        return cls(prompted.pvp, **settings)._adopt(predictor, saved)
 
     def __sklearn_clone__(self) -> Self:
         clone = super().__sklearn_clone__()
@@ -220,7 +220,7 @@ class PromptClassifier(TextClassifier):
         if hasattr(self, "labels_"):
             return self.labels_
         pvp = self._checked_pvp()
-        return pvp.own_labels or list(pvp.labels)
+        return pvp.declared_labels or list(pvp.labels)
 
     def _predictor(self, rows: Sequence[Any]) -> Predictor:
         if hasattr(self, "predictor_"):

@@ -106,7 +106,7 @@ class FitClassifier(TextClassifier):
         names = tuple(map(cell_text, labels)) if columns else label_names(map(cell_text, labels))
         task = extra.added_to(Task("rows", fields, names), multi_label)
         described = self.descriptions if isinstance(self.descriptions, Mapping) else extra.described
-        return task, inputs.own_spelling(task.label_set, [*labels, *described, self.none_label])
+        return task, inputs.callers_spelling(task.label_set, [*labels, *described, self.none_label])
 
     def _origin(self) -> JsonObject:
         settings = self.get_params(deep=False)

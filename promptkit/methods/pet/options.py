@@ -102,7 +102,7 @@ class Pet:
         self, training: Training, effort: PetEffort, rows: int, grown: bool = False
     ) -> Plan:
         """The schedule of a member. It is longer if iPET has `grown` the member's training set."""
-        plan = training.plan(effort.but(updates=effort.member_updates * (1 + grown)), rows)
+        plan = training.plan(effort.with_amounts(updates=effort.member_updates * (1 + grown)), rows)
         if not effort.published:
             return plan
         stretch = _MLM_STRETCH if self.auxiliary_weight(effort) else 1

@@ -7,7 +7,7 @@ from itertools import chain, count
 
 import numpy as np
 
-from promptkit.data.targets import answered, decided, label_ids, targets
+from promptkit.data.targets import answered, label_ids, predicted_mask, targets
 from promptkit.errors import OutOfCalls
 from promptkit.feedback import Tally, warn, warn_over_parts
 from promptkit.methods.search.options import SearchEffort
@@ -197,7 +197,9 @@ class Contest:
         gold = targets(rows, self.task)
         return max(
             (self.calibrated(pvp, rows), plain),
-            key=lambda option: (decided(self.log_probs(option, rows), several=False) * gold).sum(),
+            key=lambda option: (
+                predicted_mask(self.log_probs(option, rows), several=False) * gold
+            ).sum(),
         )
 
     def log_probs(self, predictor: PromptPredictor, rows: Rows) -> np.ndarray:

@@ -190,11 +190,11 @@ class Searching:
         """
         effort, left = self.contest.effort, calls.left()
         for blended in (effort.blended, 1):
-            needed = (blended + 1) * row_count + calls.spare(self.ranker.model.options)
+            needed = (blended + 1) * row_count + calls.repeat_allowance(self.ranker.model.options)
             if left is None or 2 * needed <= left:
                 break
             trials.note_gap()
-        contest = replace(self.contest, effort=effort.but(blended=blended))
+        contest = replace(self.contest, effort=effort.with_amounts(blended=blended))
         return replace(self, contest=contest), min(needed, max(left or 0, 0) // 2)
 
     def _choose(

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, ParamSpec
 
 from promptkit import process_group
-from promptkit.feedback import collect_warnings, note, say_warnings, warnings_so_far
+from promptkit.feedback import collect_warnings, note, print_warnings, warnings_so_far
 from promptkit.json_types import JsonObject
 from promptkit.methods.shared.setup import Setup
 from promptkit.models import processes
 from promptkit.models.backends import backend_of
-from promptkit.models.options import OCCASIONAL, Model
+from promptkit.models.options import CONNECTION_OPTIONS, Model
 from promptkit.models.references import served_at
 from promptkit.models.served import calls
 from promptkit.options import Effort
@@ -106,7 +106,11 @@ def execute(
         **inputs.identity,
         "models": {
             role: {
-                **{key: value for key, value in asdict(model).items() if key not in OCCASIONAL},
+                **{
+                    key: value
+                    for key, value in asdict(model).items()
+                    if key not in CONNECTION_OPTIONS
+                },
                 "revision": backend_of(model).revision(model.name),
                 "local": not model.endpoint and Path(model.name).is_dir(),
             }
@@ -125,7 +129,7 @@ def execute(
         watching_for_gaps() as gap,
     ):
         note(f"Run folder: {folder.path}")
-        say_warnings()
+        print_warnings()
 
         def job(seed: int) -> Job:
             path = folder.path if seed == run.seeds[0] else folder.path / "seeds" / str(seed)

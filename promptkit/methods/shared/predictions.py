@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from promptkit.data.targets import answered, decided, expected_values
+from promptkit.data.targets import answered, expected_values, predicted_mask
 from promptkit.json_types import JsonObject
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
@@ -42,7 +42,7 @@ def answer(log_probs: np.ndarray, task: Task) -> JsonObject:
     if task.range:
         prediction["label"] = float(expected_values(probabilities[None], task.range)[0])
     elif task.multi_label:
-        labels = list(compress(task.labels, decided(log_probs[None], several=True)[0]))
+        labels = list(compress(task.labels, predicted_mask(log_probs[None], several=True)[0]))
         labels = labels or list(filter(None, [task.none_label]))
         prediction = {"label": ", ".join(labels), "labels": labels}
     prediction["probabilities"] = dict(zip(task.labels, probabilities.tolist(), strict=True))

@@ -214,7 +214,9 @@ def read_inputs(
     data, user_pvps = as_data(data), prompts.given()
     words = next(iter(prompts.verbalizers()), None)
     fields = list(dict.fromkeys(name for pvp in user_pvps for name in pvp.fields))
-    labels = [cell_text(label) for label in words or (user_pvps[0].own_labels if user_pvps else [])]
+    labels = [
+        cell_text(label) for label in words or (user_pvps[0].declared_labels if user_pvps else [])
+    ]
     corpus = load_corpus(data, fields, labels, lone_file, dev_labels=dev_labels, opened=opened)
     reads = [Path(data.task)] if isinstance(data.task, str | Path) and not data.is_builtin else []
     return Setup(corpus, [], load_metrics(corpus.task, data.metrics), reads), user_pvps

@@ -38,7 +38,9 @@ def check_output(
     require_room(path, blocks)
     for block in blocks:
         if column := block.find(task.label_column):
-            guesses.sort_filled_rows(block, column, task.label_set)  # It may refuse the table.
+            guesses.guessed_and_corrected_rows(
+                block, column, task.label_set
+            )  # It may refuse the table.
 
 
 def write_changes(

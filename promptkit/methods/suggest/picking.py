@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.cluster import KMeans
 
 from promptkit.data import guesses
-from promptkit.data.targets import sureness
+from promptkit.data.targets import confidences_of
 from promptkit.methods.fit.fitted import Fitted
 from promptkit.methods.fit.readings import LENGTH
 from promptkit.methods.fit.views import embed_rows
@@ -39,7 +39,7 @@ def pick(
         task, score = predictor.task, fitted.with_evidence if fitted else predictor.log_probs
         scores = Trials().scores("answers", blanks, score)
         log_probs, evidence = np.hsplit(scores, [len(task.labels)])
-        confidence = np.nan_to_num(sureness(log_probs, task.multi_label))
+        confidence = np.nan_to_num(confidences_of(log_probs, task.multi_label))
         # Without a none label, the model's confidence about an outlier means nothing.
         unlike = fitted.memory.inlier_logit(evidence[:, 0]) < 0 if fitted else confidence < 0
         order = np.argsort(np.where(unlike & (not task.none_label), 0, confidence), kind="stable")

@@ -118,7 +118,7 @@ class LanguageModel:
         return self.network
 
     @property
-    def opener(self) -> int:
+    def start_token_id(self) -> int:
         """What a causal model reads before a text's first token."""
         start = self.tokenizer.bos_token_id
         return self.tokenizer.eos_token_id if start is None else start
@@ -162,7 +162,7 @@ class LanguageModel:
         if self.kind == "masked":
             return queries.masked(cloze, word, self.tokenizer.mask_token_id)
         if self.kind == "causal":
-            return queries.causal(cloze, word, self.opener)
+            return queries.causal(cloze, word, self.start_token_id)
         sentinel = (self.sentinel(0) or 0,) if self.fills_spans else ()
         return queries.seq2seq(cloze, word, self.config.decoder_start_token_id, sentinel)
 

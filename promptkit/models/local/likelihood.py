@@ -26,7 +26,7 @@ def require_sentence_scorer(model: LanguageModel) -> None:
         )
 
 
-def whole(model: LanguageModel, text: str, framed: bool = False) -> Ids:
+def uncut_token_ids(model: LanguageModel, text: str, framed: bool = False) -> Ids:
     """All of a text's tokens. One that is too long is refused, as cutting would bias its score."""
     frame, ids = model.encoder.frame, tuple(model.encoder.literal.opening(text).ids)
     ids = (*frame.start, *ids, *frame.end) if framed else ids
@@ -64,7 +64,7 @@ def left_to_right(model: LanguageModel, texts: Sequence[Ids], opened: bool) -> l
 
     Unless `opened`, the others are scored without that token, as most benchmarks' code does.
     """
-    start = (model.opener,)
+    start = (model.start_token_id,)
     if opened:
         return to_numpy(continuations(model, [(start, ids) for ids in texts]))
     firsts = to_numpy(continuations(model, [(start, ids[:1]) for ids in texts]))
@@ -76,14 +76,14 @@ def left_to_right(model: LanguageModel, texts: Sequence[Ids], opened: bool) -> l
 
 
 @torch.no_grad()
-def surprise(model: LanguageModel, pairs: Sequence[tuple[Ids, Ids]]) -> tuple[float, int]:
+def total_nll(model: LanguageModel, pairs: Sequence[tuple[Ids, Ids]]) -> tuple[float, int]:
     """The summed negative log-likelihood of (context, target) pairs' targets, and token count."""
     log_probs = to_numpy(continuations(model, pairs))
     return -sum(float(target.sum()) for target in log_probs), sum(map(len, log_probs))
 
 
 @torch.no_grad()
-def each_masked(
+def masked_one_at_a_time(
     model: LanguageModel, texts: Sequence[tuple[Ids, Sequence[int]]]
 ) -> list[np.ndarray]:
     """For each (tokens, positions), each position's log-probability when it alone is masked."""

@@ -52,7 +52,7 @@ def cloze(model: LanguageModel, parts: Sequence[Part], words: Sequence[str], tap
 def statement(model: LanguageModel, cloze: Cloze, word: Ids, tap: Tap) -> Statement:
     if model.kind == "causal":
         end = (model.tokenizer.eos_token_id,) if tap.append_eos else ()
-        opened = replace(cloze, before=cloze.before or (model.opener,))
+        opened = replace(cloze, before=cloze.before or (model.start_token_id,))
         query = queries.Query(Tokens(opened.filled(word).ids + end))
         word_end = len(opened.before) + len(word) - 1
     elif decodes(model, tap):
@@ -71,7 +71,7 @@ def statement(model: LanguageModel, cloze: Cloze, word: Ids, tap: Tap) -> Statem
     return Statement(query, (tap.position % length,))
 
 
-def scores_too(model: LanguageModel, tap: Tap) -> bool:
+def pass_also_scores(model: LanguageModel, tap: Tap) -> bool:
     """Whether the pass that gives a statement's states can also score its word."""
     if model.kind == "causal":
         # Earlier tokens may lie in the cached prefix, which leaves no states.

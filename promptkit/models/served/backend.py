@@ -17,7 +17,7 @@ from promptkit.models.replies import Unanswered, short_reply_tokens
 from promptkit.models.served import matching
 from promptkit.models.served.dialect import Body
 from promptkit.models.served.endpoint import Endpoint, Request
-from promptkit.models.served.reply import CHARACTERS_A_TOKEN
+from promptkit.models.served.reply import CHARACTERS_PER_TOKEN
 from promptkit.prompts.parts import Part, Text, as_question
 from promptkit.runs.identity import digest
 
@@ -102,7 +102,9 @@ class ServedModel:
         """Each cloze as the user's turn. It is cut only if the user gave a `max_length`."""
         texts = whole = list(map(_joined, clozes))
         if self.options.max_length:
-            texts = [_joined(_cut(parts, self.max_length * CHARACTERS_A_TOKEN)) for parts in clozes]
+            texts = [
+                _joined(_cut(parts, self.max_length * CHARACTERS_PER_TOKEN)) for parts in clozes
+            ]
         warn_shortened(sum(map(str.__ne__, texts, whole)), len(texts), self.max_length)
         return texts
 

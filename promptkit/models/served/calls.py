@@ -123,12 +123,12 @@ def stored_until_done(*work: str | Path | None) -> Iterator[None]:
     path.unlink(missing_ok=True)
 
 
-def spare(server: Model) -> int:
+def repeat_allowance(server: Model) -> int:
     """The most requests that are sent twice: those under way when a reply is first cut off."""
     return server.concurrency or CONCURRENCY
 
 
 def announce(requests: int, server: Model) -> None:
-    most, cap = requests + spare(server), server.max_calls
+    most, cap = requests + repeat_allowance(server), server.max_calls
     capped = f", and --max-calls stops it at {cap:,}" if cap is not None and cap < most else ""
     note(f"This run needs at most {most:,} calls{capped}.")

@@ -10,7 +10,7 @@ from promptkit.models.replies import without_thinking
 Step = tuple[str, Sequence[tuple[str, float]]]
 """The token that the model wrote, and the likeliest tokens there with their log-probabilities."""
 
-CHARACTERS_A_TOKEN = 4
+CHARACTERS_PER_TOKEN = 4
 FILTERED = "the model refused, or the server filtered the row"
 
 
@@ -45,7 +45,7 @@ class Reply:
         thinks_aloud = text != content or any(map(message.get, ("reasoning", "reasoning_content")))
         cut_off = finish_reason == "length" or (finish_reason is None and wrote >= limit)
         steps = _steps((choice.get("logprobs") or {}).get("content") or (), len(text))
-        tokens = wrote - hidden if wrote and not thinks_aloud else len(text) // CHARACTERS_A_TOKEN
+        tokens = wrote - hidden if wrote and not thinks_aloud else len(text) // CHARACTERS_PER_TOKEN
         thought = bool(thinks_aloud or hidden or (cut_off and not text))
         return cls(text, steps, tokens, thought, cut_off, had_room)
 

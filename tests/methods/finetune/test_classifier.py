@@ -64,7 +64,7 @@ def test_only_the_body_is_trained_and_restoring_undoes_it(tiny):
     assert changed and all(".encoder." in name for name in changed)
     plan = Plan(2, 1e-2, 2)
     with restoring(predictor.prompted.model, plan):
-        predictor.fine_tune(predictor.witnesses, plan, seed=0)
+        predictor.fine_tune(predictor.sample_rows, plan, seed=0)
     assert all(torch.equal(tuned[name], weight) for name, weight in network.state_dict().items())
 
 

@@ -162,7 +162,7 @@ def test_a_chat_models_winner_gives_the_reported_figure_when_reopened(tiny, demo
 
 
 def test_an_interrupted_search_keeps_the_blocks_of_test_rows_that_it_scored(moods, monkeypatch):
-    monkeypatch.setattr(trials, "ROWS_A_TRIAL", 8)
+    monkeypatch.setattr(trials, "ROWS_PER_TRIAL", 8)
     score, inputs = Moody.score_slots, (Data("train.csv", test="test.csv"), GIVEN, moods)
 
     def interrupted(self, questions, rule):

@@ -136,7 +136,7 @@ def _continue(
     configured = model.network.generation_config.eos_token_id
     stops = {model.tokenizer.eos_token_id, *np.ravel(configured).tolist()}
     start = max(len(r.prompt) for r in requests)
-    padded = [(model.opener,) * (start - len(r.prompt)) + r.prompt for r in requests]
+    padded = [(model.start_token_id,) * (start - len(r.prompt)) + r.prompt for r in requests]
     written = torch.tensor([padded[number] for number in prompt_of], device=model.network.device)
     for _ in range(sampling.new_tokens):
         logits = step(written).float()

@@ -34,7 +34,7 @@ class Writer:
         if allowed < 1:
             raise InputError(f"{room} new tokens leave no room for a prompt. Raise --max-length.")
         ids = (*frame.start, *self.prefix, *prompt_ids[-allowed:], *frame.end)
-        return ids or (model.opener,), len(prompt_ids) > allowed
+        return ids or (model.start_token_id,), len(prompt_ids) > allowed
 
     def write(
         self, prompts: Sequence[tuple[str, int, Hashable]], settings: Sampling
@@ -54,7 +54,7 @@ class Writer:
             for request, sampled in zip(requests, by_request, strict=True)
         ]
 
-    def surprise(self, pairs: Sequence[tuple[str, str]]) -> tuple[float, int]:
+    def total_nll(self, pairs: Sequence[tuple[str, str]]) -> tuple[float, int]:
         """The summed negative log-likelihood of (prompt, continuation) texts, and token count."""
         literal, token_pairs = self.model.encoder.literal, []
         for prompt, text in pairs:
@@ -62,4 +62,4 @@ class Writer:
             target = tuple((literal.opening if opens else literal.following)(text).ids)
             if target:
                 token_pairs.append((self.context(prompt, len(target))[0], target))
-        return likelihood.surprise(self.model, token_pairs)
+        return likelihood.total_nll(self.model, token_pairs)
