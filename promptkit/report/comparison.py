@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from statistics import fmean, pstdev
 
+from promptkit.data.files.output import csv_value
 from promptkit.json_types import JsonObject, JsonValue
 from promptkit.runs.frames import per_seed, row_counts
 from promptkit.runs.identity import digest
