@@ -23,13 +23,14 @@ print(json.dumps(loaded))
 def test_a_served_model_loads_neither_torch_nor_transformers(demo):
     with stand_in.serving() as server:
         served = ["--endpoint", server.url]
-        flags = [*served, "--model", "chatty", "--k", "4", "--max-test", "6", "--effort", "quick"]
+        model = [*served, "--model", "chatty", "--k", "4"]
+        flags = [*model, "--max-test", "6"]
         rows = ["--data", str(demo / "test.csv"), *served]
         commands = [
             ["zero-shot", *flags, "--calibrate", "--in-context", "--out", "plain"],
             ["select", *flags],
             ["select", *flags, "--learner", "in-context"],
-            ["select", *flags, "--calibrate", "--data", str(demo / "train.csv")],
+            ["select", *model, "--calibrate", "--data", str(demo / "train.csv")],
             ["search-templates", *flags, "--method", "instructions", "--out", "search"],
             ["zero-shot", *served, "--pvps", "search", "--max-test", "6"],
             ["predict", "search", *rows, "--output", "filled.csv"],

@@ -40,7 +40,7 @@ class TestFields(TypedDict, total=False):
     n_skipped: int
     n_unanswered: int
     n_seen: int
-    diagnostics: dict[str, list[JsonObject]] | None
+    diagnostics: JsonObject | None
     predictions: list[JsonObject]
 
 
@@ -152,7 +152,7 @@ class Setup:
             "n_test": scores.n_test,
             "n_skipped": scores.n_skipped,
             "n_unanswered": scores.n_unanswered,
-            "diagnostics": scores.diagnostics,
+            "diagnostics": dict(scores.diagnostics) if scores.diagnostics else None,
             "n_seen": int(seen.sum()),
         }
 
