@@ -251,7 +251,9 @@ def test_at_the_cap_a_search_says_if_it_helped_and_a_rerun_pays_for_the_rest(
     cli, served_search, demo, cap, tested
 ):
     server, flags = served_search
-    flags += [] if tested else ["--data", demo / "train.csv"]
+    if not tested:
+        at = flags.index("--max-test")
+        flags[at : at + 2] = ["--data", demo / "train.csv"]
     capped = cli("search-templates", *flags, "--max-calls", cap)
     assert len(server.requests) <= cap and "stopped at --max-calls" in str(capped["warnings"])
     assert Path(capped["run"], "model", "promptkit.json").exists() and cli("report", capped["run"])
