@@ -131,6 +131,13 @@ def test_separators_and_quotes():
     assert read("rows.csv", table("text,label", *map(",".join, unquoted)))[0] == unquoted
 
 
+@pytest.mark.parametrize(("name", "separator"), [("rows.csv", ","), ("rows.tsv", "\t")])
+@pytest.mark.parametrize("text", ["'Great'", "'Great!'", "'A *must*'"])
+def test_a_cell_wholly_in_single_quotes_keeps_them(name, separator, text):
+    rows = [(text, "wish"), ("Slow", "bug"), ("Frozen", "bug"), ("More fonts", "wish")]
+    assert read(name, table(*map(separator.join, [("text", "label"), *rows])))[0] == rows
+
+
 def test_stray_quotes_in_a_tab_separated_file_join_no_rows():
     rows = [('"Undo is dead', "bug"), *ROWS, ('Support a screen of 13"', "wish")]
     assert read("rows.tsv", table("text\tlabel", *map("\t".join, rows)))[0] == rows

@@ -1,12 +1,10 @@
 """Text and Parquet files as numbered rows of cells, or as numbered records."""
 
 import csv
-import datetime
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 from promptkit.errors import InputError, listed
 from promptkit.json_types import JsonValue
 from promptkit.lazy import Replay
+from promptkit.prompts.example import Cell, cell_text
 from promptkit.texts import open_text, read_lines, read_text
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
 
-Cell = JsonValue | Decimal | datetime.date | datetime.time | datetime.timedelta
 Grid = list[tuple[int, Sequence[Cell]]]
 """Rows of cells, each with its number in the file."""
 GridRows = Iterable[tuple[int, Sequence[Cell]]]
@@ -39,34 +37,39 @@ def suffix_of(path: Path) -> str:
 
 
 def delimited_cells(path: Path, encoding: str | None) -> tuple[GridRows, str]:
-    """The rows of a CSV or TSV file, and the separator between their cells."""
+    """The non-blank rows of a CSV or TSV file, and the separator between their cells."""
     with open_text(path, encoding) as file:
         sample, encoding = file.read(_SAMPLE).replace("\0", ""), file.encoding
     delimiters = "\t,;|" if suffix_of(path) == ".tsv" else ",;\t|"
-    delimiter, best_quote = _detect_dialect(sample, delimiters)
-    quote = best_quote or '"'  # A sample that needs no quotes may be followed by rows that do.
-    spaced = f"{delimiter} {quote}" in sample and delimiter + quote not in sample
-    quoted = Replay(lambda: _numbered_cells(path, encoding, delimiter, quote, spaced))
+    delimiter, (double, single, bare) = _detect_delimiter(sample, delimiters)
+
+    def rows(quote: str) -> GridRows:
+        spaced = f"{delimiter} {quote}" in sample and delimiter + quote not in sample
+        return Replay(lambda: _numbered_cells(path, encoding, delimiter, quote, spaced))
+
+    def fits(quote: str) -> bool:
+        # A cell with both a tab and a line break may be rows that two stray quotes have joined.
+        joined = ("\t" in str(c) and "\n" in str(c) for _, cells in rows(quote) for c in cells)
+        return _parses(rows(quote)) and not (bare > double and any(joined))
+
+    # An apostrophe is usually text, so it must even out the rows or stand beside most separators.
+    edge_count = sample.count(f"'{delimiter}") + sample.count(f"{delimiter}'")
+    on_most_lines = edge_count > sample.count("\n") / 2
+    if (single > max(double, bare) or (on_most_lines and single >= double)) and fits("'"):
+        return rows("'"), delimiter
     # Spreadsheets quote tab-separated cells. GLUE's files do not, and hold stray quotes.
-    if delimiter == "\t" and (not _parses(quoted) or (not best_quote and _joins_rows(quoted))):
-        return Replay(lambda: _numbered_cells(path, encoding, delimiter, "", False)), delimiter
-    return quoted, delimiter
+    return rows('"' if delimiter != "\t" or fits('"') else ""), delimiter
 
 
-def _detect_dialect(sample: str, delimiters: str) -> tuple[str, str]:
-    """The separator and quote mark that give the most consistent table. A tie goes to the first."""
+def _detect_delimiter(sample: str, delimiters: str) -> tuple[str, list[float]]:
+    """The separator that fits best, and how even its rows are with double, single and no quotes."""
     from clevercsv.consistency import ConsistencyDetector
     from clevercsv.dialect import SimpleDialect
 
-    dialects = [SimpleDialect(mark, quote, "") for mark in delimiters for quote in ('"', "", "'")]
+    dialects = [SimpleDialect(mark, quote, "") for mark in delimiters for quote in ('"', "'", "")]
     scores = ConsistencyDetector().compute_consistency_scores(sample, dialects)
-    best = max(dialects, key=lambda dialect: scores[dialect].Q or 0)
-    return best.delimiter or ",", best.quotechar or ""
-
-
-def _joins_rows(rows: GridRows) -> bool:
-    """Whether a cell holds both a tab and a line break, as one between two stray quotes does."""
-    return any("\t" in str(cell) and "\n" in str(cell) for _, cells in rows for cell in cells)
+    best = max(dialects, key=lambda dialect: scores[dialect].Q or 0).delimiter or ","
+    return best, [scores[dialect].P for dialect in dialects if dialect.delimiter == best]
 
 
 def _parses(rows: GridRows | Records) -> bool:
@@ -106,7 +109,8 @@ def _numbered_cells(
             raise InputError(f"{path}, line {line}: {cause}") from error
         finally:
             csv.field_size_limit(limit)
-        yield line, cells
+        if any(map(cell_text, cells)):
+            yield line, cells
         line = reader.line_num + 1
 
 
@@ -114,17 +118,16 @@ def json_records(path: Path, encoding: str | None) -> tuple[Records, str]:
     """The records of a JSON or JSON Lines file, and their numbers' unit: line or record."""
     with open_text(path, encoding) as file:
         encoding = file.encoding  # Detecting it may take a whole pass, so that is done once.
-    lines = Replay(lambda: _objects(path, "line", _json_lines(path, encoding)))
+    values = Replay(lambda: ((n, _parse_json(path, t, n)) for n, t in text_lines(path, encoding)))
+    lines = Replay(lambda: _objects(path, "line", values))
     if suffix_of(path) != ".json" and _parses(islice(lines, 1)):
         return lines, "line"
     text = read_text(path, encoding)
     try:
-        content = _loads(path, text)
-    except json.JSONDecodeError as error:
-        if error.msg != "Extra data" and text.strip():
-            raise InputError(
-                f"{path}, line {error.lineno}: not valid JSON: {error.msg}."
-            ) from error
+        content = _parse_json(path, text)
+    except InputError as error:
+        if text.strip() and "Extra data" not in str(error):  # "Extra data" suggests JSON Lines.
+            raise
         return lines, "line"
     if isinstance(content, dict):
         nested = [key for key, value in content.items() if isinstance(value, dict | list)]
@@ -172,13 +175,8 @@ def fasttext_records(path: Path, encoding: str | None) -> Records:
     """fastText's lines: `__label__food The soup was hot.`"""
     label_pattern = re.compile(rf"{_FASTTEXT_LABEL}(\S+)\s*")
     for number, line in text_lines(path, encoding):
-        yield (
-            number,
-            {
-                "text": label_pattern.sub("", line),
-                "label": labels_as_cell(label_pattern.findall(line)),
-            },
-        )
+        label = labels_as_cell(label_pattern.findall(line))
+        yield number, {"text": label_pattern.sub("", line), "label": label}
 
 
 def labels_as_cell(labels: list[str]) -> str | list[str] | None:
@@ -203,19 +201,14 @@ def text_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
     return ((number, line.strip()) for number, line in lines if line.strip())
 
 
-def _loads(path: Path, text: str) -> JsonValue:
+def _parse_json(path: Path, text: str, first_line: int = 1) -> JsonValue:
     try:
         return _JSON.decode(text)
     except RecursionError as error:
         raise InputError(f"{path} is nested too deeply to be a table.") from error
-
-
-def _json_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, JsonValue]]:
-    for number, line in text_lines(path, encoding):
-        try:
-            yield number, _loads(path, line)
-        except json.JSONDecodeError as error:
-            raise InputError(f"{path}, line {number}: not valid JSON: {error.msg}.") from error
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise InputError(f"{path}, line {line}: not valid JSON: {error.msg}.") from error
 
 
 def _objects(path: Path, unit: str, numbered: Iterable[tuple[int, JsonValue]]) -> Records:

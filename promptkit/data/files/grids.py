@@ -40,18 +40,11 @@ class Place:
     sheet: str | None = None
 
 
-def delimited_records(path: Path, layout: Layout) -> tuple[Records, Place]:
-    cells, delimiter = formats.delimited_cells(path, layout.encoding)
-    rows = Replay(lambda: (row for row in cells if header.count_filled(row[1])))
-    return _records(path, rows, layout, delimiter=delimiter)
-
-
 def is_delimited(path: Path, layout: Layout) -> bool:
     """Whether a .txt file is a table. If not, each of its lines is a text."""
-    cells, delimiter = formats.delimited_cells(path, layout.encoding)
-    head: Grid = []
+    rows, delimiter = formats.delimited_cells(path, layout.encoding)
     try:
-        head.extend(islice((row for row in cells if header.count_filled(row[1])), _HEAD_ROWS))
+        head: Grid = list(islice(rows, _HEAD_ROWS))
     except InputError:  # Quotes in prose need not close as a table's do.
         lines = islice(formats.text_lines(path, layout.encoding), _HEAD_ROWS)
         head = [(number, line.split(delimiter)) for number, line in lines]
@@ -66,7 +59,7 @@ def sheet_records(path: Path, layout: Layout) -> tuple[Records, Place]:
             f"{path}: {len(uncalculated)} formulas have no saved value and were read as blank "
             f"({listed(uncalculated, 5)}). Open the workbook and save it to calculate them."
         )
-    return _records(path, sheets[name].grid, layout, sheet=name)
+    return grid_records(path, layout, sheets[name].grid, sheet=name)
 
 
 def _choose_sheet(path: Path, grids: dict[str, Grid], layout: Layout) -> str:
@@ -75,8 +68,8 @@ def _choose_sheet(path: Path, grids: dict[str, Grid], layout: Layout) -> str:
         require_choice(f"sheet of {path}:", name, grids)
         return name
     used = [name for name in grids if grids[name]]
-    starts = {n: header.find_named_header(grids[n][:_HEAD_ROWS], layout.expected) for n in used}
-    name = ([name for name in used if starts[name] is not None] or used or list(grids))[0]
+    headers = {n: header.find_named_header(grids[n][:_HEAD_ROWS], layout.expected) for n in used}
+    name = ([name for name in used if headers[name] is not None] or used or list(grids))[0]
     if len(used) > 1:
         warn(f"{path} has the sheets {listed(used)}; '{name}' was read. Choose with --sheet.")
     return name
@@ -85,8 +78,7 @@ def _choose_sheet(path: Path, grids: dict[str, Grid], layout: Layout) -> str:
 def _header_index(path: Path, grid: Grid, layout: Layout) -> int | None:
     if not grid:
         raise InputError(f"{path} is empty.")
-    named_row = header.find_named_header(grid, layout.expected)
-    if named_row is not None:
+    if (named_row := header.find_named_header(grid, layout.expected)) is not None:
         return named_row
     index = header.first_full_row(grid)
     is_data = header.looks_like_data(grid, index)
@@ -102,8 +94,8 @@ def _header_index(path: Path, grid: Grid, layout: Layout) -> int | None:
     )
 
 
-def _records(
-    path: Path, rows: GridRows, layout: Layout, delimiter: str = "", sheet: str | None = None
+def grid_records(
+    path: Path, layout: Layout, rows: GridRows, delimiter: str = "", sheet: str | None = None
 ) -> tuple[Records, Place]:
     """Records by column name, from a text file with this `delimiter` or else from this `sheet`."""
     head, unit = list(islice(rows, _HEAD_ROWS)), "line" if delimiter else "row"
@@ -122,8 +114,8 @@ def _records(
                 cells = [delimiter.join(map(str, cells))]
             yield number, [from_csv_cell(str(cell)) for cell in cells] if escaped else cells
 
-    columns, repeats = {index: name for index, name in enumerate(names) if name}, []
-    footer = None
+    columns = {index: name for index, name in enumerate(names) if name}
+    repeats, footer = [], None
     for number, cells in body():
         footer = number if header.is_footer(cells) else None
         if delimiter and header.count_filled(cells[len(names) :]):

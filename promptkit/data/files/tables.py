@@ -63,8 +63,9 @@ class Table:
     def where(self, index: int) -> str:
         return f"{self.source}, {self.unit} {self.numbers[index]}"
 
-    def find(self, name: str) -> str | None:
-        return next((column for column in self.columns if folded(column) == folded(name)), None)
+    def find(self, *names: str) -> str | None:
+        """The column of the first of these names that the table has, in any case or spacing."""
+        return next((c for name in names for c in self.columns if folded(c) == folded(name)), None)
 
     def values(self, column: str) -> list[str]:
         return [cell_text(row[column]) for row in self.rows]
@@ -108,26 +109,26 @@ class TableFile:
 
 
 def open_table(path: Path, layout: Layout | None = None) -> TableFile:
-    layout, suffix, source = layout or Layout(), formats.suffix_of(path), str(path)
+    layout = layout or Layout()
+    source, suffix, encoding = str(path), formats.suffix_of(path), layout.encoding
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     if suffix not in SUFFIXES:
         raise InputError(f"{path} is not a format that can be read. Use {listed(SUFFIXES)}.")
     if suffix == ".parquet":
         return TableFile(source, Replay(lambda: formats.parquet_records(path)), "row")
-    if suffix == ".label" or (suffix == ".txt" and formats.is_fasttext(path, layout.encoding)):
+    if suffix == ".label" or (suffix == ".txt" and formats.is_fasttext(path, encoding)):
         read = formats.trec_records if suffix == ".label" else formats.fasttext_records
-        return TableFile(source, Replay(lambda: read(path, layout.encoding)), "line")
+        return TableFile(source, Replay(lambda: read(path, encoding)), "line")
     if suffix == ".txt" and not grids.is_delimited(path, layout):
-        lines = Replay(lambda: formats.line_records(path, layout.encoding))
-        return TableFile(source, lines, "line")
+        return TableFile(source, Replay(lambda: formats.line_records(path, encoding)), "line")
     if suffix in _JSON_SUFFIXES:
-        records, unit = formats.json_records(path, layout.encoding)
+        records, unit = formats.json_records(path, encoding)
         return TableFile(source, exports.plain_records(source, records, unit), unit)
     if suffix in workbooks.SUFFIXES:
         records, place = grids.sheet_records(path, layout)
         return TableFile(source, records, "row", place)
-    records, place = grids.delimited_records(path, layout)
+    records, place = grids.grid_records(path, layout, *formats.delimited_cells(path, encoding))
     return TableFile(source, records, "line", place)
 
 
