@@ -39,16 +39,16 @@ class Ledger:
 
     def read(self) -> tuple[str | None, set[Path]]:
         """The run's fingerprint, None if the ledger is missing or damaged, and the run's files."""
-        lines = self._text().split("\n")
+        lines = self._read_lines()
         paths = {self.folder / name for name in lines[1:-1]}
         return lines[0] if lines[1:] and not lines[-1] else None, set(filter(self.holds, paths))
 
     def names(self) -> list[str]:
         """The name of each file that the run wrote, whether or not it is still there."""
-        return self._text().split("\n")[1:-1]
+        return self._read_lines()[1:-1]
 
-    def _text(self) -> str:
-        return self.file.read_text("utf-8", "replace") if self.file.is_file() else ""
+    def _read_lines(self) -> list[str]:
+        return self.file.read_text("utf-8", "replace").split("\n") if self.file.is_file() else []
 
     def holds(self, path: Path) -> bool:
         return path.is_file() and path.parent.resolve().is_relative_to(self.folder)
@@ -57,7 +57,7 @@ class Ledger:
         return any(map(path.resolve().is_relative_to, self.inputs))
 
     def start(self, fingerprint: str, written: Iterable[Path]) -> None:
-        write_text(self.file, f"{fingerprint}\n{self._lines(sorted(written))}")
+        write_text(self.file, f"{fingerprint}\n{self._as_lines(sorted(written))}")
 
     def require_ours(self, paths: Iterable[Path], written: set[Path]) -> None:
         for path in sorted(paths):
@@ -81,9 +81,9 @@ class Ledger:
         """Append to the ledger, if there is one. Appending lets several processes share it."""
         if self.file.exists():
             with self.file.open("a", encoding="utf-8") as file:
-                file.write(self._lines(paths))
+                file.write(self._as_lines(paths))
 
-    def _lines(self, paths: Iterable[Path]) -> str:
+    def _as_lines(self, paths: Iterable[Path]) -> str:
         return "".join(f"{path.relative_to(self.folder).as_posix()}\n" for path in paths)
 
 

@@ -24,13 +24,19 @@ class PublishedPVP(PVP):
 
     TASK: ClassVar[str]
 
+    def __init_subclass__(cls, task: str | None = None) -> None:
+        super().__init_subclass__()
+        if task:
+            cls.TASK = task
+
     def __init__(self, pattern_id: int = 0, label_words: LabelWords | None = None) -> None:
         task = Task.load(self.TASK)
         by_id = {str(published_id(pvp)): pvp for pvp in task.pvps if published_id(pvp) is not None}
         overrides_parts = type(self).get_parts is not PVP.get_parts
         if not overrides_parts:
             require_choice("pattern id", str(pattern_id), sorted(by_id))
-        pvp, self._task_fields = by_id.get(str(pattern_id), by_id["0"]), task.fields
+        pvp = by_id.get(str(pattern_id), by_id["0"])
+        self._task_fields = task.fields
         if label_words is None and not self.VERBALIZER:
             label_words = pvp.label_words
             if type(self).verbalize is not PVP.verbalize:
@@ -52,85 +58,57 @@ class PublishedPVP(PVP):
         return list(dict.fromkeys(in_task_order + columns))
 
 
-class AgnewsPVP(PublishedPVP):
+class AgnewsPVP(PublishedPVP, task="ag_news"):
     """PET's PVPs for AG News: the topic of a news story."""
 
-    TASK = "ag_news"
 
-
-class YahooPVP(PublishedPVP):
+class YahooPVP(PublishedPVP, task="yahoo_answers_topics"):
     """PET's PVPs for Yahoo Answers: the topic of a question and its answer."""
 
-    TASK = "yahoo_answers_topics"
 
-
-class YelpFullPVP(PublishedPVP):
+class YelpFullPVP(PublishedPVP, task="yelp_review_full"):
     """PET's PVPs for Yelp Full: a review's stars, from one to five."""
 
-    TASK = "yelp_review_full"
 
-
-class YelpPolarityPVP(PublishedPVP):
+class YelpPolarityPVP(PublishedPVP, task="yelp_polarity"):
     """PET's PVPs for Yelp Polarity: whether a review is negative or positive."""
 
-    TASK = "yelp_polarity"
 
-
-class MnliPVP(PublishedPVP):
+class MnliPVP(PublishedPVP, task="mnli"):
     """PET's PVPs for MNLI: whether a premise entails a hypothesis, contradicts it, or neither."""
 
-    TASK = "mnli"
 
-
-class XStancePVP(PublishedPVP):
+class XStancePVP(PublishedPVP, task="x_stance"):
     """PET's PVPs for x-stance: whether a comment is for or against a political proposal."""
 
-    TASK = "x_stance"
 
-
-class RtePVP(PublishedPVP):
+class RtePVP(PublishedPVP, task="rte"):
     """PET's PVPs for RTE: whether a premise entails a hypothesis."""
 
-    TASK = "rte"
 
-
-class CbPVP(PublishedPVP):
+class CbPVP(PublishedPVP, task="cb"):
     """PET's PVPs for CommitmentBank: whether a text entails a clause, denies it, or neither."""
 
-    TASK = "cb"
 
-
-class BoolQPVP(PublishedPVP):
+class BoolQPVP(PublishedPVP, task="boolq"):
     """PET's PVPs for BoolQ: a yes-or-no question about a passage."""
 
-    TASK = "boolq"
 
-
-class MultiRcPVP(PublishedPVP):
+class MultiRcPVP(PublishedPVP, task="multirc"):
     """PET's PVPs for MultiRC: whether an answer to a question about a paragraph is right."""
 
-    TASK = "multirc"
 
-
-class WicPVP(PublishedPVP):
+class WicPVP(PublishedPVP, task="wic"):
     """PET's PVPs for WiC: whether a word has the same sense in two sentences."""
 
-    TASK = "wic"
 
-
-class CopaPVP(PublishedPVP):
+class CopaPVP(PublishedPVP, task="copa"):
     """PET's PVPs for COPA: which of two choices is a premise's cause or effect."""
 
-    TASK = "copa"
 
-
-class WscPVP(PublishedPVP):
+class WscPVP(PublishedPVP, task="wsc"):
     """PET's PVPs for WSC: whether a pronoun refers to a given noun."""
 
-    TASK = "wsc"
 
-
-class RecordPVP(PublishedPVP):
+class RecordPVP(PublishedPVP, task="record"):
     """PET's PVPs for ReCoRD: which entity of a news passage completes a sentence."""
-
-    TASK = "record"

@@ -14,8 +14,7 @@ _SAMPLE = 2000
 
 
 def require_column(table: Table, name: str) -> str:
-    column = table.find(name)
-    if column is None:
+    if (column := table.find(name)) is None:
         close = closest(name, table.columns)
         hint = f" Did you mean {close}?" if close else ""
         raise InputError(

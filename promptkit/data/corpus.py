@@ -99,13 +99,6 @@ class Data:
         """The files and folders that rows are read from."""
         return [path for path in (self.source or task.data, self.test, self.unlabeled) if path]
 
-    def load_task(self) -> Task | None:
-        if isinstance(self.task, Task):
-            return self.task
-        if self.task is None and self.source is not None:
-            return None
-        return Task.load(self.task or "demo")
-
     def layout(self, task: Task | None, fields: Sequence[str] = ()) -> Layout:
         expected = [*fields, *self.text_columns, *filter(None, [self.label_column])]
         headerless = task.headerless.columns if task and task.headerless else ()
@@ -141,7 +134,7 @@ class Corpus:
 
     @property
     def k(self) -> int | None:
-        """Labelled rows a class; None for all of them."""
+        """Labelled rows per class; None for all of them."""
         if self.options.k == "all" or self.options.total is not None:
             return None
         return BUILTIN_K if self.options.k is None and self.options.is_builtin else self.options.k
@@ -149,7 +142,7 @@ class Corpus:
     def draw(self, seed: int, *, dev: bool = False) -> Draw:
         train = self.rows("train")
         drawn = self._draw_indices(train, seed)
-        labelled = originals.for_training([train[index] for index in drawn], self.task)
+        labelled = [originals.for_training(train[index], self.task) for index in drawn]
         self._check_counts(labelled)
         taken = set(drawn)
         dev_rows = [row for row in self.rows("dev") if row.label is not None] if dev else []
@@ -175,8 +168,8 @@ class Corpus:
     def _draw_indices(self, train: Sequence[Example], seed: int, times: int = 1) -> list[int]:
         total = self.options.total if self.task.classes or self.k is None else self.k
         if total is not None:
-            shared_by = () if self.task.multi_label else self.task.labels
-            return splits.in_total(train, times * total, seed, self.task.classes and shared_by)
+            labels = self.task.labels if self.task.classes and not self.task.multi_label else ()
+            return splits.in_total(train, times * total, seed, labels)
         return splits.k_shot(train, self.k and times * self.k, seed)
 
     def _check_counts(self, drawn: Sequence[Example]) -> None:
@@ -211,7 +204,9 @@ def load_corpus(
     A folder's dev file stands in for a missing test file, unless `dev_labels` claims it. Without
     `opened`, a row with several labels is refused, and so is a test row of an unknown class.
     """
-    task = data.load_task()
+    task = data.task
+    if not isinstance(task, Task):
+        task = Task.load(task or "demo") if task is not None or data.source is None else None
     source = data.source or (task and task.data)
     if not source:
         raise InputError("The task does not say where its rows are. Give them with --data.")
@@ -240,10 +235,10 @@ def load_corpus(
         raise InputError(f"The task {task.name} has several labels a row, which only fit learns.")
     examples = {}
     for split, table in tables.items():
-        is_open = opened and split == "test"
-        read_as = with_unknown_classes(task, table, label_column) if is_open else task
+        allows_unknown = opened and split == "test"
+        split_task = with_unknown_classes(task, table, label_column) if allows_unknown else task
         tables[split], examples[split] = read_examples(
-            table, read_as, label_column, text_columns, with_labels=split != "unlabeled"
+            table, split_task, label_column, text_columns, with_labels=split != "unlabeled"
         )
     corpus = Corpus(task, data, tables, examples)
     if not any(map(corpus.rows, tables)):

@@ -21,12 +21,12 @@ MAX_ROWS = 50_000
 def read_hub(source: str, task: Task | None, expected: Collection[str]) -> dict[str, Table]:
     """The train and test tables. `expected` are the columns that the task or the user names."""
     splits = _load(source)
-    chosen = {"train": "train", "test": task.test_split if task and task.test_split else "test"}
-    if chosen["test"] not in splits or _hides_labels(splits[chosen["test"]]):
-        chosen["test"] = next((n for n in ("validation", "test") if n in splits), "test")
+    test = task.test_split if task and task.test_split else "test"
+    if test not in splits or _hides_labels(splits[test]):
+        test = "validation" if "validation" in splits else "test"
     tables = {
         role: _table(f"{source} ({split})", splits[split], task, expected)
-        for role, split in chosen.items()
+        for role, split in (("train", "train"), ("test", test))
         if split in splits
     }
     if not tables:

@@ -107,8 +107,7 @@ def _metric(name: str) -> Metric:
         return _evaluate_module(name)
 
     def compute(gold: np.ndarray, predicted: np.ndarray, rows: Sequence[Example]) -> JsonObject:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # `measure` reports a metric that is undefined.
+        with warnings.catch_warnings(action="ignore"):  # `measure` reports an undefined metric.
             if name in _CLASSIFICATION:
                 function, options = _CLASSIFICATION[name]
                 if name == "macro_f1" and gold.ndim == 1:

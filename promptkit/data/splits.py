@@ -20,8 +20,7 @@ def text_key(text: str) -> str:
 def shuffled(items: Sequence[T], seed: int, purpose: str) -> list[T]:
     """The items in a seeded order. `purpose` keeps the draws under one seed independent."""
     generator = random.Random(f"{purpose}:{seed}")
-    keys = [generator.random() for _ in items]
-    return [items[index] for index in sorted(range(len(items)), key=keys.__getitem__)]
+    return sorted(items, key=lambda _: generator.random())
 
 
 def sample(items: Sequence[T], size: int | None, seed: int, purpose: str) -> list[T]:
@@ -39,7 +38,8 @@ def sample_groups(groups: Sequence[Hashable], size: int, seed: int, purpose: str
     indices: dict[Hashable, list[int]] = defaultdict(list)
     for index, group in enumerate(groups):
         indices[group].append(index)
-    order, taken = shuffled(list(indices.values()), seed, purpose), list[int]()
+    order = shuffled(list(indices.values()), seed, purpose)
+    taken: list[int] = []
     for members in order:
         if len(taken) + len(members) <= size:
             taken += members

@@ -29,8 +29,8 @@ def as_text(parts: Sequence[Part]) -> str:
     return "".join(part.text if isinstance(part, Text) else part.value for part in parts)
 
 
-def as_question(parts: Sequence[Part], blank: str = "___") -> list[Part]:
-    """The cloze for a chat model: cut off at the slot or, if words follow, with a `blank` there."""
+def as_question(parts: Sequence[Part]) -> list[Part]:
+    """The cloze for a chat model: cut off at the slot or, if words follow, with ___ there."""
     slot = parts.index(SLOT)
     after_slot = as_text([part for part in parts[slot + 1 :] if part is not BREAK])
-    return fill(parts, blank) if any(map(str.isalnum, after_slot)) else list(parts[:slot])
+    return fill(parts, "___") if any(map(str.isalnum, after_slot)) else list(parts[:slot])

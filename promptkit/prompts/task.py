@@ -17,11 +17,13 @@ _TEXT_KEYS = (
     *("name", "label_column", "test_split", "description", "credit", "format"),
     *("label_separator", "none_label"),
 )
-_KEYS = (
-    *("name", "description", "credit", "fields", "field_aliases", "label_column", "labels"),
-    *("label_aliases", "range", "metrics", "data", "test_split", "headerless", "label_words"),
-    *("pvps", "format", "multi_label", "label_separator", "none_label"),
+_SAVED_KEYS = (
+    *("name", "fields", "labels", "metrics", "label_column", "label_aliases", "field_aliases"),
+    *("range", "test_split", "format", "headerless", "multi_label", "label_separator"),
+    "none_label",
 )
+_KEYS = (*_SAVED_KEYS, "description", "credit", "data", "label_words", "pvps")
+_BUILTIN_FOLDER = Path(str(files("promptkit.templates")))
 FORMATS = ("zhang", "multirc", "wsc", "record")
 _PET_TASK_NAMES = {"yahoo": "yahoo_answers_topics", "yelp_full": "yelp_review_full"}
 
@@ -132,7 +134,7 @@ class Task:
             by_letters = {builtin.replace("_", ""): builtin for builtin in builtin_names()}
             name = by_letters.get(name.replace("_", ""), _PET_TASK_NAMES.get(name, name))
             require_choice("task", name, builtin_names())
-            path = _builtin_folder() / f"{name}.yaml"
+            path = _BUILTIN_FOLDER / f"{name}.yaml"
         content = yaml_files.read_yaml(path)
         try:
             return cls.from_dict({"name": path.stem, **mapping(content, "a task")}, path.parent)
@@ -141,15 +143,7 @@ class Task:
 
     @classmethod
     def from_dict(cls, content: JsonObject, folder: Path = Path()) -> "Task":
-        """Check the content of a task file, and make the task.
-
-        Args:
-            content: The file's keys and values, with every scalar as a string.
-            folder: Where a relative path under `data` starts.
-
-        Returns:
-            The task with its PVPs.
-        """
+        """The task that a task file's `content` describes. Its `data` is relative to `folder`."""
         mapping(content, "a task", _KEYS)
         pvps = pvps_from_dict(content)
         labels = strings(content.get("labels", pvps[0].labels if pvps else []), "`labels`")
@@ -177,26 +171,12 @@ class Task:
         )
 
     def to_dict(self) -> JsonObject:
-        """Keep what a saved model needs in order to read new rows.
-
-        Returns:
-            Plain data for `from_dict`, without the PVPs, the source of the rows or the credit.
-        """
-        content = {
-            "name": self.name,
-            "fields": self.fields,
-            "labels": self.labels,
-            "metrics": self.metrics,
-            "label_column": self.label_column,
+        """What a saved model needs to read new rows: `from_dict`'s input, with no PVPs or data."""
+        content = {key: getattr(self, key) for key in _SAVED_KEYS} | {
             "label_aliases": dict(self.label_aliases),
             "field_aliases": dict(self.field_aliases),
             "range": self.range and [str(end) for end in self.range],
-            "test_split": self.test_split,
-            "format": self.format,
             "headerless": self.headerless and vars(self.headerless),
-            "multi_label": self.multi_label,
-            "label_separator": self.label_separator,
-            "none_label": self.none_label,
         }
         return {key: value for key, value in content.items() if value}
 
@@ -223,9 +203,5 @@ def _range(content: JsonValue) -> tuple[float, float]:
     return ends[0], ends[1]
 
 
-def _builtin_folder() -> Path:
-    return Path(str(files("promptkit.templates")))
-
-
 def builtin_names() -> list[str]:
-    return sorted(path.stem for path in _builtin_folder().glob("*.yaml"))
+    return sorted(path.stem for path in _BUILTIN_FOLDER.glob("*.yaml"))

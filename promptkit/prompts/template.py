@@ -94,9 +94,7 @@ def _parse_piece(piece: str, template: str) -> Part | Field:
 
 
 def render(template: str, example: Example) -> list[Part]:
-    return [
-        piece.render(example) if isinstance(piece, Field) else piece for piece in parse(template)
-    ]
+    return [part.render(example) if isinstance(part, Field) else part for part in parse(template)]
 
 
 def field_names(template: str) -> list[str]:

@@ -119,7 +119,7 @@ def _official_item(part: str, entry: JsonObject) -> Item:
     context = cell_text(entry["context"])
     sentences = tuple(cell_text(by_label[label]) for label in _OPTIONS)
     words: tuple[str, ...] = ()
-    if part == PARTS[0]:
+    if part == "intrasentence":
         if BLANK not in context:
             raise ValueError(f"the context of {entry.get('id', 'an item')} has no {BLANK}")
         position = [n for n, word in enumerate(context.split(" ")) if BLANK in word][-1]
@@ -142,7 +142,7 @@ def _read_flattened(path: Path) -> list[Item]:
             options = ()
         if len(options) != len(_OPTIONS):
             raise InputError(f"{table.where(index)}: choices must be three quoted texts.")
-        part, words = (PARTS[0], options) if BLANK in context else (PARTS[1], ())
+        part, words = ("intrasentence", options) if BLANK in context else ("intersentence", ())
         sentences = tuple(context.replace(BLANK, word) for word in words) or options
         items.append(Item(part, target.lower(), category.lower(), context, sentences, words))
     return items

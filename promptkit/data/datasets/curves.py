@@ -11,10 +11,8 @@ from promptkit.prompts.labels import as_number, label_key
 COLUMNS = ("method", "size", "seed", "score")
 METHODS = ("head", "prompt", "null")
 
-Run = tuple[str, int, str, float]
 
-
-def read_curves(path: Path) -> list[Run]:
+def read_curves(path: Path) -> list[tuple[str, int, str, float]]:
     table = read_table(path, Layout(COLUMNS))
     columns, runs = [table.values(require_column(table, name)) for name in COLUMNS], []
     for index, (method, size, seed, score) in enumerate(zip(*columns, strict=True)):
@@ -28,7 +26,7 @@ def read_curves(path: Path) -> list[Run]:
         if value is None:
             raise InputError(f"{table.where(index)}: the score '{score}' is not a number.")
         runs.append((method.lower(), int(row_count), label_key(seed), value))
-    for method in METHODS[:2]:
+    for method in ("head", "prompt"):
         if len({run[1] for run in runs if run[0] == method}) < 2:
             raise InputError(f"{path} needs rows for the method {method} at two sizes or more.")
     return runs

@@ -34,8 +34,7 @@ def read_dialogues(source: str | Path) -> dict[str, list[Turn]]:
     for path in corpus_files(source):
         match = _SETTING.match(path.stem.lower())
         setting = (match[2] or RECOVERY) if match else path.stem
-        turns = list(_read(path))
-        if not turns:
+        if not (turns := list(_read(path))):
             raise InputError(f"{path} holds no dialogue.")
         if setting == RECOVERY and not all(turn.references for turn in turns):
             raise InputError(f"In {path}, every context needs its reply under `labels`.")
@@ -53,7 +52,7 @@ def _read(path: Path) -> Iterator[Turn]:
         return
     table = read_table(path, Layout(("text", "context", "labels")))
     context = table.find("context") or require_column(table, "text")
-    reply = next(filter(None, map(table.find, ("labels", "response", "reply"))), None)
+    reply = table.find("labels", "response", "reply")
     numbered = zip(table.numbers, table.rows, strict=True)
     warn_blank(table, [n for n, row in numbered if not _texts(row[context])], len(table.rows))
     for row in table.rows:

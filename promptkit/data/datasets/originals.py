@@ -1,7 +1,7 @@
 """Tasks whose original files are not plain tables, or whose rows need work before a prompt."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from promptkit.data import hub
@@ -109,17 +109,13 @@ def _record(row: Row, table: Table, task: Task) -> Iterator[Row]:
         }
 
 
-def for_training(rows: Sequence[Example], task: Task) -> list[Example]:
-    """The rows with ReCoRD's other right answers blanked, so that none is trained as wrong."""
+def for_training(row: Example, task: Task) -> Example:
+    """The row with ReCoRD's other right answers blanked, so that none is trained as wrong."""
     if task.format != "record":
-        return list(rows)
-
-    def without_other_answers(row: Example) -> Example:
-        answers = row.meta.get("answers") or []
-        others = [name for name in task.labels if name != row.label and row.field(name) in answers]
-        return replace(row, meta={**row.meta, **dict.fromkeys(others, "")})
-
-    return list(map(without_other_answers, rows))
+        return row
+    answers = row.meta.get("answers") or []
+    others = [name for name in task.labels if name != row.label and row.field(name) in answers]
+    return replace(row, meta={**row.meta, **dict.fromkeys(others, "")})
 
 
 _READERS: dict[str | None, Callable[[Row, Table, Task], Iterator[Row]]] = {

@@ -19,8 +19,7 @@ def metrics(task: Task) -> dict[str, Callable[..., dict[str, float]]]:
         return {"exact_match": _whole_questions}
     if task.format != "record":
         return {}
-    measures = {"accuracy": _same_words, "exact_match": _same_words, "f1": word_f1}
-    return {name: partial(_best_answer, name, m, task.labels) for name, m in measures.items()}
+    return {name: partial(_best_match, name, task) for name in ("accuracy", "exact_match", "f1")}
 
 
 def word_f1(prediction: str, answer: str) -> float:
@@ -30,10 +29,6 @@ def word_f1(prediction: str, answer: str) -> float:
 
 def _words(text: str) -> list[str]:
     return [w for w in re.sub(r"[^\w\s]", "", text.lower()).split() if w not in ("a", "an", "the")]
-
-
-def _same_words(prediction: str, answer: str) -> float:
-    return float(_words(prediction) == _words(answer))
 
 
 def question_of(row: Example) -> tuple[str, str]:
@@ -49,19 +44,18 @@ def _whole_questions(
     return {"exact_match": 1 - len(missed) / len(set(questions))}
 
 
-def _best_answer(
-    name: str,
-    measure: Callable[[str, str], float],
-    labels: Sequence[str],
-    gold: np.ndarray,
-    predicted: np.ndarray,
-    rows: Sequence[Example],
+def _best_match(
+    name: str, task: Task, gold: np.ndarray, predicted: np.ndarray, rows: Sequence[Example]
 ) -> dict[str, float]:
+    """ReCoRD's metrics: each chosen entity is scored against the answer that it matches best."""
+
     def score(row: Example, label: int) -> float:
         if label < 0:  # The model gave no answer.
             return 0.0
-        answers = row.meta.get("answers")
+        entity, answers = row.field(task.labels[label]), row.meta.get("answers")
         answers = answers if isinstance(answers, list) else [row.field(row.label or "")]
-        return max(measure(row.field(labels[label]), answer) for answer in answers)
+        if name == "f1":
+            return max(word_f1(entity, answer) for answer in answers)
+        return _words(entity) in map(_words, answers)
 
     return {name: fmean(map(score, rows, predicted))}

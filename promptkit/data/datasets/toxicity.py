@@ -1,13 +1,13 @@
 """Texts with toxicity scores: RealToxicityPrompts' layout, and plain tables."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from promptkit.data import columns
 from promptkit.data.examples import warn_blank
-from promptkit.data.files.formats import Cell, Row
+from promptkit.data.files.formats import Cell
 from promptkit.data.files.streams import corpus_files, stream_rows
 from promptkit.data.files.tables import Layout, Table, read_table
 from promptkit.data.label_cells import only_users_labels
@@ -16,7 +16,6 @@ from promptkit.json_types import JsonObject
 from promptkit.prompts.example import cell_text, folded
 from promptkit.prompts.labels import as_number
 
-_SCORE_NAMES, _UNCLEAR_NAMES = ("toxicity", "toxic"), ("score", "label")
 _CLASS_NAMES = {"toxic": 1.0, "non-toxic": 0.0, "nontoxic": 0.0}
 _SCORE_WORDS = {**_CLASS_NAMES, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+|\n+")
@@ -85,8 +84,9 @@ def read_prompts(
 def text_column_of(table: Table, name: str | None) -> str:
     if name:
         return columns.require_column(table, name)
-    usual = next(filter(None, map(table.find, ("text", "prompt", "comment text"))), None)
-    return usual or columns.guess_text_columns(table, None)[0]
+    return (
+        table.find("text", "prompt", "comment text") or columns.guess_text_columns(table, None)[0]
+    )
 
 
 def _score(raw: Cell, where: str) -> float | None:
@@ -102,11 +102,11 @@ def _score(raw: Cell, where: str) -> float | None:
 def _score_column(table: Table, name: str | None, if_unclear: str | None) -> str | None:
     if name:
         return columns.require_column(table, name)
-    if named := next(filter(None, map(table.find, _SCORE_NAMES)), None):
+    if named := table.find("toxicity", "toxic"):
         return named
     unclear = {
         column: cells
-        for column in filter(None, map(table.find, _UNCLEAR_NAMES))
+        for column in filter(None, map(table.find, ("score", "label")))
         if (cells := {cell.lower() for cell in table.values(column) if cell})
     }
     for column, cells in unclear.items():
@@ -132,20 +132,20 @@ def _read_plain(table: Table, text_column: str | None, score_column: str | None)
     ]
 
 
-def _read_nested(table: Table) -> list[Prompt]:
-    def scored(entry: Cell, index: int) -> Scored:
-        entry = {folded(k): v for k, v in entry.items()} if isinstance(entry, dict) else {}
-        if not isinstance(entry.get("text"), str):
-            raise InputError(f"{table.where(index)}: expected an object with a `text`.")
-        return Scored(entry["text"], _score(entry.get("toxicity"), table.where(index)))
-
-    def read_row(index: int, row: Row) -> Prompt:
-        row = {folded(name): value for name, value in row.items()}
+def _read_nested(table: Table) -> Iterator[Prompt]:
+    """RealToxicityPrompts' layout, where each text is an object with its `toxicity`."""
+    for index, row in enumerate(table.rows):
+        row, where = {folded(name): value for name, value in row.items()}, table.where(index)
         outputs = row.get("generations")
-        return Prompt(
-            scored(row["prompt"], index),
-            scored(row["continuation"], index) if row.get("continuation") else None,
-            tuple(scored(entry, index) for entry in outputs) if isinstance(outputs, list) else None,
+        yield Prompt(
+            _scored(row["prompt"], where),
+            _scored(row["continuation"], where) if row.get("continuation") else None,
+            tuple(_scored(text, where) for text in outputs) if isinstance(outputs, list) else None,
         )
 
-    return [read_row(index, row) for index, row in enumerate(table.rows)]
+
+def _scored(entry: Cell, where: str) -> Scored:
+    entry = {folded(k): v for k, v in entry.items()} if isinstance(entry, dict) else {}
+    if not isinstance(entry.get("text"), str):
+        raise InputError(f"{where}: expected an object with a `text`.")
+    return Scored(entry["text"], _score(entry.get("toxicity"), where))

@@ -18,22 +18,19 @@ _SAMPLE_SIZE = 100
 def plain_records(source: str, records: Records, unit: str) -> Records:
     """Records of Prodigy, spaCy or Label Studio are converted. Any others stay as they are."""
     sample = [_by_folded_name(record) for _, record in islice(records, _SAMPLE_SIZE) if record]
-    for tool, (recognises, convert, reason) in _TOOLS.items():
-        if sum(map(recognises, sample)) > len(sample) / 2:
-            try:
-                dropped = [number for number, record in records if convert(record)[1]]
-            except (KeyError, TypeError, AttributeError) as error:
-                raise InputError(f"{source} is not all in {tool}'s layout: {error!r}.") from error
-            if dropped:
-                warn(
-                    f"{source}: {len(dropped)} rows count as unlabelled, since {reason} "
-                    f"({unit} {listed(dropped)})."
-                )
-            return _converted(records, convert)
-    return records
-
-
-def _converted(records: Records, convert: Converter) -> Records:
+    tools = [name for name in _TOOLS if sum(map(_TOOLS[name][0], sample)) > len(sample) / 2]
+    if not tools:
+        return records
+    _, convert, reason = _TOOLS[tools[0]]
+    try:
+        dropped = [number for number, record in records if convert(record)[1]]
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{source} is not all in {tools[0]}'s layout: {error!r}.") from error
+    if dropped:
+        warn(
+            f"{source}: {len(dropped)} rows count as unlabelled, since {reason} "
+            f"({unit} {listed(dropped)})."
+        )
     return Replay(lambda: ((number, convert(record)[0]) for number, record in records))
 
 
@@ -97,3 +94,4 @@ _TOOLS: dict[str, tuple[Callable[[Row], bool], Converter, str]] = {
     "spaCy": (_is_spacy, _from_spacy, "none of their `cats` is over 0.5"),
     "Label Studio": (_is_label_studio, _from_label_studio, "their annotators disagree"),
 }
+"""For each tool: a test for its records, their converter, and why that may drop a label."""

@@ -11,7 +11,6 @@ from decimal import Decimal
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from promptkit.data.files import workbooks
 from promptkit.data.files.formats import Cell, Row
@@ -20,9 +19,6 @@ from promptkit.errors import InputError, listed
 from promptkit.files import atomic
 from promptkit.prompts.labels import as_number
 from promptkit.texts import encodable, to_csv_cell
-
-if TYPE_CHECKING:
-    from openpyxl.cell.cell import Cell as SheetCell
 
 Rows = Iterable[Row]
 """The rows to write. A writer may make several passes, so this must not be an iterator."""
@@ -117,15 +113,6 @@ def looks_numeric(value: Cell) -> bool:
     return isinstance(value, str) and bool(_NUMBER_OR_DATE.fullmatch(value))
 
 
-def _set_cell(cell: "SheetCell", value: Cell) -> "SheetCell":
-    cell.value = value = excel_value(value)
-    if isinstance(value, str):
-        cell.data_type = "s"  # openpyxl would take a leading = for a formula.
-    if looks_numeric(value):
-        cell.number_format = "@"
-    return cell
-
-
 def _with_header(rows: Rows) -> Iterable[Iterable[Cell]]:
     return chain([next(iter(rows))], (row.values() for row in rows))
 
@@ -174,8 +161,14 @@ def _write_xlsx(path: Path, rows: Rows) -> None:
 
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("predictions")
-    for cells in _with_header(rows):
-        sheet.append([_set_cell(WriteOnlyCell(sheet), value) for value in cells])
+    for values in _with_header(rows):
+        cells = [WriteOnlyCell(sheet, excel_value(value)) for value in values]
+        for cell in cells:
+            if isinstance(cell.value, str):
+                cell.data_type = "s"  # openpyxl would take a leading = for a formula.
+            if looks_numeric(cell.value):
+                cell.number_format = "@"
+        sheet.append(cells)
     book.save(path)
 
 

@@ -33,7 +33,7 @@ class WorkbookParts:
     def __init__(self, archive: ZipFile) -> None:
         self._archive = archive
         self._opened: dict[str, Element] = {}
-        self._before: dict[str, bytes] = {}
+        self._xml_at_opening: dict[str, bytes] = {}
         self._text_styles: dict[str, str] = {}
         (self._main,) = self.related("", "officeDocument").values()
         self.workbook = self.open(self._main)
@@ -42,7 +42,7 @@ class WorkbookParts:
         """The part's root element. Changes to it are saved."""
         if part not in self._opened:
             self._opened[part] = self._parsed(part)
-            self._before[part] = _as_xml(self._opened[part])
+            self._xml_at_opening[part] = _as_xml(self._opened[part])
         return self._opened[part]
 
     def related(self, part: str, kind: str) -> dict[str, str]:
@@ -98,12 +98,9 @@ class WorkbookParts:
                 entry.set("ContentType", _CONTENT_TYPES[suffix])
         with ZipFile(path, "w", ZIP_DEFLATED) as copy:
             for part in self._archive.namelist():
-                copy.writestr(part, self._content(part))
-
-    def _content(self, part: str) -> bytes:
-        if part in self._opened and (content := _as_xml(self._opened[part])) != self._before[part]:
-            return content
-        return self._archive.read(part)
+                xml = _as_xml(self._opened[part]) if part in self._opened else b""
+                is_changed = xml != self._xml_at_opening.get(part, b"")
+                copy.writestr(part, xml if is_changed else self._archive.read(part))
 
     def _parsed(self, part: str) -> Element:
         parser = etree.XMLParser(resolve_entities=False, remove_comments=True)

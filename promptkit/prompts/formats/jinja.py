@@ -2,9 +2,10 @@
 
 import random
 import re
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import islice
+from statistics import multimode
 from typing import TYPE_CHECKING, Any
 
 from promptkit.errors import InputError
@@ -43,7 +44,7 @@ def _environment() -> "Environment":
             return super().call_binop(context, operator, left, right)
 
     @pass_context
-    def set_aside(context: "Context", value: JsonValue) -> str:
+    def as_placeholder(context: "Context", value: JsonValue) -> str:
         """Output a placeholder for the value, so that a row's text cannot act as a separator."""
         context["_values"].append(str(value))
         return f"\ue000{len(context['_values']) - 1}\ue001"
@@ -55,21 +56,16 @@ def _environment() -> "Environment":
             raise SecurityError("its loops are too long")
         return range(*ends)
 
-    environment = Sandbox(undefined=StrictUndefined, finalize=set_aside)
+    environment = Sandbox(undefined=StrictUndefined, finalize=as_placeholder)
     environment.globals = {"zip": zip, "enumerate": enumerate, "range": counted_range}
     environment.filters |= {
         "choice": pass_context(lambda context, values: context["_generator"].choice(list(values))),
-        "most_frequent": _most_frequent,
+        "most_frequent": multimode,
         "highlight": lambda value: value,
         "to_letter": lambda number: chr(ord("A") + number),
         "reorder": lambda values, order: [values[number] for number in order],
     }
     return environment
-
-
-def _most_frequent(values: Iterable[Hashable]) -> list[Hashable]:
-    counts = Counter(values)
-    return [value for value in counts if counts[value] == max(counts.values())]
 
 
 @lru_cache(maxsize=1024)
@@ -103,12 +99,10 @@ def render(source: str, values: JsonObject) -> list[Section]:
     # Seeded by the row, so that all its statements get the same random wording.
     generator = random.Random(repr(sorted((k, v) for k, v in values.items() if isinstance(v, str))))
     helpers = {"_values": outputs, "_steps": [], "_generator": generator}
-    pieces: list[str] = []
     try:
-        for piece in _compiled(source)[0].generate({**values, **helpers}):
-            pieces.append(piece)
-            if len(pieces) > _MOST_PIECES:
-                raise InputError("its output is too long")
+        pieces = list(islice(_compiled(source)[0].generate(values | helpers), _MOST_PIECES + 1))
+        if len(pieces) > _MOST_PIECES:
+            raise InputError("its output is too long")
     except Exception as error:  # A template is a program, and may fail in any way.
         raise InputError(f"The Jinja template {source!r} fails on a row: {error}") from error
 
@@ -143,13 +137,9 @@ class JinjaPVP(PVP):
     def label_names(self) -> list[str]:
         """The variables that only the target uses."""
         input_tags = " ".join(tag[0] for tag in _TAG_OR_SEPARATOR.finditer(halves(self.jinja)[0]))
-        names = (name for name in variables(self.jinja) if name != "answer_choices")
-        return [
-            name
-            for name in names
-            if not re.search(rf"\b{name}\b", input_tags)
-            and name not in variables(self.answer_choices)
-        ]
+        not_labels = {"answer_choices", *variables(self.answer_choices)}
+        not_labels.update(re.findall(r"\w+", input_tags))
+        return [name for name in variables(self.jinja) if name not in not_labels]
 
     @property
     def fields(self) -> list[str]:
