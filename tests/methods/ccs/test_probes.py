@@ -16,6 +16,7 @@ from promptkit.methods.ccs import baselines, choice, signs
 from promptkit.methods.ccs.options import METHODS, NORMALISATIONS, SUPERVISED, ProbeEffort, Probing
 from promptkit.methods.ccs.probes import ccs, directions, methods
 from promptkit.methods.ccs.probes.normalising import KINDS, Normalisers
+from promptkit.methods.ccs.study import transfer
 from promptkit.selection.criteria import schedule
 
 
@@ -59,13 +60,13 @@ def paper_loss(logits):
 
 
 @pytest.mark.parametrize("answers", [2, 4])
-def test_the_written_gradient_equals_autograd_with_ties_and_skipped_sets(answers):
+def test_the_written_gradient_equals_autograd_with_ties_and_missing_statements(answers):
     logits = torch.randn(9, answers, generator=torch.Generator().manual_seed(0)).double()
     logits[0], logits[1, :2] = 0.5, 3.0
     present = torch.ones_like(logits)
-    present[2] = 0
+    present[2], present[3, -1] = 0, 0
     ccs.ccs_loss(logits.requires_grad_().sigmoid(), present).backward()
-    written = ccs.logit_gradient(logits.detach().sigmoid().T, present[:, 0] / 8)
+    written = ccs.logit_gradient((logits.detach().sigmoid() * present).T, present[:, 0] / 8)
     torch.testing.assert_close(written.T, logits.grad)
 
 
@@ -77,6 +78,20 @@ def test_the_batched_fit_equals_plain_autograd():
         (best,) = best_of(starts, lambda w, x=pairs: paper_loss(x @ w[:-1] + w[-1]), 100, 0.01)
         actual = [*fitted.weights[problem], fitted.biases[problem]]
         np.testing.assert_allclose(actual, best, atol=1e-3)
+
+
+def test_tasks_of_two_and_four_classes_are_pooled_as_autograd_would_without_padding():
+    tasks = [normalised(rows=20, answers=answers)[0][0] for answers in (2, 4)]
+
+    def loss(w):
+        by_task = [(torch.tensor(task) @ w[:-1] + w[-1]).sigmoid() for task in tasks]
+        return (
+            sum(((p.sum(-1) - 1) ** 2 + (p.sum(-1) - p.amax(-1)) ** 2).mean() for p in by_task) / 2
+        )
+
+    (best,) = best_of(ccs.starting_points(17, 3, seed=3)[:, None], loss, 100, 0.01)
+    fitted = ccs.fit_ccs(transfer._pooled(tasks)[None], seed=3, restarts=3, steps=100)
+    np.testing.assert_allclose([*fitted.weights[0], *fitted.biases], best, atol=1e-3)
 
 
 def test_a_start_at_the_top_component_equals_plain_autograd():

@@ -42,7 +42,7 @@ def logit_gradient(p: Tensor, set_weights: Tensor) -> Tensor:
         dl/dp = 2 (total - 1) + 2 (total - top) (1 - top_share)
         dL/dz = set_weights * dl/dp * p (1 - p)
 
-    Only whole sets can be left out, by a weight of 0: a lone missing statement still counts here.
+    A missing statement must have p = 0. It then adds nothing to the total, and gets no gradient.
     """
     total, top = p.sum(dim=-2, keepdim=True), p.amax(dim=-2, keepdim=True)
     is_top = (p - top).sign_().add_(1)  # p == top, as floats.
@@ -86,7 +86,8 @@ def fit_ccs(
     # Statements are ordered by answer and then by set, so that sums over answers are vectorised.
     x = inputs.unflatten(-1, (-1, answers)).transpose(2, 3).flatten(2).contiguous()
     x_transposed = x.mT.contiguous()
-    set_weights = (present[..., 0] / present[..., 0].sum(dim=-1, keepdim=True))[:, :, None]
+    mask = present.mT.contiguous()
+    set_weights = mask[:, :, :1] / mask[:, :, :1].sum(dim=-1, keepdim=True)
     if start is None:
         w = starting_points(x.shape[1], restarts, seed).to(x).repeat(len(x), 1, 1)
     else:
@@ -94,7 +95,7 @@ def fit_ccs(
     gradient, first_moment, second_moment = (torch.zeros_like(w) for _ in range(3))
     state = [w], [gradient], [first_moment], [second_moment], list[Tensor](), [w.new_zeros(())]
     for _ in range(steps):
-        p = torch.bmm(w, x).sigmoid_().unflatten(-1, (answers, -1))
+        p = torch.bmm(w, x).sigmoid_().unflatten(-1, (answers, -1)).mul_(mask)
         torch.bmm(logit_gradient(p, set_weights).flatten(2), x_transposed, out=gradient)
         _adamw_step(*state, fused=True, lr=LEARNING_RATE, weight_decay=WEIGHT_DECAY)
     losses = ccs_loss(torch.bmm(w, inputs).sigmoid().unflatten(-1, (-1, answers)), present)
