@@ -41,8 +41,6 @@ def ccs(flags: Flags) -> Output:
     probing, output = flags.build(Probing), flags["output"]
     if probing.method != "ccs":
         flags.refuse("start", because=f"--method {probing.method} has no starting point to choose")
-    if 0 in (flags["k"], flags["total"]):
-        flags.refuse("criterion", because="there are no labels to choose with", or_else="raise --k")
     result = promptkit.ccs(*flags.inputs(), probing=probing, output=output, run=flags.run())
     return result, _ccs_lines(result, output)
 

@@ -38,6 +38,11 @@ def prepare_contrasts(
         setup.require_labels(seed)
     elif probing.sign == "labels":
         raise InputError("--sign labels needs labelled rows. Raise --k, or use another rule.")
+    elif not isinstance(probing.criterion, Default):
+        raise InputError(
+            "--criterion would have no effect: there are no labels to choose with. "
+            "Drop --criterion, or raise --k."
+        )
     return setup
 
 

@@ -320,3 +320,10 @@ def test_the_cache_keeps_to_its_cap_by_dropping_only_its_oldest_entries(tiny, mo
     monkeypatch.setenv("PROMPTKIT_CACHE_GB", "plenty")
     with pytest.raises(promptkit.InputError, match="number of gigabytes"):
         read(60)
+
+
+@pytest.mark.parametrize("criterion", ["cv", "mdl"])
+def test_a_criterion_is_refused_for_a_file_with_no_labels(cli, tiny, criterion):
+    Path("rows.csv").write_text("text\n" + "".join(f"Film {n} is good.\n" for n in range(12)))
+    flags = ["--task", "demo", "--data", "rows.csv", "--model", tiny(), "--criterion", criterion]
+    assert "--criterion would have no effect" in cli.refuses("ccs", *flags)
