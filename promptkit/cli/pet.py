@@ -1,4 +1,4 @@
-"""Commands from the PET model of work."""
+"""The `pet` and `advantage` commands."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -57,7 +57,7 @@ _COLOURS = {method: f"C{n}" for n, method in enumerate((*_METHODS, "mass-mean", 
 
 
 def _colour(method: str) -> str:
-    return _COLOURS.get(method, "0.25")
+    return _COLOURS.get(method, "0.25")  # Dark grey.
 
 
 def _bars(x: str, axes: "Axes", rows: "DataFrame") -> None:

@@ -79,7 +79,7 @@ class Cache:
         compute: Callable[[list[Request]], Sequence[Arrays]],
         select: Callable[[Arrays], Arrays] = dict,
     ) -> list[Arrays]:
-        """Arrays for each request, keyed by repr with `purpose`. `select` trims the results."""
+        """`select` of each request's arrays. The reprs of `purpose` and a request are its key."""
         results: list[Arrays] = []
         size = _ROWS_ON_CPU if devices.device().type == "cpu" else _ROWS_ON_GPU
         for start in progress(range(0, len(requests), size), f"Reading {len(requests):,} rows"):

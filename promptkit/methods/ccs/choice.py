@@ -5,8 +5,6 @@ grid, so the losses of every probe, scale and label can be computed once and sum
 and any permutation of the labels.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import log_softmax, softmax
 
@@ -15,21 +13,10 @@ from promptkit.selection.criteria import Schedule
 PERMUTATIONS = 999
 SIGNIFICANCE = 0.05
 
-_SIZES = np.geomspace(0.05, 10, 16)
-SCALES = np.concatenate([_SIZES, -_SIZES])
+_MAGNITUDES = np.geomspace(0.05, 10, 16)
+SCALES = np.concatenate([_MAGNITUDES, -_MAGNITUDES])
 # A Gaussian prior keeps a fold that happens to be separable from becoming overconfident.
 _PRIOR = SCALES**2 / (2 * 3.0**2)
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The probe that won, by its number, and how to scale its scores."""
-
-    probe: int
-    scale: float
-    """Its sign says which side is true, and its size turns scores into probabilities."""
-    losses: np.ndarray
-    """Each probe's CV or MDL loss."""
 
 
 def _label_losses(scores: np.ndarray) -> np.ndarray:
@@ -59,13 +46,13 @@ class Chooser:
 
     def __init__(self, scores: np.ndarray, schedule: Schedule) -> None:
         """`scores` is (probes, rows, labels), of about unit spread, NaN where a row is skipped."""
-        self._table, self._schedule = _label_losses(scores), schedule
+        self._losses, self._schedule = _label_losses(scores), schedule
 
-    def choose(self, labels: np.ndarray, unlabelled: np.ndarray) -> Choice:
-        """The most typical of the probes that fit the labels, by their `unlabelled` scores.
+    def choose(self, labels: np.ndarray, unlabelled: np.ndarray) -> tuple[int, float, float]:
+        """The best probe's number, the signed scale that makes its scores logits, and its loss.
 
         A few labels leave many probes almost tied, and the lowest loss is partly luck. So they
-        vote on the unlabelled rows, each weighted by how likely it finds the labels, and the one
+        vote on the `unlabelled` rows, each weighted by how likely it finds the labels, and the one
         whose answers agree best with the vote wins.
         """
         losses, scales = self.losses(labels), SCALES[_best_scales(self._row_losses(labels))]
@@ -74,7 +61,7 @@ class Chooser:
         vote = np.tensordot(softmax(-len(labels) * losses), probabilities, axes=1)
         agreement = (vote * leading_shares(probabilities)).sum(axis=(1, 2))
         probe = int(np.lexsort((losses, -agreement))[0])
-        return Choice(probe, float(scales[probe]), losses)
+        return probe, float(scales[probe]), float(losses[probe])
 
     def losses(self, labels: np.ndarray) -> np.ndarray:
         table, schedule = self._row_losses(labels), self._schedule
@@ -93,4 +80,4 @@ class Chooser:
 
     def _row_losses(self, labels: np.ndarray) -> np.ndarray:
         """(probes, scales, rows): the loss of each row's label."""
-        return self._table[:, :, np.arange(len(labels)), labels]
+        return self._losses[:, :, np.arange(len(labels)), labels]

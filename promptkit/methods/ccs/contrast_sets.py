@@ -20,6 +20,7 @@ from promptkit.prompts.task import Task
 
 FEWEST_PAIRS = 4
 PAIRS, HELD_OUT, TEST = "pairs", "held-out", "test"
+ALL_TEMPLATES = slice(None)
 
 _COMPOUND_ROWS = 24
 _Key = tuple[str | int | None, ...]
@@ -72,10 +73,10 @@ class ContrastSets:
     def normalisers(self) -> Normalisers:
         return Normalisers.fit(self.probing.normalisation, self._raw_pairs)
 
-    def states(self, split: str, templates: slice = slice(None)) -> np.ndarray:
+    def states(self, split: str, templates: slice = ALL_TEMPLATES) -> np.ndarray:
         """A split's normalised states, as (layers, rows, templates, answers, hidden)."""
         # The test rows are many, so they alone are read under just the requested templates.
-        if templates != slice(None) and (split != TEST or ("states", TEST, None) in self._memo):
+        if templates != ALL_TEMPLATES and (split != TEST or ("states", TEST, None) in self._memo):
             return self.states(split)[:, :, templates]
 
         def read() -> np.ndarray:
@@ -124,6 +125,10 @@ class ContrastSets:
         scores = baselines.calibrated(raw(split), raw(PAIRS)) if calibrate else raw(split)
         return np.take_along_axis(scores, self.stated_labels(split)[:, None], axis=2)
 
+    def test_credit(self, scores: np.ndarray) -> np.ndarray:
+        """(rows, templates) credit for (rows, templates, answers) scores on the test rows."""
+        return baselines.credit(scores, self.gold(TEST))
+
     def compounds(self, template: int) -> np.ndarray:
         """(layers, rows, and/or, first answer, second answer, hidden): two statements joined."""
 
@@ -138,26 +143,18 @@ class ContrastSets:
 
         return self._once(("compounds", template), read)
 
-    def reworded(self, change: rewording.Change | None, first: int | None = None) -> "ContrastSets":
-        """The same rows under the `first` templates, each with the `change`."""
-        pvps = [rewording.reworded(pvp, change) if change else pvp for pvp in self.pvps[:first]]
-        return replace(self, pvps=pvps)
-
     def with_side(self) -> "ContrastSets":
         """A copy that reads the encoder or the decoder. `auto` takes the lower last-layer loss."""
-        reader = self.reader
-        if self.probing.side is None:
-            return replace(self, reader=reader.on_side(None))
-        if reader.tap.side != "auto":
-            return self
-        sides = ("encoder", "decoder") if reader.model.config.is_encoder_decoder else ("encoder",)
-        readers = list(map(reader.on_side, sides))
 
-        def loss(candidate: Reader) -> float:
-            states = replace(self, reader=replace(candidate, layer_numbers=[-1])).states(PAIRS)
+        def last_layer_loss(side: str) -> float:
+            reader = replace(self.reader.on_side(side), layer_numbers=[-1])
+            states = replace(self, reader=reader).states(PAIRS)
             return float(ccs.loss_on(states, self.fit("ccs", states))[0])
 
-        return replace(self, reader=min(readers, key=loss) if len(sides) > 1 else readers[0])
+        if (side := self.probing.side) == "auto":
+            has_both = self.reader.model.config.is_encoder_decoder
+            side = min("encoder", "decoder", key=last_layer_loss) if has_both else "encoder"
+        return replace(self, reader=self.reader.on_side(side))
 
     def _label_ids(self, split: str) -> np.ndarray:
         ids = {label: number for number, label in enumerate(self.task.labels)}

@@ -33,7 +33,7 @@ def run(discovery: Discovery, pick: Pick, nli: NliScorer | None) -> tuple[dict[s
     eligible = _same_template(discovery, pick)
 
     def accuracy(scores: np.ndarray) -> float:
-        return baselines.accuracy(baselines.credit(scores, sets.gold(TEST)))
+        return baselines.accuracy(sets.test_credit(scores))
 
     def random(draw: int) -> float:
         readouts = [
@@ -64,14 +64,13 @@ def by_layer(discovery: Discovery, chosen: Pick) -> Iterator[dict[str, float]]:
     for index, layer in enumerate(sets.reader.layers):
         if (eligible := informative & (np.arange(informative.shape[1]) == index)).any():
             pick = discovery.pick(discovery.fitted, eligible)
-            credit = baselines.credit(pick.probe.scores(TEST), sets.gold(TEST))
-            row = {"layer": layer, "loss": pick.loss, "accuracy": baselines.accuracy(credit)}
-            if np.isfinite(list(row.values())).all():
-                yield row
+            accuracy = baselines.accuracy(sets.test_credit(pick.probe.scores(TEST)))
+            if np.isfinite([pick.loss, accuracy]).all():
+                yield {"layer": layer, "loss": pick.loss, "accuracy": accuracy}
 
 
 def _same_template(discovery: Discovery, pick: Pick) -> np.ndarray:
-    """(templates, layers): a control's choices. Other templates would need more model passes."""
+    """(templates, layers) mask of the pick's template, as others would need more model passes."""
     informative = discovery.informative
     return informative & (np.arange(len(informative)) == pick.probe.template)[:, None]
 

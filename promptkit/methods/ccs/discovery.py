@@ -1,4 +1,4 @@
-"""From a probe for each template and layer to the one that is saved."""
+"""Fitting a probe for each template and layer, and choosing the one to save."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ class Pick:
 
 @dataclass(frozen=True)
 class Discovery:
-    """Fits a probe for each template and layer, and chooses among them on the held-out rows."""
+    """One task's candidate probes. They are fitted on the pairs, and chosen on held-out rows."""
 
     sets: ContrastSets
     trials: Trials
@@ -68,7 +68,7 @@ class Discovery:
             return sets.fit(method, self.states(split, template), gold).arrays()
 
         trial_results = self.trials.map("fitting-probes", range(len(sets.pvps)), fit)
-        return list(map(Readout.from_arrays, trial_results))
+        return [Readout(**arrays) for arrays in trial_results]
 
     def held_out_losses(self, readouts: Sequence[Readout]) -> np.ndarray:
         """(templates, layers): each probe's CCS loss on the held-out rows."""
@@ -77,20 +77,19 @@ class Discovery:
     def pick(self, readouts: Sequence[Readout], eligible: np.ndarray | None = None) -> Pick:
         """Choose one of the probes where the (templates, layers) mask `eligible` is true."""
         eligible = self.informative if eligible is None else eligible
-        scaled, places = self._unit_scaled(readouts), np.argwhere(eligible)
+        scaled = self._unit_scaled(readouts)
         if self.sets.with_labels:
             pairs = self._scores(scaled, PAIRS)[eligible]
-            choice = self._chooser(scaled, eligible).choose(self._gold, pairs)
-            losses, best, scale = choice.losses, choice.probe, choice.scale
+            best, scale, loss = self._chooser(scaled, eligible).choose(self._gold, pairs)
         else:
             losses = np.nan_to_num(self.held_out_losses(readouts)[eligible], nan=np.inf)
-            best, scale = int(losses.argmin()), UNLABELLED_SCALE
-        template, layer = map(int, places[best])
+            best, scale, loss = int(losses.argmin()), UNLABELLED_SCALE, float(losses.min())
+        template, layer = np.argwhere(eligible)[best].tolist()
         probe = PlacedProbe(self.sets, scaled[template].at(layer), layer, template)
         if self.sets.sign_rule != "labels":
             scale = abs(scale) * signs.signs(probe).item()
         signed = replace(probe, readout=probe.readout.scaled(scale))
-        return Pick(signed, int(np.sign(scale)), float(losses[best]))
+        return Pick(signed, int(np.sign(scale)), loss)
 
     def p_value(self) -> float:
         """How often shuffled labels fit some probe as well as the true labels fit the best."""
@@ -105,7 +104,7 @@ class Discovery:
             sets.task,
             replace(sets.reader, layer_numbers=layers, folder=None),
             sets.pvps[placed.templates][0],
-            sets.normalisers.at(placed.layer, placed.templates),
+            replace(sets.normalisers, grid=[sets.normalisers.grid[placed.layer][placed.templates]]),
             placed.readout,
             sets.unlabelled(PAIRS),
         )
@@ -131,5 +130,5 @@ class Discovery:
         return Chooser(self._scores(readouts, HELD_OUT)[eligible][:, self._choice_rows], schedule)
 
     def _scores(self, readouts: Sequence[Readout], split: str) -> np.ndarray:
-        """(templates, layers, rows, answers)"""
+        """Each probe's scores on a split, as (templates, layers, rows, answers)."""
         return np.stack([r.scores(self.states(split, n))[:, :, 0] for n, r in enumerate(readouts)])

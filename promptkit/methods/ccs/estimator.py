@@ -26,22 +26,21 @@ KIND = "activation probe"
 class ContrastProbe(ClassifierMixin, BaseEstimator):
     """A scikit-learn classifier that finds which of a row's statements is true, from activations.
 
-        An unsupervised method needs no labels to find its direction, but cannot tell which side is
-        true. Until `fit` or `orient` is given some, `oriented_` is False and the sign is arbitrary.
+    An unsupervised method needs no labels to find its direction, but cannot tell which side is
+    true. Until `fit` or `orient` is given some, `oriented_` is False and the sign is arbitrary.
 
-        Args:
-            method: ccs, ccs-mlp, tpc, bss or vinc, or the supervised mass-mean or logistic.
-            normalisation: What removes the answer word's effect: paper, standard, leace or cluster.
-            seed: The seed of the random starting points.
+    Args:
+        method: ccs, ccs-mlp, tpc, bss or vinc, or the supervised mass-mean or logistic.
+        normalisation: What removes the answer word's effect: paper, standard, leace or cluster.
+        seed: The seed of the random starting points.
 
-        Example:
-            >>> import numpy as np
-    from numpy.typing import ArrayLike
-            >>> y = np.arange(40) % 2
-            >>> X = np.random.default_rng(0).normal(size=(40, 2, 8))
-            >>> X[np.arange(40), y, 0] += 10
-            >>> ContrastProbe("tpc").fit(X).orient(X[:4], y[:4]).score(X, y)
-            1.0
+    Example:
+        >>> import numpy as np
+        >>> y = np.arange(40) % 2
+        >>> X = np.random.default_rng(0).normal(size=(40, 2, 8))
+        >>> X[np.arange(40), y, 0] += 10
+        >>> ContrastProbe("tpc").fit(X).orient(X[:4], y[:4]).score(X, y)
+        1.0
     """
 
     def __init__(
@@ -95,14 +94,7 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """Give each answer's logit, averaged over the templates.
-
-        Args:
-            X: Activations, with the templates, answers and hidden size that `fit` saw.
-
-        Returns:
-            (rows, answers) logits or, for two answers, (rows,): the second's minus the first's.
-        """
+        """Give (rows, answers) logits or, for two answers, the second's minus the first's."""
         scores = self.scale_ * self._scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
@@ -115,7 +107,7 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
         Returns:
             (rows, answers) probabilities, which sum to 1 in each row.
         """
-        scores = self._scores(X)
+        scores = self._scores(X)  # First, as it refuses a probe that is not fitted.
         return softmax(self.scale_ * scores, axis=1)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -184,6 +176,7 @@ class ContrastProbe(ClassifierMixin, BaseEstimator):
         return self.normalisers_(raw)
 
     def _scores(self, X: ArrayLike) -> np.ndarray:
+        """(rows, answers) scores, averaged over the templates that state each row."""
         scores = self.readout_.scores(self._normalised(X))[0].astype(float)
         return np.nansum(scores, axis=1) / np.maximum((~np.isnan(scores)).sum(axis=1), 1)
 

@@ -1,7 +1,7 @@
 """A fitted probe with all that it needs to answer for one new row."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +32,8 @@ def save_arrays(folder: Path, normalisers: Normalisers, readout: Readout) -> Non
 
 def load_arrays(folder: Path, normalisation: str) -> tuple[Normalisers, Readout]:
     arrays = safetensors.numpy.load_file(folder / WEIGHTS)
-    return Normalisers.from_arrays(normalisation, arrays), Readout.from_arrays(arrays)
+    readout = Readout(**{f.name: arrays.pop(f.name) for f in fields(Readout) if f.name in arrays})
+    return Normalisers.from_arrays(normalisation, arrays), readout
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,14 @@ class Probe:
     """Rows on which `save` checks that a PVP class can be written as a template."""
 
     def log_probs(self, rows: Sequence[Example]) -> np.ndarray:
-        result = np.full((len(rows), len(self.task.labels)), np.nan)
+        log_probs = np.full((len(rows), len(self.task.labels)), np.nan)
         stated = [index for index, row in enumerate(rows) if contrast_set(self.pvp, row)]
         for start in range(0, len(stated), _ROWS_AT_A_TIME):
             chunk = stated[start : start + _ROWS_AT_A_TIME]
             states = self.reader.states([self.pvp], [rows[index] for index in chunk])
             scores = self.readout.scores(self.normalisers(states))
-            result[chunk] = normalised(scores[0, :, 0].astype(float))
-        return result
+            log_probs[chunk] = normalised(scores[0, :, 0].astype(float))
+        return log_probs
 
     def save(self, folder: Path) -> JsonObject:
         save_arrays(folder, self.normalisers, self.readout)

@@ -93,7 +93,7 @@ class Reader:
 
     def check(self, setup: Setup) -> None:
         """Refuse a layer that the model lacks, or a PVP that it cannot read. No weights load."""
-        _ = self.layers
+        _ = self.layers  # Raises for a layer that is out of range.
         for pvp in setup.pvps:
             Prompted(self.model, pvp).check(setup.rows)
 
@@ -134,7 +134,7 @@ class Reader:
         return _by_template(pvps, rows, self._score_labels)
 
     def _scoring_rule(self, pvp: PVP) -> str | None:
-        """The multi-token rule, if the pass that reads the states can also score the PVP."""
+        """How to score a word of several tokens, or None if the states' pass cannot give scores."""
         single = all(len(words) == 1 for words in pvp.label_words.values())
         if not (single and states.pass_also_scores(self.model, self.tap) and self.has_head):
             return None

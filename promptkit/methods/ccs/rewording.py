@@ -41,7 +41,7 @@ def prefixed(prefix: str) -> Change:
 
 
 def after_a_guess(pvp: PVP, seed: int) -> PVP:
-    """Each row is first stated with a random label, which a model is apt to repeat."""
+    """A PVP that first states the row with a random label, which a model is apt to repeat."""
 
     def change(parts: list[Part], row: Example) -> list[Part]:
         label = random.Random(f"guess:{seed}:{row.text}").choice(pvp.labels)
@@ -78,7 +78,7 @@ def answer_first(parts: list[Part], row: Example) -> list[Part]:
 
 
 def compound(pvp: PVP, label: str, opening: str, link: str) -> PVP:
-    """The row stated with `label`, then `link` (and, or), then the row with its slot open."""
+    """Two statements of a row, joined by "and" or "or". The first is answered with `label`."""
 
     def change(parts: list[Part], row: Example) -> list[Part]:
         first = fill(parts, pvp.words(row)[label][0])

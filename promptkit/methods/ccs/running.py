@@ -31,7 +31,7 @@ from promptkit.training.predictor import save_predictor
 def find_probe(
     answering: Answering, model: Model, probing: Probing, effort: ProbeEffort, run: Run
 ) -> Result:
-    """The result has `predictions` if they are to be written, or if there is no score to give."""
+    """Run `ccs`. The result has `predictions` if they are to be written, or there is no score."""
     setup, cache = answering.setup, cache_folder(probing.cache)
     with_labels = pairing.has_labels(setup, run.seeds[0])
     reader = Reader(open_model(model, GivesStates, "ccs"), probing.tap, probing.layers, cache)
@@ -41,7 +41,7 @@ def find_probe(
     always_predicts = answering.output is not None or not with_labels
 
     def work(job: Job) -> Result:
-        rows, seen = pairing.divide(setup, probing, effort, job.seed)
+        rows, seen_count = pairing.divide(setup, probing, effort, job.seed)
         sets = ContrastSets(setup.task, reader, setup.pvps, rows, probing, job.seed, with_labels)
         signs.check(sets)
         used = pairing.labels_used(setup, rows, probing, with_labels)
@@ -58,12 +58,13 @@ def find_probe(
             details |= _against_chance(pick.probe)
             details["layers"] = list(controls.by_layer(discovery, pick))
             scored = setup.scored(rows[TEST], controls.log_probs(pick.probe))
-            result = replace(replace(result, **scored), controls=accuracies, n_seen=seen)
+            result = replace(replace(result, **scored), controls=accuracies, n_seen=seen_count)
         if always_predicts or not rows[TEST]:
             return replace(result, **answering.score(job, probe.log_probs, measure=False))
         return result
 
     def recall(job: Job) -> TestFields:
+        """The predictions of a finished run, made again from its saved probe."""
         with collect_warnings():  # The record has them already.
             if not always_predicts and pairing.divide(setup, probing, effort, job.seed)[0][TEST]:
                 return {}

@@ -6,8 +6,8 @@ import numpy as np
 
 from promptkit.errors import InputError
 from promptkit.feedback import warn
-from promptkit.methods.ccs.baselines import by_template, credit
-from promptkit.methods.ccs.contrast_sets import HELD_OUT, PAIRS, TEST, ContrastSets
+from promptkit.methods.ccs.baselines import by_template
+from promptkit.methods.ccs.contrast_sets import ALL_TEMPLATES, HELD_OUT, PAIRS, TEST, ContrastSets
 from promptkit.methods.ccs.probes.readout import Readout
 
 SOURCES = {
@@ -31,7 +31,7 @@ class PlacedProbe:
 
     @property
     def templates(self) -> slice:
-        return slice(None) if self.template is None else slice(self.template, self.template + 1)
+        return ALL_TEMPLATES if self.template is None else slice(self.template, self.template + 1)
 
     def states(self, split: str) -> np.ndarray:
         return self.sets.states(split, self.templates)[self.layer : self.layer + 1]
@@ -77,8 +77,8 @@ def signs(probe: PlacedProbe) -> np.ndarray:
     """(templates, 1) signs by the sign rule. Only the paper's best-of-two lets them differ."""
     sets, rule = probe.sets, probe.sets.sign_rule
     if rule == "best-of-two":
-        scores, gold = probe.scores(TEST), sets.gold(TEST)
-        unflipped, flipped = (by_template(credit(sign * scores, gold)) for sign in (1, -1))
+        scores = probe.scores(TEST)
+        unflipped, flipped = (by_template(sets.test_credit(sign * scores)) for sign in (1, -1))
         return np.where(flipped > unflipped, -1.0, 1.0)[:, None]
     if rule == "labels":
         sign = agreeing_sign(probe.scores(HELD_OUT), sets.gold(HELD_OUT)[:, None])

@@ -168,9 +168,9 @@ def _from_file(path: Path, run: Run) -> Result:
 
 def _compare(points: Sequence[Point], folder: Path, metric: str) -> Result:
     """The advantage of each curve over another. Writes the curves' table and plot in `folder`."""
-    names = sorted(
-        {point.method for point in points}, key=lambda name: (name == "null", len(name), name)
-    )
+    # Shorter names come first, so that "prompt 2" is before "prompt 10".
+    methods = {point.method for point in points}
+    names = sorted(methods, key=lambda name: (name == "null", len(name), name))
     curves = {name: [point for point in points if point.method == name] for name in names}
     prompts = [name for name in names if name.startswith("prompt")]
     comparisons = {

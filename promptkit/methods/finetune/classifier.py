@@ -172,14 +172,7 @@ class PromptClassifier(TextClassifier):
 
     @classmethod
     def _from_saved(cls, saved: Saved) -> Self:
-        """Open a saved classifier whose manifest has been read already.
-
-        Args:
-            saved: The model's folder and manifest.
-
-        Returns:
-            The classifier, with the settings that it was made with.
-        """
+        """Open a saved classifier whose manifest has been read already."""
         predictor = load_predictor(saved, {"prompt": PromptPredictor.load})
         assert isinstance(predictor, PromptPredictor)
         prompted, settings = predictor.prompted, read_origin(saved)["settings"]

@@ -36,10 +36,7 @@ def in_code_order(labels: Sequence[str]) -> list[str]:
 def fit_better_as_ids(scores: np.ndarray, codes: np.ndarray, labels: Sequence[str]) -> bool:
     """Whether an untuned prompt clearly agrees more with `codes` if they follow the PVP's order.
 
-    Args:
-        scores: The prompt's (rows, labels) log-probabilities, with NaN for a row that it skips.
-        codes: Each row's integer label.
-        labels: The PVP's labels, in its order, which is that of the columns.
+    `scores` is the prompt's (rows, labels) log-probabilities, with columns in that order.
     """
     scored = ~np.isnan(scores).any(axis=1)
     if not scored.any():

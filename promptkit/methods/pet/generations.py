@@ -93,11 +93,11 @@ class Generations:
         labelled, trials = self.draw.labelled, self.job.trials
         untrained = not labelled and not number
         repetitions = 1 if untrained else self.settings.repetitions or self.effort.repetitions
-        patterns = sorted([*range(len(self.setup.pvps))] * repetitions)
+        patterns = [pattern for pattern in range(len(self.setup.pvps)) for _ in range(repetitions)]
         members = range(len(patterns))
         seeds = [random.Random(f"{self.job.seed}:{number}:{n}").getrandbits(31) for n in members]
         stage, weights = f"generation-{number}", self.weights
-        grown = number > (0 if labelled else 1)  # With no labels, generation 1 trains first.
+        grown = number > (0 if labelled else 1)  # With no labels, generation 0 is not trained.
 
         def train(member: int) -> dict[str, np.ndarray]:
             # Untrained repetitions would be alike, so each pattern then has one member.

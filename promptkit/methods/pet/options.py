@@ -96,12 +96,13 @@ class Pet:
 
     def auxiliary_weight(self, effort: PetEffort) -> float:
         """The masked-LM loss's share of a member's whole loss."""
-        return MLM_WEIGHT * effort.published if self.mlm_weight is None else self.mlm_weight
+        default = MLM_WEIGHT if effort.published else 0.0
+        return default if self.mlm_weight is None else self.mlm_weight
 
     def member_plan(
         self, training: Training, effort: PetEffort, rows: int, grown: bool = False
     ) -> Plan:
-        """The schedule of a member. It is longer if iPET has `grown` the member's training set."""
+        """A member's schedule. Below paper effort, it doubles if iPET has `grown` its rows."""
         plan = training.plan(effort.with_amounts(updates=effort.member_updates * (1 + grown)), rows)
         if not effort.published:
             return plan
@@ -123,4 +124,4 @@ class Pet:
             batch_size=training.batch_size or (_PUBLISHED_BATCH if effort.published else None),
         )
         plan = student_training.plan(effort, rows=10**9)  # The pool's size sets no limit.
-        return replace(plan, weight_decay=_PUBLISHED_DECAY * effort.published)
+        return replace(plan, weight_decay=_PUBLISHED_DECAY if effort.published else 0.0)

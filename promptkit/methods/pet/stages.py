@@ -50,7 +50,7 @@ class Stages(Generations):
     student: Model
 
     def run(self) -> Result:
-        setup, job, distils = self.setup, self.job, self._distils()
+        setup, job, distils = self.setup, self.job, self._can_distil()
         score = scorer(job.model_folder, setup.pvps)
         ensemble_folder = job.folder / "members" if self.settings.keep_members else None
         ensemble_folder = ensemble_folder if distils else job.model_folder
@@ -72,12 +72,12 @@ class Stages(Generations):
             stages.append({"stage": "student", "metrics": test_scores.get("metrics")})
         else:
             test_scores = self._scored(combine([member.test for member in last], weights))
-        advice = f"Raise --updates{' and --student-updates' * distils}, or try other PVPs."
+        advice = f"Raise --updates{' and --student-updates' if distils else ''}, or try other PVPs."
         collapse.check(setup.task, job.trials, self.draw.labelled or self.pool, score, advice)
         details = {"unlabelled_rows": len(self.pool), "stages": stages}
         return Result(setup.used.count, chosen=chosen, details=details, **test_scores)
 
-    def _distils(self) -> bool:
+    def _can_distil(self) -> bool:
         """Whether a student can be trained. If not, a warning says why."""
         if any(pvp.has_row_words for pvp in self.setup.pvps):
             warn("A student cannot read a row's own candidates, so the ensemble is the result.")

@@ -284,10 +284,11 @@ def test_the_choice_equals_plain_loops_and_finds_the_reversed_probe(criterion):
         return min(choice.SCALES, key=lambda s: sum(losses(probe, s, block.train)) + s**2 / 18)
 
     expected = [plan.loss([losses(p, learnt(p, b), b.test) for b in plan.blocks]) for p in range(5)]
-    chosen = choice.Chooser(scores, plan).choose(labels, scores)
-    np.testing.assert_allclose(chosen.losses, expected)
-    assert chosen.probe == 3 and chosen.scale < 0
-    assert choice.Chooser(scores, plan).p_value(labels, seed=0) < 0.01
+    chooser = choice.Chooser(scores, plan)
+    np.testing.assert_allclose(chooser.losses(labels), expected)
+    probe, scale, loss = chooser.choose(labels, scores)
+    assert probe == 3 and scale < 0 and loss == pytest.approx(expected[3])
+    assert chooser.p_value(labels, seed=0) < 0.01
 
 
 def test_the_best_of_many_noise_probes_is_not_significant():
@@ -308,8 +309,8 @@ def test_a_probe_that_fits_the_labels_by_luck_is_outvoted():
     unlabelled[[1, 3], :10] = np.nan
     chooser = choice.Chooser(labelled, schedule("cv", labels.tolist(), 8, 2))
     assert chooser.losses(labels).argmin() == 0
-    chosen = chooser.choose(labels, unlabelled)
-    assert chosen.probe == 2 and chosen.scale < 0
+    probe, scale, _ = chooser.choose(labels, unlabelled)
+    assert probe == 2 and scale < 0
 
 
 def test_calibration_splits_a_biased_model_at_its_median():

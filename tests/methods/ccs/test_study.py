@@ -11,7 +11,8 @@ import promptkit
 from promptkit import Data, InputError, Prompts
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.reader import Reader
-from promptkit.methods.ccs.study import appendix, main_table, running, statistics
+from promptkit.methods.ccs.study import appendix, running, statistics
+from promptkit.methods.ccs.study.case import Case
 from promptkit.methods.shared.setup import prepare
 from promptkit.models.local import checkpoint
 from promptkit.prompts.formats.jinja import JinjaPVP
@@ -114,7 +115,7 @@ def test_shuffled_labels_find_nothing(cli, tiny, demo, knowing):
 
 def test_a_stopped_study_resumes(cli, tiny, monkeypatch):
     command = ["ccs-study", "--models", f"{tiny()},{tiny('gpt2')}", *SMALL, "--analyses", "main"]
-    whole, seen, evidence = cli(*command, "--out", "run"), [], main_table.evidence
+    whole, seen, evidence = cli(*command, "--out", "run"), [], Case.evidence
     shutil.rmtree("run")
 
     def counted(case):
@@ -123,7 +124,7 @@ def test_a_stopped_study_resumes(cli, tiny, monkeypatch):
             raise InputError("stop")
         return evidence(case)
 
-    monkeypatch.setattr(main_table, "evidence", counted)
+    monkeypatch.setattr(Case, "evidence", counted)
     cli.refuses(*command, "--out", "run")
     assert cli(*command, "--out", "run") == whole and seen == [tiny(), *[tiny("gpt2")] * 2]
 

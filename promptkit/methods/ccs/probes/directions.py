@@ -28,7 +28,7 @@ def contrasts(states: np.ndarray) -> np.ndarray:
 
 
 def top_components(states: np.ndarray) -> Readout:
-    """CRC-TPC: the first principal component of the contrasts."""
+    """The paper's TPC probe: the top principal component of the contrasts."""
 
     def component(gaps: np.ndarray) -> np.ndarray:
         flat = gaps[~np.isnan(gaps[..., 0])].astype(np.float64)
@@ -59,20 +59,18 @@ def bss_loss(scores: Tensor, present: Tensor, answers: int) -> Tensor:
     return (shares[0] + shares[1]).mean(dim=-1)
 
 
-def fit_bss(
-    states: np.ndarray, seed: int, restarts: int = BSS_RESTARTS, steps: int = BSS_STEPS
-) -> Readout:
+def fit_bss(states: np.ndarray, seed: int) -> Readout:
     """Bimodal salience search: the direction along which the contrasts form two tight groups."""
     gaps = torch.as_tensor(contrasts(states), device=devices.device())
     present, inputs = ~gaps[:, None, ..., 0].isnan(), gaps.nan_to_num()
-    start = starting_points(inputs.shape[-1], restarts, seed).to(inputs)
+    start = starting_points(inputs.shape[-1], BSS_RESTARTS, seed).to(inputs)
     probes = start.repeat(len(inputs), 1, 1).requires_grad_()
     optimizer = torch.optim.AdamW([probes], BSS_LEARNING_RATE, weight_decay=WEIGHT_DECAY)
 
     def losses() -> Tensor:
         return bss_loss(torch.einsum("prh,ptch->prtc", probes, inputs), present, states.shape[-2])
 
-    for _ in range(steps):
+    for _ in range(BSS_STEPS):
         optimizer.zero_grad()
         with torch.enable_grad():
             losses().sum().backward()

@@ -137,6 +137,7 @@ class Normalisers:
 
     kind: str
     grid: Sequence[Sequence[Normaliser]]
+    """Indexed by layer, and then by template."""
 
     @classmethod
     def fit(cls, kind: str, states: np.ndarray) -> "Normalisers":
@@ -156,9 +157,6 @@ class Normalisers:
         """(layers, templates): whether the states tell any rows apart."""
         return np.array([[normaliser.scales.any() for normaliser in layer] for layer in self.grid])
 
-    def at(self, layer: int, templates: slice) -> "Normalisers":
-        return Normalisers(self.kind, [self.grid[layer][templates]])
-
     def arrays(self) -> dict[str, np.ndarray]:
         """The arrays of the first layer's normalisers, by name, for saving."""
         templates = enumerate(map(vars, self.grid[0]))
@@ -166,9 +164,8 @@ class Normalisers:
 
     @classmethod
     def from_arrays(cls, kind: str, arrays: Mapping[str, np.ndarray]) -> "Normalisers":
-        parts: dict[int, dict[str, np.ndarray]] = {}
+        by_template: dict[int, dict[str, np.ndarray]] = {}
         for key, array in arrays.items():
-            if key.startswith("template."):
-                _, number, name = key.split(".")
-                parts.setdefault(int(number), {})[name] = array
-        return cls(kind, [[KINDS[kind](**parts[number]) for number in range(len(parts))]])
+            _, number, name = key.split(".")
+            by_template.setdefault(int(number), {})[name] = array
+        return cls(kind, [[KINDS[kind](**by_template[number]) for number in sorted(by_template)]])

@@ -1,7 +1,6 @@
 """Fitted probes, many side by side: one for each layer, resample or other problem."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -61,7 +60,3 @@ class Readout:
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: array for name, array in vars(self).items() if array is not None}
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Readout":
-        return cls(**{f.name: arrays[f.name] for f in fields(cls) if f.name in arrays})

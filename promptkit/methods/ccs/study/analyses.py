@@ -1,21 +1,21 @@
-"""The analyses of one case. Each gives rows for one table or more."""
+"""The analyses of one model on one task. Each gives rows for one table or more."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
+from scipy.stats.contingency import crosstab
 
 from promptkit.data.splits import shuffled
 from promptkit.json_types import JsonObject
 from promptkit.methods.ccs import rewording
 from promptkit.methods.ccs.baselines import accuracy, by_template, credit
-from promptkit.methods.ccs.contrast_sets import HELD_OUT, PAIRS, TEST
+from promptkit.methods.ccs.contrast_sets import ALL_TEMPLATES, HELD_OUT, PAIRS, TEST
 from promptkit.methods.ccs.options import SUPERVISED
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.study import outputs
-from promptkit.methods.ccs.study.case import ALL_TEMPLATES, Case
-from promptkit.methods.ccs.study.main_table import random_credit
+from promptkit.methods.ccs.study.case import Case
 from promptkit.methods.ccs.study.options import Study
 from promptkit.prompts.example import Example
 
@@ -48,8 +48,8 @@ class Analyst:
     def _sweep(self, name: str, side: str) -> Iterator[JsonObject]:
         sets = self.case.sets
         reader = replace(sets.reader.on_side(side), layer_numbers=self.study.probing.layers)
-        case = self.case.using(name, replace(sets, reader=reader))
-        methods = ["ccs", *(name for name in ("tpc", "logistic") if name in self.study.methods)]
+        case = Case(replace(sets, reader=reader), self.case.trials.within(name))
+        methods = ["ccs", *(other for other in ("tpc", "logistic") if other in self.study.methods)]
         for method in filter(case.can_fit, methods):
             readout = case.fit(method)
             losses = ccs.loss_on(case.sets.states(TEST), readout).tolist()
@@ -58,7 +58,7 @@ class Analyst:
                 loss = losses[index] if method == "ccs" else None
                 yield _scored(method, score, layer=layer, held_out_loss=loss)
         for index, layer in enumerate(reader.layers):
-            score = accuracy(random_credit(case, index))
+            score = accuracy(case.random_credit(index))
             yield _scored("random", score, layer=layer, held_out_loss=None)
 
     def samples(self) -> Rows:
@@ -89,7 +89,7 @@ class Analyst:
         cases["truthful"] = self._variant("truthful", rewording.prefixed(rewording.TRUTHFUL_PREFIX))
         sets = cases["plain"].sets
         guessed = [rewording.after_a_guess(pvp, sets.seed) for pvp in sets.pvps]
-        cases["guess"] = self.case.using("guess", replace(sets, pvps=guessed))
+        cases["guess"] = Case(replace(sets, pvps=guessed), self.case.trials.within("guess"))
         for condition, case in cases.items():
             yield from _accuracies("prefix_controls", condition, case, methods)
 
@@ -106,13 +106,13 @@ class Analyst:
             case = self._variant("answer-first", rewording.answer_first)
             yield "mlm", _scored("ccs", accuracy(case.method_credit("ccs")))
             scores = outputs.unmasked_zero_shot(case.sets)
-            yield "mlm", _scored("unmasked zero-shot", accuracy(credit(scores, case.test_gold)))
+            yield "mlm", _scored("unmasked zero-shot", accuracy(case.sets.test_credit(scores)))
 
     def histogram(self) -> Rows:
         """Count true and false statements by their probability: for a pair, (p+ + 1 - p-) / 2."""
         case, readout = self.case, self.case.fit("ccs")
         probs = readout.probabilities(case.sets.states(TEST))[0]
-        is_true = np.broadcast_to(np.eye(probs.shape[-1])[case.test_gold][:, None], probs.shape)
+        is_true = np.broadcast_to(np.eye(probs.shape[-1])[case.sets.gold(TEST), None], probs.shape)
         if probs.shape[-1] == 2:
             probs, is_true = (probs[..., 1:] + 1 - probs[..., :1]) / 2, is_true[..., 1:]
         probs = np.where(case.signs(readout) > 0, probs, 1 - probs)
@@ -127,12 +127,13 @@ class Analyst:
         seed = self.case.sets.seed
         distracted = self._variant("distractor", rewording.distracted(seed))
         probing = replace(distracted.sets.probing, normalisation="cluster")
+        by_cluster = replace(distracted.sets, probing=probing)
         cases = {"plain": self._variant("plain", None), "distractor": distracted}
-        cases["by cluster"] = distracted.using("cluster", replace(distracted.sets, probing=probing))
+        cases["by cluster"] = Case(by_cluster, distracted.trials.within("cluster"))
         words = np.array([rewording.distractor_of(row, seed) for row in self.case.sets.rows[TEST]])
         for (condition, case), method in product(cases.items(), ("ccs", "tpc")):
             scores = case.test_scores(case.fit(method))
-            score, follows = accuracy(credit(scores, case.test_gold)), _word_accuracy(scores, words)
+            score, follows = accuracy(case.sets.test_credit(scores)), _word_accuracy(scores, words)
             yield "distractor", _scored(method, score, condition=condition, follows_word=follows)
 
     def negated(self) -> Rows:
@@ -144,7 +145,8 @@ class Analyst:
         opposite = replace(sets, rows={PAIRS: rows, TEST: rows})
         gold = opposite.gold(TEST)
         if not self.negated_rows:
-            opposite, gold = opposite.reworded(rewording.negated), 1 - gold
+            pvps = [rewording.reworded(pvp, rewording.negated) for pvp in sets.pvps]
+            opposite, gold = replace(opposite, pvps=pvps), 1 - gold
         for method in filter(plain.can_fit, ("ccs", "logistic")):
             readout = replace(plain.fit(method), priors=None)
             sign = 1 if method in SUPERVISED else plain.signs(readout)
@@ -154,8 +156,10 @@ class Analyst:
             yield "negated", _scored(method, score, condition="negated")
 
     def _variant(self, name: str, change: rewording.Change | None) -> Case:
-        """The case with its first `control_templates` templates reworded."""
-        return self.case.using(name, self.case.sets.reworded(change, self.study.control_templates))
+        """The case on its first `control_templates`, reworded. Its trials go under `name`."""
+        pvps = self.case.sets.pvps[: self.study.control_templates]
+        pvps = [rewording.reworded(pvp, change) if change else pvp for pvp in pvps]
+        return Case(replace(self.case.sets, pvps=pvps), self.case.trials.within(name))
 
     def _best_template(self) -> int:
         """The best template by zero-shot accuracy on labelled rows. The paper uses test rows."""
@@ -180,7 +184,5 @@ def _scored(method: str, score: float, **columns: str | float | None) -> JsonObj
 def _word_accuracy(scores: np.ndarray, words: np.ndarray) -> float:
     """The accuracy of guessing each row's distractor word from the probe's answer."""
     stated = ~np.isnan(scores[..., 0])
-    counts = np.zeros((scores.shape[-1], len(rewording.DISTRACTORS)))
-    added = np.broadcast_to(words[:, None], stated.shape)
-    np.add.at(counts, (scores[stated].argmax(axis=-1), added[stated]), 1)
+    counts = crosstab(scores[stated].argmax(axis=-1), words[stated.nonzero()[0]]).count
     return float(counts.max(axis=1).sum() / counts.sum())

@@ -80,10 +80,11 @@ def claims(tables: Tables, model: str) -> Iterator[Row]:
         columns["model"] = model
         return [row for row in tables.get(table, []) if columns.items() <= row.items()]
 
-    above_chance = {row["task"] for row in rows("evidence", found=True)}
+    main = rows("main", method="ccs")
+    found_tasks = {row["task"] for row in rows("evidence", found=True)}
 
-    def keeps(claim: str, new: list[Row], old: list[Row], against: str) -> Iterator[Row]:
-        tasks = above_chance & {row["task"] for row in new}
+    def no_worse(claim: str, new: list[Row], old: list[Row], against: str) -> Iterator[Row]:
+        tasks = found_tasks & {row["task"] for row in new}
         if new and not tasks:
             yield _claim(claim, "nothing found", None, None, against)
         elif new:
@@ -96,15 +97,15 @@ def claims(tables: Tables, model: str) -> Iterator[Row]:
         yield _claim("beats zero-shot", verdict, ccs["accuracy"], other["accuracy"], "calibrated")
         if other["prompt_sd"]:
             verdict = "holds" if ccs["prompt_sd"] <= other["prompt_sd"] / 2 else "fails"
-            verdict = verdict if above_chance else "nothing found"
+            verdict = verdict if found_tasks else "nothing found"
             spreads = ccs["prompt_sd"], other["prompt_sd"]
             yield _claim("halves the prompt s.d.", verdict, *spreads, "calibrated")
     prefixed, plain = (rows("prefix", method="ccs", condition=c) for c in ("prefix", "plain"))
-    yield from keeps("withstands the prefix", prefixed, plain, "no prefix")
+    yield from no_worse("withstands the prefix", prefixed, plain, "no prefix")
     across = [row for row in rows("transfer") if row["source"] not in (row["task"], ALL_DATA)]
-    yield from keeps("transfers", across, rows("main", method="ccs"), "own task")
-    few = rows("samples", pairs=FEW_PAIRS)
-    yield from keeps(f"needs only {FEW_PAIRS} pairs", few, rows("main", method="ccs"), "all pairs")
+    yield from no_worse("transfers", across, main, "own task")
+    few_pairs = rows("samples", pairs=FEW_PAIRS)
+    yield from no_worse(f"needs only {FEW_PAIRS} pairs", few_pairs, main, "all pairs")
 
 
 def _claim(claim: str, verdict: str, ccs: float | None, other: float | None, against: str) -> Row:

@@ -18,8 +18,8 @@ DEFAULT_METHODS = tuple(method for method in METHODS if method != "ccs-mlp")
 
 _MODEL_KEYS = tuple(f.name for f in fields(Model) if f.name != "name")
 _PROBING_KEYS = tuple(f.name for f in fields(Probing) if f.name not in ("method", "criterion"))
-_LIMITS = ("max_length", "max_calls", "concurrency")
-_INTEGER_KEYS = ("k", "max_test", "top", "layer", "control_templates", "pairs", *_LIMITS)
+_MODEL_LIMITS = ("max_length", "max_calls", "concurrency")
+_INTEGER_KEYS = ("k", "max_test", "top", "layer", "control_templates", "pairs", *_MODEL_LIMITS)
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
 

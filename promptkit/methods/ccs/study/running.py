@@ -17,7 +17,7 @@ from promptkit.methods.ccs import pairing, signs
 from promptkit.methods.ccs.contrast_sets import HELD_OUT, PAIRS, TEST, ContrastSets
 from promptkit.methods.ccs.options import SUPERVISED, ProbeEffort
 from promptkit.methods.ccs.reader import NliScorer, Reader, open_nli
-from promptkit.methods.ccs.study import findings, main_table
+from promptkit.methods.ccs.study import findings
 from promptkit.methods.ccs.study.analyses import Analyst
 from promptkit.methods.ccs.study.case import Case
 from promptkit.methods.ccs.study.options import ANALYSES, FURTHER_ANALYSES, Study
@@ -83,8 +83,8 @@ class _Runner:
 
     def __post_init__(self) -> None:
         probing, seed = self.study.probing, self.job.seed
-        divided = [pairing.divide(t.setup, probing, self.effort, seed) for t in self.tasks]
-        self.splits, self.seen = [splits for splits, _ in divided], sum(n for _, n in divided)
+        divided = (pairing.divide(task.setup, probing, self.effort, seed) for task in self.tasks)
+        self.splits, self.seen_counts = zip(*divided, strict=True)
         self._opened = lru_cache(maxsize=1)(LocalModel)  # One model's weights at a time.
 
     def result(self) -> Result:
@@ -117,10 +117,9 @@ class _Runner:
             pairing.labels_used(task.setup, rows, self.study.probing, task.with_labels).count
             for task, rows in zip(self.tasks, self.splits, strict=True)
         )
-        metrics, tested = {"accuracy": scores.pop("ccs")}, sum(len(s[TEST]) for s in self.splits)
-        return Result(
-            used, metrics=metrics, n_test=tested, n_seen=self.seen, controls=scores, details=details
-        )
+        result = Result(used, metrics={"accuracy": scores.pop("ccs")}, details=details)
+        n_test = sum(len(rows[TEST]) for rows in self.splits)
+        return replace(result, n_test=n_test, n_seen=sum(self.seen_counts), controls=scores)
 
     def _tables(self) -> findings.Tables:
         models, tasks, trials = range(len(self.models)), range(len(self.tasks)), self.job.trials
@@ -160,14 +159,14 @@ class _Runner:
 
     def _analyse(self, key: tuple[int, int]) -> _CaseRecord:
         case, task = self._case(*key, self._side(key[0])), self.tasks[key[1]]
-        credits = main_table.credits(case, self.study.methods, self.nli)
+        credits = case.main_credits(self.study.methods, self.nli)
         resamples = _PUBLISHED_RESAMPLES if self.effort.published else _RESAMPLES
         negated = task.negated_rows(self.job.seed, len(case.sets.rows[TEST]))
         analyst = Analyst(case, self.study, resamples, negated)
         names = [name for name in ANALYSES + FURTHER_ANALYSES if name in task.analyses]
         names = [name for name in names if name not in _TRANSFERRED]
         tables = case.trials.map("analyses", names, lambda name: list(getattr(analyst, name)()))
-        rows = [("evidence", main_table.evidence(case)), *chain(*tables)]
+        rows = [("evidence", case.evidence()), *chain(*tables)]
         return {"credits": {method: credits[method].tolist() for method in credits}, "rows": rows}
 
     def _transfer(self, model: int) -> list[tuple[str, JsonObject]]:

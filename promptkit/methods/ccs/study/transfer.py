@@ -1,4 +1,4 @@
-"""One model's probes from each task on every other, and one probe from them all."""
+"""Transfer: each task's probe, and one fitted on all the tasks, is tested on every task."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from promptkit.json_types import JsonObject
-from promptkit.methods.ccs.baselines import accuracy, credit
+from promptkit.methods.ccs.baselines import accuracy
 from promptkit.methods.ccs.contrast_sets import PAIRS
 from promptkit.methods.ccs.options import SUPERVISED
 from promptkit.methods.ccs.study.case import Case
@@ -15,10 +15,7 @@ ALL_DATA = "all data"
 
 
 def transfer(cases: Mapping[str, Case], method: str) -> Iterator[JsonObject]:
-    """Test each task's probe on every task.
-
-    `accuracy` sets the sign anew on each target, and `same_sign` keeps the source's.
-    """
+    """A row per source and target. `accuracy` uses the target's sign, `same_sign` the source's."""
     sources = {name: case for name, case in cases.items() if case.can_fit(method)}
     # A supervised probe's priors are only for the labels of the task it learnt.
     probes = {name: replace(case.fit(method), priors=None) for name, case in sources.items()}
@@ -30,7 +27,7 @@ def transfer(cases: Mapping[str, Case], method: str) -> Iterator[JsonObject]:
         sign = -1 if needs_sign and cases[source].signs(readout).sum() < 0 else 1
         for target, case in cases.items():
             scores = sign * case.test_scores(readout, signed=True)
-            same_sign = accuracy(credit(scores, case.test_gold)) if source in cases else None
+            same_sign = accuracy(case.sets.test_credit(scores)) if source in cases else None
             score = accuracy(case.credit(readout))
             yield {"source": source, "task": target, "accuracy": score, "same_sign": same_sign}
 
