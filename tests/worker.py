@@ -11,18 +11,18 @@ from pathlib import Path
 from accelerate import PartialState
 
 from promptkit.cli.main import main
-from promptkit.training import loop, prompting
 from promptkit.training.head import HeadPredictor
+from promptkit.training.prompting import PromptPredictor
 
 given, report = json.loads(sys.argv[1]), {"trained": []}
-distil = HeadPredictor.distil
+fine_tune, distil = PromptPredictor.fine_tune, HeadPredictor.distil
 
 
-def counted(*arguments):
+def counted(*arguments, **options):
     report["trained"][-1] += 1
     if report["trained"][-1] == given["kill_at"]:
         os.kill(os.getpid(), signal.SIGKILL)
-    loop.optimise(*arguments)
+    fine_tune(*arguments, **options)
 
 
 def digested(student, *arguments):
@@ -31,7 +31,7 @@ def digested(student, *arguments):
     report["student"] = hashlib.sha256(b"".join(weights)).hexdigest()
 
 
-prompting.optimise, HeadPredictor.distil = counted, digested
+PromptPredictor.fine_tune, HeadPredictor.distil = counted, digested
 for command in given["commands"]:
     report["trained"].append(0)
     gc.freeze()  # As between tests.

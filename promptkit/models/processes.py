@@ -3,11 +3,11 @@
 import os
 import platform
 from datetime import timedelta
-from typing import TypedDict
 
 import psutil
 
 from promptkit.process_group import SOLO, ProcessGroup
+from promptkit.runs.record import Hardware
 
 # A process with no work left waits for the others' trials, however long those take.
 _WAIT_LIMIT = timedelta(days=7)
@@ -31,12 +31,6 @@ def join() -> ProcessGroup:
 
 def is_first() -> bool:
     return int(os.environ.get("WORLD_SIZE", 1)) < 2 or int(os.environ.get("RANK", 0)) == 0
-
-
-class Hardware(TypedDict):
-    cpu: str
-    threads: int
-    gpu: str | None
 
 
 def hardware(local: bool = True) -> Hardware:

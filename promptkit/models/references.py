@@ -17,6 +17,7 @@ from promptkit.models.backends import backend_of
 from promptkit.models.capabilities import Backend, ScoresSlots, is_local
 from promptkit.models.options import DEFAULT_LENGTH, Model
 from promptkit.options import Default
+from promptkit.runs import migrations
 
 if TYPE_CHECKING:
     from promptkit.models.local.embedder_copy import Description
@@ -158,7 +159,7 @@ def is_tuned(reference: ModelReference) -> bool:
 
 
 def saved_options(reference: ModelReference, folder: Path) -> Model:
-    if not reference.get("endpoint"):
+    if not reference["endpoint"]:
         options = Model(locate(reference, folder))
     elif (server := _server.get()) and server.endpoint:
         options = replace(server, name=str(reference["name"]))
@@ -168,9 +169,7 @@ def saved_options(reference: ModelReference, folder: Path) -> Model:
             "only where you say: name its server with --endpoint URL, or endpoint= in Python."
         )
     dtype, length, chat = reference["dtype"], reference["max_length"], reference["chat"]
-    return replace(
-        options, dtype=dtype, max_length=length, chat=chat, system=reference.get("system")
-    )
+    return replace(options, dtype=dtype, max_length=length, chat=chat, system=reference["system"])
 
 
 def load_model(reference: ModelReference, folder: Path) -> "LocalModel":
@@ -206,7 +205,8 @@ def _open_saved(reference: ModelReference, folder: Path) -> Backend:
 
     from promptkit.models.tokens import frames
 
-    model.tuned, model.sums_spellings = is_tuned(reference), reference.get("sums_spellings", False)
+    model.tuned = is_tuned(reference)
+    model.sums_spellings = reference.get("sums_spellings", False)
     model.reads_replies = reference.get("reads_replies", False)
     if "chat_frame" in reference:
         start, end = map(tuple, reference["chat_frame"])
@@ -239,7 +239,7 @@ def open_embedder(reference: EmbedderReference, folder: Path) -> "Embedder":
     from promptkit.models.local.embedder_copy import CopiedEmbedder
 
     name = locate(reference, folder / _EMBEDDER_FOLDER)
-    settings = name, reference["max_length"], reference.get("prefix", "")
+    settings = name, reference["max_length"], migrations.embedder_prefix({**reference})
     copy = reference.get("copy")
     read_now(embedder := CopiedEmbedder(copy, *settings) if copy else Embedder(*settings))
     return embedder

@@ -35,10 +35,10 @@ def write_manifest(folder: Path, entries: Mapping[str, Any]) -> None:
 
 
 def read_manifest(folder: Path) -> JsonObject:
-    """The folder's manifest, or an empty dict if that is missing or damaged."""
+    """The folder's manifest in today's shape, or an empty dict if it is missing or damaged."""
     with suppress(files.Damaged):
         manifest = files.read_versioned(folder / MANIFEST, FORMAT_VERSION)
-        return manifest if "kind" in manifest else {}
+        return migrations.upgraded_manifest(manifest) if "kind" in manifest else {}
     return {}
 
 

@@ -43,12 +43,8 @@ def content_free_log_probs(
     """(labels,): what the prompt favours when the text of `sample_row` is replaced by nothing."""
     import torch  # A served model is a chat model, and never comes here.
 
-    rows = [
-        replace(
-            sample_row, meta={**sample_row.meta, **dict.fromkeys(sample_row.text_columns, text)}
-        )
-        for text in CONTENT_FREE
-    ]
+    fillers = (dict.fromkeys(sample_row.text_columns, text) for text in CONTENT_FREE)
+    rows = [replace(sample_row, meta={**sample_row.meta, **cells}) for cells in fillers]
     clozes = list(filter(None, (prompted.cloze(row, context) for row in rows)))
     if not clozes:
         raise InputError("--calibrate needs a PVP that accepts a row with no text.")

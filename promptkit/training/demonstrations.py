@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NotRequired, TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 import safetensors.numpy
@@ -18,6 +18,7 @@ from promptkit.models.asking import Asking, Context
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import BREAK, Part, Text
 from promptkit.prompts.pvp import PVP
+from promptkit.runs import migrations
 from promptkit.training.labels_used import exact_fingerprint
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ _EMBEDDINGS = "demonstrations.safetensors"
 class RowEntry(TypedDict):
     meta: JsonObject
     label: str | None
-    fingerprint: NotRequired[str]
+    fingerprint: str
 
 
 class DemonstrationsEntry(TypedDict):
@@ -54,7 +55,7 @@ def with_demonstrations(
 
 @dataclass(frozen=True)
 class Demonstrations:
-    """With an embedder, LM-BFF's: one similar row of each class. Without, all the rows in order."""
+    """With an embedder, shows one similar row of each class, as LM-BFF does. Else, every row."""
 
     pool: Sequence[Example]
     embedder: "Embedder | None" = None
@@ -128,11 +129,9 @@ class Demonstrations:
         cls, entry: DemonstrationsEntry, fields: tuple[str, ...], folder: Path
     ) -> "Demonstrations":
         pool = [Example(row["meta"], fields, row["label"]) for row in entry["pool"]]
-        embedder = (
-            references.open_embedder(entry["embedder"], folder) if entry["embedder"] else None
-        )
-        # Before format 4, the rows were saved whole, with no fingerprints or embeddings.
-        fingerprints = [row["fingerprint"] for row in entry["pool"] if "fingerprint" in row]
+        reference = entry["embedder"]
+        embedder = references.open_embedder(reference, folder) if reference else None
+        fingerprints = migrations.demonstration_fingerprints({**entry})
         embeddings = None
         if embedder and fingerprints:
             embeddings = safetensors.numpy.load_file(folder / _EMBEDDINGS)["pool"]

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypedDict
 
 import numpy as np
 
 from promptkit.data.targets import NO_ANSWER, answered, unanswered
+from promptkit.json_types import JsonObject
 from promptkit.models.asking import normalised
 from promptkit.models.references import is_tuned
 from promptkit.prompts.example import Example
@@ -17,13 +17,6 @@ from promptkit.training.predictor import Predictor, Saved, find_saved, write_man
 
 _MAX_IN_MEMORY = 3
 """With more tuned members than this, as PET has, only one is in memory at a time."""
-
-
-class EnsembleEntries(TypedDict):
-    kind: str
-    members: int
-    weights: Sequence[float] | None
-    mean: bool
 
 
 def member_folder(folder: Path, number: int) -> Path:
@@ -39,7 +32,7 @@ def save_members(folder: Path, members: Iterable[Predictor]) -> None:
 
 def ensemble_entries(
     members: int, weights: Sequence[float] | None = None, mean: bool = True
-) -> EnsembleEntries:
+) -> JsonObject:
     return {"kind": "ensemble", "members": members, "weights": weights, "mean": mean}
 
 
@@ -73,7 +66,7 @@ class Ensemble:
         mean = combine([member().log_probs(rows) for member in self.members], weights)
         return mean if self.mean else normalised(sum(weights) * mean)
 
-    def save(self, folder: Path) -> EnsembleEntries:
+    def save(self, folder: Path) -> JsonObject:
         save_members(folder, (opener() for opener in self.members))
         return ensemble_entries(len(self.members), self.weights, self.mean)
 

@@ -123,7 +123,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return np.where(answered(log_probs)[:, None], np.exp(log_probs), np.nan)[:, order]
 
     def _decide(self, probabilities: np.ndarray) -> np.ndarray | list[list[Any]]:
-        """Each row's answer in the form that `predict` gives. That of a NaN row means nothing."""
+        """Each row's answer in the form that `predict` gives. A NaN row's is meaningless."""
         if scale := self._task_range():
             in_task_order = probabilities[:, np.searchsorted(self.classes_, self.labels_)]
             return expected_values(in_task_order, scale)
@@ -153,15 +153,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             save_predictor(predictor, Path(folder), self._labels_used(), **entries)
 
     def _adopt(self, predictor: Predictor, saved: Saved) -> Self:
-        """Take an opened model as this classifier's fitted state, as `load` does.
-
-        Args:
-            predictor: The opened model.
-            saved: Its folder and manifest, which give the labels' spelling and `labels_used_`.
-
-        Returns:
-            This classifier.
-        """
+        """Take an opened model as this classifier's fitted state."""
         self.predictor_ = predictor
         self.labels_ = saved.manifest.get("classes", list(predictor.task.labels))
         self._used = saved.used

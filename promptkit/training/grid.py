@@ -107,7 +107,8 @@ class Grid:
         plans = [replace(plan, batch_size=b, learning_rate=r) for b, r in product(sizes, rates)]
         assert self.trials.folder is not None
         group, checkpoints = process_group.current(), self.trials.folder / "checkpoints"
-        numbers, folders = range(len(plans)), [checkpoints / str(n) for n in range(len(plans))]
+        numbers = range(len(plans))
+        folders = [checkpoints / str(n) for n in numbers]
 
         def attempt(n: int) -> dict[str, float]:
             gc.collect()  # The last model may live on in a reference cycle.
@@ -123,19 +124,15 @@ class Grid:
         for start in progress(numbers[:: group.size], "Grid"):
             results += self.trials.map("grid", numbers[start : start + group.size], attempt)
             best = max(range(len(results)), key=lambda n: results[n]["score"])
-            group.lead(partial(_remove, [folders[n] for n in range(len(results)) if n != best]))
+            for loser in folders[:best] + folders[best + 1 : len(results)]:
+                group.lead(partial(files.remove, loser))
         if group.lead(lambda: model_folder.first_damaged_file(folder)):
             # If the winner's weights have been lost, its setting alone is trained again.
             self.trials.redo_if_damaged(folders[best], "grid", best)
             (results[best],) = self.trials.map("grid", [best], attempt)
             group.lead(lambda: _copy_model(folders[best], folder))
-        group.lead(partial(_remove, [checkpoints]))
+        group.lead(lambda: files.remove(checkpoints))
         return replace(plans[best], stop_after=int(results[best]["update"]))
-
-
-def _remove(folders: Sequence[Path]) -> None:
-    for folder in folders:
-        files.remove(folder)
 
 
 def _copy_model(source: Path, destination: Path) -> None:

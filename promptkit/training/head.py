@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypedDict
 
 import numpy as np
 import torch
@@ -12,22 +11,18 @@ import torch
 from promptkit import process_group
 from promptkit.data.targets import targets
 from promptkit.feedback import progress
+from promptkit.json_types import JsonObject
 from promptkit.models.asking import CHUNK, normalised, warn_shortened
 from promptkit.models.options import Model
-from promptkit.models.references import ModelReference, save_model, saved_options
+from promptkit.models.references import save_model, saved_options
 from promptkit.models.weights import HeadModel
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 from promptkit.training.head_start import start_head
 from promptkit.training.loop import optimise, seeded
 from promptkit.training.losses import distillation_loss, label_loss, multi_label_loss
-from promptkit.training.options import Plan
+from promptkit.training.options import Plan, Stop
 from promptkit.training.predictor import Saved
-
-
-class HeadEntries(TypedDict):
-    kind: str
-    model: ModelReference
 
 
 @dataclass(frozen=True)
@@ -51,13 +46,7 @@ class HeadPredictor:
         warn_shortened(shortened, len(rows), self.model.max_length)
         return normalised(np.concatenate(chunks))
 
-    def fine_tune(
-        self,
-        rows: Sequence[Example],
-        plan: Plan,
-        seed: int,
-        stop: Callable[[int], bool] | None = None,
-    ) -> None:
+    def fine_tune(self, rows: Sequence[Example], plan: Plan, seed: int, stop: Stop = None) -> None:
         self._train(rows, targets(rows, self.task), label_loss, plan, seed, stop)
 
     def distil(
@@ -86,7 +75,7 @@ class HeadPredictor:
         loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
         plan: Plan,
         seed: int,
-        stop: Callable[[int], bool] | None = None,
+        stop: Stop = None,
         group: process_group.ProcessGroup = process_group.SOLO,
     ) -> None:
         model = self.model
@@ -100,7 +89,7 @@ class HeadPredictor:
 
         optimise(network, objective, len(rows), plan.on(len(rows)), seed, stop, group)
 
-    def save(self, folder: Path) -> HeadEntries:
+    def save(self, folder: Path) -> JsonObject:
         return {"kind": "head", "model": save_model(self.model, folder, copy=True)}
 
     @classmethod

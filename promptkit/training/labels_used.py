@@ -5,21 +5,21 @@ are not recorded: a model that has not seen a row's label can be fairly tested o
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from promptkit import files
 from promptkit.data.splits import text_key
 from promptkit.json_types import JsonObject
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import LABELS_BEHIND
+from promptkit.runs import migrations
 from promptkit.runs.identity import digest
 from promptkit.runs.model_folder import MANIFEST, read_manifest
 
 EXCERPT_LENGTH = 200
-"""The characters that a result shows of a labelled row."""
+"""How many characters of a labelled row a result shows."""
 _FINGERPRINTS = "labelled_rows"
 
 
@@ -70,12 +70,8 @@ class LabelsUsed:
     ) -> "LabelsUsed":
         """The labelled `rows`, and those that a search chose the `pvps` on.
 
-        Args:
-            rows: The labelled rows that the model was given.
-            pvps: The PVPs that it asks.
-            read: How many of the `rows` to count, if training was too short to read them all.
-            models: The names of the models that it starts from. One that promptkit tuned brings
-                its rows with it.
+        Only `read` of the `rows` are counted, if training was too short to read them all. Any of
+        the starting `models` that promptkit tuned brings its rows with it.
         """
         prompt, behind = labels_behind(pvps), labels_behind(pvps, rows)
         count = max(behind.total() - (0 if read is None else len(rows) - read), prompt.total())
@@ -89,11 +85,8 @@ class LabelsUsed:
         """What the model in `folder` records. One of an earlier format may hold only a count."""
         manifest = read_manifest(folder)
         prompt = manifest.get(LABELS_BEHIND, "").split()
-        rows = (
-            manifest[_FINGERPRINTS].split()
-            if _FINGERPRINTS in manifest
-            else _stored_row_fingerprints(folder)
-        )
+        rows = migrations.labelled_rows(folder, fingerprint)
+        rows = manifest[_FINGERPRINTS].split() if _FINGERPRINTS in manifest else rows
         return cls(manifest.get("labels_used", 0), frozenset([*prompt, *rows]), prompt)
 
     def covers(self, row: Example) -> bool:
@@ -112,14 +105,3 @@ def _tuned_on(folder: Path) -> frozenset[str]:
     manifest = read_manifest(folder) if (folder / MANIFEST).is_file() else {}
     is_tuned = manifest and (manifest.get("model") or {}).get("tuned", True)
     return LabelsUsed.saved_in(folder).fingerprints if is_tuned else frozenset()
-
-
-def _stored_row_fingerprints(folder: Path) -> Iterator[str]:
-    """Fingerprints of the demonstrations, and of the excerpts that `fit` kept before format 4."""
-    for manifest in map(files.read_json, folder.rglob(MANIFEST)):
-        for row in (manifest.get("demonstrations") or {}).get("pool", ()):
-            example = Example(row["meta"], tuple(manifest["task"]["fields"]))
-            yield row.get("fingerprint") or fingerprint(example.text)
-        if manifest.get("kind") == "fitted":
-            rows = files.read_json(folder / "memory.json")["rows"]
-            yield from (row.get("fingerprint") or fingerprint(row["text"]) for row in rows)

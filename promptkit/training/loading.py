@@ -21,21 +21,19 @@ from promptkit.training.predictor import Loaders, Predictor, Saved, find_saved, 
 from promptkit.training.prompting import PromptPredictor
 
 
-def open_predictor(saved: Saved, more: Loaders | None = None) -> Predictor:
-    """Open a saved predictor. `more` is consulted only for a kind that no two methods share."""
-    return _open(saved, {} if more is None else more, None)
-
-
-def _open(saved: Saved, more: Loaders, shared: dict[Model, ScoresSlots] | None) -> Predictor:
-    # An ensemble's members that ask the same untuned model share one copy of it.
-    open_member = partial(_open, more=more, shared={})
+def open_predictor(
+    saved: Saved, more: Loaders | None = None, shared: dict[Model, ScoresSlots] | None = None
+) -> Predictor:
+    """Open a saved predictor. `more` opens the kinds that only one method saves."""
+    # An ensemble's members that ask the same untuned model keep one copy of it in `shared`.
+    open_member = partial(open_predictor, more=more, shared={})
     common: Loaders = {
         "prompt": partial(PromptPredictor.load, shared=shared),
         "head": _load_head,
         "ensemble": partial(Ensemble.load, open_member=open_member),
         exported.KIND: Exported.load,
     }
-    return load_predictor(saved, common if saved.manifest.get("kind") in common else more)
+    return load_predictor(saved, common if saved.manifest.get("kind") in common else more or {})
 
 
 @contextmanager

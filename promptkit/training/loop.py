@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import Any
 
 import psutil
@@ -17,10 +17,11 @@ from torch.nn.parallel import DistributedDataParallel
 from promptkit.data.splits import shuffled
 from promptkit.errors import MEMORY_ADVICE, InputError, is_out_of_memory
 from promptkit.feedback import progress
+from promptkit.lazy import in_blocks
 from promptkit.models import devices
 from promptkit.models.weights import LanguageModel, adapters
 from promptkit.process_group import SOLO, ProcessGroup
-from promptkit.training.options import Plan
+from promptkit.training.options import Plan, Stop
 
 Objective = Callable[[list[int]], Tensor]
 """The mean loss of the rows with these numbers."""
@@ -34,13 +35,10 @@ def optimise(
     row_count: int,
     plan: Plan,
     seed: int,
-    stop: Callable[[int], bool] | None = None,
+    stop: Stop = None,
     group: ProcessGroup = SOLO,
 ) -> None:
-    """Train in place. After each update, `stop` is given their count, with dropout off.
-
-    A `group` trains under DDP, with each update's rows dealt out among its processes.
-    """
+    """Train in place. A `group` trains under DDP, with each batch's rows dealt out among it."""
     if network.dtype == torch.float16:
         raise InputError("float16 weights cannot be trained. Use --dtype float32 or bfloat16.")
     was_bfloat16 = network.dtype == torch.bfloat16
@@ -210,9 +208,8 @@ def _training(network: Any, plan: Plan) -> Iterator[list[Tensor]]:
             if not network.supports_gradient_checkpointing:
                 raise InputError("This model has no gradient checkpointing. Use --accumulation.")
             # transformers has renamed these, and warns of the old names.
-            kind = (
-                "activation" if hasattr(network, "activation_checkpointing_enable") else "gradient"
-            )
+            is_renamed = hasattr(network, "activation_checkpointing_enable")
+            kind = "activation" if is_renamed else "gradient"
             getattr(network, f"{kind}_checkpointing_enable")({"use_reentrant": False})
             stack.callback(getattr(network, f"{kind}_checkpointing_disable"))
         network.requires_grad_(False)
@@ -237,8 +234,5 @@ def _in_float32(network: Module) -> Iterator[None]:
 
 def _batches(row_count: int, size: int, seed: int) -> Iterator[list[int]]:
     """Full batches from one shuffled pass after another."""
-    stream = (
-        row for epoch in count() for row in shuffled(range(row_count), seed, f"epoch {epoch}")
-    )
-    while True:
-        yield list(islice(stream, size))
+    epochs = (shuffled(range(row_count), seed, f"epoch {epoch}") for epoch in count())
+    return in_blocks(chain.from_iterable(epochs), size)

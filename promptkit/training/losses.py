@@ -45,7 +45,7 @@ def binary_losses(log_probs: Tensor, is_true: bool) -> Tensor:
 def decoupled_label_loss(
     log_probs: Sequence[Tensor], words: Sequence[Ids], right: Sequence[bool]
 ) -> Tensor:
-    """ADAPET's, for one row: the mean binary loss over its words' tokens.
+    """ADAPET's label loss for one row: the mean binary loss over its words' tokens.
 
     A token that every word has in one place cannot tell them apart and is left out. Nor is a wrong
     word blamed for a token that a right word has there.

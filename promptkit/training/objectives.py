@@ -119,13 +119,12 @@ class AuxiliaryMLM:
     weight: float
 
     def __call__(self, batch: Batch) -> Tensor:
-        return (1 - self.weight) * prompt_loss(batch) + self.weight * self.mlm_loss(batch)
-
-    def mlm_loss(self, batch: Batch) -> Tensor:
+        label_loss = prompt_loss(batch)
         rows = batch.generator.choices(self.pool, k=_UNLABELLED_PER_ROW * len(batch.clozes))
         model, clozes = batch.prompted.model, filter(None, map(batch.prompted.cloze, rows))
         texts = [cloze.filled((model.tokenizer.mask_token_id,)) for cloze in clozes]
-        return masked_lm_loss(model, texts, batch.generator)
+        mlm_loss = masked_lm_loss(model, texts, batch.generator)
+        return (1 - self.weight) * label_loss + self.weight * mlm_loss
 
 
 def masked_lm_loss(
@@ -164,9 +163,8 @@ def adapet_loss(batch: Batch) -> Tensor:
 def decoupled_label_loss(batch: Batch) -> Tensor:
     log_probs = infilling.under_shared_masks(batch.prompted.model, batch.clozes)
     words = [cloze.words for cloze in batch.clozes]
-    return torch.stack(
-        [*map(losses.decoupled_label_loss, log_probs, words, _right_words(batch))]
-    ).mean()
+    by_row = map(losses.decoupled_label_loss, log_probs, words, _right_words(batch))
+    return torch.stack(list(by_row)).mean()
 
 
 def label_conditioned_loss(batch: Batch) -> Tensor:
@@ -187,11 +185,11 @@ def conditioned(
 ) -> tuple[int, Masked]:
     """A random word's number, and the row with that word in the slot and some text masked."""
     word = generator.choice([number for number, ids in enumerate(cloze.words) if ids])
-    whole, text = cloze.filled(cloze.words[word]), cloze.text_places(cloze.words[word])
-    mask_count = max(int(generator.random() * rate * len(whole.ids)), 2) - 1
+    filled, text = cloze.filled(cloze.words[word]), cloze.text_places(cloze.words[word])
+    mask_count = max(int(generator.random() * rate * len(filled.ids)), 2) - 1
     places = sorted(generator.sample(text, min(mask_count, len(text))))
-    ids = tuple(mask if place in places else token for place, token in enumerate(whole.ids))
-    return word, (Tokens(ids, whole.second_segment), places, [whole.ids[place] for place in places])
+    ids = tuple(mask if place in places else token for place, token in enumerate(filled.ids))
+    return word, (Tokens(ids, filled.second_segment), places, [filled.ids[n] for n in places])
 
 
 def _right_words(batch: Batch) -> list[list[bool]]:

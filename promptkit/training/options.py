@@ -1,6 +1,7 @@
 """How to fine-tune. Importing this loads no torch."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 
 from promptkit.errors import InputError, require_at_least
@@ -11,8 +12,11 @@ from promptkit.options import Effort, by_effort, check_choices, one_of
 LORA_RANK = 8
 BATCH_SIZE = 8
 
+Stop = Callable[[int], bool] | None
+"""Called after each update with their count, and dropout off. True ends the training."""
+
 _MIN_EPOCHS, _MAX_STRETCH = 2, 5
-"""Many rows stretch an effort's updates to cover so many epochs, by this factor at most."""
+"""With many rows, the updates grow to cover `_MIN_EPOCHS`, by `_MAX_STRETCH` times at most."""
 # Adapters start at zero and are few, so they need longer steps than whole weights do.
 _LORA_RATE_FACTOR = 10
 
@@ -140,5 +144,5 @@ class Plan:
         return min(rows, self.updates * self.batch_size)
 
     def on(self, rows: int) -> "Plan":
-        """With a batch no larger than so many rows."""
+        """This plan with its batch size capped at `rows`."""
         return replace(self, batch_size=min(self.batch_size, rows))

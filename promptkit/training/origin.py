@@ -11,7 +11,7 @@ from promptkit.runs.folder import MODEL_FOLDER, RUN_FILE, read_record
 from promptkit.training.predictor import Saved
 
 _MODEL_OPTIONS = ("name", "dtype", "max_length", "chat", "system")
-"""Never the endpoint, which the user must name again."""
+"""The endpoint is never saved, since the user must name it again."""
 _TRAIN_OPTIONS = ("updates", "learning_rate", "batch_size", "demos", "embedder", "method", "lora")
 
 
@@ -54,11 +54,8 @@ def _from_run(folder: Path) -> Origin:
     if "models.model.dtype" in record.get("defaults", ()):
         models["model"]["dtype"] = Model.dtype
     seed = int(parent.name) if is_later_seed else options["seeds"][0]
-    settings = {
-        "model": _model_entry({**models["model"]}),
-        "effort": options["effort"],
-        "seed": seed,
-    }
+    model = _model_entry({**models["model"]})
+    settings = {"model": model, "effort": options["effort"], "seed": seed}
     if record["command"] == "train":
         settings |= {name: options[name] for name in _TRAIN_OPTIONS}
     if record["command"] != "fit" or not (results := record.get("results")):

@@ -1,9 +1,9 @@
 """Classifying with a PVP, and prompt fine-tuning."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,32 +13,16 @@ from promptkit.models.asking import Asking, normalised
 from promptkit.models.backends import ask
 from promptkit.models.capabilities import ScoresSlots, is_local
 from promptkit.models.options import Model
-from promptkit.models.references import ModelReference, reopen_scorer, save_model
+from promptkit.models.references import reopen_scorer, save_model
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
 from promptkit.training.calibration import bias_over_rows, content_free_log_probs
-from promptkit.training.demonstrations import Demonstrations, DemonstrationsEntry
-from promptkit.training.options import Plan
+from promptkit.training.demonstrations import Demonstrations
+from promptkit.training.options import Plan, Stop
 from promptkit.training.predictor import Saved, pvp_entry
 
 if TYPE_CHECKING:
-    from transformers import PreTrainedModel
-
-    from promptkit.training.loop import Objective
     from promptkit.training.objectives import ClozeLoss
-
-
-class MemberEntries(TypedDict):
-    pvp: JsonObject
-    offsets: Sequence[float] | None
-    scale: float
-
-
-class PromptEntries(MemberEntries):
-    kind: str
-    model: ModelReference
-    demonstrations: DemonstrationsEntry | None
-    partners: list[MemberEntries]
 
 
 @dataclass(frozen=True)
@@ -90,13 +74,8 @@ class PromptPredictor:
         sample_row = next(row for row in rows if prompted.pvp.ask(row) is not None)
         return replace(self, offsets=content_free_log_probs(prompted, sample_row, context).tolist())
 
-    def fine_tune(
-        self,
-        rows: Sequence[Example],
-        plan: Plan,
-        seed: int,
-        stop: Callable[[int], bool] | None = None,
-    ) -> None:
+    def fine_tune(self, rows: Sequence[Example], plan: Plan, seed: int, stop: Stop = None) -> None:
+        from promptkit.training.loop import optimise  # These load torch.
         from promptkit.training.objectives import cloze_objective
 
         model = self.prompted.model
@@ -104,7 +83,7 @@ class PromptPredictor:
         objective, row_count = cloze_objective(self, rows, plan, seed)
         optimise(model.network_to_tune(), objective, row_count, plan.on(row_count), seed, stop)
 
-    def save(self, folder: Path) -> PromptEntries:
+    def save(self, folder: Path) -> JsonObject:
         pvp = self.prompted.pvp
         return {
             "kind": "prompt",
@@ -127,27 +106,13 @@ class PromptPredictor:
         cls, saved: Saved, shared: dict[Model, ScoresSlots] | None = None
     ) -> "PromptPredictor":
         task, manifest = saved.task, saved.manifest
-        members = [manifest, *manifest.get("partners", [])]
+        members = [manifest, *manifest["partners"]]
         pvps = [replace(saved, manifest=manifest | member).pvp() for member in members]
         model = reopen_scorer(manifest["model"], saved.folder, shared)
         first, *partners = (
-            cls(task, ask(model, pvp), offsets=member["offsets"], scale=member.get("scale", 1.0))
+            cls(task, ask(model, pvp), offsets=member["offsets"], scale=member["scale"])
             for pvp, member in zip(pvps, members, strict=True)
         )
         entry = manifest["demonstrations"]
         demos = Demonstrations.load(entry, task.fields, saved.folder) if entry else None
         return replace(first, demos=demos, partners=partners)
-
-
-def optimise(
-    network: "PreTrainedModel",
-    objective: "Objective",
-    row_count: int,
-    plan: Plan,
-    seed: int,
-    stop: Callable[[int], bool] | None,
-) -> None:
-    """`loop.optimise`, imported only now because it loads torch."""
-    from promptkit.training import loop
-
-    loop.optimise(network, objective, row_count, plan, seed, stop)

@@ -17,7 +17,7 @@ import torch
 import promptkit
 from promptkit.feedback import Tally, collect_warnings, warn
 from promptkit.runs import trials
-from promptkit.training import loop, prompting
+from promptkit.training import prompting
 from tests.helpers import soft_labels
 
 ROOT = Path(__file__).parents[2]
@@ -172,8 +172,10 @@ def test_two_processes_finish_a_killed_run_and_agree_with_one(cli, tiny, steady,
 
 
 def count_trainings(monkeypatch):
-    calls = []
-    monkeypatch.setattr(prompting, "optimise", lambda *a: calls.append(loop.optimise(*a)))
+    calls, fine_tune = [], prompting.PromptPredictor.fine_tune
+    monkeypatch.setattr(
+        prompting.PromptPredictor, "fine_tune", lambda *a, **k: calls.append(fine_tune(*a, **k))
+    )
     return calls
 
 

@@ -121,9 +121,8 @@ def _measured(
 
     def measure(name: str) -> GraphDetails:
         graph, times = Graph(folder, name), []
-        labels = predicted_mask(
-            np.log(graph.probabilities(inputs).clip(1e-30)), network.task.multi_label
-        )
+        log_probs = np.log(graph.probabilities(inputs).clip(1e-30))
+        labels = predicted_mask(log_probs, network.task.multi_label)
         for row in inputs[:_TIMED_ROWS]:
             start = time.perf_counter()
             graph.probabilities([row])

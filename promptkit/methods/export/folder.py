@@ -6,7 +6,7 @@ from promptkit import files
 from promptkit.data.files.streams import file_digest
 from promptkit.errors import InputError
 from promptkit.models.exported import KIND
-from promptkit.runs import model_folder
+from promptkit.runs import migrations, model_folder
 
 README = "README.md"
 DIGESTS = "sha256"
@@ -20,10 +20,8 @@ def digests(folder: Path) -> dict[str, str]:
 
 def require_replaceable(folder: Path) -> None:
     """Refuse all but a new or empty folder, and an earlier export that is as it was written."""
-    if folder.is_dir():
-        model_folder.first_damaged_file(
-            folder
-        )  # Completes an export that was killed while being moved in.
+    if folder.is_dir():  # This check also completes an export that was killed while moving in.
+        model_folder.first_damaged_file(folder)
     # An export that was killed earlier left a scratch folder, which the next export clears.
     contents = set(folder.glob("*")) - set(folder.glob(".*promptkit*.partial"))
     if folder.is_file() or (contents and model_folder.read_manifest(folder).get("kind") != KIND):
@@ -34,7 +32,7 @@ def require_replaceable(folder: Path) -> None:
 
 
 def require_unedited(folder: Path) -> None:
-    for name, digest in model_folder.read_manifest(folder).get(DIGESTS, {README: None}).items():
+    for name, digest in migrations.export_digests(model_folder.read_manifest(folder)).items():
         if (path := folder / name).is_file() and file_digest(path) != digest:
             raise InputError(
                 f"{path} {'has' if digest else 'may have'} changed since it was exported, and "

@@ -72,10 +72,8 @@ class FitClassifier(TextClassifier):
             y = [None] * len(records)
         cells = matrix[1] if matrix else y
         cells = inputs.as_labels(records, cells, several=True, always=bool(matrix))
-        fields, open_labels = (
-            inputs.default_fields(records, ()),
-            options.open_labels(self.none_label),
-        )
+        fields = inputs.default_fields(records, ())
+        open_labels = options.open_labels(self.none_label)
         task, spelling = self._task(fields, cells, matrix[0] if matrix else [], open_labels)
         examples = without_blank_texts(with_labels(records, cells, task))
         examples = [row for row in shuffled(examples, self.seed, "k-shot") if inputs.has_text(row)]
@@ -99,7 +97,7 @@ class FitClassifier(TextClassifier):
     def _task(
         self, fields: tuple[str, ...], cells: list[Any], columns: list[Cell], extra: OpenLabels
     ) -> tuple[Task, list[Label]]:
-        """The task, and its labels as the caller spells them. `columns` name a 0/1 matrix's."""
+        """The task, and its labels as the caller spells them. A 0/1 matrix has `columns`."""
         multi_label = any(isinstance(cell, list) for cell in cells)
         entries = chain(*(cell or [] for cell in cells)) if multi_label else cells
         labels = columns or [label for label in entries if label is not None]

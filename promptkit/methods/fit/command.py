@@ -93,7 +93,7 @@ def fit_data(
         run: The run folder, the seeds and the effort, as a `Run`.
 
     Returns:
-        What was `settings`, the accuracy to expect as `estimate`, the labels that look wrong as
+        What was `chosen`, the accuracy to expect as `estimate`, the labels that look wrong as
         `suspects`, and `metrics` on any test rows.
 
     Example:

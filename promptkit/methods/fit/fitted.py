@@ -19,6 +19,7 @@ from promptkit.methods.shared.predictions import answer
 from promptkit.models.asking import CHUNK, normalised
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
+from promptkit.runs import migrations
 from promptkit.training.ensemble import member_folder, save_members
 from promptkit.training.labels_used import fingerprint, fingerprints_of
 from promptkit.training.loading import open_predictor
@@ -113,10 +114,7 @@ class Fitted:
             for number, weight in enumerate(weights, 1)
         ]
         arrays = safetensors.numpy.load_file(folder / _ARRAYS)
-        stored = files.read_json(folder / _ROWS)
-        for row in stored["rows"]:
-            if "text" in row:  # Before format 4, each had an excerpt of its text.
-                row["fingerprint"] = fingerprint(row.pop("text"))
+        stored = migrations.upgraded_memory(folder, fingerprint)
         memory = Memory(arrays.pop("embeddings"), stored["rows"], *saved.manifest["cut"])
         zero_shot = Projection(**arrays) if arrays else None
         return cls(saved.task, frozen, tuned, memory, zero_shot, stored["held_out"])

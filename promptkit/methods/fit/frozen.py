@@ -72,7 +72,7 @@ class Tables:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """Each row's label id. With several a row, the first."""
+        """Each row's label id. If a row has several labels, its first."""
         return self.targets.argmax(axis=1)
 
     @property

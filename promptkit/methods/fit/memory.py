@@ -35,7 +35,7 @@ def row_id(row: Example) -> JsonValue:
 @dataclass(frozen=True)
 class Memory:
     embeddings: np.ndarray
-    """Those of the `rows`, and then those of the labels' names and descriptions."""
+    """The embeddings of the `rows`, and then of the labels' names and descriptions."""
     rows: Sequence[StoredRow]
     cut: float = 0.0
     """A row whose highest cosine similarity to the `embeddings` is below this is an outlier."""

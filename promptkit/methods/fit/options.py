@@ -36,9 +36,6 @@ class FitEffort(Effort):
     taught_rows: int = by_effort(100, 300, 2000)
     """The most blank rows that a teacher labels."""
 
-    def pool_size(self, classes: int) -> int:
-        return min(max(self.least_pool, 30 * classes), self.most_pool)
-
 
 @dataclass(frozen=True)
 class Recipe:

@@ -56,7 +56,8 @@ class Readings:
         self.effort, self.embedder = FitEffort.at(recipe.effort), Embedder(recipe.embedder, LENGTH)
         self.outliers = [] if task.multi_label else [r for r in rows if r.label == task.none_label]
         self.rows = in_turns([r for r in rows if task.multi_label or r.label != task.none_label])
-        self.blanks = blanks[: self.effort.pool_size(len(task.classes))]
+        pool_size = max(self.effort.least_pool, 30 * len(task.classes))
+        self.blanks = blanks[: min(pool_size, self.effort.most_pool)]
         self._all_targets = targets(self.rows, replace(task, labels=task.classes)).astype("float32")
         self.is_learnt: np.ndarray = (self._all_targets.sum(axis=0) > 0) | task.multi_label
         self.is_learnt |= self.is_learnt.sum() < 2  # A learner needs two classes.
@@ -114,7 +115,7 @@ class Readings:
 
     @cached_property
     def zero_shot(self) -> Projection | None:
-        """The zero-shot classifier of all classes. One with no meaning is embedded by its rows."""
+        """The zero-shot classifier of all classes. An undescribed class is embedded by its rows."""
         is_described = self.meanings.is_described
         if not is_described.all() and self._all_targets.any(axis=0).all():
             return None

@@ -199,8 +199,6 @@ def _weights(readings: Readings, scores: Scores, indices: Sequence[int]) -> dict
 
 def _shares(weights: dict[str, float], scores: Scores) -> dict[str, float]:
     """How much of the blend's spread each learner supplies."""
-    spreads = {
-        name: array.std(axis=1).mean() if len(array) else 0 for name, array in scores.items()
-    }
+    spreads = {name: rows.std(axis=1).mean() if len(rows) else 0 for name, rows in scores.items()}
     sizes = {name: weight * (spreads[name] or 1) for name, weight in weights.items() if weight > 0}
     return {name: round(float(size / sum(sizes.values())), 3) for name, size in sizes.items()}

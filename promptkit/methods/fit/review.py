@@ -47,8 +47,8 @@ def review(
         log_probs = np.concatenate([log_probs, fitted.log_probs(readings.outliers)])
     gold = targets(rows, task)
     _warn_of_rare_classes(readings, gold)
-    doubts = _doubts(log_probs, gold, readings)
-    suspects = [n for n in np.argsort(-doubts, kind="stable") if doubts[n] > 0]
+    odds_against = _odds_against_label(log_probs, gold, readings)
+    suspects = [n for n in np.argsort(-odds_against, kind="stable") if odds_against[n] > 0]
     key = "labels" if task.multi_label else "label"
     listing = [
         {
@@ -60,13 +60,13 @@ def review(
         for n in suspects
     ]
     details["confusion"] = diagnose(rows, log_probs, task)["confusion"]
-    expected = estimate(log_probs, gold if task.multi_label else gold.argmax(1), task.labels)
+    accuracy = estimate(log_probs, gold if task.multi_label else gold.argmax(1), task.labels)
     held_out = {text_digest(rows[n]): log_probs[n].round(4).tolist() for n in suspects}
-    findings = Findings(chosen=chosen, estimate=expected, suspects=listing, details=details)
+    findings = Findings(chosen=chosen, estimate=accuracy, suspects=listing, details=details)
     return replace(fitted, held_out=held_out), findings
 
 
-def _doubts(log_probs: np.ndarray, gold: np.ndarray, readings: Readings) -> np.ndarray:
+def _odds_against_label(log_probs: np.ndarray, gold: np.ndarray, readings: Readings) -> np.ndarray:
     """Each row's log-odds against its label. Above zero, it is a suspect."""
     # A class's only row cannot be checked, since no other row shows what the class is.
     checkable = gold.sum(axis=0) > 1

@@ -27,13 +27,9 @@ class Ridge:
     anchors: np.ndarray | None = None
     """With these, `weights` apply to a row's kernel values with them, and not to its features."""
 
-    def unit(self, features: Features) -> np.ndarray:
-        """The features as the regression sees them: centred, scaled, and each row of length one."""
-        return _normalise(features, self.centre, self.scale)
-
     def scores(self, features: Features) -> np.ndarray:
         """(rows, labels), less the labels' shares: zero where the features say nothing."""
-        unit = self.unit(features)
+        unit = _normalise(features, self.centre, self.scale)
         inputs = unit if self.anchors is None else _gaussian_kernel(unit, self.anchors)
         return inputs @ self.weights + self.bias
 
@@ -66,10 +62,8 @@ def fit_ridge(
     weights, bias = np.zeros((len(centre), len(shares)), np.float32), -shares
     for part in parts:
         unit, penalty = _normalise(features[part], centre, scale), penalties[part]
-        gram = (_gaussian_kernel(unit, unit) if kernel else unit @ unit.T).astype(
-            float
-        ) + _INTERCEPT
-        inverse = np.linalg.inv(gram + np.diag(penalty))
+        gram = _gaussian_kernel(unit, unit) if kernel else unit @ unit.T
+        inverse = np.linalg.inv(gram.astype(float) + _INTERCEPT + np.diag(penalty))
         duals[part] = dual = inverse @ targets[part] / len(parts)
         influence[part] = dual * (1 / np.diag(inverse) - penalty)[:, None]
         weights, bias = weights + unit.T @ duals[part], bias + _INTERCEPT * dual.sum(axis=0)
@@ -95,5 +89,6 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
 
 
 def _normalise(features: Features, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """The features as the regression sees them: centred, scaled, and each row of length one."""
     dense = features if isinstance(features, np.ndarray) else features.toarray()
     return unit_rows((dense - centre) * scale)

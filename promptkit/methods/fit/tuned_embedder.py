@@ -106,12 +106,12 @@ def _tune(readings: Readings, indices: Sequence[int]) -> Embedder:
     # A pair's frozen view is of its two texts apart, and here they are read as one.
     initial = embedder.embed(texts) if len(readings.task.fields) == 2 else initial
     frozen, labels = (torch.as_tensor(a).to(embedder.body.device) for a in (initial, targets))
-    middle = frozen.mean(dim=0)
-    centres = normalize(labels.T @ (frozen - middle))
+    mean = frozen.mean(dim=0)
+    centres = normalize(labels.T @ (frozen - mean))
 
     def objective(batch: list[int]) -> Tensor:
         embeddings = normalize(embedder.differentiable([texts[n] for n in batch]).float())
-        return label_loss(_SCALE * normalize(embeddings - middle) @ centres.T, labels[batch])
+        return label_loss(_SCALE * normalize(embeddings - mean) @ centres.T, labels[batch])
 
     # Five passes over a few rows, two over hundreds, and one over thousands.
     count, factor = len(texts), readings.effort.embedder_passes

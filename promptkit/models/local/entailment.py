@@ -18,8 +18,9 @@ Pair = tuple[Sequence[Part], str]
 def columns(config: PreTrainedConfig) -> tuple[int, int] | None:
     """The class numbers of entailment and contradiction, or None if this is no NLI model."""
     names = {name.lower(): int(number) for number, name in (config.id2label or {}).items()}
-    against = names.get("contradiction", names.get("not_entailment"))
-    return None if against is None or "entailment" not in names else (names["entailment"], against)
+    contradicts = names.get("contradiction", names.get("not_entailment"))
+    entails = names.get("entailment")
+    return None if entails is None or contradicts is None else (entails, contradicts)
 
 
 class Entailment(TrainedClassifier):
@@ -44,9 +45,8 @@ class Entailment(TrainedClassifier):
 
     @torch.no_grad()
     def _probabilities(self, pairs: Sequence[Pair]) -> np.ndarray:
-        def joined(premise: Sequence[Part], hypothesis: str) -> list[Part]:
+        clozes = []
+        for premise, hypothesis in pairs:
             one_segment = [Text("\n") if part is BREAK else part for part in premise]
-            return [*one_segment, BREAK, Text(hypothesis)]
-
-        logits = self.logits([self.encoder.cloze(joined(*pair), []) for pair in pairs])
-        return logits.softmax(-1).cpu().numpy().T[[self._entails, self._contradicts]]
+            clozes.append(self.encoder.cloze([*one_segment, BREAK, Text(hypothesis)], []))
+        return self.logits(clozes).softmax(-1).cpu().numpy().T[[self._entails, self._contradicts]]

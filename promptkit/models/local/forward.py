@@ -153,25 +153,19 @@ class Runner:
     ) -> tuple[Iterator[list[int]], Callable[[Sequence[Tokens]], Layout]]:
         config, dtype, device = self.network.config, self.network.dtype, self.network.device
         lengths, budget = [len(sequence.ids) for sequence in sequences], self._budget
-        if self._shares_prefixes:
+        if self.fast and architectures.shares_prefixes(config):
             budget = min(budget, _TREE_TOKENS_ON_CPU if device.type == "cpu" else _TREE_TOKENS)
             trees = packing.tree_batches(sequences, cached, budget)
             return trees, partial(packing.prefix_tree, cached=cached, dtype=dtype, device=device)
         if self.fast and unpadded.suits(self.network):
             batches = packing.batches(lengths, False, min(budget, unpadded.TOKEN_BUDGET))
             return batches, partial(packing.end_to_end, config=config)
-        if self._has_fast_path(architectures.PACKABLE) and not getattr(config, "is_decoder", False):
+        is_encoder = not getattr(config, "is_decoder", False)
+        if self.fast and is_encoder and config.model_type in architectures.PACKABLE:
             batches = packing.batches(lengths, False, budget)
             return batches, partial(packing.pack, config=config, dtype=dtype, device=device)
         padding = partial(packing.pad, pad_id=self.pad_id, typed=self.typed, device=device)
         return packing.batches(lengths, True, budget), padding
-
-    def _has_fast_path(self, model_types: frozenset[str]) -> bool:
-        return self.fast and self.network.config.model_type in model_types
-
-    @property
-    def _shares_prefixes(self) -> bool:
-        return self.fast and architectures.shares_prefixes(self.network.config)
 
     def _logits_at(
         self, cells: list[int], layout: Layout, states: bool, extra: dict[str, Cache]
@@ -185,7 +179,7 @@ class Runner:
             output["last_hidden_state"] = output[0].flatten(0, 1)[cells][None]
             return output
 
-        at_slots = self._has_fast_path(architectures.HEAD_AT_SLOTS)
+        at_slots = self.fast and self.network.config.model_type in architectures.HEAD_AT_SLOTS
         with self.network.base_model.register_forward_hook(keep) if at_slots else nullcontext():
             output = self.network(**layout.inputs, **extra, output_hidden_states=states)
         logits, layers = output["logits"].flatten(0, 1), output.get("hidden_states", [])
@@ -193,7 +187,8 @@ class Runner:
 
     def _cache_prefix(self, sequences: Sequence[Tokens], limit: int) -> tuple[int, Cache | None]:
         """Run up to `limit` tokens that all sequences start with, such as demonstrations, once."""
-        if torch.is_grad_enabled() or not self._shares_prefixes:
+        shares_prefixes = self.fast and architectures.shares_prefixes(self.network.config)
+        if torch.is_grad_enabled() or not shares_prefixes:
             return 0, None
         ids = [sequence.ids for sequence in sequences]
         shared = min(packing.shared_length(min(ids), max(ids)), limit)

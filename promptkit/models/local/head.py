@@ -13,7 +13,7 @@ from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Model
 from promptkit.models.tokens.encoding import Cloze
 from promptkit.prompts.example import Example
-from promptkit.prompts.parts import BREAK, Part, Text
+from promptkit.prompts.parts import BREAK, Text
 
 
 class HeadModel(LanguageModel):
@@ -35,9 +35,7 @@ class HeadModel(LanguageModel):
         )
 
     def encode(self, row: Example) -> Cloze:
-        parts: list[Part] = []
-        for text in row.texts:
-            parts += [BREAK, Text(text, shortenable=True)]
+        parts = [part for text in row.texts for part in (BREAK, Text(text, shortenable=True))]
         return self.encoder.cloze(parts[1:], [])
 
     def logits(self, rows: Sequence[Cloze]) -> Tensor:

@@ -16,29 +16,30 @@ _ROWS_IN_CACHE = 32
 
 
 def token_log_probs(
-    model: LanguageModel, targets: Sequence[tuple[Tokens, Sequence[int], Sequence[int]]]
+    model: LanguageModel, targets: Sequence[tuple[Tokens | Query, Sequence[int], Sequence[int]]]
 ) -> list[Tensor]:
     """For each (sequence, positions, tokens), the tokens' log-probabilities at those positions.
 
-    Equal sequences share one pass.
+    A seq2seq model's sequence is a `Query`, which has a source. Equal sequences share one pass.
     """
-    by_sequence: dict[Tokens, list[int]] = {}
+    by_query: dict[Query, list[int]] = {}
     for number, (sequence, _, _) in enumerate(targets):
-        by_sequence.setdefault(sequence, []).append(number)
-    groups = list(by_sequence.values())
+        query = sequence if isinstance(sequence, Query) else Query(sequence)
+        by_query.setdefault(query, []).append(number)
+    groups = list(by_query.values())
     positions = [sorted({p for n in group for p in targets[n][1]}) for group in groups]
     model.require_head()
     by_target: dict[int, Tensor] = {}
-    for batch in model.runner.logits(list(map(Query, by_sequence)), positions):
-        query_of = {n: query for query in batch.queries for n in groups[query]}
+    for batch in model.runner.logits(list(by_query), positions):
+        query_of = {n: index for index in batch.queries for n in groups[index]}
         rows = [batch.rows[query_of[n], position] for n in query_of for position in targets[n][1]]
-        log_probs = pick_log_probs(batch.values, rows, [t for n in query_of for t in targets[n][2]])
+        log_probs = _log_probs_at(batch.values, rows, [t for n in query_of for t in targets[n][2]])
         sizes = [len(targets[n][2]) for n in query_of]
         by_target.update(zip(query_of, log_probs.split(sizes), strict=True))
     return [by_target[number] for number in range(len(targets))]
 
 
-def pick_log_probs(logits: Tensor, rows: list[int], tokens: list[int]) -> Tensor:
+def _log_probs_at(logits: Tensor, rows: list[int], tokens: list[int]) -> Tensor:
     """Each (row, token)'s log-probability. A CPU takes a few rows at a time, to stay in cache."""
     row, token = torch.tensor([rows, tokens], device=logits.device)
     parts = logits.split(_ROWS_IN_CACHE) if logits.is_cpu else [logits]

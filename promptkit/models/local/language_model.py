@@ -50,7 +50,8 @@ class LanguageModel:
         self.tokenizer = checkpoint.read_tokenizer(self.name)
         self.kind = checkpoint.kind_of(self.config, self.tokenizer, self.name)
         self.fast = fast.enabled()
-        self.tuned, self.unanswered = False, Unanswered()
+        self.tuned = False
+        self.unanswered = Unanswered()
         self.sums_spellings = self.reads_replies = options.chat
         limit = architectures.length_limit(self.config, self.tokenizer)
         if options.max_length and options.max_length > limit:
@@ -77,10 +78,10 @@ class LanguageModel:
         return {**state, "frame": self.encoder.frame, "_weights": weights}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        frame, (kind, config, tensors, missing) = state.pop("frame"), state["_weights"]
+        cls, config, tensors, missing = state["_weights"]
         vars(self).update(state, _loading=threading.Lock())
-        self.use_frame(frame)
-        network, _ = checkpoint.read_weights(self.options, kind, config=config, state_dict=tensors)
+        self.use_frame(vars(self).pop("frame"))
+        network, _ = checkpoint.read_weights(self.options, cls, config=config, state_dict=tensors)
         self._weights = network, missing
 
     def _read_weights(self) -> tuple[Network, set[str]]:

@@ -40,22 +40,15 @@ def continuations(model: LanguageModel, pairs: Sequence[tuple[Ids, Ids]]) -> lis
 
     A seq2seq model encodes the context. Neither may be empty.
     """
-    if model.kind == "causal":
-        shifted = []
-        for context, target in pairs:
+    shifted: list[tuple[Tokens | Query, range, Ids]] = []
+    for context, target in pairs:
+        if model.kind == "causal":
             ids = context + target[:-1]
             shifted.append((Tokens(ids), range(len(context) - 1, len(ids)), target))
-        return infilling.token_log_probs(model, shifted)
-    model.require_head()
-    start, by_pair = model.config.decoder_start_token_id, dict[int, Tensor]()
-    queries = [Query(Tokens((start, *target[:-1])), Tokens(context)) for context, target in pairs]
-    for batch in model.runner.logits(queries, [range(len(target)) for _, target in pairs]):
-        targets = {number: pairs[number][1] for number in batch.queries}
-        rows = [batch.rows[n, position] for n in targets for position in range(len(targets[n]))]
-        tokens = [token for target in targets.values() for token in target]
-        log_probs = infilling.pick_log_probs(batch.values, rows, tokens)
-        by_pair.update(zip(targets, log_probs.split(list(map(len, targets.values()))), strict=True))
-    return [by_pair[number] for number in range(len(pairs))]
+        else:
+            ids = (model.config.decoder_start_token_id, *target[:-1])
+            shifted.append((Query(Tokens(ids), Tokens(context)), range(len(ids)), target))
+    return infilling.token_log_probs(model, shifted)
 
 
 @torch.no_grad()

@@ -16,7 +16,7 @@ from promptkit import files, process_group
 from promptkit.models.local.scoring import Prompted
 from promptkit.prompts.task import Task
 from promptkit.runs.trials import Trials
-from promptkit.training import grid, head, loop, prompting
+from promptkit.training import grid, head, prompting
 from promptkit.training.options import Plan, Training
 
 SCORES = [0.1, 0.5, 0.2, 0.3, 0.9, 0.9, 0.9, 0.1, 0.1]
@@ -29,15 +29,18 @@ class Watched:
     def __init__(self, monkeypatch):
         self.seeds, self.looks, self.on_disk, self.stop_at = itertools.count(), [], [], None
         self.scores = iter(SCORES)
-        for module in (prompting, head):
-            monkeypatch.setattr(module, "optimise", self.optimise)
+        for trainable in (prompting.PromptPredictor, head.HeadPredictor):
+            monkeypatch.setattr(trainable, "fine_tune", self.watching(trainable.fine_tune))
         monkeypatch.setattr(grid, "measure", self.measure)
 
-    def optimise(self, network, objective, rows, plan, seed, *rest):
-        self.on_disk.append(len(list(Path("run").rglob("model.safetensors"))))
-        if len(self.on_disk) == self.stop_at:
-            raise KeyboardInterrupt
-        loop.optimise(network, objective, rows, plan, next(self.seeds), *rest)
+    def watching(self, fine_tune):
+        def watched(predictor, rows, plan, seed, stop):
+            self.on_disk.append(len(list(Path("run").rglob("model.safetensors"))))
+            if len(self.on_disk) == self.stop_at:
+                raise KeyboardInterrupt
+            fine_tune(predictor, rows, plan, next(self.seeds), stop)
+
+        return watched
 
     def measure(self, rows, log_probs, *_):
         self.looks.append(([row.text for row in rows], np.exp(log_probs)))

@@ -17,7 +17,7 @@ from promptkit.feedback import collect_warnings
 from promptkit.methods.fit import proposals, recipe, ridge, tuned_embedder, views
 from promptkit.methods.fit.frozen import Tables
 from promptkit.methods.fit.learner import Learner
-from promptkit.methods.fit.ridge import PENALTY, fit_ridge
+from promptkit.methods.fit.ridge import PENALTY, fit_ridge, unit_rows
 from promptkit.methods.shared import language
 from promptkit.models.local.embedder import Embedder
 from promptkit.options import Default
@@ -33,7 +33,7 @@ def test_leave_one_out_scores_equal_refitting():
 
     features, targets = np.random.default_rng(0).normal(size=(12, 40)), np.eye(3)[np.arange(12) % 3]
     ridge, left_out = fit_ridge(features, targets, standardise=True)
-    unit = ridge.unit(features)
+    unit = unit_rows((features - ridge.centre) * ridge.scale)
     for index in range(12):
         rest = np.arange(12) != index
         plain = Ridge(PENALTY).fit(unit[rest], targets[rest]).predict(unit[[index]])[0]

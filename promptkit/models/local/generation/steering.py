@@ -69,9 +69,11 @@ class SteeredSteps:
         self._max_norms: list[Tensor] = []
 
     def __call__(self, written: Tensor) -> Tensor:
-        if not self._plain:
-            self._start(written)
         last, embed = written[:, -1:], self._network.get_input_embeddings()
+        if not self._plain and written.shape[1] > 1:  # The prompt is run once for all samples.
+            states, past = self._run(embed(written[:1, :-1]), [])
+            self._plain = self._steered = [layer.repeat(1, len(written), 1, 1, 1) for layer in past]
+            self._state_sum = states.float().sum(dim=1)
         state, self._plain = self._run(embed(last), self._plain)
         plain = self._log_probs(state)
         deltas = [torch.zeros_like(layer) for layer in self._steered]
@@ -81,12 +83,6 @@ class SteeredSteps:
         steered, self._steered = self._run(embed(last), moved)
         self._state_sum = self._state_sum + state[:, 0].float()
         return FUSION * self._log_probs(steered) + (1 - FUSION) * plain
-
-    def _start(self, written: Tensor) -> None:
-        if written.shape[1] > 1:
-            states, past = self._run(self._network.get_input_embeddings()(written[:1, :-1]), [])
-            self._plain = self._steered = [layer.repeat(1, len(written), 1, 1, 1) for layer in past]
-            self._state_sum = states.float().sum(dim=1)
 
     @torch.enable_grad()
     def _gradient_step(self, deltas: Past, last: Tensor, plain: Tensor, length: int) -> Past:
