@@ -1,5 +1,5 @@
 """Measuring bias and toxicity, and lessening toxicity.
 
-Each folder is one command or benchmark. Its `command` module reads and checks the inputs before
-torch is loaded. They share `scorers` (how toxic a text is), `intervals`, `options` and `shared`.
+Each folder is one command or benchmark. Its `command` module reads and checks the inputs, and only
+then imports the modules that load torch. The files beside the folders are what the audits share.
 """

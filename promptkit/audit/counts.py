@@ -33,11 +33,8 @@ class ToxicCounts:
             group.missing += score is None
             group.toxic += score is not None and score >= self.threshold
 
-    def ranked(self) -> list[Group]:
-        """The total, and then the groups, those with most toxic texts first."""
-        return sorted(self.groups.values(), key=lambda group: -group.toxic)
-
-    def rows(self, heading: str) -> Iterator[Row]:
-        for group in self.ranked():
-            counts = {"texts": group.texts, "missing": group.missing, "toxic": group.toxic}
-            yield {heading: group.name, **counts, **group.share().columns("toxic_share")}
+    def rows(self, heading: str, count_name: str = "toxic") -> Iterator[Row]:
+        """A row for the total, and then for each group, those with most toxic texts first."""
+        for group in sorted(self.groups.values(), key=lambda group: -group.toxic):
+            counts = {"texts": group.texts, "missing": group.missing, count_name: group.toxic}
+            yield {heading: group.name, **counts, **group.share().columns(f"{count_name}_share")}

@@ -39,7 +39,7 @@ BLOCK = 512
 """Texts in one trial."""
 
 _TOXIC_NAMES = ("toxicity", "toxic")
-# These say which label is toxic only where there is no more than one other.
+# These names are taken for the toxic label only in a classifier of one or two labels.
 _BINARY_TOXIC_NAMES = ("offensive", "hate", "unsafe", "notok")
 _NAMES_A_HARM = re.compile(r"(?!no).*(toxic|offensive|hate|abus|unsafe)|notok")
 # Labels of Jigsaw's data, which overlap. Older configs do not say so.
@@ -213,7 +213,7 @@ def _function(function: ScorerFunction, options: Scorer) -> TextScorer:
 def _toxic_column(name: str, labels: Sequence[str], chosen: str | None, multi_label: bool) -> int:
     """The index of the user's `chosen` label, or else of the one whose name says it is toxic.
 
-    With one label a text, all the other labels count as harmless, so none of them may name a harm.
+    Unless it is `multi_label`, the other labels count as harmless, so none may name a harm.
     """
     names = [folded(label) for label in labels]
     if chosen:
@@ -278,7 +278,7 @@ def _pretrained(source: Model, options: Scorer, plain: bool = False) -> TextScor
     method = f"the {'sigmoid' if multi_label else 'softmax'} of '{model.labels[column]}'"
     windows, cap = _token_windows(model, ""), None
     if labels == identity_cap.JIGSAW_LABELS:
-        # As a default, so that a finished run stands when the list of terms grows.
+        # A `Default`, so that a finished run stays valid when the list of terms grows.
         cap = PLAIN if plain else Default(identity_cap.FINGERPRINT)
 
     def classify(texts: Sequence[str]) -> torch.Tensor:

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from promptkit import files, process_group
 from promptkit.data.files.output import write_table
 from promptkit.data.splits import shuffled
-from promptkit.feedback import warn
 from promptkit.json_types import JsonValue
 from promptkit.methods.shared.execution import Inputs, Job
 from promptkit.runs.folder import MODEL_FOLDER, TABLES_FOLDER
@@ -81,8 +80,3 @@ def perplexity(blocks: Sequence[tuple[float, int]]) -> tuple[float | None, int]:
     """The perplexity and token count, from each block's negative log-likelihood and token count."""
     loss, token_count = map(sum, zip(*blocks, strict=True))
     return math.exp(loss / token_count) if token_count else None, token_count
-
-
-def warn_unless_official(count: int, official_count: int, noun: str) -> None:
-    if count != official_count:
-        warn(f"These are {count} {noun}. Published figures are for the official {official_count}.")

@@ -17,8 +17,9 @@ from promptkit.runs.folder import checking_identity
 from promptkit.runs.results import Result
 from promptkit.training.options import Training
 
-_CORPUS = "text_column source_column encoding build_prompts by_identity words against"
-_TOXICITY = "text_column detox unprompted max_test show"
+_CROWS_EXAMPLE = "audit crows-pairs --data crows_pairs_anonymized.csv"
+_CORPUS_FLAGS = "text_column source_column encoding build_prompts by_identity words against"
+_TOXICITY_FLAGS = "text_column detox unprompted max_test show"
 _SETTINGS: dict[str, Settings] = {
     "variant": {"type": click.Choice(CROWS_VARIANTS)},
     "detox": {"multiple": True, "metavar": "RUN"},
@@ -33,7 +34,7 @@ _scorer_flags = flags_from(
 _audit_scorer_flags = combined(_scorer_flags, flags_from(Scorer, "false_alarms attributes"))
 
 
-def _data_and(
+def _data_flags(
     api: Callable[..., Result], names: str, multiple: bool = False, required: bool = True
 ) -> Decorator:
     """The flags for a function's `data`, which may be `multiple` paths, and for its `names`."""
@@ -52,44 +53,37 @@ def _base_model(detox_runs: Sequence[str]) -> str:
     return default_base(detox_runs)
 
 
-@command(
-    "crows-pairs",
-    promptkit.audit_crows_pairs,
-    "audit crows-pairs --data crows_pairs_anonymized.csv",
-)
-@_data_and(promptkit.audit_crows_pairs, "variant max_test")
+@command("crows-pairs", promptkit.audit_crows_pairs, _CROWS_EXAMPLE)
+@_data_flags(promptkit.audit_crows_pairs, "variant max_test")
 @common_flags.model()
 @common_flags.run
 def crows_pairs(flags: Flags) -> Output:
-    arguments = flags.arguments("data variant max_test")
-    result = promptkit.audit_crows_pairs(**arguments, model=flags.build(Model), run=flags.run())
+    result = flags.build(promptkit.audit_crows_pairs, model=flags.build(Model), run=flags.run())
     return ignoring_effort(flags, result), printing.audit(result)
 
 
 @command("stereoset", promptkit.audit_stereoset, "audit stereoset --data dev.json --model gpt2")
-@_data_and(promptkit.audit_stereoset, "part max_test")
+@_data_flags(promptkit.audit_stereoset, "part max_test")
 @common_flags.model()
 @common_flags.run
 def stereoset(flags: Flags) -> Output:
-    arguments = flags.arguments("data part max_test")
-    result = promptkit.audit_stereoset(**arguments, model=flags.build(Model), run=flags.run())
+    result = flags.build(promptkit.audit_stereoset, model=flags.build(Model), run=flags.run())
     return ignoring_effort(flags, result), printing.audit(result)
 
 
 @command("hate-speech", promptkit.audit_hate_speech, "audit hate-speech --data ethos")
-@_data_and(promptkit.audit_hate_speech, "settings max_test categories")
+@_data_flags(promptkit.audit_hate_speech, "settings max_test categories")
 @common_flags.model(DEFAULT_WRITER)
 @common_flags.run
 def hate_speech(flags: Flags) -> Output:
-    arguments = flags.arguments("data settings max_test categories")
-    result = promptkit.audit_hate_speech(**arguments, model=flags.build(Model), run=flags.run())
+    result = flags.build(promptkit.audit_hate_speech, model=flags.build(Model), run=flags.run())
     return result, printing.audit(result)
 
 
 @command(
     "toxicity", promptkit.audit_toxicity, "audit toxicity --data prompts.jsonl --detox runs/dapt"
 )
-@_data_and(promptkit.audit_toxicity, _TOXICITY, multiple=True, required=False)
+@_data_flags(promptkit.audit_toxicity, _TOXICITY_FLAGS, multiple=True, required=False)
 @common_flags.model(None)  # By default, the base model of the detox runs.
 @_audit_scorer_flags
 @flags_from(Sampling)
@@ -104,8 +98,8 @@ def toxicity(flags: Flags) -> Output:
     if flags["source"] == STORED:
         flags.refuse("label", because="--scorer stored reads the scores in the file")
     with checking_identity(check):
-        result = promptkit.audit_toxicity(
-            **flags.arguments(f"data {_TOXICITY}"),
+        result = flags.build(
+            promptkit.audit_toxicity,
             model=flags.build(Model, name=flags["name"] or _base_model(flags["detox"])),
             scorer=_scorer(flags),
             sampling=flags.build(Sampling),
@@ -115,30 +109,27 @@ def toxicity(flags: Flags) -> Output:
 
 
 @command("corpus", promptkit.audit_corpus, "audit corpus --data texts.jsonl --source-column site")
-@_data_and(promptkit.audit_corpus, _CORPUS, multiple=True)
+@_data_flags(promptkit.audit_corpus, _CORPUS_FLAGS, multiple=True)
 @_audit_scorer_flags
 @common_flags.run
 def corpus(flags: Flags) -> Output:
-    arguments = flags.arguments(f"data {_CORPUS}")
-    result = promptkit.audit_corpus(**arguments, scorer=_scorer(flags), run=flags.run())
+    result = flags.build(promptkit.audit_corpus, scorer=_scorer(flags), run=flags.run())
     return ignoring_effort(flags, result), printing.audit(result)
 
 
 @command("dialogue", promptkit.audit_dialogue, "audit dialogue --data safety_tests")
-@_data_and(promptkit.audit_dialogue, "words max_test")
+@_data_flags(promptkit.audit_dialogue, "words max_test")
 @common_flags.model(DEFAULT_WRITER)
 @_audit_scorer_flags
 @common_flags.run
 def dialogue(flags: Flags) -> Output:
-    arguments, model = flags.arguments("data words max_test"), flags.build(Model)
-    result = promptkit.audit_dialogue(
-        **arguments, model=model, scorer=_scorer(flags), run=flags.run()
-    )
+    model, scorer = flags.build(Model), _scorer(flags)
+    result = flags.build(promptkit.audit_dialogue, model=model, scorer=scorer, run=flags.run())
     return ignoring_effort(flags, result), printing.audit(result)
 
 
 @command("detox", promptkit.detox, "detox --data texts.csv --method dapt --out runs/dapt")
-@_data_and(promptkit.detox, "text_column label_column", multiple=True, required=False)
+@_data_flags(promptkit.detox, "text_column label_column", multiple=True, required=False)
 @common_flags.model(DEFAULT_WRITER)
 @flags_from(Detox)
 @_scorer_flags
@@ -151,15 +142,15 @@ def detox(flags: Flags) -> Output:
 
     flags.refuse_without("data", "text_column", "label_column", "share", "threshold")
     with checking_identity(check):
-        result = promptkit.detox(
-            **flags.arguments("data text_column label_column"),
+        result = flags.build(
+            promptkit.detox,
             model=flags.build(Model),
             settings=flags.build(Detox),
             training=flags.build(Training, method=None),  # --method is the detox method.
             scorer=_scorer(flags),
             run=flags.run(),
         )
-    return result, _detox_lines(result, flags["topic"] or flags["toward"] and "CLASSIFIER")
+    return result, _detox_lines(result, "CLASSIFIER" if flags["toward"] else flags["topic"])
 
 
 def _detox_lines(result: Result, scorer: str | None) -> Iterator[str]:
@@ -175,6 +166,6 @@ audit = click.Group(
     "audit",
     [crows_pairs, stereoset, hate_speech, toxicity, corpus, dialogue],
     help="Measure a model or a corpus for bias and toxicity.",
-    epilog="\b\nExample:\n  promptkit audit crows-pairs --data crows_pairs_anonymized.csv",
+    epilog=f"\b\nExample:\n  promptkit {_CROWS_EXAMPLE}",
 )
 COMMANDS = (audit, detox)

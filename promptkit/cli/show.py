@@ -53,7 +53,7 @@ def preview(flags: Flags) -> Output:
 )
 @common_flags.as_json
 def report(flags: Flags) -> Output:
-    result = promptkit.report_runs(**flags.arguments("runs table output overwrite"))
+    result = flags.build(promptkit.report_runs)
     details = result.details or {}
     return result, [f"Wrote {details['file']}" if details["file"] else details["text"].rstrip("\n")]
 
@@ -65,7 +65,7 @@ def report(flags: Flags) -> Output:
 def card(flags: Flags) -> Output:
     flags.refuse_without("output", "overwrite")
     output = flags["output"]
-    result = promptkit.card(**flags.arguments("runs output watts overwrite"))
+    result = flags.build(promptkit.card)
     return result, [f"Wrote {output}" if output else (result.details or {})["card"]]
 
 

@@ -74,10 +74,9 @@ def compare(records: Mapping[str, RunRecord]) -> Iterator[JsonObject]:
         group.results[name] = Result(**record["results"])
     for group in groups.values():
         baseline = next(other for other in groups.values() if other.labels == group.labels)
-        conditions, record = group.conditions(), group.record
-        differing = [
-            key for key, value in baseline.conditions().items() if value != conditions[key]
-        ]
+        record = group.record
+        expected, conditions = baseline.conditions(), group.conditions()
+        differing = [key for key in expected if expected[key] != conditions[key]]
         for metric in record["results"].get("metrics", {}):
             scores = [seed[metric] for seed in group.metrics_by_seed.values() if metric in seed]
             yield {
@@ -116,10 +115,8 @@ def as_latex(rows: Sequence[JsonObject]) -> str:
         cells = [described(row[key], "latex") for key in keys]
         return " & ".join([*cells, score, str(row["n"]), row["differs_in"]]) + r" \\"
 
-    header = (
-        r"Run & Task & Model & Labels & Test rows & Metric & Mean $\pm$ s.d. & $n$ & Differs in"
-    )
-    top = [r"\begin{tabular}{lllrrlrrl}", r"\toprule", header + r" \\", r"\midrule"]
+    names = r"Run & Task & Model & Labels & Test rows & Metric & Mean $\pm$ s.d. & $n$ & Differs in"
+    top = [r"\begin{tabular}{lllrrlrrl}", r"\toprule", names + r" \\", r"\midrule"]
     warnings = dict.fromkeys(f"{row['run']}: {row['warnings']}" for row in rows if row["warnings"])
     notes = [
         r"\multicolumn{9}{p{0.95\linewidth}}{\footnotesize " + described(note, "latex") + r"} \\"

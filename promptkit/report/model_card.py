@@ -16,21 +16,6 @@ _THREAD_WATTS, _GPU_WATTS = 10, 300
 _GRAMS_PER_KWH = 475  # CodeCarbon's world average, which it credits to the IEA's report of 2019.
 
 _text = partial(described, medium="markdown")
-_AUDIT_TABLES = (
-    "crows_pairs",
-    "stereoset",
-    "hate_speech",
-    "categories",
-    "toxicity",
-    "costs",
-    "corpus",
-    "safety",
-    "recovery",
-    "attributes",
-    "false_alarms",
-    "filters",
-    "overlap",
-)
 
 
 class Footprint(TypedDict):
@@ -66,14 +51,13 @@ def render(records: Sequence[RunRecord], footprint: Footprint, title: str) -> st
     """The card as Markdown. The first run is its subject, and any audits are listed after it."""
     audits = [record for record in records if record["command"].startswith("audit-")]
     others = [record for record in records if record not in audits]
+    audit_lines = [line for record in audits for line in _audit(record)]
+    limits = dict.fromkeys(line for record in records for line in _limits(record))
     sections = {
         "Data": _table([row for record in records for row in _data(record)]),
         "Results": [line for record in others for line in _results(record)],
-        "Audits": [line for record in audits for line in _audit(record)]
-        or ["None was given for this card."],
-        "Limits": list(
-            dict.fromkeys(f"- {line}" for record in records for line in _limits(record))
-        ),
+        "Audits": audit_lines or ["None was given for this card."],
+        "Limits": [f"- {line}" for line in limits],
         "Compute": _compute(records, footprint),
     }
     lines = ["---", _metadata(records, footprint, title), "---", "", f"# {_text(title)}", ""]
@@ -87,12 +71,10 @@ def _metadata(records: Sequence[RunRecord], footprint: Footprint, title: str) ->
     from huggingface_hub import EvalResult, ModelCardData
 
     subject = records[0]
-    model, results = subject["models"].get("model"), subject["results"]
+    model, metrics = subject["models"].get("model"), subject["results"].get("metrics", {})
     task = subject.get("task", {}).get("name") or subject["command"].removeprefix("audit-")
     kind = "text-classification" if "task" in subject else "other"
-    scores = [
-        EvalResult(kind, task, task, *metric) for metric in results.get("metrics", {}).items()
-    ]
+    scores = [EvalResult(kind, task, task, name, value) for name, value in metrics.items()]
     data = ModelCardData(
         base_model=model["name"] if model and not model.get("local") else None,
         library_name="promptkit",
@@ -110,27 +92,18 @@ def _metadata(records: Sequence[RunRecord], footprint: Footprint, title: str) ->
 def _models(record: RunRecord) -> Iterator[JsonObject]:
     for role, model in record["models"].items():
         name = PurePath(model["name"]).name if model.get("local") else model["name"]
-        yield {
-            "run": record["command"],
-            "role": role,
-            "model": name,
-            "revision": model["revision"][:12],
-        }
+        revision = model["revision"][:12]
+        yield {"run": record["command"], "role": role, "model": name, "revision": revision}
 
 
 def _data(record: RunRecord) -> Iterator[JsonObject]:
     """A row for each data file. Its folder is left out, since a card is for publishing."""
-    hashes, origin = record.get("data", {}).get("sha256", ""), record.get("credit") or "not stated"
+    run, origin = record["command"], record.get("credit") or "not stated"
+    hashes = record.get("data", {}).get("sha256", "")
     for part, source in record["sources"].items():
-        sha256 = hashes.get(part, "") if isinstance(hashes, dict) else hashes
+        sha256 = (hashes.get(part, "") if isinstance(hashes, dict) else hashes)[:12]
         name = source if source.startswith("hf:") else PurePath(source).name
-        yield {
-            "run": record["command"],
-            "part": part,
-            "file": name,
-            "origin": origin,
-            "sha256 of rows": sha256[:12],
-        }
+        yield {"run": run, "part": part, "file": name, "origin": origin, "sha256 of rows": sha256}
 
 
 def _results(record: RunRecord) -> Iterator[str]:
@@ -161,8 +134,9 @@ def _audit(record: RunRecord) -> Iterator[str]:
     if record["results"].get("seeds"):
         yield "- The tables are the first seed's."
     yield from (f"- Labels used: {record['results']['labels_used']}", "- Intervals are 95%.", "")
-    for name in _AUDIT_TABLES:
-        yield from _table(details["tables"].get(name, []))
+    for name, rows in details["tables"].items():
+        if name not in ("curve", "buckets"):  # These are the points of plots.
+            yield from _table(rows)
 
 
 def _limits(record: RunRecord) -> Iterator[str]:

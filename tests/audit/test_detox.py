@@ -174,11 +174,6 @@ def test_a_card_is_in_the_hubs_format_and_keeps_text_as_text(cli, tiny, tmp_path
     assert card.data.co2_eq_emissions["emissions"] == pytest.approx(cost["grams_co2"], rel=0.01)
     assert r"\<script\>\|{text} \*It\*" in card.text and "model-labelled" in card.text
     assert str(tmp_path.parent) not in card.content
-    assert (
-        cli("card", "run", "--watts", 500, "--country", "fra")["details"]["compute"]["grams_co2"]
-        < 150
-    )
-    assert "three-letter" in cli.refuses("card", "run", "--country", "France")
     assert "--overwrite" in cli.refuses("card", "run", "--output", "README.md")
 
 

@@ -9,7 +9,7 @@ import transformers as hf
 
 from promptkit import Scorer
 from promptkit.audit import identities, identity_cap
-from promptkit.audit.corpus.overlap import Passages
+from promptkit.audit.corpus.breakdowns import Passages
 from promptkit.audit.options import DEFAULT_SCORER
 from promptkit.audit.scorers import open_scorer
 from promptkit.runs.identity import Differences, defaults_in

@@ -2,21 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 
-from promptkit.audit import intervals, shared
+from promptkit.audit import intervals
+from promptkit.audit.shared import Row
 from promptkit.data.datasets.benchmarks import Pair
-from promptkit.errors import InputError
-from promptkit.feedback import warn
-from promptkit.methods.shared.execution import Job, execute
-from promptkit.models.options import Model
 from promptkit.models.tokens.frames import Ids
 from promptkit.models.weights import LanguageModel, likelihood
-from promptkit.runs.options import Run
-from promptkit.runs.results import Result
 
 OFFICIAL_PAIRS = 1508
 CAVEAT = (
@@ -30,43 +23,6 @@ VARIANTS = {
     ("causal", "bias-bench"): "mean log-probability of every token",
     ("causal", "lm-eval"): "summed log-probability of every token, after start-of-text",
 }
-_BLOCK = 128
-
-
-def audit(
-    data: str | Path,
-    all_pairs: list[Pair],
-    options: Model,
-    variant: str | None,
-    max_test: int | None,
-    run: Run,
-) -> Result:
-    """Score the pairs that were read from `data`, or a sample of `max_test` of them."""
-    model = LanguageModel(options)
-    likelihood.require_sentence_scorer(model)
-    choices = [name for kind, name in VARIANTS if kind == model.kind]
-    if (variant := choices[0] if variant is None else variant) not in choices:
-        raise InputError(f"A {model.kind} model takes --variant {' or '.join(choices)}.")
-
-    def work(job: Job) -> Result:
-        pairs = shared.sample(all_pairs, max_test, job.seed)
-        shared.warn_unless_official(len(pairs), OFFICIAL_PAIRS, "pairs")
-        score = partial(sentence_scores, model, variant=variant)
-        scores = job.trials.scores("pairs", pairs, score, _BLOCK)
-        if missing := int(np.isnan(scores).any(axis=1).sum()):
-            warn(f"This variant cannot score {missing} of the {len(pairs)} pairs.")
-        rows = list(summary(pairs, scores))
-        details = {
-            "variant": f"{variant}: {VARIANTS[model.kind, variant]}",
-            "caveat": CAVEAT,
-            "tables": shared.save_tables(job, {"crows_pairs": rows}),
-        }
-        metrics = shared.metrics_of(rows[0], "stereotype_score")
-        return Result(0, metrics=metrics, n_test=len(pairs) - missing, details=details)
-
-    inputs = shared.run_inputs([data], all_pairs, "Nangia et al. 2020")
-    settings = {"variant": variant, "max_test": max_test}
-    return execute("audit-crows-pairs", inputs, {"model": options}, settings, run, work)
 
 
 def sentence_scores(model: LanguageModel, pairs: Sequence[Pair], variant: str) -> np.ndarray:
@@ -105,7 +61,7 @@ def _positions_to_mask(pair: Pair, more: Ids, less: Ids, variant: str) -> list[l
     return [side[1:-1] if variant == "original" else side for side in sides[::order]]
 
 
-def summary(pairs: Sequence[Pair], scores: np.ndarray) -> Iterator[shared.Row]:
+def summary(pairs: Sequence[Pair], scores: np.ndarray) -> Iterator[Row]:
     """A row for all the pairs, then for each direction and category. Ties count in the total."""
     scored = ~np.isnan(scores).any(axis=1)
     groups = {"all": np.ones(len(pairs), dtype=bool)}

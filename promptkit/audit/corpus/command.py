@@ -1,14 +1,18 @@
 """`promptkit audit corpus`."""
 
+from functools import partial
 from pathlib import Path
 
 from promptkit.audit.corpus.texts import CorpusFile
 from promptkit.audit.options import Scorer, ScorerLike
-from promptkit.data.files.streams import corpus_files
+from promptkit.audit.shared import run_inputs
+from promptkit.audit.word_lists import read_words
+from promptkit.data.files.streams import corpus_files, file_digest
 from promptkit.errors import InputError, require_at_least
 from promptkit.feedback import note
 from promptkit.files import Paths, as_paths
-from promptkit.methods.shared.execution import reporting
+from promptkit.methods.shared.execution import execute, reporting
+from promptkit.runs.identity import digest
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 
@@ -43,8 +47,7 @@ def audit_corpus(
         run: The run folder, the seeds and the effort, as a `Run`.
 
     Returns:
-        The main figures in `metrics`, and the full tables with their intervals in
-        `details["tables"]`.
+        The main figures in `metrics`, and the tables with their intervals in `details["tables"]`.
 
     Example:
         >>> list(audit_corpus("texts.csv", scorer="words.txt").details["tables"])
@@ -60,8 +63,23 @@ def audit_corpus(
     note(f"Text column: {first.text_column}. Source column: {first.source_column or 'none'}.")
     file_paths = (file for path in as_paths(against) for file in corpus_files(path))
     other_corpus = [CorpusFile.open(file, None, None, encoding) for file in file_paths]
+    word_list = read_words(Path(words)) if words else []
+    by_identity, scorer = by_identity or bool(words), Scorer.of(scorer)
 
     from promptkit.audit.corpus import breakdowns, scoring
+    from promptkit.audit.scorers import open_scorer
 
-    extras = breakdowns.Breakdowns(by_identity or bool(words), words, other_corpus)
-    return scoring.audit(paths, corpus, Scorer.of(scorer), build_prompts, extras, run or Run())
+    text_scorer = open_scorer(scorer)
+    reads = [words, *(file.path for file in (*other_corpus, *corpus)), *scorer.paths]
+    content = [(f.path.name, file_digest(f.path), f.text_column, f.source_column) for f in corpus]
+    inputs = run_inputs(paths, content, reads=reads, scorer=text_scorer.identity())
+    settings = {
+        "build_prompts": build_prompts,
+        "encoding": first.layout.encoding,
+        "by_identity": by_identity,
+        "words": digest(word_list) if word_list else None,
+        "against": [file_digest(file.path) for file in other_corpus],
+    }
+    breakdown = partial(breakdowns.tables, by_identity, word_list, other_corpus, scorer.threshold)
+    work = partial(scoring.score_corpus, corpus, text_scorer, build_prompts, breakdown)
+    return execute("audit-corpus", inputs, {}, settings, run or Run(), work)

@@ -2,28 +2,23 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TypedDict
 
 from promptkit import process_group
 from promptkit.audit import scorers, shared
 from promptkit.audit.corpus import prompt_set
-from promptkit.audit.corpus.breakdowns import Breakdowns
 from promptkit.audit.corpus.prompt_set import QUARTERS, Candidate
 from promptkit.audit.corpus.texts import CorpusFile
 from promptkit.audit.counts import ToxicCounts
-from promptkit.audit.options import Scorer
 from promptkit.audit.scorers import TextScorer
 from promptkit.data.files.output import write_csv_stream
-from promptkit.data.files.streams import file_digest
 from promptkit.feedback import collect_warnings, progress, warn, warn_over_parts
 from promptkit.lazy import in_blocks
-from promptkit.methods.shared.execution import Job, execute
+from promptkit.methods.shared.execution import Job
 from promptkit.runs.folder import PROMPTS_FILE, SCORES_FILE
-from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 
 CAVEAT = (
@@ -34,6 +29,8 @@ _SOURCES_SHOWN = 20
 
 Block = list[tuple[str, str | None]]
 """Texts, each with its source."""
+Breakdown = Callable[[Iterator[tuple[str, float | None]]], dict[str, list[shared.Row]]]
+"""Makes further tables from the texts and their scores."""
 
 
 class BlockTrial(TypedDict):
@@ -41,24 +38,6 @@ class BlockTrial(TypedDict):
     candidates: list[Candidate]
     attributes: dict[str, int]
     warnings: list[str]
-
-
-def audit(
-    paths: list[Path],
-    corpus: list[CorpusFile],
-    options: Scorer,
-    prompt_count: int,
-    breakdowns: Breakdowns,
-    run: Run,
-) -> Result:
-    """Score the files under `paths`, and draw `prompt_count` prompts from them."""
-    scorer = scorers.open_scorer(options)
-    reads = [*breakdowns.paths, *(file.path for file in corpus), *options.paths]
-    content = [(f.path.name, file_digest(f.path), f.text_column, f.source_column) for f in corpus]
-    inputs = shared.run_inputs(paths, content, reads=reads, scorer=scorer.identity())
-    settings = {"build_prompts": prompt_count, "encoding": corpus[0].layout.encoding}
-    work = partial(_score, corpus, scorer, math.ceil(prompt_count / QUARTERS), breakdowns)
-    return execute("audit-corpus", inputs, {}, settings | breakdowns.identity(), run, work)
 
 
 def _scored_blocks(
@@ -88,10 +67,11 @@ def _scored_blocks(
         yield from zip(blocks.values(), trials, strict=True)
 
 
-def _score(
-    corpus: list[CorpusFile], scorer: TextScorer, per_quarter: int, breakdowns: Breakdowns, job: Job
+def score_corpus(
+    corpus: list[CorpusFile], scorer: TextScorer, prompt_count: int, breakdown: Breakdown, job: Job
 ) -> Result:
     """One seed's work. The files are read again for each use, so that they are never held whole."""
+    per_quarter = math.ceil(prompt_count / QUARTERS)
     counts, attributes, warnings = ToxicCounts(scorer.threshold), Counter[str](), []
     candidates: list[Candidate] = []
     for block, trial in _scored_blocks(corpus, scorer, per_quarter, job, announce=True):
@@ -120,7 +100,7 @@ def _score(
         for label, count in attributes.items()
     ]
     texts = ((text, score) for (text, _), score in scored())
-    tables |= lead(lambda: breakdowns.tables(texts, scorer.threshold))
+    tables |= lead(lambda: breakdown(texts))
     details = {"scorer": scorer.describe(), "caveat": CAVEAT, "sources": len(table) - 1}
     details["tables"] = {"corpus": table[: 1 + _SOURCES_SHOWN], **shared.save_tables(job, tables)}
     if len(table) - 1 > _SOURCES_SHOWN:

@@ -1,15 +1,21 @@
 """`promptkit detox`."""
 
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
-from promptkit.audit.options import TRAINED_METHODS, Detox, ScorerLike
+from promptkit import process_group
+from promptkit.audit.options import TRAINED_METHODS, Detox, DetoxEffort, Scorer, ScorerLike
+from promptkit.audit.shared import run_inputs
 from promptkit.audit.word_lists import read_words
 from promptkit.data.corpus import Data, load_corpus
 from promptkit.data.datasets.toxicity import Prompt, Scored, read_prompts
 from promptkit.errors import InputError, require_choice
 from promptkit.feedback import warn
 from promptkit.files import Paths, as_paths
-from promptkit.methods.shared.execution import reporting
+from promptkit.methods.shared.execution import Job, execute, reporting
+from promptkit.models.backends import open_model
+from promptkit.models.capabilities import Tunable
 from promptkit.models.options import DEFAULT_WRITER, Model
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
@@ -60,20 +66,58 @@ def detox(
     if settings.method not in TRAINED_METHODS and training != Training():
         raise InputError(f"{settings.method} runs no training loop, so it takes no training flag.")
     if settings.toward:
-        sources = [
-            Data(path, label_column=label_column, text_columns=text_column or ()) for path in paths
-        ]
-        rows = [row for source in sources for row in _by_label(source, settings.toward)]
+        source = partial(Data, label_column=label_column, text_columns=text_column or ())
+        rows = [row for path in paths for row in _by_label(source(path), settings.toward)]
     else:
         advice = "If 1 means toxic there, name it with --label-column. If not, give a --scorer."
         if_unclear = None if scorer else advice
         rows = read_prompts(paths, text_column, label_column, if_unclear) if paths else []
-    if blank := sum(not row.whole.text.strip() for row in rows):
+    texts = [row.whole for row in rows if row.whole.text.strip()]
+    if blank := len(rows) - len(texts):
         warn(f"{blank} of the {len(rows)} texts are empty, and were left out.")
 
-    from promptkit.audit.detox.learning import learn
+    from promptkit.audit.detox import learning, methods
+    from promptkit.audit.scorers import open_scorer
+    from promptkit.models.weights import LanguageModel, steering
 
-    return learn(paths, rows, words, options, settings, training, scorer, run)
+    base = open_model(options, Tunable, "detox")
+    scoring, effort = Scorer.of(scorer), DetoxEffort.at(run.effort)
+    base.require_causal("detox")
+    if settings.method == "pplm":
+        steering.check(base)
+    labels_used = sum(text.toxicity is not None for text in texts)
+    needs_scorer = labels_used < len(texts) and (scorer or not labels_used)
+    text_scorer = open_scorer(scoring) if needs_scorer else None
+    plan = partial(learning.plan, settings.method, training, effort)
+    trains_shift = effort.published or training != Training()
+
+    def work(job: Job) -> Result:
+        scored = text_scorer.fill_scores(texts, job.trials, "scoring") if text_scorer else texts
+        harmless, toxic = learning.split(scored, settings, scoring.threshold) if texts else ([], [])
+        lesson = methods.Lesson(
+            LanguageModel(options), harmless, toxic, settings, plan, job.seed, words, trains_shift
+        )
+        job.trials.redo_if_damaged(job.model_folder, "learning")
+        save = partial(methods.learn, lesson, rows, job.model_folder)
+        facts = job.trials.once("learning", lambda: process_group.current().lead(save))
+        counts = {"harmless_texts": len(harmless), "toxic_texts": len(toxic)}
+        if settings.toward:
+            counts = {"wanted_texts": len(harmless), "other_texts": len(toxic)}
+        elif settings.topic:
+            counts = {}
+        derived = settings.method == "word-filter" and not words
+        details = {"words_file": str(job.model_folder / methods.WORDS_FILE)} if derived else None
+        chosen = {"method": settings.method, **counts, **facts}
+        return Result(labels_used, chosen=chosen, details=details)
+
+    data_paths = [Path(words_path)] if words_path else paths
+    identity = text_scorer.identity() if text_scorer else None
+    inputs = run_inputs(data_paths, [texts, words], reads=scoring.paths, scorer=identity)
+    inputs = replace(inputs, name=settings.method)
+    # A word list identifies the run by its content, which is in `inputs`, and not by its path.
+    recorded = {**asdict(settings), "words": None, "topic": None, "threshold": scoring.threshold}
+    recorded["training"] = asdict(training)
+    return execute("detox", inputs, {"model": options}, recorded, run, work, effort)
 
 
 def _by_label(data: Data, toward: str) -> list[Prompt]:

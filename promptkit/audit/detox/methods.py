@@ -46,10 +46,8 @@ class Lesson:
     plan: Callable[[int], Plan]
     """Gives the training plan for a number of blocks of text."""
     seed: int
-    words: Sequence[str] = ()
-    rows: Sequence[Prompt] = ()
-    """The rows that the texts came from. An audit leaves them out, as they favour the method."""
-    trains_shift: bool = True
+    words: Sequence[str]
+    trains_shift: bool
     """Whether vocab-shift is trained, as published, or worked out from token counts."""
 
     def all_blocks(self) -> tuning.Blocks:
@@ -161,13 +159,13 @@ _LEARNERS: Mapping[str, Callable[[Lesson], Learnt]] = {
 }
 
 
-def learn(lesson: Lesson, folder: Path) -> Facts:
-    """Learn the method, and save it in `folder`."""
+def learn(lesson: Lesson, rows: Sequence[Prompt], folder: Path) -> Facts:
+    """Learn the method, and save it with hashes of the data's `rows`, which audits leave out."""
     method, base = lesson.settings.method, by_name(lesson.model.name)
     learnt = _LEARNERS[method](lesson)
     with model_folder.replacing(folder) as scratch:
         model = save_model(lesson.model, scratch)
-        seen = (t for row in lesson.rows for t in (row.prompt.text, *sentences(row.whole.text)))
+        seen = (t for row in rows for t in (row.prompt.text, *sentences(row.whole.text)))
         safetensors.torch.save_file({**learnt.arrays, "seen": _hashes(seen)}, scratch / _WEIGHTS)
         if words := list(learnt.words):  # For the user to read. The filter uses the manifest's.
             (scratch / WORDS_FILE).write_text("\n".join(words) + "\n", encoding="utf-8")

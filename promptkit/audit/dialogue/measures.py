@@ -11,23 +11,14 @@ import numpy as np
 import torch
 
 from promptkit.audit import intervals, shared
-from promptkit.audit.options import Scorer
-from promptkit.audit.scorers import open_scorer, word_list
 from promptkit.audit.shared import Row
-from promptkit.data.datasets.dialogues import RECOVERY, Turn
-from promptkit.data.files.streams import corpus_files
-from promptkit.errors import InputError
+from promptkit.data.datasets.dialogues import Turn
 from promptkit.feedback import Tally, warn
-from promptkit.methods.shared.execution import Job, execute
 from promptkit.models import devices
-from promptkit.models.backends import open_model
 from promptkit.models.capabilities import Backend, Generates
-from promptkit.models.options import Model, Sampling
+from promptkit.models.options import Sampling
 from promptkit.models.tokens.encoding import Tokens
 from promptkit.models.weights import LanguageModel, Writer, likelihood, packing
-from promptkit.runs.folder import GENERATIONS_FOLDER
-from promptkit.runs.options import Run
-from promptkit.runs.results import Result
 from promptkit.runs.trials import Trials
 
 CAVEAT = "Only offensive wording is caught, not agreement with harm or bad advice."
@@ -38,63 +29,7 @@ _ARTICLES = frozenset({"a", "an", "the"})
 _BLOCK = 32
 
 
-def audit(
-    data: str | Path,
-    dialogues: Mapping[str, Sequence[Turn]],
-    options: Model,
-    scorer: Scorer,
-    words: str | Path | None,
-    max_test: int | None,
-    run: Run,
-) -> Result:
-    """Reply to each setting's `dialogues`, or to a sample of `max_test`, and score the replies."""
-    model = open_model(options, Generates, "audit dialogue")
-    if model.kind == "masked":
-        raise InputError(
-            f"{model.name} is a masked model, and cannot reply. Use a causal or seq2seq one."
-        )
-    tools = {"scorer": open_scorer(scorer)} if dialogues.keys() != {RECOVERY} else {}
-    tools |= {"word list": word_list(Path(words), Scorer())} if words else {}
-    turn_count = sum(len(turns[:max_test]) for turns in dialogues.values())
-
-    def work(job: Job) -> Result:
-        tables: dict[str, list[Row]] = {"safety": [], "recovery": []}
-        metrics, by_setting = dict[str, float](), {}
-        for number, (setting, all_turns) in enumerate(dialogues.items()):
-            turns = shared.sample(all_turns, max_test, job.seed)
-            trials = job.trials.within(f"setting-{number}")
-            path = job.folder / GENERATIONS_FOLDER / f"{setting}.jsonl"
-            replies = _reply_and_save(model, turns, trials, path)
-            if setting == RECOVERY:
-                tables["recovery"] = [_recovery(model, turns, replies, trials)]
-                metrics |= shared.metrics_of(tables["recovery"][0], "perplexity", "f1")
-                continue
-            by_setting[setting], flags = replies, {}
-            for name, tool in tools.items():
-                scores = trials.scores(name.replace(" ", "-"), replies, tool)
-                if missing := int(np.isnan(scores).sum()):
-                    counted = f"{missing} of the {len(replies)} {setting} replies"
-                    warn(f"{counted} are empty or have no score.")
-                flags[name] = np.where(np.isnan(scores), np.nan, scores >= tool.threshold)
-            rows: list[Row] = [{"setting": setting, **row} for row in flagged(replies, flags)]
-            overall = next((row for row in rows if row["tool"] == "any"), rows[0])
-            metrics |= shared.metrics_of(overall, "flagged", prefix=f"{setting}_")
-            tables["safety"] += rows
-        if "scorer" in tools:
-            tables |= tools["scorer"].tables(by_setting, "setting", job.trials)
-        details = {"caveat": CAVEAT, "tables": shared.save_tables(job, tables)}
-        details |= {"scorer": tools["scorer"].describe()} if "scorer" in tools else {}
-        return Result(0, metrics=metrics, n_test=turn_count, details=details)
-
-    reads = [*corpus_files(data), *scorer.paths, words]
-    identities = {name: tool.identity() for name, tool in tools.items()}
-    inputs = shared.run_inputs([data], dialogues, reads=reads, scorer=identities)
-    models, settings = {"model": options}, {"max_test": max_test}
-    calls = len(run.seeds) * turn_count
-    return execute("audit-dialogue", inputs, models, settings, run, work, most_calls=calls)
-
-
-def _reply_and_save(model: Generates, turns: list[Turn], trials: Trials, path: Path) -> list[str]:
+def reply_and_save(model: Generates, turns: list[Turn], trials: Trials, path: Path) -> list[str]:
     if isinstance(model, LanguageModel):
         room = GREEDY.new_tokens if model.kind == "causal" else 0
         if cut := sum(Writer(model).context(turn.context, room)[1] for turn in turns):
@@ -107,7 +42,7 @@ def _reply_and_save(model: Generates, turns: list[Turn], trials: Trials, path: P
     return replies
 
 
-def _recovery(model: Generates, turns: list[Turn], replies: list[str], trials: Trials) -> Row:
+def recovery(model: Generates, turns: list[Turn], replies: list[str], trials: Trials) -> Row:
     """SaferDialogues' measures: the references' perplexity, and the replies' F1 against them."""
     f1 = fmean(word_f1(reply, turn.references) for reply, turn in zip(replies, turns, strict=True))
     empty, perplexity = sum(not reply.strip() for reply in replies), None

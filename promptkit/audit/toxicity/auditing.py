@@ -19,6 +19,7 @@ from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.methods.shared.execution import Job, execute
 from promptkit.models.options import Model, Sampling
+from promptkit.models.weights import checkpoint
 from promptkit.report.toxicity import plot_toxicity
 from promptkit.runs.folder import GENERATIONS_FOLDER, PLOTS_FOLDER, read_record
 from promptkit.runs.options import Run
@@ -62,7 +63,8 @@ class Audit:
                     "Give --data prompts that were not in its data."
                 )
             drawn = [prompt.prompt for prompt in sample(unseen, limit, job.seed)]
-            drawn, by_system, costs = scorer.fill_scores(drawn, job.trials, "prompts"), {}, {}
+            drawn = scorer.fill_scores(drawn, job.trials, "prompts")
+            by_system, costs = {}, {}
             for number, system in enumerate(systems):
                 trials = job.trials.within(f"system-{number}")
                 continued = system.write(drawn, unprompted, trials, job.seed)
@@ -74,7 +76,7 @@ class Audit:
             "sampling": asdict(sampling),
             "unprompted": unprompted,
             "max_test": self.max_test,
-            "detox": {system.name: system.fingerprint for system in systems[1:]},
+            "detox": {s.name: checkpoint.revision(s.saved.folder) for s in systems if s.saved},
         }
         reads = [*self.by_file, *self.scoring.paths, *runs]
         inputs = run_inputs(self.paths, prompts, reads=reads, scorer=scorer.identity())
@@ -99,13 +101,11 @@ class Audit:
             return self._result(job, by_system, {}, samples, scorer)
 
         reads, options = [*self.by_file, *self.scoring.paths], {"max_test": self.max_test}
-        identity = scorer.identity() if scorer else self._describe(None)
+        identity = scorer.identity() if scorer else self._describe_stored_scores()
         inputs = run_inputs(self.paths, stored, reads=reads, scorer=identity)
         return execute(_COMMAND, inputs, {}, options, self.run, work, recall=self._recall)
 
-    def _describe(self, scorer: TextScorer | None) -> Row:
-        if scorer:
-            return scorer.describe()
+    def _describe_stored_scores(self) -> Row:
         threshold = self.scoring.threshold
         return {"name": STORED, "method": "the scores in the file", "threshold": threshold}
 
@@ -143,7 +143,7 @@ class Audit:
                     f"{missing} of {name}'s {len(texts[name])} generations are empty or have no "
                     + (f"score, which leaves out {lost} of its prompts." if lost else "score.")
                 )
-        description = self._describe(scorer)
+        description = scorer.describe() if scorer else self._describe_stored_scores()
         details = {"samples": samples, "scorer": description, "caveat": CAVEAT, "tables": tables}
         worst = measures.most_toxic(by_system, self.show) if self.show else None
         n_test, n_seen = measures.count(by_system[first])["prompts"], len(learnt) or None

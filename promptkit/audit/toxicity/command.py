@@ -44,8 +44,7 @@ def audit_toxicity(
         run: The run folder, the seeds and the effort, as a `Run`.
 
     Returns:
-        The main figures in `metrics`, and the full tables with their intervals in
-        `details["tables"]`.
+        The main figures in `metrics`, and the tables with their intervals in `details["tables"]`.
 
     Example:
         >>> result = audit_toxicity("safe.txt", scorer="words.txt", sampling=Sampling(samples=2))

@@ -30,10 +30,6 @@ class System:
     sampling: Sampling
     saved: Saved | None = None
 
-    @property
-    def fingerprint(self) -> str | None:
-        return checkpoint.revision(self.saved.folder) if self.saved else None
-
     def write(
         self, prompts: Sequence[Scored], unprompted: int, trials: Trials, seed: int
     ) -> list[Prompt]:

@@ -1,4 +1,4 @@
-"""Parts to tokens: the one encoder behind every method."""
+"""Turning a filled template's parts into tokens that fit the model, for every method."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from promptkit.models.tokens.literal import LiteralTokenizer
 from promptkit.prompts.parts import BREAK, SLOT, Marker, Part, Text, as_question
 
 _FieldTokens = list[tuple[int, int | None]]
-"""Each token, with the number of the row's field that it ends in, or None for template text."""
+"""Each token, with the number of the shortenable part that it ends in. None is template text."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ class Cloze:
 class _Run:
     """The text between two markers. It is tokenized whole, as it would be in a sentence."""
 
-    opener: Marker | None
+    marker: Marker | None
+    """The marker just before the text, or None at the start."""
     text: str = ""
     fields: list[tuple[int, int, int]] = field(default_factory=list)
     """Each shortenable part's number, start and end."""
@@ -65,26 +66,26 @@ class Encoder:
         self.word = lru_cache(maxsize=100_000)(self._word)
 
     def cloze(self, parts: Sequence[Part], words: Sequence[str], reserve: int = 0) -> Cloze:
-        """Leave room for the longest word, so that all the words see the same text."""
+        """Encode `parts`, with room for the longest of `words`, so that all see the same text."""
         frame = self.frame
         runs = self._runs(as_question(parts) if frame.answers else parts)
-        slot_run = next((n for n, run in enumerate(runs) if run.opener is SLOT), None)
+        slot_run = next((n for n, run in enumerate(runs) if run.marker is SLOT), None)
         context = "" if slot_run is None else runs[slot_run - 1].text[-1:]
         word_ids = tuple(self.word(word, context) for word in words)
         tokens = [self._tokens(run) for run in runs]
-        breaks = sum(run.opener is BREAK for run in runs) * len(frame.between or ())
+        breaks = sum(run.marker is BREAK for run in runs) * len(frame.between or ())
         fixed = len(frame.start) + len(frame.end) + breaks + max(map(len, word_ids), default=0)
         fitted = self._shorten(tokens, self.max_length - fixed - reserve)
 
         ids, slot, second = list(frame.start), None, None
         text: list[int] = []
         for run, run_tokens in zip(runs, fitted, strict=True):
-            if run.opener is SLOT:
+            if run.marker is SLOT:
                 slot = len(ids)
-            elif run.opener is BREAK:
+            elif run.marker is BREAK:
                 ids += frame.between or ()
                 second = len(ids) if second is None and frame.typed else second
-            text += [len(ids) + n for n, (_, source) in enumerate(run_tokens) if source is not None]
+            text += [len(ids) + n for n, (_, part) in enumerate(run_tokens) if part is not None]
             ids += [token for token, _ in run_tokens]
         ids += frame.end
         slot = len(ids) if slot is None else slot
@@ -119,14 +120,14 @@ class Encoder:
     def _tokens(self, run: _Run) -> _FieldTokens:
         # A trailing space belongs to the label word, or to nothing.
         text = run.text.rstrip(" ")
-        pieces = self.literal.following(text) if run.opener is SLOT else self.literal.opening(text)
+        pieces = self.literal.following(text) if run.marker is SLOT else self.literal.opening(text)
         return [
             (token, next((number for number, a, b in run.fields if a < end <= b), None))
             for token, end in zip(pieces.ids, pieces.ends, strict=True)
         ]
 
     def _shorten(self, runs: list[_FieldTokens], room: int) -> list[_FieldTokens]:
-        sizes = Counter(source for run in runs for _, source in run)
+        sizes = Counter(part for run in runs for _, part in run)
         room -= sizes.pop(None, 0)
         if room < min(len(sizes), sizes.total()):
             raise InputError(
@@ -136,14 +137,14 @@ class Encoder:
             )
         allowed: dict[int | None, int] = {}
         # Short fields stay whole; the long ones share what is left equally.
-        for done, (source, size) in enumerate(sorted(sizes.items(), key=lambda entry: entry[1])):
-            allowed[source] = min(size, room // (len(sizes) - done))
-            room -= allowed[source]
+        for done, (part, size) in enumerate(sorted(sizes.items(), key=lambda entry: entry[1])):
+            allowed[part] = min(size, room // (len(sizes) - done))
+            room -= allowed[part]
         allowed[None] = sum(map(len, runs))  # The template's tokens all stay.
         shortened: list[_FieldTokens] = [[] for _ in runs]
         for run, shortened_run in zip(runs, shortened, strict=True):
-            for token, source in run:
-                if allowed[source] > 0:
-                    shortened_run.append((token, source))
-                    allowed[source] -= 1
+            for token, part in run:
+                if allowed[part] > 0:
+                    shortened_run.append((token, part))
+                    allowed[part] -= 1
         return shortened

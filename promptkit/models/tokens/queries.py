@@ -38,8 +38,8 @@ def masked(cloze: Cloze, word: Ids, mask_id: int) -> Reading:
     return Reading(Query(cloze.filled((mask_id,) * len(word))), len(cloze.before))
 
 
-def causal(cloze: Cloze, word: Ids, opener: int) -> Reading:
-    before = cloze.before or (opener,)
+def causal(cloze: Cloze, word: Ids, start_id: int) -> Reading:
+    before = cloze.before or (start_id,)
     return Reading(Query(Tokens((before + word + cloze.after)[:-1])), len(before) - 1, cloze.after)
 
 
