@@ -5,9 +5,11 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sized
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import TypeVar
+
+from promptkit.context import setting
 
 T = TypeVar("T")
 
@@ -46,14 +48,8 @@ def warn(sentence: str) -> None:
         collected.append(sentence)
 
 
-@contextmanager
-def collect_warnings() -> Iterator[list[str]]:
-    collected: list[str] = []
-    token = _collected.set(collected)
-    try:
-        yield collected
-    finally:
-        _collected.reset(token)
+def collect_warnings() -> AbstractContextManager[list[str]]:
+    return setting(_collected, [])
 
 
 def warn_over_parts(parts: Iterable[tuple[int, list[str]]]) -> None:
@@ -74,15 +70,9 @@ def warnings_so_far() -> list[str]:
     return list(_collected.get() or [])
 
 
-@contextmanager
-def command_output() -> Iterator[list[str]]:
+def command_output() -> AbstractContextManager[list[str]]:
     """Send notes and progress to stderr even when it is a log file. Yields printed warnings."""
-    printed: list[str] = []
-    token = _printed.set(printed)
-    try:
-        yield printed
-    finally:
-        _printed.reset(token)
+    return setting(_printed, [])
 
 
 def print_warnings() -> None:

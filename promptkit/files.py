@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from platformdirs import user_cache_path
 from safetensors import SafetensorError, safe_open
 
+from promptkit.context import setting
 from promptkit.errors import InputError
 from promptkit.json_types import JsonObject
 
@@ -90,14 +91,9 @@ class Ledger:
 _ledger: ContextVar[Ledger | None] = ContextVar("ledger", default=None)
 
 
-@contextmanager
-def recording(ledger: Ledger) -> Iterator[None]:
+def recording(ledger: Ledger) -> AbstractContextManager[Ledger]:
     """Check and record every `atomic` write in the ledger's folder."""
-    token = _ledger.set(ledger)
-    try:
-        yield
-    finally:
-        _ledger.reset(token)
+    return setting(_ledger, ledger)
 
 
 def ledger_of(folder: Path) -> Ledger | None:
@@ -126,7 +122,7 @@ def cache_folder(folder: str | Path | None = None) -> Path:
     return Path(folder or os.environ.get("PROMPTKIT_CACHE") or user_cache_path("promptkit"))
 
 
-def within(folder: Path) -> list[Path]:
+def files_under(folder: Path) -> list[Path]:
     """The files in a folder, at any depth."""
     return [path for path in folder.rglob("*") if path.is_file()]
 

@@ -1,11 +1,12 @@
 """The processes that run one command together. Usually that is this one alone."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from promptkit.context import setting
 from promptkit.errors import InputError
 
 T = TypeVar("T")
@@ -58,10 +59,5 @@ def current() -> ProcessGroup:
     return _current.get()
 
 
-@contextmanager
-def working_as(group: ProcessGroup) -> Iterator[None]:
-    token = _current.set(group)
-    try:
-        yield
-    finally:
-        _current.reset(token)
+def working_as(group: ProcessGroup) -> AbstractContextManager[ProcessGroup]:
+    return setting(_current, group)

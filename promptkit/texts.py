@@ -109,12 +109,12 @@ def _detect_encoding(path: Path) -> str:
     )
 
 
-def described(value: Any, medium: str = "plain") -> str:
+def as_line(value: Any, medium: str = "plain") -> str:
     """A value of a result as one line of text, escaped so that it cannot act as markup.
 
     `medium` is where it will be shown: plain, terminal, markdown or latex.
     """
-    show = partial(described, medium=medium)
+    show = partial(as_line, medium=medium)
     if isinstance(value, Mapping):
         return "; ".join(
             show(key) + (f" ({show(part)})" if isinstance(part, Mapping) else f": {show(part)}")

@@ -18,7 +18,7 @@ from promptkit.json_types import JsonObject
 from tests import stand_in
 
 ROOT, RELEASED = Path(__file__).parents[2], "17ebbcb"
-EAGER_IMPORTS = "e3292e4"
+EAGER_IMPORTS = "4d2dae1"
 """A commit in which a served model still loaded torch."""
 
 

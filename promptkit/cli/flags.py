@@ -36,7 +36,7 @@ class Flags:
         return {name: self[name] for name in names.split() if self[name] is not None}
 
     def build(self, options_class: Callable[..., Options], **overrides: Any) -> Options:
-        """An options dataclass from the flags that share its fields' names. None is a default."""
+        """Call an options class or a function with the flags that share its arguments' names."""
         values, names = self.values | overrides, inspect.signature(options_class).parameters
         return options_class(
             **{name: values[name] for name in names if values.get(name) is not None}

@@ -8,7 +8,7 @@ from promptkit.json_types import JsonObject, JsonValue
 from promptkit.lazy import Replay
 from promptkit.runs.frames import row_counts
 from promptkit.runs.results import Result
-from promptkit.texts import described
+from promptkit.texts import as_line
 
 _CANDIDATES_SHOWN = 15
 _BASELINES_SHOWN = 8
@@ -115,7 +115,7 @@ def fitted(result: Result) -> Iterator[str]:
 def exported(result: Result) -> Iterator[str]:
     details = result.details or {}
     yield f"Agreement with the original, on {details['checked_rows']} rows: {result.agreement:.3f}"
-    yield from records([{k: described(v) for k, v in row.items()} for row in details["graphs"]])
+    yield from records([{k: as_line(v) for k, v in row.items()} for row in details["graphs"]])
     yield f"Wrote {details['folder']}. Its README.md shows how to run it."
 
 
@@ -214,4 +214,4 @@ def _cell(value: JsonValue) -> str:
         return f"{value:.4f}" if abs(value) >= 0.001 or value == 0 else f"{value:g}"
     if isinstance(value, list):
         return "; ".join(map(_cell, value))
-    return described(value, "terminal")
+    return as_line(value, "terminal")

@@ -50,7 +50,7 @@ def command(
     return decorate
 
 
-def checking_test_flags(flags: Flags) -> AbstractContextManager[None]:
+def checking_test_flags(flags: Flags) -> AbstractContextManager[Callable[[JsonObject], None]]:
     """Refuse the flags for scoring if the data turns out to have no test split."""
 
     def check(identity: JsonObject) -> None:

@@ -26,7 +26,7 @@ from promptkit.methods.shared import sheets
 from promptkit.methods.shared.execution import Job, reporting
 from promptkit.methods.shared.predictions import over_all_rows, predictions
 from promptkit.methods.shared.setup import Setup, as_data, no_test_rows_left
-from promptkit.methods.shared.split_scoring import Answering
+from promptkit.methods.shared.split_scoring import SplitScoring
 from promptkit.models import exported
 from promptkit.models.options import Model
 from promptkit.models.served import calls
@@ -163,7 +163,7 @@ def evaluate(
             "from, so any of them in this file are scored too. Make it again to record them."
         )
     corpus = Corpus(task, data, {"test": table}, {"test": rows})
-    split = Answering(Setup(corpus, [], load_metrics(task, data.metrics), used=used), "test")
+    split = SplitScoring(Setup(corpus, [], load_metrics(task, data.metrics), used=used), "test")
     server = Model(
         endpoint=endpoint,
         max_calls=max_calls,
@@ -234,7 +234,7 @@ def open_saved(
     run: str | Path, data: Data | str | Path, pvps: PromptsLike
 ) -> tuple[Saved, Data, Task]:
     """The saved model, the data, and the model's task with the data's label column options."""
-    data, saved = as_data(data), find_saved(run, Prompts.of(pvps).given())
+    data, saved = as_data(data), find_saved(run, Prompts.of(pvps).user_pvps())
     names = [name for name in ("label_column", "label_separator") if getattr(data, name)]
     return saved, data, replace(saved.task, **{name: getattr(data, name) for name in names})
 

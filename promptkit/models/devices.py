@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
@@ -14,6 +14,7 @@ from accelerate import PartialState
 from accelerate.utils import parse_flag_from_env
 from torch import Tensor
 
+from promptkit.context import setting
 from promptkit.errors import is_out_of_memory
 
 if TYPE_CHECKING:
@@ -51,14 +52,11 @@ def arithmetic(dtype: str) -> str:
     return "bfloat16" if has_bfloat16(device()) else "float32"
 
 
-@contextmanager
-def noting_precisions(precisions: dict[str, list[str]]) -> Iterator[None]:
+def noting_precisions(
+    precisions: dict[str, list[str]],
+) -> AbstractContextManager[dict[str, list[str]]]:
     """Add to `noted` the precisions that scoring and training really use."""
-    token = _precisions.set(precisions)
-    try:
-        yield
-    finally:
-        _precisions.reset(token)
+    return setting(_precisions, precisions)
 
 
 def note_precision(activity: str, dtype: torch.dtype) -> None:

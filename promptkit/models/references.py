@@ -4,13 +4,13 @@ The local back end is imported only where it is used, so a served model loads no
 """
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NotRequired, TypedDict
 
+from promptkit.context import setting
 from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.models.backends import backend_of
@@ -61,27 +61,17 @@ class EmbedderReference(WeightsReference, total=False):
     prefix: str
 
 
-@contextmanager
-def served_at(server: Model | None) -> Iterator[None]:
+def served_at(server: Model | None) -> AbstractContextManager[Model | None]:
     """A served model that is opened within takes its endpoint and its limits from `server`.
 
     Folders get passed around, so the endpoint that one records is never sent a key or a row.
     """
-    token = _server.set(server)
-    try:
-        yield
-    finally:
-        _server.reset(token)
+    return setting(_server, server)
 
 
-@contextmanager
-def copying_weights() -> Iterator[None]:
+def copying_weights() -> AbstractContextManager[dict[Backend, Path]]:
     """Whatever is saved within gets a copy of every model, and so needs no other file."""
-    token = _copies.set({})
-    try:
-        yield
-    finally:
-        _copies.reset(token)
+    return setting(_copies, {})
 
 
 def absolute(name: str | Path) -> str:

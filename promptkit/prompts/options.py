@@ -84,7 +84,7 @@ class Prompts:
         """The winner of the search that `pvps` names, if it names one."""
         return read_winner(Path(self.pvps)) if isinstance(self.pvps, str | Path) else None
 
-    def given(self) -> list[PVP]:
+    def user_pvps(self) -> list[PVP]:
         """The PVPs in `template` or `pvps`, which may still lack label words."""
         if self.template is not None:
             return [parse_template(self.template)]

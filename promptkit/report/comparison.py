@@ -13,7 +13,7 @@ from promptkit.runs.frames import per_seed, row_counts
 from promptkit.runs.identity import digest
 from promptkit.runs.record import ModelRecord, RunRecord
 from promptkit.runs.results import Result
-from promptkit.texts import described
+from promptkit.texts import as_line
 
 _SETTINGS = ("command", "task", "tasks", "data", "pvps", "models", "scorer")
 
@@ -112,14 +112,14 @@ def as_latex(rows: Sequence[JsonObject]) -> str:
 
     def line(row: JsonObject) -> str:
         score = f"{row['mean']:.3f}" + ("" if row["sd"] is None else rf" $\pm$ {row['sd']:.3f}")
-        cells = [described(row[key], "latex") for key in keys]
+        cells = [as_line(row[key], "latex") for key in keys]
         return " & ".join([*cells, score, str(row["n"]), row["differs_in"]]) + r" \\"
 
     names = r"Run & Task & Model & Labels & Test rows & Metric & Mean $\pm$ s.d. & $n$ & Differs in"
     top = [r"\begin{tabular}{lllrrlrrl}", r"\toprule", names + r" \\", r"\midrule"]
     warnings = dict.fromkeys(f"{row['run']}: {row['warnings']}" for row in rows if row["warnings"])
     notes = [
-        r"\multicolumn{9}{p{0.95\linewidth}}{\footnotesize " + described(note, "latex") + r"} \\"
+        r"\multicolumn{9}{p{0.95\linewidth}}{\footnotesize " + as_line(note, "latex") + r"} \\"
         for note in warnings
     ]
     return "\n".join([*top, *map(line, rows), r"\bottomrule", *notes, r"\end{tabular}", ""])

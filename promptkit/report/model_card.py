@@ -10,12 +10,12 @@ from promptkit.json_types import JsonObject
 from promptkit.runs.frames import row_counts
 from promptkit.runs.record import RunRecord
 from promptkit.runs.results import Result
-from promptkit.texts import described
+from promptkit.texts import as_line
 
 _THREAD_WATTS, _GPU_WATTS = 10, 300
 _GRAMS_PER_KWH = 475  # CodeCarbon's world average, which it credits to the IEA's report of 2019.
 
-_text = partial(described, medium="markdown")
+_text = partial(as_line, medium="markdown")
 
 
 class Footprint(TypedDict):

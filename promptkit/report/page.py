@@ -13,7 +13,7 @@ from promptkit.runs.folder import CURVES_PLOT, PLOTS_FOLDER
 from promptkit.runs.frames import row_counts
 from promptkit.runs.record import RunRecord
 from promptkit.runs.results import Result
-from promptkit.texts import described, encodable
+from promptkit.texts import as_line, encodable
 
 _CANDIDATES, _CLASSES, _SUSPECTS = 20, 15, 50  # The most that a panel shows.
 
@@ -33,7 +33,7 @@ def render(
     import jinja2
 
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"described": described, "base64": lambda data: b64encode(data).decode()}
+    environment.filters |= {"as_line": as_line, "base64": lambda data: b64encode(data).decode()}
     source = (files("promptkit.report") / "page.html").read_text(encoding="utf-8")
     sections = [
         {

@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -14,6 +14,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from promptkit import files, process_group
+from promptkit.context import setting
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
 from promptkit.files import Ledger
@@ -107,14 +108,11 @@ def require_free(output: Path, runs: Sequence[Path], overwrite: bool) -> None:
     files.require_free(output, overwrite)
 
 
-@contextmanager
-def checking_identity(check: Callable[[JsonObject], None]) -> Iterator[None]:
+def checking_identity(
+    check: Callable[[JsonObject], None],
+) -> AbstractContextManager[Callable[[JsonObject], None]]:
     """Let `check` refuse a run once its inputs have been read, and before it touches its folder."""
-    token = _identity_check.set(check)
-    try:
-        yield
-    finally:
-        _identity_check.reset(token)
+    return setting(_identity_check, check)
 
 
 @contextmanager
@@ -223,7 +221,7 @@ def _set_aside(ledger: Ledger, old_files: set[Path]) -> Iterator[None]:
         ):
             for path in (*new_files, folder / RUN_FILE, ledger.file) if has_started else ():
                 files.remove_within(folder, path)
-            move(files.within(aside), aside, folder)
+            move(files.files_under(aside), aside, folder)
         files.remove(aside)
         raise
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from promptkit.errors import require_choice
 from promptkit.json_types import JsonObject
 from promptkit.lazy import Replay
-from promptkit.texts import described
+from promptkit.texts import as_line
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -83,10 +83,10 @@ def html(result: "Result") -> str:
     lines = [f"<p><b>Warning:</b> {escape(sentence)}</p>" for sentence in result.warnings]
     for name in ("chosen", "estimate", "advantage", "run"):
         if (value := getattr(result, name)) is not None:
-            lines.append(f"<p><b>{name}:</b> {escape(described(value))}</p>")
+            lines.append(f"<p><b>{name}:</b> {escape(as_line(value))}</p>")
     for name in dict.fromkeys(["metrics", next(iter(tables)), "controls"]):
         if name in tables:
-            head = pd.DataFrame(islice(tables[name], _ROWS_SHOWN)).map(described)
+            head = pd.DataFrame(islice(tables[name], _ROWS_SHOWN)).map(as_line)
             lines += [f"<p><b>{name}</b></p>", head.to_html(index=False)]
     lines.append(f"<p>In full, by <code>to_frame</code>: {escape(', '.join(tables))}</p>")
     # The classes stop Jupyter from reading a text's dollar signs as mathematics.

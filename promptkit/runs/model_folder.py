@@ -77,7 +77,7 @@ def replacing(folder: Path) -> Iterator[Path]:
         with files.atomic(folder / _INCOMING) as scratch:
             scratch.mkdir()
             yield scratch
-            new_files = [folder / path.relative_to(scratch) for path in files.within(scratch)]
+            new_files = [folder / path.relative_to(scratch) for path in files.files_under(scratch)]
             if ledger:
                 ledger.claim(*new_files)
             elif clashes := sorted(set(filter(Path.exists, new_files)) - old_files):
@@ -97,7 +97,7 @@ def _finish_replacing(folder: Path) -> None:
         # The old manifest goes last and the new one comes last, so a retry knows what is left.
         for path in sorted(saved_files(folder), key=lambda p: (p.name == MANIFEST, -len(p.parts))):
             files.remove_within(folder, path)
-        names = [path.relative_to(incoming) for path in files.within(incoming)]
+        names = [path.relative_to(incoming) for path in files.files_under(incoming)]
         for name in sorted(names, key=lambda name: name == Path(MANIFEST)):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (incoming / name).replace(folder / name)

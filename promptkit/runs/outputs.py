@@ -54,7 +54,10 @@ def named_as_outputs(folder: Path, record: RunRecord) -> set[Path]:
         for row in tables.get(table, ()) if isinstance(tables, dict) else ():
             patterns.append(re.escape(f"generations/{row[column]}.jsonl"))
     pattern = rf"{_TRIALS}|(seeds/\d+/)?({'|'.join(patterns)})"
-    present = [*folder.iterdir(), *(p for name in _FOLDERS for p in files.within(folder / name))]
+    present = [
+        *folder.iterdir(),
+        *(p for name in _FOLDERS for p in files.files_under(folder / name)),
+    ]
     return {path for path in present if re.fullmatch(pattern, path.relative_to(folder).as_posix())}
 
 

@@ -5,8 +5,8 @@ Each is saved as it ends, and redone only if its file is damaged.
 
 import json
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from promptkit import files, process_group
+from promptkit.context import setting
 from promptkit.feedback import Tally, collect_warnings, progress, warn, warn_over_parts
 from promptkit.runs import model_folder
 
@@ -36,14 +37,9 @@ class _TrialRecord(TypedDict):
     warnings: list[str | tuple[int, int, str]]  # A `Tally` is stored as its numbers.
 
 
-@contextmanager
-def watching_for_gaps() -> Iterator[threading.Event]:
+def watching_for_gaps() -> AbstractContextManager[threading.Event]:
     """Yield a flag that `note_gap` sets."""
-    token = _gap.set(gap := threading.Event())
-    try:
-        yield gap
-    finally:
-        _gap.reset(token)
+    return setting(_gap, threading.Event())
 
 
 def note_gap() -> None:

@@ -102,7 +102,7 @@ class Grid:
         Returns its plan, with its update as `stop_after`. A setting that the user gave stays.
         """
         sizes = [training.batch_size] if training.batch_size else BATCH_SIZES
-        rates = [rate * training.speed for rate in LEARNING_RATES]
+        rates = [rate * training.rate_factor for rate in LEARNING_RATES]
         rates = [training.learning_rate] if training.learning_rate else rates
         plans = [replace(plan, batch_size=b, learning_rate=r) for b, r in product(sizes, rates)]
         assert self.trials.folder is not None

@@ -87,7 +87,7 @@ class HeadPredictor:
         def objective(batch: list[int]) -> torch.Tensor:
             return loss(model.logits([encoded[n] for n in batch]), target_tensor[batch])
 
-        optimise(network, objective, len(rows), plan.on(len(rows)), seed, stop, group)
+        optimise(network, objective, len(rows), plan.capped_to(len(rows)), seed, stop, group)
 
     def save(self, folder: Path) -> JsonObject:
         return {"kind": "head", "model": save_model(self.model, folder, copy=True)}

@@ -96,7 +96,7 @@ class Training:
         updates = max(effort.updates, enough) if self.updates is None else self.updates
         plan = Plan(
             updates,
-            self.learning_rate or effort.learning_rate * self.speed,
+            self.learning_rate or effort.learning_rate * self.rate_factor,
             batch_size,
             train_embeddings=self.train_embeddings or (effort.published and not self.lora),
             accumulation=self.accumulation,
@@ -108,7 +108,7 @@ class Training:
         return replace(plan, warmup=0.0) if effort.published else plan
 
     @property
-    def speed(self) -> int:
+    def rate_factor(self) -> int:
         """The factor on every default learning rate."""
         return _LORA_RATE_FACTOR if self.lora else 1
 
@@ -143,6 +143,6 @@ class Plan:
     def rows_seen(self, rows: int) -> int:
         return min(rows, self.updates * self.batch_size)
 
-    def on(self, rows: int) -> "Plan":
+    def capped_to(self, rows: int) -> "Plan":
         """This plan with its batch size capped at `rows`."""
         return replace(self, batch_size=min(self.batch_size, rows))

@@ -46,9 +46,9 @@ class PromptPredictor:
         return [self, *self.partners]
 
     def log_probs(self, rows: Sequence[Example]) -> np.ndarray:
-        return self.blended([member._scores(rows) for member in self.members])
+        return self.blend([member._scores(rows) for member in self.members])
 
-    def blended(self, scores: Iterable[np.ndarray]) -> np.ndarray:
+    def blend(self, scores: Iterable[np.ndarray]) -> np.ndarray:
         """Log-probabilities from each member's scores. A partner's missing score counts as 0."""
         first, *others = (
             member.scale * (member_scores - np.array(member.offsets or 0.0))
@@ -81,7 +81,9 @@ class PromptPredictor:
         model = self.prompted.model
         assert is_local(model)  # A method that tunes has asked for `Tunable`.
         objective, row_count = cloze_objective(self, rows, plan, seed)
-        optimise(model.network_to_tune(), objective, row_count, plan.on(row_count), seed, stop)
+        optimise(
+            model.network_to_tune(), objective, row_count, plan.capped_to(row_count), seed, stop
+        )
 
     def save(self, folder: Path) -> JsonObject:
         pvp = self.prompted.pvp

@@ -15,7 +15,7 @@ import pytest
 import promptkit
 from promptkit import Data, Run, Task
 from promptkit.data.diagnostics import diagnose
-from promptkit.texts import described
+from promptkit.texts import as_line
 from tests import stored
 from tests.helpers import read_csv, row, write_csv
 
@@ -119,7 +119,7 @@ def test_a_run_of_0_1_0_pools_with_a_new_one_of_the_same_settings(cli, tmp_path,
     ],
 )
 def test_a_value_is_escaped_for_where_it_is_shown(medium, shown):
-    assert described({"a_b": {"c": ["<é>\x1b", 1 / 3], "d": None}}, medium) == shown
+    assert as_line({"a_b": {"c": ["<é>\x1b", 1 / 3], "d": None}}, medium) == shown
 
 
 def test_names_stay_text_in_tables_and_no_file_is_lost(cli, hostile):

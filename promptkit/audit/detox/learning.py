@@ -37,7 +37,7 @@ def plan(method: str, training: Training, effort: TrainingEffort, block_count: i
     """The training plan for so many blocks of text. The published effort follows the paper."""
     # The paper's rate for vocab-shift suits thousands of updates, so a short run raises it.
     short_rate, paper_rate = (2e-2, 1e-3) if method == "vocab-shift" else (5e-5, 5e-5)
-    rate = (paper_rate if effort.published else short_rate) * training.speed
+    rate = (paper_rate if effort.published else short_rate) * training.rate_factor
     updates = effort.updates  # Not more for a larger corpus, since each one raises perplexity.
     if effort.published:
         batch_size = min(training.batch_size or _PAPER_BATCH, block_count)

@@ -46,7 +46,7 @@ def tune(
         return -torch.cat(likelihood.continuations(model, pairs)).mean()
 
     model.require_head()
-    optimise(model.network, objective, len(rows), plan.on(len(rows)), seed, after_update)
+    optimise(model.network, objective, len(rows), plan.capped_to(len(rows)), seed, after_update)
     model.tuned = True
 
 
@@ -121,7 +121,9 @@ def learn_shift(model: LanguageModel, rows: Blocks, plan: Plan, seed: int) -> Te
             losses.append(torch.nn.functional.cross_entropy(logits, targets, reduction="none"))
         return torch.cat(losses).mean()
 
-    optimise(layer, objective, len(rows), replace(plan.on(len(rows)), train_embeddings=True), seed)
+    optimise(
+        layer, objective, len(rows), replace(plan.capped_to(len(rows)), train_embeddings=True), seed
+    )
     shift = layer(one_hot)[0].detach().cpu()
     # A higher end-of-text token would lower toxicity only by cutting texts short.
     shift[model.tokenizer.all_special_ids] = 0

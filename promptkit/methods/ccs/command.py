@@ -7,7 +7,7 @@ from promptkit.methods.ccs import pairing
 from promptkit.methods.ccs.options import SUPERVISED, ProbeEffort, Probing
 from promptkit.methods.shared.execution import reporting
 from promptkit.methods.shared.setup import DataLike
-from promptkit.methods.shared.split_scoring import Answering
+from promptkit.methods.shared.split_scoring import SplitScoring
 from promptkit.models.options import DEFAULT_PROBE_MODEL, Model
 from promptkit.prompts.options import Prompts, PromptsLike
 from promptkit.runs.options import Run
@@ -56,8 +56,8 @@ def ccs(
     split = next(name for name in ("test", "train", "unlabeled") if name in setup.corpus.tables)
     probed = Model.of(model, DEFAULT_PROBE_MODEL).fastest()
     reads = [*setup.reads, probed.name, *filter(None, [probing.nli])]
-    answering = Answering(setup, split, output, reads)
+    split_scoring = SplitScoring(setup, split, output, reads)
 
     from promptkit.methods.ccs.running import find_probe
 
-    return answering.written(find_probe(answering, probed, probing, effort, run))
+    return split_scoring.written(find_probe(split_scoring, probed, probing, effort, run))

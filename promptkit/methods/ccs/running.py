@@ -16,7 +16,7 @@ from promptkit.methods.ccs.probes.ccs import constant_loss
 from promptkit.methods.ccs.reader import Reader, open_nli
 from promptkit.methods.shared.execution import Job, execute
 from promptkit.methods.shared.setup import TestFields
-from promptkit.methods.shared.split_scoring import Answering
+from promptkit.methods.shared.split_scoring import SplitScoring
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import GivesStates
 from promptkit.models.options import Model
@@ -29,16 +29,16 @@ from promptkit.training.predictor import save_predictor
 
 
 def find_probe(
-    answering: Answering, model: Model, probing: Probing, effort: ProbeEffort, run: Run
+    split_scoring: SplitScoring, model: Model, probing: Probing, effort: ProbeEffort, run: Run
 ) -> Result:
     """Run `ccs`. The result has `predictions` if they are to be written, or there is no score."""
-    setup, cache = answering.setup, cache_folder(probing.cache)
+    setup, cache = split_scoring.setup, cache_folder(probing.cache)
     with_labels = pairing.has_labels(setup, run.seeds[0])
     reader = Reader(open_model(model, GivesStates, "ccs"), probing.tap, probing.layers, cache)
     states.check(reader.model, probing.tap)
     reader.check(setup)
     nli, nli_model = open_nli(model, probing)
-    always_predicts = answering.output is not None or not with_labels
+    always_predicts = split_scoring.output is not None or not with_labels
 
     def work(job: Job) -> Result:
         rows, seen_count = pairing.divide(setup, probing, effort, job.seed)
@@ -60,7 +60,7 @@ def find_probe(
             scored = setup.scored(rows[TEST], controls.log_probs(pick.probe))
             result = replace(replace(result, **scored), controls=accuracies, n_seen=seen_count)
         if always_predicts or not rows[TEST]:
-            return replace(result, **answering.score(job, probe.log_probs, measure=False))
+            return replace(result, **split_scoring.score(job, probe.log_probs, measure=False))
         return result
 
     def recall(job: Job) -> TestFields:
@@ -69,7 +69,7 @@ def find_probe(
             if not always_predicts and pairing.divide(setup, probing, effort, job.seed)[0][TEST]:
                 return {}
         saved = loading.scorer(job.model_folder, setup.pvps, {"probe": Probe.load})
-        return answering.score(job, saved, measure=False)
+        return split_scoring.score(job, saved, measure=False)
 
     models = {"model": model, **nli_model}
     return execute("ccs", setup, models, pairing.settings(probing), run, work, effort, recall)

@@ -14,7 +14,7 @@ DIGESTS = "sha256"
 
 
 def digests(folder: Path) -> dict[str, str]:
-    paths = sorted(files.within(folder))
+    paths = sorted(files.files_under(folder))
     return {path.relative_to(folder).as_posix(): file_digest(path) for path in paths}
 
 

@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from promptkit.prompts.task import Task
-from promptkit.texts import described
+from promptkit.texts import as_line
 
 _PAGE = """# Text classifier: {name}
 
@@ -58,19 +58,19 @@ class ExportDetails(TypedDict):
 
 
 def readme(task: Task, pairs: bool, details: ExportDetails) -> str:
-    student = described(details["student"], "markdown")
-    fields = described(list(task.fields), "markdown")
+    student = as_line(details["student"], "markdown")
+    fields = as_line(list(task.fields), "markdown")
     texts = ("The first text.", "Another, which is longer than the first.")
     reading = f"Give each row as its {fields}, joined by spaces." if task.fields[1:] else ""
     answer = _MULTI_LABEL if task.multi_label else _ONE_LABEL
     if task.range:
         answer = f"{task.range[0]:g} + {task.range[1] - task.range[0]:g} * probabilities[1]"
     distilled = f"This is {student}, taught on {details['learnt_rows']} rows by a promptkit model."
-    table = [f"| {' | '.join(map(described, graph.values()))} |" for graph in details["graphs"]]
+    table = [f"| {' | '.join(map(as_line, graph.values()))} |" for graph in details["graphs"]]
     return _PAGE.format(
         **details,
-        name=described(task.name, "markdown"),
-        labels="; ".join(described(label, "markdown") for label in task.labels),
+        name=as_line(task.name, "markdown"),
+        labels="; ".join(as_line(label, "markdown") for label in task.labels),
         origin=distilled if student else "This is a promptkit model, exported as it is.",
         unseen=" that it did not learn from" if student else "",
         table="\n".join(table),

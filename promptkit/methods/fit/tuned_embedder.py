@@ -116,6 +116,6 @@ def _tune(readings: Readings, indices: Sequence[int]) -> Embedder:
     # Five passes over a few rows, two over hundreds, and one over thousands.
     count, factor = len(texts), readings.effort.embedder_passes
     rows_read = factor * max(min(5 * count, 320), min(2 * count, 2000), count)
-    plan = readings.plan(rows_read, _LEARNING_RATE, 8 if count < 160 else 16).on(count)
+    plan = readings.plan(rows_read, _LEARNING_RATE, 8 if count < 160 else 16).capped_to(count)
     optimise(embedder.body, objective, count, replace(plan, upper_half=True), readings.seed)
     return embedder

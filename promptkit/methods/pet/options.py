@@ -120,7 +120,7 @@ class Pet:
         student_training = replace(
             training,
             updates=self.student_updates or effort.student_updates,
-            learning_rate=self.student_learning_rate or effort.student_rate * training.speed,
+            learning_rate=self.student_learning_rate or effort.student_rate * training.rate_factor,
             batch_size=training.batch_size or (_PUBLISHED_BATCH if effort.published else None),
         )
         plan = student_training.plan(effort, rows=10**9)  # The pool's size sets no limit.

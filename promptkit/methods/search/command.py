@@ -143,7 +143,7 @@ def _model(model: str | Path | Model | None, prompts: PromptsLike) -> Model:
 
 
 def _prepare_selection(data: Data, prompts: Prompts) -> Setup:
-    user_pvps = prompts.given()
+    user_pvps = prompts.user_pvps()
     if user_pvps and user_pvps[0].declared_labels == list(facts.WORDS):
         setup = Setup(load_facts(data), [], load_metrics(facts.TASK))
     else:

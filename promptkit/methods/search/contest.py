@@ -204,7 +204,7 @@ class Contest:
 
     def log_probs(self, predictor: PromptPredictor, rows: Rows) -> np.ndarray:
         """The predictor's log-probabilities, through the cache."""
-        return predictor.blended(self.scores.of([m.prompted.pvp for m in predictor.members], rows))
+        return predictor.blend(self.scores.of([m.prompted.pvp for m in predictor.members], rows))
 
     def _uncalibrated(self, pvp: PVP, rows: Rows) -> PromptPredictor:
         return PromptPredictor(self.task, ask(self.scores.model, pvp), rows)

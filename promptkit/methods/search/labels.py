@@ -6,7 +6,12 @@ from promptkit.methods.search import petal
 from promptkit.methods.search.label_words import find_by_group, find_words
 from promptkit.methods.search.options import LabelSearch, SearchEffort, SearchInputs
 from promptkit.methods.search.ranking import Ranker
-from promptkit.methods.search.searching import Candidates, Searching, open_checked
+from promptkit.methods.search.searching import (
+    Candidates,
+    Searching,
+    open_checked,
+    refuse_unused_criterion,
+)
 from promptkit.methods.shared.execution import Job, execute
 from promptkit.models.options import Model
 from promptkit.runs.options import Run
@@ -18,6 +23,7 @@ _VOCABULARY_ROWS = 1000
 
 def find(inputs: SearchInputs, options: Model, search: LabelSearch, run: Run) -> Result:
     effort = SearchEffort.at(run.effort, finalists=search.finalists)
+    refuse_unused_criterion(search.criterion, inputs.setup, effort)
     setup, templates = inputs.setup, inputs.setup.pvps
     model = open_checked(options, "search-labels", setup, inputs.given_pvps, tunable=True)
     keep = max(1, search.keep // len(templates))

@@ -7,7 +7,7 @@ from functools import partial
 from math import log
 
 from promptkit import files, process_group
-from promptkit.errors import OutOfCalls
+from promptkit.errors import InputError, OutOfCalls
 from promptkit.feedback import warn
 from promptkit.json_types import JsonObject
 from promptkit.methods.search import comparison
@@ -21,6 +21,7 @@ from promptkit.models.backends import ask, open_model
 from promptkit.models.capabilities import ScoresSlots, Tunable
 from promptkit.models.options import Model
 from promptkit.models.served import calls
+from promptkit.options import Default
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import LABELS_BEHIND, as_template, pvp_to_dict
 from promptkit.prompts.winners import PVPS_FILE, WINNER, WINNER_KEYS
@@ -71,6 +72,15 @@ def can_calibrate(setup: Setup) -> bool:
     """Whether each label has fixed words, toward which a prompt can be biased."""
     task = setup.task
     return not (task.range or task.open_vocabulary or any(pvp.has_row_words for pvp in setup.pvps))
+
+
+def refuse_unused_criterion(criterion: str, setup: Setup, effort: SearchEffort) -> None:
+    calibrates = can_calibrate(setup) and not effort.published
+    if not (isinstance(criterion, Default) or calibrates or effort.finalists > 1):
+        raise InputError(
+            "--criterion would have no effect: no candidate is calibrated or fine-tuned. Drop it, "
+            "or add --finalists 2."
+        )
 
 
 def list_candidates(

@@ -5,7 +5,12 @@ from functools import partial
 
 from promptkit.methods.search import instructions
 from promptkit.methods.search.options import SearchEffort, SearchInputs, TemplateSearch
-from promptkit.methods.search.searching import Searching, most_calls, open_checked
+from promptkit.methods.search.searching import (
+    Searching,
+    most_calls,
+    open_checked,
+    refuse_unused_criterion,
+)
 from promptkit.methods.shared.execution import Job, execute
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import Generates
@@ -19,6 +24,7 @@ def find(inputs: SearchInputs, options: Model, search: TemplateSearch, run: Run)
     search = replace(search, method=_method(search, options))
     amounts = {name: getattr(search, name) for name in ("beams", "finalists", "iterations")}
     effort, setup, models = SearchEffort.at(run.effort, **amounts), inputs.setup, {"model": options}
+    refuse_unused_criterion(search.criterion, setup, effort)
     needs_weights = search.method != "instructions" or effort.finalists > 1 or search.joint
     purpose = f"search-templates --method {search.method}"
     model = open_checked(options, purpose, setup, inputs.given_pvps, tunable=needs_weights)

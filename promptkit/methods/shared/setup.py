@@ -211,7 +211,7 @@ def read_inputs(
     opened: OpenLabels | None = None,
 ) -> tuple[Setup, list[PVP]]:
     """The checked data with no PVP yet, and the PVPs that the user gave."""
-    data, user_pvps = as_data(data), prompts.given()
+    data, user_pvps = as_data(data), prompts.user_pvps()
     words = next(iter(prompts.verbalizers()), None)
     fields = list(dict.fromkeys(name for pvp in user_pvps for name in pvp.fields))
     labels = [

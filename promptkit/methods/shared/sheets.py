@@ -38,9 +38,8 @@ def check_output(
     require_room(path, blocks)
     for block in blocks:
         if column := block.find(task.label_column):
-            guesses.guessed_and_corrected_rows(
-                block, column, task.label_set
-            )  # It may refuse the table.
+            # This refuses a table whose guesses cannot be told from its labels.
+            guesses.guessed_and_corrected_rows(block, column, task.label_set)
 
 
 def write_changes(

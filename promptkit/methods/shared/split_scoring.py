@@ -14,7 +14,7 @@ from promptkit.runs.results import Result
 
 
 @dataclass(frozen=True)
-class Answering:
+class SplitScoring:
     """Predicts and scores the rows of one split, and writes them to any `output`."""
 
     setup: Setup

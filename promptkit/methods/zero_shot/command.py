@@ -8,7 +8,7 @@ from promptkit.feedback import note, warn
 from promptkit.methods.shared import found_prompts
 from promptkit.methods.shared.execution import reporting
 from promptkit.methods.shared.setup import DataLike, prepare
-from promptkit.methods.shared.split_scoring import Answering
+from promptkit.methods.shared.split_scoring import SplitScoring
 from promptkit.models.options import DEFAULT_MODEL, Model
 from promptkit.options import Default
 from promptkit.prompts.options import Prompts, PromptsLike
@@ -65,7 +65,7 @@ def zero_shot(
         setup.require_labels(run.seeds[0])
     elif setup.corpus.options.k:
         warn("--k was given, but without --in-context no label is looked at.")
-    split = Answering(setup, "test", output, [*setup.reads, options.name])
+    split = SplitScoring(setup, "test", output, [*setup.reads, options.name])
 
     from promptkit.methods.zero_shot import scoring
 

@@ -8,7 +8,7 @@ from promptkit.json_types import JsonObject
 from promptkit.methods.shared import collapse
 from promptkit.methods.shared.execution import Job, execute
 from promptkit.methods.shared.setup import Setup, TestFields
-from promptkit.methods.shared.split_scoring import Answering
+from promptkit.methods.shared.split_scoring import SplitScoring
 from promptkit.models.backends import ask, open_model
 from promptkit.models.capabilities import ScoresSlots, is_local
 from promptkit.models.options import DEFAULT_LENGTH, IN_CONTEXT_LENGTH, Model
@@ -28,7 +28,7 @@ _CALIBRATION_ROWS, _CALIBRATION_ROWS_PER_LABEL = 64, 8
 
 
 def score(
-    split: Answering,
+    split: SplitScoring,
     options: Model,
     calibrate: bool,
     in_context: bool,

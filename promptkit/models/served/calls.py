@@ -3,12 +3,13 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from promptkit import files
+from promptkit.context import setting
 from promptkit.errors import OutOfCalls
 from promptkit.feedback import note
 from promptkit.models.options import CONCURRENCY, Model
@@ -56,14 +57,9 @@ class Calls:
 _current: ContextVar[Calls | None] = ContextVar("calls", default=None)
 
 
-@contextmanager
-def counting() -> Iterator[Calls]:
+def counting() -> AbstractContextManager[Calls]:
     """The count of the running command, which starts here if there is none."""
-    token = _current.set(calls := _current.get() or Calls())
-    try:
-        yield calls
-    finally:
-        _current.reset(token)
+    return setting(_current, _current.get() or Calls())
 
 
 def join(cap: int | None) -> Calls:

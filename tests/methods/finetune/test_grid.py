@@ -141,4 +141,4 @@ def test_processes_agree_on_the_winner_and_hold_few_models(monkeypatch, winner):
     assert first == second and (first.batch_size, first.learning_rate) == settings[winner]
     assert json.loads(Path("model/promptkit.json").read_text())["stamp"] == first.stop_after
     assert len(held) == 10 and max(held) <= 2
-    assert {path.parent.name for path in files.within(Path("trials"))} == {"grid"}
+    assert {path.parent.name for path in files.files_under(Path("trials"))} == {"grid"}

@@ -71,7 +71,7 @@ def test_every_shipped_search_output_reads(shared, task):
     for file in (shared / "lm_bff").glob(f"*/{task}/*.txt"):
         prompts = Prompts(pvps=file)
         with collect_warnings() as left_out:
-            pvps = prompts.resolve(prompts.given(), Task.load(task), rows)
+            pvps = prompts.resolve(prompts.user_pvps(), Task.load(task), rows)
         assert len(pvps) + len(left_out) == len(file.read_text().splitlines())
 
 
