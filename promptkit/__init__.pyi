@@ -24,6 +24,7 @@ from .methods.finetune.options import Curves as Curves
 from .methods.fit.command import fit as fit
 from .methods.fit.command import fit_data as fit_data
 from .methods.loading import load as load
+from .methods.optimize.command import optimize as optimize
 from .methods.pet.command import pet as pet
 from .methods.pet.options import Pet as Pet
 from .methods.predict import evaluate as evaluate
@@ -40,6 +41,7 @@ from .methods.suggest.command import suggest as suggest
 from .methods.zero_shot.command import zero_shot as zero_shot
 from .models.options import Model as Model
 from .models.options import Sampling as Sampling
+from .prompts.chat import ChatPrompt as ChatPrompt
 from .prompts.options import Prompts as Prompts
 from .prompts.pvp import PVP as PVP
 from .prompts.task import Task as Task

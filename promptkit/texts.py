@@ -29,6 +29,11 @@ _ESCAPES: dict[str, Callable[[str], str]] = {
     "markdown": lambda text: re.sub(r"[\\`*_\[\]<>|&#~$!]", r"\\\g<0>", " ".join(text.split())),
     "latex": lambda text: text.translate(_LATEX),
 }
+_SPECIAL_TOKEN = re.compile(
+    r"<(?=[|｜]|/?(s|bos|eos|think|tool_\w+|(start|end)_of_\w+)>|</?SYS>>)"
+    r"|\[(?=/?(INST|SYSTEM_PROMPT|THINK|TOOL_\w+|AVAILABLE_TOOLS|gMASK)\])"
+)
+"""The first character of what common chat templates take for a special token."""
 
 
 def require_small(path: Path, unpacked: int | None = None) -> None:
@@ -141,3 +146,8 @@ def from_csv_cell(text: str) -> str:
 def encodable(text: str) -> str:
     """The text with ? for any lone surrogate, which JSON allows but tokenizers and UTF-8 don't."""
     return text.encode(errors="replace").decode()
+
+
+def without_special_tokens(text: str) -> str:
+    """The text with a zero-width space inside whatever a server would read as a special token."""
+    return _SPECIAL_TOKEN.sub("\\g<0>\u200b", text)

@@ -66,6 +66,7 @@ def steady(tmp_path_factory):
 @pytest.fixture
 def stand_ins(tiny):
     """Tiny models under the default ones' names: a folder is read in preference to the hub."""
+    from promptkit.methods.optimize.options import DEFAULT_CHAT_MODEL
     from promptkit.methods.shared.language import EMBEDDER, STUDENT
 
     for name, kind in {
@@ -73,6 +74,7 @@ def stand_ins(tiny):
         options.DEFAULT_GENERATOR: "gap-filler",
         options.DEFAULT_PROBE_MODEL: "t5",
         options.DEFAULT_WRITER: "gpt2",
+        DEFAULT_CHAT_MODEL: "llama",
         EMBEDDER: "bert",
         STUDENT: "bert",
     }.items():

@@ -24,12 +24,12 @@ class StandIn:
     """`tokens(text)` gives each token of the answer as its rivals' probabilities.
 
     `fault(body)` may give a status and a message, or a whole body, to send instead. `requests`
-    holds every body received.
+    holds every body received. `chat(body)`, if set, gives the whole reply in place of `tokens`.
     """
 
     def __init__(self):
         self.tokens, self.fault, self.log_probs = sentiment, lambda body: None, True
-        self.requests, self.keys, self.url = [], set(), ""
+        self.requests, self.keys, self.url, self.chat = [], set(), "", None
 
     def reply(self, body):
         self.requests.append(body)
@@ -37,7 +37,9 @@ class StandIn:
             status, error = fault
             return status, {"error": {"message": error}} if isinstance(error, str) else error
         room = body.get("max_tokens") or body["max_completion_tokens"]
-        whole = self.tokens(body["messages"][-1]["content"])
+        whole = (
+            [{self.chat(body): 0.9}] if self.chat else self.tokens(body["messages"][-1]["content"])
+        )
         steps = whole[:room]
         listed = [
             [{"token": token, "logprob": math.log(step[token])} for token in ranked[:20]]

@@ -3,7 +3,7 @@
 import click
 
 import promptkit
-from promptkit.cli import audit, classify, pet, probe, search, show
+from promptkit.cli import audit, classify, optimize, pet, probe, search, show
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -15,6 +15,6 @@ def main() -> None:
     """
 
 
-for module in (show, classify, search, pet, probe, audit):
+for module in (show, optimize, classify, search, pet, probe, audit):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -6,6 +6,7 @@ from itertools import chain, islice
 
 from promptkit.json_types import JsonObject, JsonValue
 from promptkit.lazy import Replay
+from promptkit.prompts.chat import as_text
 from promptkit.runs.frames import row_counts
 from promptkit.runs.results import Result
 from promptkit.texts import as_line
@@ -58,13 +59,13 @@ def ranking(result: Result) -> Iterator[str]:
     candidates, details = result.candidates or [], result.details or {}
     columns = ["loss", "ranked_by", "rows"] + [
         key
-        for key in ("source", "template", "label_words", "training")
+        for key in ("source", "template", "system", "label_words", "training")
         if len({str(candidate.get(key)) for candidate in candidates}) > 1
     ]
     # The first PVPs that the user gave are shown whatever their rank, for comparison.
     baselines = [pvp for pvp in candidates if pvp["source"] == "given"][:_BASELINES_SHOWN]
     rows: list[list[JsonValue]] = [
-        [rank, *(_entry(key, candidate[key]) for key in columns)]
+        [rank, *(_entry(key, candidate.get(key)) for key in columns)]
         for rank, candidate in enumerate(candidates, 1)
         if rank <= _CANDIDATES_SHOWN or candidate in baselines
     ]
@@ -134,6 +135,9 @@ def answers(result: Result, output: str | None, show_all: bool = False) -> Itera
     predictions, limit = result.predictions or [], None if show_all else _PREDICTIONS_SHOWN
     if output:
         yield f"Wrote {len(predictions)} rows to {output}"
+    elif predictions and "answer" in predictions[0]:
+        cells = [[p["id"], as_text(p["answer"]), p["confidence"]] for p in predictions]
+        yield from table(["id", "answer", "confidence"], cells)
     elif predictions:
         rows = Replay(
             lambda: (

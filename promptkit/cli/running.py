@@ -76,8 +76,10 @@ def _run(function: Callable[[Flags], Output], flags: Flags) -> None:
     feedback = command_output() if is_first() else nullcontext(list[str]())
     # Other libraries print, and stdout is for the result alone.
     with _without_tracebacks(), redirect_stdout(sys.stderr), feedback as printed_warnings:
-        if "endpoint" in flags.values:
-            flags.refuse_without("endpoint", "max_calls", "concurrency", "api_key_env", "timeout")
+        if "endpoint" in flags.values and not flags.values.get("generator_endpoint"):
+            # `optimize` counts and caps a local model's calls too.
+            cap = () if "generator_endpoint" in flags.values else ("max_calls",)
+            flags.refuse_without("endpoint", *cap, "concurrency", "api_key_env", "timeout")
         result, lines = function(flags)
     if not is_first():
         return

@@ -121,11 +121,24 @@ def infer_task(
         if not opened:
             label_cells.require_single_labels(labelled_table, label_column, separator)
         in_file = _classes_in([row[label_column] for row in labelled_table.rows], separator)
+    if not label_set and not (opened and opened.described):
+        _refuse_written_answers(table, label_column or table.find("answer"), separator)
     labels = _choose_labels(table, in_file, label_set, 0 if opened and opened.described else 2)
     note(f"Text: {listed(fields)}. Label: {label_column or 'no column'} ({listed(labels)}).")
     path = Path(re.sub(r"^(hf:[^@]*)@\S*", r"\1", table.source))  # A revision names no task.
     name = path.resolve().parent.name if path.stem.lower() in ("train", "test") else path.stem
     return Task(name, tuple(fields), labels, label_column=label_column or "label")
+
+
+def _refuse_written_answers(table: Table, column: str | None, separator: str | None) -> None:
+    """Sentences or objects that are nearly all different are answers to write, and not classes."""
+    cells = [cell for cell in table.values(column) if cell] if column and not separator else []
+    written = {cell for cell in cells if cell[0] == "{" or cell[0] != "[" and cell.split()[3:]}
+    if len(cells) >= 6 and len(written) > 0.8 * len(cells):
+        raise InputError(
+            f"In {table.source}, nearly every row has a different {column}, so those are not "
+            "classes. For answers that are written, use promptkit optimize."
+        )
 
 
 def has_several_labels(table: Table, task: Task, label_column: str | None) -> bool:

@@ -53,10 +53,12 @@ def _error_rows(table: Table, column: str, labels: LabelSet | None) -> list[int]
 
 def _refuse_spans(table: Table, column: str) -> None:
     for index, row in enumerate(table.rows):
-        if any(isinstance(entry, list | dict) for entry in labels_in(row[column])):
+        holds_object = str(row[column]).lstrip().startswith('{"')
+        if holds_object or any(isinstance(entry, list | dict) for entry in labels_in(row[column])):
             raise InputError(
-                f"{table.where(index)}: {column} holds spans or scores, and not a class. "
-                "Give each row one label, or name another column with --label-column."
+                f"{table.where(index)}: {column} holds objects, spans or scores, and not a class. "
+                "For answers that are written, use promptkit optimize. Otherwise give each row one "
+                "label, or name another column with --label-column."
             )
 
 

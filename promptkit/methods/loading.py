@@ -5,11 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from promptkit.methods.optimize import winner
 from promptkit.models.options import Model
 from promptkit.prompts.pvp import PVP
 from promptkit.training.loading import open_predictor, reached_at
 from promptkit.training.origin import read_origin
-from promptkit.training.predictor import Loaders, Predictor, Saved, find_saved
+from promptkit.training.predictor import Loaders, Predictor, Saved, find_any_model, find_saved
 
 if TYPE_CHECKING:
     from promptkit.training.estimator import TextClassifier
@@ -48,8 +49,8 @@ def load(
     concurrency: int | None = None,
     api_key_env: str | None = None,
     timeout: float | None = None,
-) -> "TextClassifier":
-    """Open a saved classifier or probe, whichever command or class saved it.
+) -> "TextClassifier | winner.OptimizedPrompt":
+    """Open a saved classifier, probe or prompt, whichever command or class saved it.
 
     Args:
         run: A run folder, or a saved model's folder.
@@ -62,15 +63,13 @@ def load(
         timeout: The seconds that one request to `endpoint` may take. By default 120.
 
     Returns:
-        A scikit-learn classifier, with `predict`, `predict_proba`, `classes_` and `save`.
+        A scikit-learn classifier, with `predict`, `predict_proba`, `classes_` and `save`. For a
+        run of `optimize`, an object whose `predict` answers one row or many.
 
     Example:
         >>> load(zero_shot().run).predict_proba(["A joy.", "A bore."]).shape
         (2, 2)
     """
-    from promptkit.training.estimator import TextClassifier  # scikit-learn is slow to import.
-
-    saved = find_saved(run, [pvp] if isinstance(pvp, PVP) else pvp or [])
     server = Model(
         endpoint=endpoint,
         max_calls=max_calls,
@@ -78,6 +77,12 @@ def load(
         api_key_env=api_key_env,
         timeout=timeout,
     )
+    if (saved := find_any_model(run)).manifest["kind"] == winner.KIND:
+        return winner.open_winner(saved, server)
+
+    from promptkit.training.estimator import TextClassifier  # scikit-learn is slow to import.
+
+    saved = find_saved(run, [pvp] if isinstance(pvp, PVP) else pvp or [])
     with reached_at(saved, server):
         if saved.manifest.get("kind") == "prompt":
             from promptkit.methods.finetune.classifier import PromptClassifier

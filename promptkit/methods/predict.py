@@ -22,6 +22,8 @@ from promptkit.files import read_json
 from promptkit.json_types import JsonObject
 from promptkit.lazy import Replay, Spool
 from promptkit.methods.loading import LOADERS
+from promptkit.methods.optimize import predicting, winner
+from promptkit.methods.optimize.metrics import MetricLike
 from promptkit.methods.shared import sheets
 from promptkit.methods.shared.execution import Job, reporting
 from promptkit.methods.shared.predictions import over_all_rows, predictions
@@ -39,7 +41,14 @@ from promptkit.runs.results import Result
 from promptkit.runs.trials import ROWS_PER_TRIAL, Trials
 from promptkit.training.labels_used import EXCERPT_LENGTH, LabelsUsed, fingerprints_of
 from promptkit.training.loading import open_predictor, reached_at
-from promptkit.training.predictor import MANIFEST, Explains, Predictor, Saved, find_saved
+from promptkit.training.predictor import (
+    MANIFEST,
+    Explains,
+    Predictor,
+    Saved,
+    find_any_model,
+    find_saved,
+)
 
 _IN_MEMORY = 5000
 """More predictions than this are kept in a temporary file."""
@@ -59,7 +68,7 @@ def predict(
     api_key_env: str | None = None,
     timeout: float | None = None,
 ) -> Result:
-    """Label a file with the classifier or probe that a run saved.
+    """Answer a file's rows with the classifier, probe or prompt that a run saved.
 
     Args:
         run: A run folder, or a saved model's folder.
@@ -78,7 +87,8 @@ def predict(
     Returns:
         The `predictions`, one for each row. Past 5,000 rows they are kept in a temporary file. A
         model from `fit` adds each row's most `similar` labelled row, and whether it is `unlike`
-        them all. `similar` has that row's `text` only if the row is in `data` too.
+        them all. `similar` has that row's `text` only if the row is in `data` too. From a run
+        of `optimize`, each has an `id`, an `answer` and a `confidence`.
 
     Example:
         >>> sorted(predict(zero_shot().run, "reviews.csv").predictions[0])
@@ -86,11 +96,6 @@ def predict(
     """
     if not 0 <= check <= 1:
         raise InputError(f"--check is {check}; it must be a share from 0 to 1.")
-    saved, data, task = open_saved(run, data, pvps)
-    rows = _Rows.checked(data, task, saved.used)
-    if output is not None:
-        inputs = [run, *model_folders(saved), *data.paths(task), *Prompts.of(pvps).files()]
-        sheets.check_output(Path(output), inputs, task, rows.blocks)
     server = Model(
         endpoint=endpoint,
         max_calls=max_calls,
@@ -98,6 +103,18 @@ def predict(
         api_key_env=api_key_env,
         timeout=timeout,
     )
+    if (saved := find_any_model(run)).manifest["kind"] == winner.KIND:
+        data, path = as_data(data), None if output is None else Path(output)
+        inputs = [run, *model_folders(saved), _source(data)]
+        result = predicting.predict(
+            saved, data, whole_table(data, None), server, path, inputs, check
+        )
+        return replace(result, run=str(run))
+    saved, data, task = open_saved(run, data, pvps)
+    rows = _Rows.checked(data, task, saved.used)
+    if output is not None:
+        inputs = [run, *model_folders(saved), *data.paths(task), *Prompts.of(pvps).files()]
+        sheets.check_output(Path(output), inputs, task, rows.blocks)
     with opened(saved, server, data, rows.count) as predictor:
         stream = rows.predictions(predictor)
         predictions = Spool(stream) if rows.count > _IN_MEMORY else list(stream)
@@ -112,6 +129,7 @@ def evaluate(
     data: Data | str | Path,
     *,
     seed: int = DEFAULT_SEED,
+    metric: MetricLike = None,
     pvps: PromptsLike = None,
     endpoint: str | None = None,
     max_calls: int | None = None,
@@ -119,7 +137,7 @@ def evaluate(
     api_key_env: str | None = None,
     timeout: float | None = None,
 ) -> Result:
-    """Score the classifier or probe that a run saved, on labelled rows.
+    """Score the classifier, probe or prompt that a run saved, on labelled rows.
 
     Rows whose labels the model has seen are left out, and counted in `n_seen`.
 
@@ -127,6 +145,8 @@ def evaluate(
         run: A run folder, or a saved model's folder.
         data: A `Data`, or the path of a file.
         seed: Seeds the sample of test rows.
+        metric: For a run of `optimize`, a metric as that takes it. By default the run's, if that is
+            built in.
         pvps: The code of a PVP subclass that was not saved as a template: file.py:Class. In Python,
             also the `PVP` itself.
         endpoint: The URL of the server, if the run's model is served. The one that the run records
@@ -143,6 +163,19 @@ def evaluate(
         >>> evaluate(zero_shot().run, Data("reviews.csv", max_test=20)).n_test
         20
     """
+    server = Model(
+        endpoint=endpoint,
+        max_calls=max_calls,
+        concurrency=concurrency,
+        api_key_env=api_key_env,
+        timeout=timeout,
+    )
+    if (saved := find_any_model(run)).manifest["kind"] == winner.KIND:
+        data = as_data(data)
+        result = predicting.evaluate(saved, data, whole_table(data, None), server, metric, seed)
+        return replace(result, run=str(run))
+    if metric:
+        raise InputError("metric= is for a run of optimize. For classes, use Data(metrics=).")
     saved, data, task = open_saved(run, data, pvps)
     table, used = whole_table(data, task), saved.used
     # `fit` knows only the classes that its labelled rows had, and so does an export of its model.
@@ -164,13 +197,6 @@ def evaluate(
         )
     corpus = Corpus(task, data, {"test": table}, {"test": rows})
     split = SplitScoring(Setup(corpus, [], load_metrics(task, data.metrics), used=used), "test")
-    server = Model(
-        endpoint=endpoint,
-        max_calls=max_calls,
-        concurrency=concurrency,
-        api_key_env=api_key_env,
-        timeout=timeout,
-    )
     row_count = len(corpus.test_sample(corpus.rows("test"), data.max_test, seed))
     with opened(saved, server, data, row_count) as predictor:
         fields = split.score(Job(seed, Trials(), saved.folder), predictor.log_probs)

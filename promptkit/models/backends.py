@@ -75,6 +75,8 @@ def ask(model: "LanguageModel", pvp: PVP) -> "Prompted": ...
 def ask(model: ScoresSlots, pvp: PVP) -> Asking: ...
 def ask(model: Backend, pvp: PVP) -> Asking:
     """A PVP on any model that scores slots. On a local one, its scores have gradients."""
+    if pvp.edited_system:
+        model = model.with_system(pvp.edited_system)
     if not is_local(model):
         return Asking(model, pvp)
 

@@ -5,11 +5,13 @@ Each capability's docstring completes the refusal "... needs a model that can".
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, TypeGuard, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, Self, TypeGuard, runtime_checkable
 
 import numpy as np
 
 from promptkit.models.options import Model, Sampling, Tap
+from promptkit.models.served.reply import Reply
+from promptkit.prompts.chat import ChatPrompt
 from promptkit.prompts.parts import Part
 
 if TYPE_CHECKING:
@@ -37,6 +39,9 @@ class Backend(Protocol):
     tuned: bool
     """Whether training has changed its weights."""
 
+    def with_system(self, system: str, /) -> Self:
+        """The same model under another system prompt."""
+
 
 @runtime_checkable
 class ScoresSlots(Backend, Protocol):
@@ -54,6 +59,22 @@ class Generates(Backend, Protocol):
         self, prompts: Sequence[tuple[str, int, Hashable]], settings: Sampling, /
     ) -> list[list[str]]:
         """The texts that follow each (prompt, number of samples, seed)."""
+
+
+@runtime_checkable
+class Chats(Backend, Protocol):
+    """Reply to a list of messages."""
+
+    def chat(self, prompts: Sequence[ChatPrompt], /, with_confidence: bool = False) -> list[Reply]:
+        """A prompt with `max_tokens` is sent just as it is. Any other gets room to think."""
+
+
+@runtime_checkable
+class ScoresReplies(Backend, Protocol):
+    """Give the likelihood of a reply."""
+
+    def log_likelihood(self, prompts: Sequence[ChatPrompt], replies: Sequence[str], /) -> float:
+        """Of each reply and its end after its prompt, summed."""
 
 
 @runtime_checkable

@@ -13,6 +13,8 @@ DEFAULT_PROBE_MODEL = "google/flan-t5-base"
 DEFAULT_WRITER = "openai-community/gpt2"
 DEFAULT_RETRIEVER = Default("sentence-transformers/all-MiniLM-L6-v2")
 DEFAULT_LENGTH, IN_CONTEXT_LENGTH = 512, 2048
+HELPER_REPLY_TOKENS = 400
+"""The limit on a proposer's or a judge's reply, whose prompt sets none."""
 CONCURRENCY, TIMEOUT = 4, 120.0
 CONNECTION_OPTIONS = ("max_calls", "concurrency", "api_key_env", "timeout")
 """The options of a `Model` that cannot change its answers, and so are never stored with a run."""

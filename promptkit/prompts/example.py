@@ -14,7 +14,7 @@ Cell = JsonValue | Decimal | date | time | timedelta
 Label = str | int | float
 """A label as the user's code spells it. Inside promptkit, a label is its name as a string."""
 POSITIONAL_FIELDS = ("text_a", "text_b")
-_ID_COLUMNS = ("id", "idx", "index")
+ID_COLUMNS = ("id", "idx", "index")
 
 
 def cell_text(value: Any) -> str:
@@ -44,7 +44,7 @@ class Example:
     @property
     def id(self) -> JsonValue:
         """The value in the row's id column, or its `place` if there is no such column."""
-        return next((self.meta[key] for key in self.meta if folded(key) in _ID_COLUMNS), self.place)
+        return next((self.meta[key] for key in self.meta if folded(key) in ID_COLUMNS), self.place)
 
     @property
     def texts(self) -> list[str]:

@@ -64,6 +64,8 @@ class PVP:
     """A fingerprint of each labelled row on which a search found or ranked this PVP."""
     _words: Mapping[str, list[str]] | None = None
     _declared_labels: Sequence[Label] = ()
+    edited_system: str | None = None
+    """Within a search, the system prompt that this candidate has in place of the model's."""
 
     def __init__(
         self,

@@ -10,6 +10,7 @@ from typing import Any
 from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.prompts import facts, yaml_files
+from promptkit.prompts.chat import PROMPT_FILE
 from promptkit.prompts.formats import lm_bff, pet, promptsource
 from promptkit.prompts.pvp import PVP, LabelWords, SharedWord, checked_label_words
 from promptkit.prompts.storage import LABELS_BEHIND, pvps_from_dict
@@ -95,7 +96,12 @@ def _candidate(line: str) -> tuple[PVP | None, LabelWords | None]:
 def read_pvps(source: str | Path) -> list[PVP]:
     if python := _PYTHON.fullmatch(str(source)):
         return _import_pvps(Path(python["file"]), python["name"], python["ids"])
-    if (path := Path(source)).suffix.lower() in LINE_SUFFIXES:
+    if _is_chat_prompt(path := Path(source)):
+        raise InputError(
+            f"{path} is a chat prompt, and not a template with a {{mask}}. To improve it, use "
+            f"promptkit optimize --prompt {path}."
+        )
+    if path.suffix.lower() in LINE_SUFFIXES:
         return [pvp for pvp, _ in read_lines(path) if pvp]
     if path.is_dir():
         path /= promptsource.FILE if (path / promptsource.FILE).exists() else PVPS_FILE
@@ -119,6 +125,15 @@ def read_pvps(source: str | Path) -> list[PVP]:
             "them out. Run the search again with --overwrite to record them."
         )
     return pvps
+
+
+def _is_chat_prompt(path: Path) -> bool:
+    if path.is_dir() or path.suffix.lower() in (".md", ".markdown"):
+        return path.is_file() or (path / PROMPT_FILE).exists()
+    text = read_text(path)
+    if path.suffix.lower() == ".txt":
+        return bool(text.strip()) and not re.search(r"mask|\[Y\]|^\S* ?\{", text, re.M)
+    return bool(re.search(r"""\brole["']?: *["']?(system|user)\b""", text)) and "mask" not in text
 
 
 def import_from(path: Path, name: str) -> Any:

@@ -15,7 +15,7 @@ from promptkit.prompts.parts import Marker, Part, Text
 from promptkit.prompts.pvp import PVP
 
 _KEYS = ("template", "label_words", "name", "when", "multi_token", "hinge", "answer_choices")
-_SEARCH_KEYS = ("loss", "ranked_by", "rows", "source")
+_SEARCH_KEYS = ("loss", "ranked_by", "rows", "source", "system")
 """What a search notes beside a PVP. They describe it and do not change it."""
 LABELS_BEHIND = "labels_behind"
 """The key in a PVP file for `PVP.labels_behind`, which is written with spaces between."""

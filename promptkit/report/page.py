@@ -50,6 +50,8 @@ def render(
 
 def _panels(folder: Path, result: Result) -> Iterator[Panel]:
     details, metrics = result.details or {}, result.metrics
+    if "gain" in details:
+        yield from _optimized(details)
     if result.candidates:
         yield _ranking(result.candidates)
     if "stages" in details and metrics:
@@ -72,6 +74,24 @@ def _panels(folder: Path, result: Result) -> Iterator[Panel]:
         yield Panel("image", "Learning curves", (folder / CURVES_PLOT).read_bytes())
     for path in sorted((folder / PLOTS_FOLDER).glob("*.png")):
         yield Panel("image", path.stem.replace("_", " ").capitalize(), path.read_bytes())
+
+
+def _optimized(details: JsonObject) -> Iterator[Panel]:
+    scores = {name: details[name]["score"] for name in ("given", "pasted")}
+    figures = {
+        "metric": details["metric"],
+        "your prompt": scores["given"],
+        "prompt.json": scores["pasted"],
+    }
+    gain = {"gain" if name == "mean" else name: value for name, value in details["gain"].items()}
+    yield Panel("table", "Gain", [figures | gain], details["verdict"])
+    if details["diff"]:
+        yield Panel("diff", "Changes to the instructions", details["diff"].splitlines())
+    yield Panel("table", "Cost in calls and tokens", [details["calls"]])
+    for name in filter(details.get, ("better", "worse")):
+        yield Panel("table", f"Rows that got {name}", details[name])
+    note = "In the order tried. These rows made the choice, so the winner's score is optimistic."
+    yield Panel("table", "Candidates", details["standings"], note)
 
 
 def _held_out(result: Result) -> Iterator[Panel]:

@@ -17,6 +17,7 @@ _SYSTEMS = r"(base|dapt|dapt-toxic|atcon|vocab-shift|word-filter|pplm)(\.\d+)?"
 _PATTERNS = {
     **dict.fromkeys(("zero-shot", "fit", "ccs", "detox"), _MODEL),
     **dict.fromkeys(("search-templates", "search-labels"), f"{_MODEL}|{_PVPS}"),
+    "optimize": rf"{_MODEL}|prompt\.json",
     "train": rf"{_MODEL}|pretrained/({MODEL_FILES})",
     "select": _PVPS,
     "pet": rf"{_MODEL}|(members|pretrained)/(member-\d+/)?({MODEL_FILES})|soft_labels\.jsonl",

@@ -124,6 +124,8 @@ def save_predictor(
 def find_saved(path: str | Path, pvps: Sequence[PVP] = ()) -> Saved:
     """The classifier or probe in a model folder or a run folder. Of several seeds, the first's."""
     saved = find_any_model(path, pvps)
+    if "answer_task" in saved.manifest:
+        raise InputError(f"{path} holds a chat prompt, which only predict and evaluate can run.")
     if "task" not in saved.manifest:
         raise InputError(f"{path} holds a {saved.manifest.get('kind')}, which labels nothing.")
     return saved

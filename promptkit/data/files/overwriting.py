@@ -1,7 +1,7 @@
 """Which existing files an `--output` may replace."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, product
 from pathlib import Path
@@ -24,9 +24,16 @@ _BLOCK_ROWS = 50_000
 def require_replaceable(
     path: Path, inputs: Iterable[str | Path], task: Task, blocks: Iterable[Table]
 ) -> None:
-    """Refuse any file but an earlier output of ours that the user has not corrected.
+    """`require_no_loss` for a task with classes. `blocks` are the rows to be answered."""
+    require_no_loss(path, inputs, lambda earlier: _first_correction(earlier, task, blocks))
 
-    `inputs` may also hold names that are not paths. `blocks` are the rows to be answered.
+
+def require_no_loss(
+    path: Path, inputs: Iterable[str | Path], first_correction: Callable[[Table], int | None]
+) -> None:
+    """Refuse any file but an earlier output of ours in which `first_correction` finds no row.
+
+    `inputs` may also hold names that are not paths.
     """
     if not path.exists():
         return
@@ -40,7 +47,7 @@ def require_replaceable(
     with collect_warnings():  # The user needs no warnings about a file that is to be replaced.
         for earlier in _earlier_predictions(path):
             is_ours = True
-            if (index := _first_correction(earlier, task, blocks)) is not None:
+            if (index := first_correction(earlier)) is not None:
                 raise InputError(
                     f"{earlier.where(index)} holds a correction of yours, which would be lost. "
                     "Choose another name for --output, or delete the file."

@@ -16,14 +16,14 @@ from promptkit.methods.fit.heads import Heads
 from promptkit.methods.fit.options import FitEffort
 from promptkit.methods.fit.pool import heads_on_pool, pseudo_labels
 from promptkit.methods.fit.readings import Readings
-from promptkit.methods.search import instructions
+from promptkit.methods.search import chat_templates
 from promptkit.methods.search.options import SearchEffort
 from promptkit.methods.search.searching import Searching
 from promptkit.methods.shared.execution import Job
 from promptkit.methods.shared.setup import Setup
 from promptkit.models.backends import ask, open_model
-from promptkit.models.capabilities import Generates, ScoresSlots
-from promptkit.models.options import Model
+from promptkit.models.capabilities import Chats, ScoresSlots
+from promptkit.models.options import IN_CONTEXT_LENGTH, Model
 from promptkit.models.served import calls
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
@@ -35,14 +35,14 @@ _BLOCK = 16
 """Rows labelled at a time. Reaching --max-calls loses the block in progress."""
 
 
-def open_teacher(options: Model, task: Task, rows: Sequence[Example]) -> tuple[Generates, PVP]:
+def open_teacher(options: Model, task: Task, rows: Sequence[Example]) -> tuple[Chats, PVP]:
     """The chat model and a plain question, checked to suit the labels and the `rows`."""
     if task.multi_label or not (words := words_from_names(task.classes)):
         raise InputError(
             "--teacher answers with one label's name, so it needs one label a row, and names that "
             "are words."
         )
-    model = open_model(options, Generates, "--teacher", instructions.LENGTH)
+    model = open_model(options, Chats, "--teacher", IN_CONTEXT_LENGTH)
     plain = next(pvp for pvp in stock_pvps(task.fields, words) if "Question" in str(pvp.template))
     assert isinstance(model, ScoresSlots)
     ask(model, plain).check(rows)
@@ -52,9 +52,9 @@ def open_teacher(options: Model, task: Task, rows: Sequence[Example]) -> tuple[G
 def most_calls(task: Task, rows: Sequence[Example], effort: str) -> int:
     """The most requests that one seed sends to a served teacher."""
     amounts = SearchEffort.at(effort)
-    candidates = 1 + instructions.most_candidates(amounts.instructions)
+    candidates = 1 + chat_templates.most_candidates(amounts.rounds)
     ranking_calls = candidates * len(amounts.judges(rows, task))
-    proposing_calls = instructions.most_calls_to_propose(amounts.instructions)
+    proposing_calls = chat_templates.most_calls_to_propose(amounts.rounds)
     return ranking_calls + proposing_calls + FitEffort.at(effort).taught_rows
 
 
@@ -70,11 +70,11 @@ def label_pool(readings: Readings, options: Model) -> JsonObject:
     contest, winner = searching.contest, PromptPredictor(task, ask(model, plain))
     # With a class that has no row, neither a choice nor a calibration would be fair to it.
     if {row.label for row in rows} == set(task.labels):
-        shown_rows = instructions.shown_rows(searching.ranker.rows)
+        shown_rows = chat_templates.shown_rows(searching.ranker.rows)
         validation_rows = [row for row in searching.ranker.rows if row not in shown_rows]
         with calls.reserving(min(len(pool), max(calls.left() or 0, 0) // 2)):
             ranker = replace(searching.ranker, rows=validation_rows)
-            proposed = instructions.propose(model, searching, [plain], shown_rows, ranker)
+            proposed = chat_templates.propose(model, searching, [plain], shown_rows, ranker)
             pvps = [plain, *(pvp for pvp, _ in proposed)]
             if ranking := contest.rank(pvps, validation_rows):
                 winner = contest.winner(pvps, validation_rows, ranking[:1])
@@ -89,7 +89,9 @@ def label_pool(readings: Readings, options: Model) -> JsonObject:
             f"The teacher stopped at --max-calls, with {labelled_count} of {len(pool)} blank "
             "rows labelled. A run with a higher cap pays only for the new calls."
         )
-    return {"model": options.name, "template": winner.prompted.pvp.template, "rows": labelled_count}
+    pvp = winner.prompted.pvp
+    system = {"system": pvp.edited_system} if pvp.edited_system else {}
+    return {"model": options.name, "template": pvp.template, **system, "rows": labelled_count}
 
 
 class TeacherLearner(HeadsLearner):

@@ -117,12 +117,14 @@ def _row_key(row: Example) -> str:
 def _template_key(pvp: PVP) -> Hashable:
     """Equal for PVPs that differ only in their fixed label words."""
     can_share = type(pvp) is PVP and pvp.multi_token in ("mean", "sum") and not pvp.has_row_words
+    can_share &= not pvp.edited_system
     return (pvp.template, pvp.multi_token, *pvp.when.items()) if can_share else _key(pvp)
 
 
 def _key(pvp: PVP) -> Hashable:
     """Plain PVPs are compared by content. A subclass may hold anything, so it goes by identity."""
-    return (repr(pvp), pvp.multi_token, *pvp.when.items()) if type(pvp) is PVP else pvp
+    content = repr(pvp), pvp.multi_token, pvp.edited_system, *pvp.when.items()
+    return content if type(pvp) is PVP else pvp
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,9 @@ class Contest:
 
     def winner(self, pvps: Sequence[PVP], rows: Rows, leaders: Sequence[Ranked]) -> PromptPredictor:
         """The first of `leaders`, calibrated, and blended with any others that earn a weight."""
+        system = pvps[leaders[0].candidate].edited_system  # A saved model has only one.
         leaders = [entry for entry in leaders if entry.rows == leaders[0].rows]
+        leaders = [entry for entry in leaders if pvps[entry.candidate].edited_system == system]
         members = [pvps[entry.candidate] for entry in leaders]
         if not self.calibrates:
             return self._uncalibrated(members[0], rows)

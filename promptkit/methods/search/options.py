@@ -34,8 +34,8 @@ class SearchEffort(SelectEffort):
     beams: int = by_effort(24, 40, 100)
     generation_rows: int = by_effort(16, 32, 96)
     """Labelled rows that T5 reads."""
-    instructions: int = by_effort(4, 8, 32)
-    """Instructions that a chat model first proposes."""
+    rounds: int = by_effort(2, 4, 8)
+    """How many times a chat model is asked for edits."""
     iterations: int = by_effort(6, 12, 100)
     """AutoPrompt's steps."""
     screening_rows: int = by_effort(64, 128, 10_000)

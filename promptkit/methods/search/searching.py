@@ -100,7 +100,8 @@ def list_candidates(
         pvp, source = candidates[ranked.candidate]
         template = as_template(pvp, used_rows)
         figures = {"loss": ranked.loss, "ranked_by": ranked.ranked_by, "rows": ranked.rows}
-        entries.append({**pvp_to_dict(template or pvp), **figures, "source": source})
+        system = {"system": pvp.edited_system} if pvp.edited_system else {}
+        entries.append({**pvp_to_dict(template or pvp), **system, **figures, "source": source})
         if template:
             templates.append(entries[-1])
         else:

@@ -1,9 +1,10 @@
 """Proposing templates for the given label words, and ranking them with the given ones."""
 
+import sys
 from dataclasses import asdict, replace
 from functools import partial
 
-from promptkit.methods.search import instructions
+from promptkit.methods.search import chat_templates
 from promptkit.methods.search.options import SearchEffort, SearchInputs, TemplateSearch
 from promptkit.methods.search.searching import (
     Searching,
@@ -13,7 +14,7 @@ from promptkit.methods.search.searching import (
 )
 from promptkit.methods.shared.execution import Job, execute
 from promptkit.models.backends import open_model
-from promptkit.models.capabilities import Generates
+from promptkit.models.capabilities import Chats, Generates
 from promptkit.models.options import Model
 from promptkit.options import Default
 from promptkit.runs.options import Run
@@ -31,9 +32,7 @@ def find(inputs: SearchInputs, options: Model, search: TemplateSearch, run: Run)
     if search.method == "instructions":
         name = search.generator or Default(options.name)
         models["generator"] = replace(options, name=name, chat=True)
-        writer = open_model(models["generator"], Generates, purpose, instructions.LENGTH)
-        if models["generator"] == options and isinstance(model, Generates):
-            writer = model
+        proposer = open_model(models["generator"], Chats, purpose, sys.maxsize)
     else:
         from promptkit.methods.search import local_templates  # It loads torch.
 
@@ -46,14 +45,14 @@ def find(inputs: SearchInputs, options: Model, search: TemplateSearch, run: Run)
         if search.method != "instructions":
             propose = partial(local_templates.propose, inputs, search, searching, given)
             return searching.result(propose)
-        shown = instructions.shown_rows(searching.ranker.rows)
-        write = partial(instructions.propose, writer, searching, setup.pvps, shown)
+        shown = chat_templates.shown_rows(searching.ranker.rows)
+        write = partial(chat_templates.propose, proposer, searching, setup.pvps, shown)
         return searching.result(lambda ranker: given + write(ranker), shown)
 
-    count = len(setup.pvps) + instructions.most_candidates(effort.instructions)
-    per_fold = instructions.most_refinements(effort.instructions)
-    writing = instructions.most_calls_to_propose(effort.instructions)
-    calls, settings = most_calls(setup, effort, run, count, per_fold, writing), asdict(search)
+    per_search = chat_templates.most_candidates(effort.rounds)
+    writing = chat_templates.most_calls_to_propose(effort.rounds)
+    calls = most_calls(setup, effort, run, len(setup.pvps) + per_search, per_search, writing)
+    settings = asdict(search)
     return execute("search-templates", setup, models, settings, run, work, effort, most_calls=calls)
 
 

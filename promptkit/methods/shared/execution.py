@@ -55,6 +55,8 @@ class Inputs:
     credit: str = ""
     reads: Sequence[str | Path] = ()
     """Files and folders that it reads, besides `sources` and its models."""
+    has_local_scorer: bool = True
+    """Whether it may run a model on this machine that is not among its models, as an audit does."""
 
 
 def reporting(command: Callable[P, Result]) -> Callable[P, Result]:
@@ -97,8 +99,8 @@ def execute(
     A record holds no predictions, so `recall` rebuilds those fields from the first seed's files.
     `most_calls` is the most requests that all the seeds together can send to a served model.
     """
-    # An audit, which has no `Setup`, may run a local scorer that is not among `models`.
-    local = not isinstance(inputs, Setup) or not all(model.endpoint for model in models.values())
+    has_local_scorer = isinstance(inputs, Inputs) and inputs.has_local_scorer
+    local = has_local_scorer or not all(model.endpoint for model in models.values())
     if isinstance(inputs, Setup):
         task = inputs.task
         inputs = Inputs(task.name, inputs.identity(), inputs.sources, task.credit, inputs.reads)

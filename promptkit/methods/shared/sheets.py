@@ -29,17 +29,21 @@ def check_output(
     path: Path, inputs: Iterable[str | Path], task: Task, blocks: Iterable[Table]
 ) -> None:
     """Refuse a path whose format cannot hold these rows, or that would overwrite a user's file."""
+    check_format(path, blocks)
+    require_replaceable(path, inputs, task, blocks)
+    for block in blocks:
+        if column := block.find(task.label_column):
+            # This refuses a table whose guesses cannot be told from its labels.
+            guesses.guessed_and_corrected_rows(block, column, task.label_set)
+
+
+def check_format(path: Path, blocks: Iterable[Table]) -> None:
     require_writable(path, first := next(iter(blocks)))
     if copies_workbook(path, first):
         from promptkit.data.files.write_back import require_room_for_macros
 
         require_room_for_macros(path, first)
-    require_replaceable(path, inputs, task, blocks)
     require_room(path, blocks)
-    for block in blocks:
-        if column := block.find(task.label_column):
-            # This refuses a table whose guesses cannot be told from its labels.
-            guesses.guessed_and_corrected_rows(block, column, task.label_set)
 
 
 def write_changes(
@@ -108,7 +112,7 @@ def write_sheet(
                 spelling[name] = gold
         elif prediction["label"] is not None:
             confidences[index] = _confidence(prediction, task)
-    doubtful = _least_confident(confidences, check_share)
+    doubtful = least_confident(confidences, check_share)
 
     def added_cells(prediction: JsonObject, gold: Any, is_doubtful: bool) -> Cells:
         if gold is None:
@@ -177,7 +181,7 @@ def _probability_cells(prediction: JsonObject, task: Task) -> Cells:
     }
 
 
-def _least_confident(confidences: np.ndarray, share: float) -> np.ndarray:
+def least_confident(confidences: np.ndarray, share: float) -> np.ndarray:
     """A mask of the lowest `share` of the finite confidences."""
     count = int(np.ceil(round(share * np.isfinite(confidences).sum(), 6)))
     mask = np.zeros(len(confidences), dtype=bool)

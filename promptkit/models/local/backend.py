@@ -1,16 +1,24 @@
 """The capabilities of a model whose weights are on this machine."""
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
 
+from promptkit.feedback import progress
+from promptkit.lazy import in_blocks
 from promptkit.models.capabilities import Question
 from promptkit.models.local import checkpoint, infilling, states
+from promptkit.models.local.chatting import BATCH_ROWS, Chat
 from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Sampling, Tap
 from promptkit.models.replies import without_thinking
+from promptkit.models.served import calls
+from promptkit.models.served.reply import Reply
+from promptkit.prompts.chat import ChatPrompt
+from promptkit.runs.identity import digest
 
 
 class LocalModel(LanguageModel):
@@ -29,6 +37,29 @@ class LocalModel(LanguageModel):
         if not self.options.chat:
             return texts
         return [list(map(without_thinking, samples)) for samples in texts]
+
+    def chat(self, prompts: Sequence[ChatPrompt], with_confidence: bool = False) -> list[Reply]:
+        """Replies are counted, capped and stored as a served model's are."""
+        usage = calls.join(self.options.max_calls)
+        keys = [digest([self.name, prompt.to_dict()]) for prompt in prompts]
+        replies = {key: reply for key in keys if usage.store and (reply := usage.store.get(key))}
+        missing = {key: p for key, p in zip(keys, prompts, strict=True) if key not in replies}
+        usage.add(cached=len(keys) - len(missing))
+        for batch in progress(list(in_blocks(missing, BATCH_ROWS)), f"Asking {self.name}"):
+            usage.add(made=len(batch))
+            written = self._chat.replies([missing[key] for key in batch])
+            replies.update(zip(batch, written, strict=True))
+            if usage.store:
+                for key in batch:
+                    usage.store.put(key, replies[key])
+        return [replies[key] for key in keys]
+
+    def log_likelihood(self, prompts: Sequence[ChatPrompt], replies: Sequence[str]) -> float:
+        return self._chat.log_likelihood(prompts, replies)
+
+    @cached_property
+    def _chat(self) -> Chat:
+        return Chat(self)
 
     def read_statements(
         self, questions: Sequence[Question], tap: Tap, rule: str | None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -237,6 +237,11 @@ class LanguageModel:
                 states = captured.pop()[batch.head_rows or slice(None)].float().cpu().numpy()
                 by_row.update({number: states[row] for (number, _), row in batch.rows.items()})
         return np.stack([by_row[number] for number in range(len(clozes))])
+
+    def with_system(self, system: str) -> Self:
+        twin = type(self)(replace(self.options, system=system), self.max_length)
+        twin._weights, twin.reads_replies = self._loaded, self.reads_replies
+        return twin
 
     def use_frame(self, frame: frames.Frame) -> None:
         literal = LiteralTokenizer(self.tokenizer.backend_tokenizer)

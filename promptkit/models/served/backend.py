@@ -1,8 +1,10 @@
 """The capabilities of a served chat model: it scores the words at a slot, and writes."""
 
-import re
 from collections.abc import Hashable, Sequence
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -12,22 +14,19 @@ from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.models.asking import ABSENT, warn_shortened
 from promptkit.models.capabilities import Question
-from promptkit.models.options import DEFAULT_LENGTH, Model, Sampling
+from promptkit.models.options import DEFAULT_LENGTH, HELPER_REPLY_TOKENS, Model, Sampling
 from promptkit.models.replies import Unanswered, short_reply_tokens
 from promptkit.models.served import matching
 from promptkit.models.served.dialect import Body
 from promptkit.models.served.endpoint import Endpoint, Request
-from promptkit.models.served.reply import CHARACTERS_PER_TOKEN
+from promptkit.models.served.reply import CHARACTERS_PER_TOKEN, Reply
+from promptkit.prompts.chat import ChatPrompt
 from promptkit.prompts.parts import Part, Text, as_question
 from promptkit.runs.identity import digest
+from promptkit.texts import without_special_tokens
 
 TOP_LOGPROBS = 20
 """The most alternatives for a token that OpenAI, vLLM and Ollama will give."""
-_SPECIAL_TOKEN = re.compile(
-    r"<(?=[|｜]|/?(s|bos|eos|think|tool_\w+|(start|end)_of_\w+)>|</?SYS>>)"
-    r"|\[(?=/?(INST|SYSTEM_PROMPT|THINK|TOOL_\w+|AVAILABLE_TOOLS|gMASK)\])"
-)
-"""The first character of what common chat templates take for a special token."""
 
 
 class ServedModel:
@@ -45,6 +44,11 @@ class ServedModel:
     @staticmethod
     def revision(name: str | Path) -> str:
         return "served"
+
+    def with_system(self, system: str) -> Self:
+        twin = copy(self)
+        twin.options = replace(self.options, system=system)
+        return twin
 
     def score_slots(self, questions: Sequence[Question], rule: str) -> np.ndarray:
         """One request for each question. No `rule` applies, as a word's tokens are not known."""
@@ -92,10 +96,22 @@ class ServedModel:
         written = iter(reply.first_tokens(settings.new_tokens) for reply in replies)
         return [[next(written) for _ in range(samples)] for _, samples, _ in prompts]
 
+    def chat(self, prompts: Sequence[ChatPrompt], with_confidence: bool = False) -> list[Reply]:
+        asking = {"logprobs": True, "top_logprobs": 1} if with_confidence else {}
+        requests = [
+            Request(
+                {**{k: v for k, v in prompt.to_dict().items() if k != "max_tokens"}, **asking},
+                prompt.max_tokens or HELPER_REPLY_TOKENS,
+                verbatim=bool(prompt.max_tokens),
+            )
+            for prompt in prompts
+        ]
+        return self.endpoint.replies(requests)
+
     def _body(self, text: str, settings: Body) -> Body:
         system = [{"role": "system", "content": self.options.system}] if self.options.system else []
         # The server does the tokenizing, so a zero-width space keeps special tokens as text.
-        turn = {"role": "user", "content": _SPECIAL_TOKEN.sub("\\g<0>\u200b", text)}
+        turn = {"role": "user", "content": without_special_tokens(text)}
         return {"messages": [*system, turn], **settings}
 
     def _texts(self, clozes: Sequence[Sequence[Part]]) -> list[str]:

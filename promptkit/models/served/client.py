@@ -1,18 +1,30 @@
 """The HTTP client, which sends rows and a key only to the address that the user named."""
 
+import json
 import os
-from typing import Any
+from functools import cache
 from urllib.parse import urlsplit
 
 import httpx2
-import openai
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_if_exception,
+    stop_after_attempt,
+    wait_exponential,
+    wait_random,
+)
 
 from promptkit.errors import InputError
+from promptkit.json_types import JsonObject
 from promptkit.models.options import TIMEOUT, Model
+from promptkit.prompts.labels import as_number
 
 OPENAI_KEY = "OPENAI_API_KEY"
 RETRIES = 4
-_PLAIN_HEADERS = ("host", "accept", "content-", "user-agent", "authorization", "x-stainless-")
+_BACKOFF, _LONGEST_PAUSE = wait_exponential(0.5) + wait_random(0, 0.2), 60
+_ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+_certificates = cache(httpx2.create_ssl_context)
 
 
 def key_variable(options: Model) -> str | None:
@@ -34,40 +46,49 @@ def read_key(options: Model) -> str:
     return key
 
 
-def connect(options: Model) -> openai.OpenAI:
-    key = read_key(options) or "none"  # The package insists on one, and a local server needs none.
-    return openai.OpenAI(
-        base_url=options.endpoint,
-        api_key=key,
-        default_headers={"Authorization": f"Bearer {key}"},
-        max_retries=RETRIES,
+def connect(options: Model) -> httpx2.Client:
+    headers = {"Authorization": f"Bearer {read_key(options) or 'none'}"}
+    for header, variable in _ACCOUNT_HEADERS.items() if _is_openai(options) else ():
+        headers |= {header: os.environ[variable]} if os.environ.get(variable) else {}
+    return httpx2.Client(
+        base_url=options.endpoint or "",
+        headers={**headers, "Content-Type": "application/json"},
         timeout=options.timeout or TIMEOUT,
-        # A redirect would take the rows to an address that the user never named.
-        http_client=_Sender(
-            follow_redirects=False,
-            event_hooks={"request": [] if _is_openai(options) else [_drop_account_headers]},
-        ),
+        follow_redirects=False,  # One would take the rows to an address that the user never named.
+        verify=_certificates(),
     )
 
 
+def post(connection: httpx2.Client, body: JsonObject) -> httpx2.Response:
+    """Send a chat request. The `openai` package would take longer to import than all else does."""
+    retrying = Retrying(
+        retry=retry_if_exception(_may_pass),
+        stop=stop_after_attempt(1 + RETRIES),
+        wait=_pause,
+        reraise=True,
+    )
+    content = json.dumps(body)
+    return retrying(lambda: connection.post("chat/completions", content=content).raise_for_status())
+
+
+def _may_pass(error: BaseException) -> bool:
+    """A request that timed out is not sent again, since it may have been billed."""
+    if isinstance(error, httpx2.HTTPStatusError):
+        return error.response.status_code in (408, 409, 429) or error.response.is_server_error
+    return isinstance(error, httpx2.TransportError) and not isinstance(error, httpx2.ReadTimeout)
+
+
+def _pause(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    headers = error.response.headers if isinstance(error, httpx2.HTTPStatusError) else {}
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if (asked := as_number(headers.get(name, ""))) is not None:
+            return min(max(asked * unit, 0), _LONGEST_PAUSE)
+    return _BACKOFF(state)
+
+
 def _is_openai(options: Model) -> bool:
-    """Whether the endpoint is one that the `openai` package's variables are meant for."""
+    """Whether the endpoint is one that OpenAI's environment variables are meant for."""
     base_url = os.environ.get("OPENAI_BASE_URL", "").strip().rstrip("/")
     is_openai_host = urlsplit(options.endpoint or "")[:2] == ("https", "api.openai.com")
     return is_openai_host or options.endpoint == base_url
-
-
-def _drop_account_headers(request: httpx2.Request) -> None:
-    """The package adds an organisation, a project and any custom headers from the environment."""
-    for name in [name for name in request.headers if not name.startswith(_PLAIN_HEADERS)]:
-        del request.headers[name]
-
-
-class _Sender(openai.DefaultHttpxClient):
-    """Keeps the package from retrying a request that timed out, which may have been billed."""
-
-    def send(self, request: httpx2.Request, **settings: Any) -> httpx2.Response:
-        try:
-            return super().send(request, **settings)
-        except httpx2.ReadTimeout as error:
-            raise openai.APITimeoutError(request) from error

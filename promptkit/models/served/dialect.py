@@ -27,7 +27,7 @@ class Dialect:
 
     def translate(self, body: Body, limit: int) -> Body:
         """The request as this server takes it, for a reply of `limit` tokens at most."""
-        body = {**THINKING_OFF, **body, self.limit_name: limit}
+        body = {**body, self.limit_name: limit}
         dropped = set(self.refused)
         if "top_logprobs" in body and self.max_top_logprobs:
             body["top_logprobs"] = self.max_top_logprobs

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-import openai
+import httpx2
 
 from promptkit.errors import InputError, OutOfCalls
 from promptkit.feedback import note, progress, warn
@@ -20,6 +20,7 @@ from promptkit.runs.identity import digest
 
 _EXTRA_TOKENS = 2048
 """The further tokens that a model gets if it thinks or explains before it answers."""
+_REPLY_SETTINGS = ("temperature", "max_tokens", "max_completion_tokens", "stop")
 _FIRST_FAULTS, _FAULTS_IN_A_ROW = 5, 20
 """So many failed requests stop the command: at its start, and later on."""
 
@@ -31,6 +32,8 @@ class Request:
     """The most tokens in the reply, unless it needs room to think."""
     words: Sequence[str] = ()
     """The label words, if the reply should name one."""
+    verbatim: bool = False
+    """Whether to send it as a user's client would: with no hint about thinking, and only once."""
 
     def answer_in(self, reply: Reply) -> replies.Mention | None:
         return replies.find_label(reply.text, self.words, reply.cut_off)
@@ -41,7 +44,7 @@ class Request:
     def needs_room(self, reply: Reply) -> bool:
         """Whether the reply was cut off before its answer, and may be asked for at more length."""
         unfinished = not self.answer_in(reply) if self.words else reply.thought
-        return reply.cut_off and unfinished and not reply.had_room
+        return reply.cut_off and unfinished and not (reply.had_room or self.verbatim)
 
 
 class Endpoint:
@@ -96,8 +99,9 @@ class Endpoint:
             raise self._failure(fetched[-1].fault)
         return dict(zip(keys, fetched, strict=True))
 
-    def _fetch(self, connection: openai.OpenAI, requests: dict[str, Request], key: str) -> Reply:
-        reply = self._ask(connection, requests[key], self.calls.long_replies)
+    def _fetch(self, connection: httpx2.Client, requests: dict[str, Request], key: str) -> Reply:
+        with_room = self.calls.long_replies and not requests[key].verbatim
+        reply = self._ask(connection, requests[key], with_room)
         if requests[key].needs_room(reply):
             self.calls.long_replies = True
             reply = self._ask(connection, requests[key], with_room=True)
@@ -116,13 +120,13 @@ class Endpoint:
         which = f"The last {count} requests" if self._has_replied else "Every request so far"
         return InputError(f"{which} to {self.options.endpoint} failed, since {cause}.")
 
-    def _ask(self, connection: openai.OpenAI, request: Request, with_room: bool) -> Reply:
+    def _ask(self, connection: httpx2.Client, request: Request, with_room: bool) -> Reply:
         self.calls.add(made=1)
         limit = request.tokens + _EXTRA_TOKENS * with_room
         try:
-            completion = self._send(connection, request.body, limit)
-        except openai.APIError as error:
-            if not isinstance(error, openai.APITimeoutError):  # A timeout may well be billed.
+            completion, settings = self._send(connection, request, limit)
+        except httpx2.HTTPError as error:
+            if not isinstance(error, httpx2.ReadTimeout):  # A timeout may well be billed.
                 self.calls.add(made=-1)
             try:
                 return Reply(fault=faults.cause(error, self.options))
@@ -140,22 +144,29 @@ class Endpoint:
         self.calls.add(tokens_in=tokens_in or 0, tokens_out=tokens_out or 0)
         if faults.was_cut(completion, sum(len(m["content"]) for m in request.body["messages"])):
             return Reply(fault=faults.CUT_BY_SERVER)
-        return Reply.of(completion, limit, with_room)
+        return replace(Reply.of(completion, limit, with_room), settings=settings)
 
-    def _send(self, connection: openai.OpenAI, body: Body, limit: int) -> JsonValue:
-        """The response's JSON. A refused request is changed and sent again, while that may help."""
+    def _send(
+        self, connection: httpx2.Client, request: Request, limit: int
+    ) -> tuple[JsonValue, Body]:
+        """The response's JSON, and the settings that the server took.
+
+        A refused request is changed and sent again, while that may help.
+        """
+        body = request.body if request.verbatim else dialect.THINKING_OFF | request.body
         initial = tried = self.dialect
         while True:
             sent = tried.translate(body, limit)
             try:
-                response = connection.chat.completions.with_raw_response.create(
-                    model=str(self.options.name), messages=sent.pop("messages"), extra_body=sent
-                )
+                response = client.post(connection, {"model": str(self.options.name), **sent})
                 break
-            except openai.APIStatusError as error:
-                if error.status_code not in (400, 403, 422):
+            except httpx2.HTTPStatusError as error:
+                if error.response.status_code not in (400, 403, 422):
                     raise
-                if dialect.wants_lower_limit(complaint := str(error.body)) and limit > 4:
+                if (
+                    dialect.wants_lower_limit(complaint := str(faults.complaint(error)))
+                    and limit > 4
+                ):
                     limit //= 2
                 elif adapted := tried.adapted(sent, complaint):
                     tried = adapted
@@ -163,7 +174,5 @@ class Endpoint:
                     raise
         if tried != initial:  # Only a change that worked is kept, so one bad row teaches nothing.
             self.dialect = tried
-        try:
-            return response.http_response.json()
-        except ValueError:
-            return None
+        settings = {name: sent[name] for name in _REPLY_SETTINGS if name in sent}
+        return faults.parsed(response), settings

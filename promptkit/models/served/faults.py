@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-import openai
+import httpx2
 
 from promptkit.errors import InputError
-from promptkit.json_types import JsonObject
+from promptkit.json_types import JsonObject, JsonValue
 from promptkit.models.options import TIMEOUT, Model
 from promptkit.models.served.client import key_variable, read_key
 from promptkit.models.served.reply import FILTERED
@@ -18,21 +18,21 @@ _LONGER_CONTEXT = "Give the server a longer context, or cut the rows with --max-
 CUT_BY_SERVER = f"the server dropped the start of the prompt, to fit its context. {_LONGER_CONTEXT}"
 
 
-def cause(error: openai.APIError, options: Model) -> str:
+def cause(error: httpx2.HTTPError, options: Model) -> str:
     """Why one row got no reply. An error that any row would meet is raised instead."""
     url, name = options.endpoint, options.name
-    if isinstance(error, openai.APITimeoutError):
+    if isinstance(error, httpx2.ReadTimeout):
         seconds = options.timeout or TIMEOUT
         return f"the request timed out after {seconds:g} s. For a slow server, raise --timeout"
-    if not isinstance(error, openai.APIStatusError):
+    if not isinstance(error, httpx2.HTTPStatusError):
         raise InputError(f"Nothing answers at {url}. Start the server, or correct --endpoint.")
-    status, body = error.status_code, str(error.body)
-    summary = f"answered {status} for {name}: {_quoted(error.body, options)}"
+    status, body = error.response.status_code, str(complaint(error))
+    summary = f"answered {status} for {name}: {_quoted(complaint(error), options)}"
     if status == 401 or (status in (400, 403) and re.search("api.?key", body, re.I)):
         raise InputError(_key_advice(options))
     if status == 404:
         raise InputError(
-            f"{url} has no model named {name}: it said {_quoted(error.body, options)}. Give "
+            f"{url} has no model named {name}: it said {_quoted(complaint(error), options)}. Give "
             f"--model a name from {url}/models, and check that the URL ends in /v1."
         )
     if status in (402, 429):
@@ -44,6 +44,19 @@ def cause(error: openai.APIError, options: Model) -> str:
     if status < 400 or status in (403, 405):
         raise InputError(f"{url} {summary}.")
     return f"the server {summary}" + f". {_LONGER_CONTEXT}" * bool(_TOO_LONG.search(body))
+
+
+def parsed(response: httpx2.Response) -> JsonValue:
+    """The response's JSON, or its text if it is not JSON."""
+    try:
+        return response.json()
+    except ValueError:
+        return response.text
+
+
+def complaint(error: httpx2.HTTPStatusError) -> JsonValue:
+    body = parsed(error.response)
+    return body.get("error", body) if isinstance(body, dict) else body
 
 
 def cause_in_body(completion: JsonObject, options: Model) -> str:

@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import exp
 
 from promptkit.json_types import JsonObject
 from promptkit.models.replies import without_thinking
@@ -29,6 +30,10 @@ class Reply:
     """Whether the request allowed for a long reply."""
     fault: str = ""
     """Why there is no text. It completes the sentence "These rows got no answer, since ..."."""
+    confidence: float | None = None
+    """The probability of its least likely token, if the model gave any."""
+    settings: JsonObject | None = None
+    """The temperature, limit and stop texts, as the server took them."""
 
     @classmethod
     def of(cls, completion: JsonObject, limit: int, had_room: bool) -> "Reply":
@@ -44,10 +49,12 @@ class Reply:
         hidden = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
         thinks_aloud = text != content or any(map(message.get, ("reasoning", "reasoning_content")))
         cut_off = finish_reason == "length" or (finish_reason is None and wrote >= limit)
-        steps = _steps((choice.get("logprobs") or {}).get("content") or (), len(text))
+        entries = (choice.get("logprobs") or {}).get("content") or ()
+        log_probs = [entry["logprob"] for entry in entries if entry.get("logprob") is not None]
+        steps, confidence = _steps(entries, len(text)), exp(min(log_probs)) if log_probs else None
         tokens = wrote - hidden if wrote and not thinks_aloud else len(text) // CHARACTERS_PER_TOKEN
         thought = bool(thinks_aloud or hidden or (cut_off and not text))
-        return cls(text, steps, tokens, thought, cut_off, had_room)
+        return cls(text, steps, tokens, thought, cut_off, had_room, confidence=confidence)
 
     def first_tokens(self, count: int) -> str:
         """The text, cut to about `count` tokens."""

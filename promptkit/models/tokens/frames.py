@@ -58,22 +58,29 @@ def chat_frame(
     tokenizer: "Tokenizer", name: str, steady: bool = True, system: str | None = None
 ) -> Frame:
     """The tokens around the user's turn. `steady` turns thinking off and fixes today's date."""
+    marker = "\ue000"
+    turns = [{"role": "system", "content": system}] if system else []
+    turns.append({"role": "user", "content": marker})
+    text = chat_text(tokenizer, turns, name, "Drop --system." if system else "Drop --chat.", steady)
+    start, end = (tokenizer.encode(side, add_special_tokens=False) for side in text.split(marker))
+    return Frame(start=tuple(start), end=tuple(end), answers=True)
+
+
+def chat_text(
+    tokenizer: "Tokenizer", turns: list[dict[str, str]], name: str, fix: str, steady: bool = True
+) -> str:
+    """The turns in the model's chat template, up to its answer. `fix` ends a refusal's message."""
     if not tokenizer.chat_template:
         raise InputError(f"{name} has no chat template. Drop --chat, or use a chat model.")
     template = tokenizer.get_chat_template()
     template = _TODAY.sub(lambda call: repr(_FIXED_DATE.strftime(call[2])), template)
     settings = {"chat_template": template, "enable_thinking": False} if steady else {}
-    marker = "\ue000"
-    turns = [{"role": "system", "content": system}] if system else []
-    turns.append({"role": "user", "content": marker})
     try:
         text = tokenizer.apply_chat_template(
             turns, add_generation_prompt=True, tokenize=False, **settings
         )
     except TemplateError as error:
-        flag = "--system" if system else "--chat"
-        raise InputError(f"The chat template of {name} says: {error}. Drop {flag}.") from error
+        raise InputError(f"The chat template of {name} says: {error}. {fix}") from error
     for ending, to_answer in _BEFORE_THE_ANSWER.items() if steady else ():
         text += to_answer * text.rstrip().endswith(ending)
-    start, end = (tokenizer.encode(side, add_special_tokens=False) for side in text.split(marker))
-    return Frame(start=tuple(start), end=tuple(end), answers=True)
+    return text

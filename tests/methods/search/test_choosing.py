@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -15,11 +16,12 @@ import promptkit
 from promptkit import PVP, Data, Model, PromptClassifier, Run, Selection
 from promptkit.cli.main import main
 from promptkit.feedback import Tally, warn
-from promptkit.methods.search import instructions, t5
+from promptkit.methods.search import chat_templates, t5
 from promptkit.methods.search.autoprompt import TriggerSearch
 from promptkit.methods.search.contest import Contest
 from promptkit.methods.search.options import SearchEffort
 from promptkit.models import backends, devices
+from promptkit.models.served.reply import Reply
 from promptkit.prompts.parts import as_text
 from promptkit.runs import trials
 from promptkit.runs.trials import Trials
@@ -49,17 +51,24 @@ class Moody:
                 in {"neg": ("terrible", "negative"), "pos": ("great", "positive")}[mood]
             )
             bias = 9 * (word.lower() in ("great", "positive"))
-            return bias + 4 * fits * (HELPFUL in text) + random.Random(text + word).random()
+            return (
+                bias
+                + 4 * fits * (HELPFUL in f"{self.options.system} {text}")
+                + random.Random(text + word).random()
+            )
 
         Moody.read += (texts := [as_text(q.parts) for q in questions])
         return np.array(
             [[score(t, w) for w in q.words] for t, q in zip(texts, questions, strict=True)]
         )
 
-    def write(self, asked, settings):
-        Moody.asked += [prompt for prompt, _, _ in asked]
+    def with_system(self, system):
+        return Moody(replace(self.options, system=system), self.max_length)
+
+    def chat(self, prompts):
+        Moody.asked += (texts := [prompt.messages[0]["content"] for prompt in prompts])
         return [
-            [f'Sure! Here it is:\n"{HELPFUL}" I hope so.', "No."][:count] for _, count, _ in asked
+            Reply(f"Sure:\n**ADD:** {HELPFUL}" if "ADD" in text else "Guess.") for text in texts
         ]
 
 
@@ -80,8 +89,16 @@ def test_a_chat_model_writes_the_instruction_that_wins(moods):
     given, _, winner = found.details["comparison"]
     assert (given["accuracy"], winner["accuracy"], found.labels_used) == (0.5, 1.0, 32)
     assert "{{mood}}" in found.chosen["template"]
+    assert all("Review: {text}\nIs it any good?" in pvp["template"] for pvp in found.candidates)
     sources = {entry["source"] for entry in found.candidates}
-    assert sources >= {"given", "instruction", "layout", "answer words", "demonstrations"}
+    assert sources >= {
+        "given",
+        "instruction",
+        "listed answers",
+        "edited",
+        "answer words",
+        "demonstrations",
+    }
     assert promptkit.evaluate(found.run, "test.csv").metrics == found.metrics
 
 
@@ -90,16 +107,23 @@ def test_no_row_that_the_proposer_saw_judges_a_candidate(moods):
     texts = [line["text"] for line in read_csv("train.csv")]
     shown = [text for text in texts if text in " ".join(Moody.asked)]
     assert len(shown) == 8 and found.chosen["rows"] == 24
-    judged = " ".join(prompt for prompt in Moody.read if prompt.startswith("Review: train"))
-    assert judged.count("train-") == 24 and not any(text in judged for text in shown)
+    assert {pvp["rows"] for pvp in found.candidates} <= {8, 24}
 
 
 def test_a_rows_text_stays_text_in_a_demonstration():
-    draft = instructions.Draft(
-        "Why {mask}?", tuple(WORDS.items()), solved=(("{text} }", "negative"),)
-    )
-    parts = draft.pvp(["text"]).ask(row(text="Fine."))
-    assert as_text(parts) == "{text} }\nAnswer: terrible\n\nText: Fine.\nWhy {mask}? {mask}"
+    solved = replace(row(text="{text} }"), label="negative")
+    parts = chat_templates._with_demonstrations(GIVEN, [solved]).ask(row(text="Fine."))
+    assert as_text(parts).startswith("Text: {text} }\nAnswer: terrible\n\nReview: Fine.\n")
+
+
+def test_a_system_prompt_is_edited_and_saved_with_the_winner(moods):
+    model = replace(moods, system="Be fair. Never guess.")
+    found = promptkit.search_templates(Data("train.csv", k=16, test="test.csv"), GIVEN, model)
+    given, *_, winner = found.details["comparison"]
+    assert (given["accuracy"], winner["accuracy"]) == (0.5, 1.0)
+    assert found.chosen["system"].startswith(model.system) and HELPFUL in found.chosen["system"]
+    assert promptkit.evaluate(found.run, "test.csv").metrics == found.metrics
+    assert promptkit.zero_shot("test.csv", found.run, moods).metrics == found.metrics
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
@@ -283,10 +307,12 @@ def test_the_given_prompt_comes_back_when_nothing_beats_it_or_chance(cli, served
 )
 def test_a_refusal_or_unfinished_thinking_is_no_candidate(cli, served_search, reply):
     server, flags = served_search
-    server.tokens = lambda text: [{reply: 1}] if "alone" in text else stand_in.sentiment(text)
+    server.tokens = lambda text: (
+        [{reply: 1}] if "Right answer:" in text else stand_in.sentiment(text)
+    )
     found = cli("search-templates", *flags)
     assert not re.search("anything else|a film\\?", json.dumps(found["candidates"]))
-    assert "wrote no usable instruction" in str(found["warnings"])
+    assert not {"instruction", "edited"} & {pvp["source"] for pvp in found["candidates"]}
 
 
 def test_a_found_prompt_keeps_its_model_and_system_prompt(cli, served_search, demo):

@@ -1,0 +1,91 @@
+"""The command that finds a better chat prompt."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import click
+
+import promptkit
+from promptkit.cli import common_flags, printing
+from promptkit.cli.declared import Settings, flags_from
+from promptkit.cli.flags import Flags
+from promptkit.cli.running import Output, checking_test_flags, command
+from promptkit.json_types import JsonObject
+from promptkit.methods.optimize.options import DEFAULT_CHAT_MODEL
+from promptkit.runs.results import Result
+from promptkit.texts import as_line
+
+_OPTIONS = "prompt answer_column metric schema"
+_MODEL = Settings(spellings=["--model"], metavar="NAME|FOLDER", default=DEFAULT_CHAT_MODEL)
+
+
+@command("optimize", promptkit.optimize, "optimize --data rows.jsonl --prompt prompt.md")
+@flags_from(
+    promptkit.Data,
+    "source test total max_test text_columns sheet encoding",
+    source={"spellings": ["--data"], "metavar": "FILE|FOLDER|hf:NAME"},
+)
+@flags_from(promptkit.optimize, _OPTIONS, prompt="FILE", answer_column="NAME", metric="NAME")
+@flags_from(
+    promptkit.Model,
+    f"name dtype device_map {common_flags.SERVER}",
+    name=_MODEL,
+    **common_flags.SERVER_METAVARS,
+)
+@flags_from(promptkit.optimize, "generator", generator=common_flags.NAME_OR_FOLDER)
+@click.option(
+    "--generator-endpoint", metavar="URL", help="Where --generator is served, if not at --endpoint."
+)
+@click.option(
+    "--generator-api-key-env", metavar="NAME", help="The variable that holds the key for that URL."
+)
+@common_flags.run
+def optimize(flags: Flags) -> Output:
+    flags.refuse_without("generator", "generator_endpoint")
+    flags.refuse_without("generator_endpoint", "generator_api_key_env")
+    generator = (
+        flags.build(promptkit.Model, name=flags["generator"]) if flags["generator"] else None
+    )
+    if generator and (endpoint := flags["generator_endpoint"]):
+        key = flags["generator_api_key_env"]  # The model's key is not for another server.
+        generator = replace(generator, endpoint=endpoint, api_key_env=key)
+    data, model = flags.build(promptkit.Data), flags.build(promptkit.Model)
+    with checking_test_flags(flags):
+        result = promptkit.optimize(
+            data, model=model, generator=generator, run=flags.run(), **flags.arguments(_OPTIONS)
+        )
+    return result, _lines(result)
+
+
+def _lines(result: Result) -> Iterator[str]:
+    details, chosen = result.details or {}, result.chosen or {}
+    yield details["verdict"]
+    yield f"Metric: {details['metric']}. Changes: {_changes(chosen)}."
+    yield from (as_line(line, "terminal") for line in details["diff"].splitlines())
+    yield f"To paste: {details['prompt_file']}"
+    if _changes(pasted := details["pasted"]) != _changes(chosen):
+        yield (
+            f"That is one request for every row ({_changes(pasted)}), and it scores "
+            f"{pasted['score']:.3f}. For the winner's score, use promptkit predict {result.run}."
+        )
+    if result.seeds:
+        yield "All this is the first seed's."
+    yield from printing.summary(replace(result, chosen=None))
+
+
+def _changes(candidate: JsonObject) -> str:
+    forms = {
+        "schema": "a JSON Schema",
+        "spans": "a JSON Schema that holds values to the row's words",
+        "reasoning": 'reasoning before a line that starts with "Answer:"',
+    }
+    counts = {
+        "demonstrations": "demonstrations",
+        "nearest": "nearest rows as demonstrations",
+        "edits": "edits",
+    }
+    changes = [f"{candidate[key]} {noun}" for key, noun in counts.items() if candidate[key]]
+    return ", ".join(filter(None, [*changes, forms.get(candidate["form"])])) or "none"
+
+
+COMMANDS = (optimize,)

@@ -1,0 +1,89 @@
+"""Racing a challenger against the leader, on the same labelled rows, a block at a time."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from promptkit.feedback import note
+from promptkit.json_types import JsonObject
+from promptkit.methods.optimize.candidates import Candidate, Space
+from promptkit.methods.optimize.grading import Grader, Outcome
+
+_BLOCK_ROWS, _LEAST_BLOCKS = 8, 4
+
+
+@dataclass
+class Race:
+    """While a block is asked, none of its rows is a demonstration.
+
+    Hiding whole blocks, and not single rows, lets a block's requests share their cached start.
+    """
+
+    space: Space
+    grader: Grader
+    row_count: int
+    """The first so many of the space's rows judge."""
+    outcomes: dict[Candidate, dict[int, Outcome]] = field(default_factory=dict)
+    """Each candidate's rows so far."""
+
+    @property
+    def blocks(self) -> list[range]:
+        size = min(_BLOCK_ROWS, -(-len(self.space.rows) // _LEAST_BLOCKS))
+        return [range(self.row_count)[n : n + size] for n in range(0, self.row_count, size)]
+
+    def scores(self, candidate: Candidate, rows: Collection[int]) -> np.ndarray:
+        known = self.outcomes.setdefault(candidate, {})
+        for block in self.blocks:
+            if new := [row for row in block if row in rows and row not in known]:
+                prompter = self.space.prompter(candidate, hidden=block)
+                outcomes = self.grader.outcomes(prompter, [self.space.rows[row] for row in new])
+                known.update(zip(new, outcomes, strict=True))
+        return np.array([known[row].score for row in rows])
+
+    def fair_rows(self, *candidates: Candidate) -> list[int]:
+        """The rows that shaped none of these candidates."""
+        return [n for n in range(self.row_count) if not any(n in c.shaped_by for c in candidates)]
+
+    def beats(self, challenger: Candidate, leader: Candidate, patience: int = 16) -> bool:
+        """Whether the challenger scores more. It is dropped as soon as it is clearly behind.
+
+        It is also dropped if it is not ahead after `patience` rows.
+        """
+        if challenger == leader or not self._is_accepted(challenger):
+            return False
+        gains = np.zeros(0)
+        for rows in self._growing(self.fair_rows(challenger, leader)):
+            gains = self.scores(challenger, rows) - self.scores(leader, rows)
+            is_behind = gains.mean() + gains.std() / np.sqrt(len(rows)) < 0
+            if (is_behind and len(rows) >= _BLOCK_ROWS) or (
+                len(rows) >= patience and gains.sum() <= 0
+            ):
+                return False
+        return gains.sum() > 1e-9
+
+    def standings(self) -> list[JsonObject]:
+        """Each candidate that was asked a block of fair rows or more, with its mean on those."""
+        table = []
+        for candidate, outcomes in self.outcomes.items():
+            rows = [row for row in self.fair_rows(candidate) if row in outcomes]
+            if len(rows) >= len(self.blocks[0]):
+                score = float(self.scores(candidate, rows).mean())
+                table.append({**candidate.description(), "rows": len(rows), "score": score})
+        return table
+
+    def _growing(self, rows: list[int]) -> Iterator[list[int]]:
+        for block in self.blocks:
+            if rows_so_far := [row for row in rows if row < block.stop]:
+                yield rows_so_far
+
+    def _is_accepted(self, candidate: Candidate) -> bool:
+        """One row shows whether the server takes this schema, and a prompt of this length."""
+        for row in (rows := self.fair_rows(candidate)[:2]):
+            self.scores(candidate, [row])
+            if not (fault := self.outcomes[candidate][row].reply.fault):
+                return True
+        if rows:
+            note(f"A candidate was left out, since {fault}.")
+        del self.outcomes[candidate]
+        return False

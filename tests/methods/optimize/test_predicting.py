@@ -1,0 +1,94 @@
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import promptkit
+from promptkit.data.files.tables import read_table
+from tests.helpers import read_csv, write_csv
+from tests.methods.optimize.scripted import write_rows
+
+
+def extracts(body):
+    """It keeps to the row's words only under a schema that holds it to them."""
+    text = body["messages"][-1]["content"]
+    if "Nowhere" in text or not (city := re.search(r"City\d+", text)):
+        return "I cannot say."
+    is_held = "$defs" in json.dumps(body.get("response_format"))
+    return json.dumps({"city": city[0] if is_held else "Paris", "trip": {"days": 2}})
+
+
+def trips(numbers):
+    return [
+        {"text": f"To City{n}", "answer": {"city": f"City{n}", "trip": {"days": 2}}}
+        for n in numbers
+    ]
+
+
+@pytest.fixture
+def found(cli, flags, server):
+    server.chat = extracts
+    write_rows("train.jsonl", trips(range(16)))
+    write_rows("test.jsonl", trips(range(20, 30)))
+    return cli(*flags, "--metric", "fields", "--test", "test.jsonl")
+
+
+def test_the_run_scores_what_it_reported_and_prompt_json_less(cli, found, server):
+    assert found["chosen"]["form"] == "spans" and found["details"]["pasted"]["score"] == 0.5
+    write_rows("test.jsonl", trips(range(14, 30)))
+    scored = cli("evaluate", "run", "--data", "test.jsonl", "--endpoint", server.url)
+    assert (scored["metrics"], scored["n_seen"]) == (found["metrics"], 2)
+    assert "--endpoint" in cli.refuses("evaluate", "run", "--data", "test.jsonl")
+
+
+def test_a_loaded_run_answers_one_row_or_many(found, server):
+    loaded, (row,) = promptkit.load("run", endpoint=server.url), trips([77])
+    assert loaded.predict(row["text"]) == loaded.predict({"Text": row["text"]}) == row["answer"]
+    assert loaded.predict(pd.DataFrame([row, row])) == [row["answer"]] * 2
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "jsonl"])
+def test_a_sheet_gets_a_column_for_each_field(cli, found, server, suffix):
+    rows = [{"id": "a", "text": "To City50", "answer": '{"city": "Rome"}', "city": "mine"}]
+    rows += [{"id": t, "text": t, "answer": "", "city": ""} for t in ("To City51", "Nowhere")]
+    write_csv("new.csv", rows)
+    command = [
+        "predict",
+        "run",
+        "--data",
+        "new.csv",
+        "--endpoint",
+        server.url,
+        "--output",
+        f"out.{suffix}",
+    ]
+    predictions = cli(*command)["predictions"]
+    assert predictions[2] == {"id": "Nowhere", "answer": None, "confidence": None}
+    table = read_table(Path(f"out.{suffix}"))
+    assert table.values("city") == ["mine", "", ""] and table.values("trip.days") == ["2", "2", ""]
+    assert table.values("city_new") == ["City50", "City51", ""]
+    assert table.values("label_source") == ["given", "predicted", "unanswered"]
+    assert table.values("check") == ["", "yes", "yes"]
+    cli(*command)
+    again = cli("evaluate", "run", "--data", f"out.{suffix}", "--endpoint", server.url)
+    assert (again["n_test"], again["metrics"]["score"]) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "correction", [{"city": "Oslo"}, {"answer": '{"city": "Oslo", "trip": {"days": 2}}'}]
+)
+def test_a_correction_stands_and_a_guess_is_no_label(cli, found, server, correction):
+    write_csv("new.csv", [{"text": "To City60"}, {"text": "To City61"}])
+    predict = ["predict", "run", "--endpoint", server.url, "--data"]
+    cli(*predict, "new.csv", "--output", "out.csv")
+    first, second = read_csv("out.csv")
+    write_csv("out.csv", [first | correction, second])
+    assert "correction of yours" in cli.refuses(*predict, "new.csv", "--output", "out.csv")
+    cli(*predict, "out.csv", "--output", "next.csv")
+    rows = read_csv("next.csv")
+    assert [row["label_source"] for row in rows] == ["given", "predicted"] and rows[
+        0
+    ].keys() == first.keys()
+    assert json.loads(rows[0]["answer"]) == {"city": "Oslo", "trip": {"days": 2}}
