@@ -63,9 +63,13 @@ def load_answer_data(
     return AnswerData(task, tables, rows["train"], rows.get("test", []))
 
 
-def read_rows(table: Table, task: AnswerTask, first_place: int = 1) -> list[AnswerRow]:
-    """One for each of the table's rows. Its answers are the user's, and never our guesses."""
-    columns = {name: require_column(table, name) for name in task.input_columns}
+def read_rows(table: Table, task: AnswerTask, columns: Sequence[str] = ()) -> list[AnswerRow]:
+    """One for each of the table's rows. Its answers are the user's, and never our guesses.
+
+    `columns` are the table's names for the task's input columns, where those differ.
+    """
+    names = zip(task.input_columns, columns or task.input_columns, strict=True)
+    input_columns = {name: require_column(table, column) for name, column in names}
     id_column = next((name for name in table.columns if folded(name) in ID_COLUMNS), None)
     answers, rows = _answer_cells(table, task.answer_column), []
     for index, (cells, answer) in enumerate(zip(table.rows, answers, strict=True)):
@@ -74,8 +78,8 @@ def read_rows(table: Table, task: AnswerTask, first_place: int = 1) -> list[Answ
                 f"{table.where(index)}: the answer is not valid JSON, as the others are. Mend it, "
                 "or leave it blank."
             )
-        inputs = {name: as_text(cells[column]) for name, column in columns.items()}
-        row_id = cells[id_column] if id_column else first_place + index
+        inputs = {name: as_text(cells[column]) for name, column in input_columns.items()}
+        row_id = cells[id_column] if id_column else index + 1
         rows.append(AnswerRow(cells, inputs, answer, row_id, table.where(index)))
     return rows
 

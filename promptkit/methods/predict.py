@@ -24,6 +24,7 @@ from promptkit.lazy import Replay, Spool
 from promptkit.methods.loading import LOADERS
 from promptkit.methods.optimize import predicting, winner
 from promptkit.methods.optimize.metrics import MetricLike
+from promptkit.methods.optimize.sheet import Output
 from promptkit.methods.shared import sheets
 from promptkit.methods.shared.execution import Job, reporting
 from promptkit.methods.shared.predictions import over_all_rows, predictions
@@ -104,11 +105,10 @@ def predict(
         timeout=timeout,
     )
     if (saved := find_any_model(run)).manifest["kind"] == winner.KIND:
-        data, path = as_data(data), None if output is None else Path(output)
+        data = as_data(data)
         inputs = [run, *model_folders(saved), _source(data)]
-        result = predicting.predict(
-            saved, data, whole_table(data, None), server, path, inputs, check
-        )
+        sheet = None if output is None else Output(Path(output), inputs, check)
+        result = predicting.predict(saved, data, partial(whole_table, task=None), server, sheet)
         return replace(result, run=str(run))
     saved, data, task = open_saved(run, data, pvps)
     rows = _Rows.checked(data, task, saved.used)
@@ -171,8 +171,8 @@ def evaluate(
         timeout=timeout,
     )
     if (saved := find_any_model(run)).manifest["kind"] == winner.KIND:
-        data = as_data(data)
-        result = predicting.evaluate(saved, data, whole_table(data, None), server, metric, seed)
+        read = partial(whole_table, task=None)
+        result = predicting.evaluate(saved, as_data(data), read, server, metric, seed)
         return replace(result, run=str(run))
     if metric:
         raise InputError("metric= is for a run of optimize. For classes, use Data(metrics=).")

@@ -4,5 +4,5 @@
 2. `search` races `candidates`: demonstrations and forms of the answer first, then edits to the
    instructions, as GEPA makes them (Agrawal et al., 2025). `grading` asks and pays once for each.
 3. `verdict` sets the winner beside the given prompt, on rows that took no part in the choice.
-4. `winner` is what a run saves and `load` opens, and `predicting` runs it over a file.
+4. `winner` is what a run saves and `load` opens, and `predicting` runs it to fill a `sheet`.
 """

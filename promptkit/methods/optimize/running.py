@@ -79,9 +79,8 @@ class Optimization:
 
         grader.budget += verdict_calls
         row_calls = len({GIVEN, winner, plain}) * grader.calls_per_row
-        rows = sample(
-            split.judging, int(grader.budget - grader.spent) // row_calls, job.seed, "cap"
-        )
+        affordable = int(grader.budget - grader.spent) // row_calls
+        rows = sample(split.judging, affordable, job.seed, "cap")
         if len(rows) < len(split.judging) or search_calls < self.effort.calls:
             trials.note_gap()
             warn(
@@ -134,9 +133,8 @@ class Optimization:
     @property
     def _spare_calls(self) -> int:
         """A proposer or a judge that thinks first has its first requests sent again."""
-        return (
-            calls.repeat_allowance(self.proposer.options) if self.proposer.options.endpoint else 0
-        )
+        options = self.proposer.options
+        return calls.repeat_allowance(options) if options.endpoint else 0
 
     def _budget(self, split: Split) -> tuple[int, int]:
         """One seed's calls for the search, and for the verdict, which gets up to half of a cap."""

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from promptkit.data.answer_tasks import AnswerRow
 from promptkit.data.splits import sample, shuffled
 from promptkit.feedback import progress
 from promptkit.methods.optimize.candidates import GIVEN, Candidate, Demonstration
-from promptkit.methods.optimize.grading import OverBudget
+from promptkit.methods.optimize.grading import Outcome, OverBudget
 from promptkit.methods.optimize.race import Race
 from promptkit.methods.shared.proposer import SHOWN_ROWS, Case, propose_edits
 from promptkit.models.capabilities import Chats, ScoresReplies
@@ -116,9 +117,8 @@ class Search:
                 # A rival's edits may mend other rows than the leader's, so both are tried as one.
                 edits = tuple(dict.fromkeys(self.leader.edits + child.edits))
                 shaped_by = child.shaped_by | self.leader.shaped_by
-                for challenger in dict.fromkeys(
-                    [replace(child, edits=edits, shaped_by=shaped_by), child]
-                ):
+                merged = replace(child, edits=edits, shaped_by=shaped_by)
+                for challenger in dict.fromkeys([merged, child]):
                     rivals.append(challenger)
                     if self.race.beats(challenger, self.leader, patience=self.race.row_count):
                         self.leaders.append(challenger)
@@ -153,16 +153,14 @@ class Search:
         if not shown:
             return None
         race.grader.spend(1)
-        cases = [
-            Case(space.rows[n].text, as_text(space.rows[n].answer), o.reply.text, o.feedback)
-            for n, o in ((n, outcomes[n]) for n in shown)
-        ]
-        edits = propose_edits(
-            self.proposer, space.instructions(replace(parent, form="as given")), cases
-        )
-        child = replace(
-            parent, edits=(*parent.edits, *edits), shaped_by=parent.shaped_by | {*shown}
-        )
+        mistakes = [_as_case(space.rows[row], outcomes[row]) for row in shown]
+        texts = space.instructions(replace(parent, form="as given"))
+        edits = (*parent.edits, *propose_edits(self.proposer, texts, mistakes))
+        child = replace(parent, edits=edits, shaped_by=parent.shaped_by.union(shown))
         if space.instructions(child) == space.instructions(parent):
             return None
         return child if np.any(race.scores(child, shown) > race.scores(parent, shown)) else None
+
+
+def _as_case(row: AnswerRow, outcome: Outcome) -> Case:
+    return Case(row.text, as_text(row.answer), outcome.reply.text, outcome.feedback)

@@ -43,6 +43,21 @@ def test_the_run_scores_what_it_reported_and_prompt_json_less(cli, found, server
     assert "--endpoint" in cli.refuses("evaluate", "run", "--data", "test.jsonl")
 
 
+def test_a_replys_keys_stay_text_and_apart_in_a_sheet(cli, found, server):
+    server.chat = lambda body: '{"=1+1": "=2+2", "City": "a", "city": "b", "check": "c"}'
+    write_csv("new.csv", [{"wish": "To City5"}])
+    reading = ["--text-columns", "wish", "--endpoint", server.url]
+    cli("predict", "run", "--data", "new.csv", *reading, "--output", "out.csv")
+    (row,) = read_csv("out.csv")
+    assert (row["'=1+1"], row["City"], row["city_new"], row["check_new"]) == (
+        "'=2+2",
+        "a",
+        "b",
+        "c",
+    )
+    assert "No row has an answer" in cli.refuses("evaluate", "run", "--data", "out.csv", *reading)
+
+
 def test_a_loaded_run_answers_one_row_or_many(found, server):
     loaded, (row,) = promptkit.load("run", endpoint=server.url), trips([77])
     assert loaded.predict(row["text"]) == loaded.predict({"Text": row["text"]}) == row["answer"]
