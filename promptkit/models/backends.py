@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Protocol, TypeVar, overload
 
 from promptkit.errors import InputError
 from promptkit.models.asking import Asking
-from promptkit.models.capabilities import Backend, GivesStates, ScoresSlots, Tunable, is_local
+from promptkit.models.capabilities import (
+    Backend,
+    ChangesSystem,
+    GivesStates,
+    ScoresSlots,
+    Tunable,
+    is_local,
+)
 from promptkit.models.options import DEFAULT_LENGTH, Model
 from promptkit.options import Default
 from promptkit.prompts.pvp import PVP
@@ -76,6 +83,7 @@ def ask(model: ScoresSlots, pvp: PVP) -> Asking: ...
 def ask(model: Backend, pvp: PVP) -> Asking:
     """A PVP on any model that scores slots. On a local one, its scores have gradients."""
     if pvp.edited_system:
+        assert isinstance(model, ChangesSystem)
         model = model.with_system(pvp.edited_system)
     if not is_local(model):
         return Asking(model, pvp)

@@ -39,9 +39,6 @@ class Backend(Protocol):
     tuned: bool
     """Whether training has changed its weights."""
 
-    def with_system(self, system: str, /) -> Self:
-        """The same model under another system prompt."""
-
 
 @runtime_checkable
 class ScoresSlots(Backend, Protocol):
@@ -67,6 +64,14 @@ class Chats(Backend, Protocol):
 
     def chat(self, prompts: Sequence[ChatPrompt], /, with_confidence: bool = False) -> list[Reply]:
         """A prompt with `max_tokens` is sent just as it is. Any other gets room to think."""
+
+
+@runtime_checkable
+class ChangesSystem(Backend, Protocol):
+    """Take another system prompt."""
+
+    def with_system(self, system: str, /) -> Self:
+        """A copy that shares this one's weights or connection."""
 
 
 @runtime_checkable

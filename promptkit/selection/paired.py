@@ -7,7 +7,6 @@ interval for a proportion. Without those, a dozen rows that happen to agree woul
 from typing import TypedDict
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 CONFIDENCE = 0.9
 
@@ -25,6 +24,8 @@ NO_GAIN = Gain(mean=0.0, low=0.0, high=0.0, p_value=1.0)
 
 def paired_gain(scores: np.ndarray, baseline: np.ndarray) -> Gain:
     """The mean of `scores` less `baseline`, both from 0 to 1 and paired by row."""
+    from scipy.special import stdtr  # Importing it would slow the start of every command.
+
     differences = scores - baseline
     widest = float(np.abs(differences).max(initial=0)) or 1.0
     centre, error, freedom = _smoothed(differences, ends=(-widest, widest), weight=0.5)
@@ -51,5 +52,7 @@ def _smoothed(
 def _interval(
     values: np.ndarray, centre: float, error: float, freedom: float, least: int
 ) -> tuple[float, float]:
+    from scipy.special import stdtrit
+
     reach, mean = stdtrit(freedom, (1 + CONFIDENCE) / 2) * error, values.mean()
     return float(np.clip(centre - reach, least, mean)), float(np.clip(centre + reach, mean, 1))

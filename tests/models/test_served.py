@@ -223,7 +223,7 @@ def test_a_row_is_cut_only_on_request(server):
         "fit",
         "pet",
         "ccs",
-        "ccs-study --task demo",
+        "ccs-study --tasks demo",
         "advantage",
         "search-labels",
         "select --learner fine-tuned",
@@ -236,7 +236,10 @@ def test_a_row_is_cut_only_on_request(server):
 )
 def test_what_needs_weights_refuses_by_name_before_any_request(cli, server, command):
     stored.write_data()
-    message = cli.refuses(*command.split(), *server.flags)
+    flags = [
+        flag.replace("--model", "--models") if "study" in command else flag for flag in server.flags
+    ]
+    message = cli.refuses(*command.split(), *flags)
     assert command.removeprefix("audit ").split()[0] in message
     assert "chatty" in message and "served" in message and not server.requests
 

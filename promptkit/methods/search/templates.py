@@ -14,7 +14,7 @@ from promptkit.methods.search.searching import (
 )
 from promptkit.methods.shared.execution import Job, execute
 from promptkit.models.backends import open_model
-from promptkit.models.capabilities import Chats, Generates
+from promptkit.models.capabilities import Chats
 from promptkit.models.options import Model
 from promptkit.options import Default
 from promptkit.runs.options import Run
@@ -60,6 +60,6 @@ def _method(search: TemplateSearch, options: Model) -> str:
     """For a chat model the default is `instructions`, unless a flag of T5's search was given."""
     if not (isinstance(search.method, Default) and options.chat) or search.beams or search.joint:
         return search.method
-    generator = replace(options, name=search.generator or options.name, chat=False)
-    is_t5 = open_model(generator, Generates, "search-templates").kind == "seq2seq"
+    generator = replace(options, name=search.generator or options.name, chat=False, system=None)
+    is_t5 = open_model(generator, Chats, "search-templates").kind == "seq2seq"
     return search.method if is_t5 else Default("instructions")
