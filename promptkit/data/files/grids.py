@@ -107,6 +107,9 @@ def grid_records(
         raise InputError(f"{path}: two columns have one name, in {listed(names)}. Rename one.")
     start = _first_data_row(path, head, header_index, unit) if header_index else 0
     escaped = bool(delimiter) and not _MARKS_OF_OUTPUT.isdisjoint(folded_names)
+    if escaped and header_cells:
+        names = list(map(from_csv_cell, names))
+        header_cells = [from_csv_cell(str(cell)) for cell in header_cells]
 
     def body() -> GridRows:
         for number, cells in islice(rows, start, None):
