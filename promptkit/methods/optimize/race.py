@@ -1,16 +1,19 @@
 """Racing a challenger against the leader, on the same labelled rows, a block at a time."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from promptkit.data.answer_metrics import token_f1
 from promptkit.feedback import note
 from promptkit.json_types import JsonObject
 from promptkit.methods.optimize.candidates import Candidate, Space
 from promptkit.methods.optimize.grading import Grader, Outcome
+from promptkit.methods.optimize.metrics import BuiltIn
 
 _BLOCK_ROWS, _LEAST_BLOCKS = 8, 4
+_OVERLAP_WEIGHT = 0.25
 
 
 @dataclass
@@ -41,6 +44,14 @@ class Race:
                 known.update(zip(new, outcomes, strict=True))
         return np.array([known[row].score for row in rows])
 
+    def merits(self, candidate: Candidate, rows: Sequence[int]) -> np.ndarray:
+        """The scores that choose. A weak model is seldom exact, so there near misses count too."""
+        scores, outcomes = self.scores(candidate, rows), self.outcomes[candidate]
+        if self.grader.metric != BuiltIn("exact"):
+            return scores
+        overlaps = [token_f1(self.space.rows[n].answer, outcomes[n].answer).score for n in rows]
+        return (1 - _OVERLAP_WEIGHT) * scores + _OVERLAP_WEIGHT * np.array(overlaps)
+
     def fair_rows(self, *candidates: Candidate) -> list[int]:
         """The rows that shaped none of these candidates."""
         return [n for n in range(self.row_count) if not any(n in c.shaped_by for c in candidates)]
@@ -54,7 +65,7 @@ class Race:
             return False
         gains = np.zeros(0)
         for rows in self._growing(self.fair_rows(challenger, leader)):
-            gains = self.scores(challenger, rows) - self.scores(leader, rows)
+            gains = self.merits(challenger, rows) - self.merits(leader, rows)
             is_behind = gains.mean() + gains.std() / np.sqrt(len(rows)) < 0
             if (is_behind and len(rows) >= _BLOCK_ROWS) or (
                 len(rows) >= patience and gains.sum() <= 0

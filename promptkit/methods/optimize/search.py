@@ -62,7 +62,9 @@ class Search:
         race = self.race
         asked = race.outcomes[candidate].keys() & race.outcomes[GIVEN].keys()
         rows = [row for row in race.fair_rows(candidate) if row in asked]
-        return paired_gain(race.scores(candidate, rows), race.scores(GIVEN, rows))["low"] > 0
+        gain = paired_gain(race.merits(candidate, rows), race.merits(GIVEN, rows))
+        is_ahead = race.scores(candidate, rows).sum() > race.scores(GIVEN, rows).sum()
+        return bool(is_ahead) and gain["low"] > 0
 
     def _challengers(self) -> Iterator[Candidate]:
         """Each changes one thing about whoever leads by then. A tie keeps the cheaper prompt."""
