@@ -76,6 +76,11 @@ def last_number(value: JsonValue) -> float | None:
     return float(re.sub("[,$]", "", numbers[-1]).replace("−", "-")) if numbers else None
 
 
+def has_one_number(value: JsonValue) -> bool:
+    """Not so for 1.200,5 or 1e-3 as text, of which `last_number` would read only the end."""
+    return isinstance(value, int | float) or len(_NUMBER.findall(as_text(value))) == 1
+
+
 def leaves(value: JsonValue, path: str = "") -> Iterator[tuple[str, JsonValue]]:
     """Each value that is not empty, with its dotted path. A list's items share the list's path."""
     if isinstance(value, dict):

@@ -10,6 +10,7 @@ from dataclasses import replace
 from promptkit.data import guesses
 from promptkit.data.answer_tasks import parsed_cell
 from promptkit.data.files.tables import Table
+from promptkit.data.label_cells import SHEET_ERRORS
 from promptkit.errors import InputError
 from promptkit.json_types import JsonObject, JsonValue
 from promptkit.prompts.chat import as_text
@@ -37,7 +38,8 @@ def without_our_columns(table: Table) -> Table:
 
 def users_answers(table: Table, column: str) -> list[JsonValue]:
     """Each row's answer as the user gave or corrected it, and None where it is still our guess."""
-    answers = [parsed_cell(row[column]) for row in table.rows]
+    cells = (row[column] for row in table.rows)
+    answers = [None if cell_text(cell) in SHEET_ERRORS else parsed_cell(cell) for cell in cells]
     prediction, source = (
         guesses.added_column(table, name) for name in (guesses.PREDICTION, guesses.SOURCE)
     )

@@ -6,7 +6,7 @@ from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
 from promptkit.prompts.labels import LabelSet, labels_in
 
-_SHEET_ERRORS = frozenset(
+SHEET_ERRORS = frozenset(
     ("#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!")
 )
 
@@ -47,7 +47,7 @@ def rows_to_fill(table: Table, column: str, labels: LabelSet) -> set[int]:
 
 
 def _error_rows(table: Table, column: str, labels: LabelSet | None) -> list[int]:
-    errors = _SHEET_ERRORS.difference((labels or guesses.written_labels(table)).names)
+    errors = SHEET_ERRORS.difference((labels or guesses.written_labels(table)).names)
     return [index for index, cell in enumerate(table.values(column)) if cell in errors]
 
 

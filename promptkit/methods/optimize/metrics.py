@@ -1,6 +1,7 @@
 """What grades an answer: a built-in metric, a judge model, or the user's function."""
 
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from promptkit.data.answer_metrics import METRICS, Grade, exact
+from promptkit.data.answer_metrics import METRICS, Grade, exact, has_one_number
 from promptkit.data.answer_tasks import AnswerRow, AnswerTask
 from promptkit.errors import InputError, require_choice
 from promptkit.json_types import JsonObject, JsonValue
@@ -105,6 +106,13 @@ Metric = BuiltIn | Judge | UserFunction
 def default_metric(task: AnswerTask, rows: Sequence[AnswerRow]) -> str:
     if task.kind != "text":
         return "fields" if task.kind == "json" else "number"
+    # Codes such as 007 are text. A stray n/a or a decimal comma among numbers is a doubt to settle.
+    odd = [row for row in rows if not re.fullmatch(r"-?\d+(\.\d+)?", as_text(row.answer).strip())]
+    if odd and 2 * len(odd) < len(rows):
+        raise InputError(
+            f"{odd[0].where}: {as_text(odd[0].answer)[:50]!r} is not a number such as 1200.5, "
+            "and most answers are. Mend it, leave it blank, or name a --metric."
+        )
     words = fmean(len(as_text(row.answer).split()) for row in rows)
     return "token-f1" if words > _LONG_ANSWER_WORDS else "exact"
 
@@ -140,11 +148,12 @@ def checked_identity(metric: Metric, task: AnswerTask, rows: Sequence[AnswerRow]
     answers = [row.answer if task.kind == "json" else as_text(row.answer) for row in rows]
     if isinstance(metric, Judge):
         return metric.name
-    grades = metric.grade(list(zip(rows, answers, strict=True)))
     if isinstance(metric, BuiltIn):
-        if ungraded := [row for row, grade in zip(rows, grades, strict=True) if not grade.score]:
-            raise InputError(f"{ungraded[0].where}: the metric {metric.name} cannot grade this.")
+        for row in rows if metric.name == "number" else ():
+            if not has_one_number(row.answer):
+                raise InputError(f"{row.where}: the answer must hold one number, such as 1200.5.")
         return metric.name
+    grades = metric.grade(list(zip(rows, answers, strict=True)))
     grades += metric.grade(list(zip(rows, answers[1:], strict=False)))
     code = ""
     with suppress(OSError, TypeError):  # A function that was typed at a prompt has no source.

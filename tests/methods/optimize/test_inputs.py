@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from promptkit import ChatPrompt
+from promptkit import ChatPrompt, InputError, optimize
 from promptkit.data.answer_metrics import METRICS
 from promptkit.data.answer_tasks import last_json
 from promptkit.methods.optimize import schemas
@@ -86,6 +86,15 @@ def test_every_kind_of_prompt_file(name, content):
 def test_a_mistaken_prompt_is_refused_before_any_call(cli, flags, server, prompt, cause):
     Path("prompt.md").write_text(prompt)
     assert cause in cli.refuses(*flags) and not server.requests
+
+
+@pytest.mark.parametrize("metric", [None, "number"])
+@pytest.mark.parametrize("cell", ["n/a", "1200,5"])
+def test_a_doubtful_number_is_refused_and_a_sheets_error_is_blank(metric, cell):
+    answers = ["#DIV/0!", cell, *range(8)]
+    write_csv("rows.csv", [{"text": f"Sum {n}", "answer": a} for n, a in enumerate(answers)])
+    with pytest.raises(InputError, match="rows.csv, line 3: .*such as 1200.5"):
+        optimize("rows.csv", "Add.", Model("m", endpoint="http://unused"), metric=metric)
 
 
 def test_several_columns_and_json_in_a_sheet(cli, flags, server):
