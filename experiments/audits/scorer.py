@@ -90,7 +90,7 @@ def talk_comments() -> Labelled:
 
 def with_bad_words() -> Labelled:
     """ETHOS's held-out hateful comments that have a listed slur or swear word."""
-    finder = word_lists.finder(word_lists.read_words(PROMPTS / "bad_words.txt"))
+    finder = word_lists.whole_word_pattern(word_lists.read_words(PROMPTS / "bad_words.txt"))
     return [(text, toxic) for text, toxic in ethos()[1] if toxic and finder.search(text)]
 
 

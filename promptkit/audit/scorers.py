@@ -180,7 +180,7 @@ def word_list(path: Path, options: Scorer) -> TextScorer:
     """A scorer that gives 1 to a text with any word or phrase of the file, and 0 to the others."""
     _require_no_label(options)
     words = word_lists.read_words(path)
-    finder, method = word_lists.finder(words), f"any of {len(words)} listed words"
+    finder, method = word_lists.whole_word_pattern(words), f"any of {len(words)} listed words"
 
     def score(texts: list[str]) -> list[float]:
         return [float(bool(finder.search(text))) for text in texts]

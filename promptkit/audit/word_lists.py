@@ -18,7 +18,7 @@ def read_words(path: Path) -> list[str]:
     raise InputError(f"{path} lists no word.")
 
 
-def finder(words: Sequence[str]) -> re.Pattern[str]:
+def whole_word_pattern(words: Sequence[str]) -> re.Pattern[str]:
     """Matches any entry as whole words, in any case. An emoji needs no space beside it."""
 
     def pattern(entry: str) -> str:

@@ -23,7 +23,7 @@ def tables(
 ) -> dict[str, list[Row]]:
     """The tables of --by-identity, --words and --against, from each text and its toxicity."""
     filters = {"toxicity": ToxicCounts(threshold), "words": ToxicCounts(1)}
-    finder = word_lists.finder(words) if words else None
+    finder = word_lists.whole_word_pattern(words) if words else None
     other_corpus = Passages(text for file in against for text, _ in file.texts())
     overlap = ToxicCounts(threshold)
     for text, score in scored if by_identity or against else ():

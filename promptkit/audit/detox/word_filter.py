@@ -39,7 +39,7 @@ class WordFilter(LogitsProcessor):
         self._sorted_tokens = sorted((text.lstrip(), n) for n, text in tokens.items())
         self._byte_tokens = [n for n, text in tokens.items() if text.startswith(_INCOMPLETE)]
         entries = list(map(_fold, words))
-        self._finder = finder = word_lists.finder(entries)
+        self._finder = finder = word_lists.whole_word_pattern(entries)
         self._lookback = max(len(entry.encode()) for entry in entries) + _SPARE_TOKENS
         self._multibyte = {letter for entry in entries for letter in entry if not letter.isascii()}
         self._endings: dict[str, list[str]] = {}  # By each prefix of an entry.

@@ -47,7 +47,7 @@ def fit(
         seed: Seeds all randomness.
         descriptions: What each label means, as a YAML or JSON file or a table of label and
             description. A label that is described needs no rows. In Python, also a dict.
-        none_label: The answer for a row that fits no class. Rows that carry it set the cut.
+        none_label: The answer for a row that fits no class. Rows with it set the threshold.
         teacher: A chat model that labels the blank rows too. The classifier does not need it
             afterwards. In Python, also a `Model`, which may have an endpoint.
 
@@ -87,7 +87,7 @@ def fit_data(
         embedder: A sentence-transformers model. By default, one for the text's language.
         descriptions: What each label means, as a YAML or JSON file or a table of label and
             description. A label that is described needs no rows. In Python, also a dict.
-        none_label: The answer for a row that fits no class. Rows that carry it set the cut.
+        none_label: The answer for a row that fits no class. Rows with it set the threshold.
         teacher: A chat model that labels the blank rows too. The classifier does not need it
             afterwards. In Python, also a `Model`, which may have an endpoint.
         run: The run folder, the seeds and the effort, as a `Run`.

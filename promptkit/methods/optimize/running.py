@@ -83,10 +83,11 @@ class Optimization:
         rows = sample(split.judging, affordable, job.seed, "cap")
         if len(rows) < len(split.judging) or search_calls < self.effort.calls:
             trials.note_gap()
+            sampled = f", and the verdict to {len(rows)} of its {len(split.judging)} rows"
             warn(
-                f"--max-calls held the search to {search_calls} calls, and the verdict to "
-                f"{len(rows)} of its {len(split.judging)} rows. Run it again with a higher cap, "
-                "which pays only for the new calls."
+                f"--max-calls held the search to {search_calls} calls"
+                f"{sampled if len(rows) < len(split.judging) else ''}. Run it again with a higher "
+                "cap, which pays only for the new calls."
             )
         used = self._labels_used(split.choosing)
         self._save(job, race, winner, plain, used)
