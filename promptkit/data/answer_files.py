@@ -108,9 +108,7 @@ def _answer_cells(table: Table, path: str) -> list[JsonValue]:
 
 def _guess_answer_column(table: Table, input_names: Sequence[str]) -> str | None:
     names = ["answer", *(name for name in _ANSWER_NAMES if name not in map(folded, input_names))]
-    return next(filter(None, map(table.find, names)), None) or guess_label_column(
-        table, input_names
-    )
+    return table.find(*names) or guess_label_column(table, input_names)
 
 
 def _input_columns(

@@ -10,7 +10,7 @@ from promptkit.models.options import Model
 from promptkit.prompts.pvp import PVP
 from promptkit.training.loading import open_predictor, reached_at
 from promptkit.training.origin import read_origin
-from promptkit.training.predictor import Loaders, Predictor, Saved, find_any_model, find_saved
+from promptkit.training.predictor import Loaders, Predictor, Saved, as_classifier, find_any_model
 
 if TYPE_CHECKING:
     from promptkit.training.estimator import TextClassifier
@@ -82,7 +82,7 @@ def load(
 
     from promptkit.training.estimator import TextClassifier  # scikit-learn is slow to import.
 
-    saved = find_saved(run, [pvp] if isinstance(pvp, PVP) else pvp or [])
+    saved = as_classifier(saved, run, [pvp] if isinstance(pvp, PVP) else pvp or [])
     with reached_at(saved, server):
         if saved.manifest.get("kind") == "prompt":
             from promptkit.methods.finetune.classifier import PromptClassifier

@@ -47,6 +47,7 @@ from promptkit.training.predictor import (
     Explains,
     Predictor,
     Saved,
+    as_classifier,
     find_any_model,
     find_saved,
 )
@@ -110,7 +111,8 @@ def predict(
         sheet = None if output is None else Output(Path(output), inputs, check)
         result = predicting.predict(saved, data, partial(whole_table, task=None), server, sheet)
         return replace(result, run=str(run))
-    saved, data, task = open_saved(run, data, pvps)
+    saved = as_classifier(saved, run, Prompts.of(pvps).user_pvps())
+    data, task = _data_and_task(saved, data)
     rows = _Rows.checked(data, task, saved.used)
     if output is not None:
         inputs = [run, *model_folders(saved), *data.paths(task), *Prompts.of(pvps).files()]
@@ -176,7 +178,8 @@ def evaluate(
         return replace(result, run=str(run))
     if metric:
         raise InputError("metric= is for a run of optimize. For classes, use Data(metrics=).")
-    saved, data, task = open_saved(run, data, pvps)
+    saved = as_classifier(saved, run, Prompts.of(pvps).user_pvps())
+    data, task = _data_and_task(saved, data)
     table, used = whole_table(data, task), saved.used
     # `fit` knows only the classes that its labelled rows had, and so does an export of its model.
     from_fit = saved.manifest["kind"] in ("fitted", exported.KIND)
@@ -260,9 +263,14 @@ def open_saved(
     run: str | Path, data: Data | str | Path, pvps: PromptsLike
 ) -> tuple[Saved, Data, Task]:
     """The saved model, the data, and the model's task with the data's label column options."""
-    data, saved = as_data(data), find_saved(run, Prompts.of(pvps).user_pvps())
+    saved = find_saved(run, Prompts.of(pvps).user_pvps())
+    return saved, *_data_and_task(saved, data)
+
+
+def _data_and_task(saved: Saved, data: Data | str | Path) -> tuple[Data, Task]:
+    data = as_data(data)
     names = [name for name in ("label_column", "label_separator") if getattr(data, name)]
-    return saved, data, replace(saved.task, **{name: getattr(data, name) for name in names})
+    return data, replace(saved.task, **{name: getattr(data, name) for name in names})
 
 
 def model_folders(saved: Saved) -> Iterator[str | Path]:

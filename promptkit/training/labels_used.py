@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from promptkit.data.answer_tasks import AnswerRow
 from promptkit.data.splits import text_key
 from promptkit.json_types import JsonObject
 from promptkit.prompts.example import Example
@@ -89,7 +90,7 @@ class LabelsUsed:
         rows = manifest[_FINGERPRINTS].split() if _FINGERPRINTS in manifest else rows
         return cls(manifest.get("labels_used", 0), frozenset([*prompt, *rows]), prompt)
 
-    def covers(self, row: Example) -> bool:
+    def covers(self, row: Example | AnswerRow) -> bool:
         """Whether the row is one of these, or differs from one only in case or spacing."""
         return bool(self.fingerprints and self.fingerprints & fingerprints_of(row.text))
 

@@ -1,7 +1,7 @@
 """The interface of every classifier and probe, and the folder that one is saved in."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -123,12 +123,16 @@ def save_predictor(
 
 def find_saved(path: str | Path, pvps: Sequence[PVP] = ()) -> Saved:
     """The classifier or probe in a model folder or a run folder. Of several seeds, the first's."""
-    saved = find_any_model(path, pvps)
+    return as_classifier(find_any_model(path), path, pvps)
+
+
+def as_classifier(saved: Saved, path: str | Path, pvps: Sequence[PVP] = ()) -> Saved:
+    """The model that was found at `path`, with the user's PVPs. Any other kind is refused."""
     if "answer_task" in saved.manifest:
         raise InputError(f"{path} holds a chat prompt, which only predict and evaluate can run.")
     if "task" not in saved.manifest:
         raise InputError(f"{path} holds a {saved.manifest.get('kind')}, which labels nothing.")
-    return saved
+    return replace(saved, pvps=pvps)
 
 
 def find_any_model(path: str | Path, pvps: Sequence[PVP] = ()) -> Saved:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 
 from promptkit.data.answer_files import gradable, read_rows
@@ -26,7 +26,6 @@ from promptkit.models.served import calls
 from promptkit.prompts import chat
 from promptkit.runs.results import Result
 from promptkit.selection.paired import score_interval
-from promptkit.training.labels_used import fingerprints_of
 from promptkit.training.predictor import Saved
 
 _BLOCK_ROWS = 256
@@ -78,7 +77,7 @@ def evaluate(
             f"No row has an answer of yours in {task.answer_column}. Name the column with "
             "--label-column, or use predict instead."
         )
-    if not (unseen := [r for r in labelled if not used.fingerprints & fingerprints_of(r.text)]):
+    if not (unseen := list(filterfalse(used.covers, labelled))):
         raise InputError(no_test_rows_left(len(labelled)))
     rows = sample(unseen, data.max_test, seed, "test")
     grading = metrics.open_metric(

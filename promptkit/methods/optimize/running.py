@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import filterfalse
 from typing import NamedTuple
 
 from promptkit import files
@@ -32,7 +33,7 @@ from promptkit.runs.folder import MODEL_FOLDER
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 from promptkit.selection.paired import score_interval
-from promptkit.training.labels_used import LabelsUsed, fingerprint, fingerprints_of
+from promptkit.training.labels_used import LabelsUsed, fingerprint
 
 _LEAST_ROWS, _LEAST_CALLS, _MOST_HELD_OUT = 6, 40, 200
 _COMPARED_PROMPTS = 3
@@ -117,16 +118,14 @@ class Optimization:
                 f"optimize needs {_LEAST_ROWS} rows with answers, and has {len(rows)}."
             )
 
-        def unseen(candidates: list[AnswerRow], used: LabelsUsed) -> list[AnswerRow]:
-            return [row for row in candidates if not used.fingerprints & fingerprints_of(row.text)]
-
         if self.data.test:
-            test = unseen(self.data.test, self._labels_used(rows))
+            test = list(filterfalse(self._labels_used(rows).covers, self.data.test))
             if not test:
                 raise InputError(no_test_rows_left(len(self.data.test)))
             seen = len(self.data.test) - len(test)
             return Split(rows, sample(test, self.options.max_test, seed, "test"), seen)
-        held_out = unseen(rows, self._inherited)[: min(len(rows) // 3, _MOST_HELD_OUT)]
+        unseen = list(filterfalse(self._inherited.covers, rows))
+        held_out = unseen[: min(len(rows) // 3, _MOST_HELD_OUT)]
         if not held_out:
             raise InputError("The prompt was found on these very rows. Give new ones with --test.")
         return Split([row for row in rows if row not in held_out], held_out, 0)

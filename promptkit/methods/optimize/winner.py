@@ -17,6 +17,7 @@ from promptkit.prompts.chat import ChatPrompt, as_text
 from promptkit.prompts.example import folded
 from promptkit.runs import model_folder
 from promptkit.training.labels_used import LabelsUsed
+from promptkit.training.loading import reached_at
 from promptkit.training.predictor import Saved
 
 KIND = "chat"
@@ -87,9 +88,7 @@ def save_winner(winner: OptimizedPrompt, folder: Path, metric: str, used: Labels
 def open_winner(saved: Saved, server: Model) -> OptimizedPrompt:
     """`server` has the endpoint and the limits that the user gave."""
     manifest = saved.manifest
-    if server.endpoint and not manifest["model"]["endpoint"]:
-        raise InputError(f"The model in {saved.folder} is not a served one. Drop --endpoint.")
-    with references.served_at(server):
+    with reached_at(saved, server):
         options = references.saved_options(manifest["model"], saved.folder)
     task, prompter = AnswerTask(**manifest["answer_task"]), Prompter.from_dict(manifest["prompter"])
     return OptimizedPrompt(task, prompter, open_model(options, Chats, "This prompt"))

@@ -14,12 +14,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 from transformers import DynamicCache
 
-from promptkit.errors import InputError
 from promptkit.json_types import JsonObject
 from promptkit.models import devices
 from promptkit.models.local import likelihood
 from promptkit.models.local.fast import architectures
-from promptkit.models.local.generation.sampling import draw
+from promptkit.models.local.generation.sampling import draw, end_tokens, refuse_nan
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import HELPER_REPLY_TOKENS, Sampling
 from promptkit.models.replies import without_thinking
@@ -111,8 +110,7 @@ class Chat:
                 **{architectures.CACHE: cache},
             )
             logits = output.logits[:, -1, : len(self.model.tokenizer)].float().cpu()
-            if logits.isnan().any():
-                raise InputError(f"{self.model.name} gave NaN. Use --dtype float32 or bfloat16.")
+            refuse_nan(self.model, logits)
             tokens = [
                 [draft.advance(row, self)] for draft, row in zip(writing, logits, strict=True)
             ]
@@ -145,9 +143,7 @@ class Chat:
 
     @cached_property
     def end_tokens(self) -> list[int]:
-        configured = np.ravel(self.model.network.generation_config.eos_token_id).tolist()
-        tokens = dict.fromkeys([self.model.tokenizer.eos_token_id, *configured])
-        return [token for token in tokens if token is not None]
+        return end_tokens(self.model)
 
     @cached_property
     def _vocabulary(self) -> LLTokenizer:

@@ -133,16 +133,13 @@ def _continue(
         counts = np.bincount(prompt_of[rows]).tolist()
         return torch.cat([torch.rand(n, generator=generators[i]) for i, n in enumerate(counts)])
 
-    configured = model.network.generation_config.eos_token_id
-    stops = {model.tokenizer.eos_token_id, *np.ravel(configured).tolist()}
+    stops = set(end_tokens(model))
     start = max(len(r.prompt) for r in requests)
     padded = [(model.start_token_id,) * (start - len(r.prompt)) + r.prompt for r in requests]
     written = torch.tensor([padded[number] for number in prompt_of], device=model.network.device)
     for _ in range(sampling.new_tokens):
         logits = step(written).float()
-        # A NaN has no nucleus, so the draws would never end.
-        if logits.isnan().any():
-            raise InputError(f"{model.name} gave NaN. Use --dtype float32 or bfloat16.")
+        refuse_nan(model, logits)
         for process in processors:
             logits = process(written, logits)
         tokens = draw(logits[:, : len(model.tokenizer)], sampling, uniform)
@@ -151,6 +148,19 @@ def _continue(
             break
     rows = written[:, start:].tolist()
     return [tuple(row[: next((n for n, t in enumerate(row) if t in stops), None)]) for row in rows]
+
+
+def end_tokens(model: LanguageModel) -> list[int]:
+    """The tokens that end a text: the tokenizer's, and any that the model's config adds."""
+    configured = np.ravel(model.network.generation_config.eos_token_id).tolist()
+    tokens = dict.fromkeys([model.tokenizer.eos_token_id, *configured])
+    return [token for token in tokens if token is not None]
+
+
+def refuse_nan(model: LanguageModel, logits: Tensor) -> None:
+    """A NaN has no nucleus, so `draw` would never end."""
+    if logits.isnan().any():
+        raise InputError(f"{model.name} gave NaN. Use --dtype float32 or bfloat16.")
 
 
 def decoded(model: LanguageModel, prompt: Ids, continuation: Ids) -> str:
