@@ -30,9 +30,8 @@ from promptkit.methods.shared.execution import Job, reporting
 from promptkit.methods.shared.predictions import over_all_rows, predictions
 from promptkit.methods.shared.setup import Setup, as_data, no_test_rows_left
 from promptkit.methods.shared.split_scoring import SplitScoring
-from promptkit.models import exported
+from promptkit.models import calls, exported
 from promptkit.models.options import Model
-from promptkit.models.served import calls
 from promptkit.prompts.example import Example
 from promptkit.prompts.options import Prompts, PromptsLike
 from promptkit.prompts.task import Task

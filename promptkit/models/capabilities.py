@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol, Self, TypeGuard, runtime_checkable
 import numpy as np
 
 from promptkit.models.options import Model, Sampling, Tap
-from promptkit.models.served.reply import Reply
+from promptkit.models.reply import Reply
 from promptkit.prompts.chat import ChatPrompt
 from promptkit.prompts.parts import Part
 

@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from promptkit.errors import InputError
-from promptkit.models import exported
+from promptkit.models import calls, exported
 from promptkit.models.capabilities import ScoresSlots
 from promptkit.models.options import Model
 from promptkit.models.references import read_now, served_at
-from promptkit.models.served import calls
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.training.ensemble import Ensemble

@@ -18,9 +18,10 @@ from experiments.served.gguf_file import convert
 from experiments.served.server import llama_server
 from promptkit import PVP, Data, InputError, Model, PromptClassifier, Sampling
 from promptkit.errors import OutOfCalls
+from promptkit.models import calls
 from promptkit.models.backends import ask, open_model
 from promptkit.models.capabilities import Generates
-from promptkit.models.served import calls, client
+from promptkit.models.served import client
 from tests import stand_in, stored
 from tests.helpers import WORDS, row
 from tests.models.served import KEY, RIGHT, asked, both_streams, opened

@@ -21,10 +21,10 @@ from promptkit.methods.search.options import SearchEffort
 from promptkit.methods.search.searching import Searching
 from promptkit.methods.shared.execution import Job
 from promptkit.methods.shared.setup import Setup
+from promptkit.models import calls
 from promptkit.models.backends import ask, open_model
 from promptkit.models.capabilities import Chats, ScoresSlots
 from promptkit.models.options import IN_CONTEXT_LENGTH, Model
-from promptkit.models.served import calls
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.stock import stock_pvps, words_from_names

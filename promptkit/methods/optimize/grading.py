@@ -10,7 +10,7 @@ from promptkit.json_types import JsonValue
 from promptkit.methods.optimize.metrics import Metric
 from promptkit.methods.optimize.prompter import Prompter
 from promptkit.models.capabilities import Chats
-from promptkit.models.served.reply import Reply
+from promptkit.models.reply import Reply
 from promptkit.runs.identity import digest
 
 

@@ -21,8 +21,8 @@ from promptkit.methods.optimize.sheet import Output, check_output, write_sheet
 from promptkit.methods.optimize.verdict import scores_of
 from promptkit.methods.optimize.winner import open_winner
 from promptkit.methods.shared.setup import no_test_rows_left
+from promptkit.models import calls
 from promptkit.models.options import Model
-from promptkit.models.served import calls
 from promptkit.prompts import chat
 from promptkit.runs.results import Result
 from promptkit.selection.paired import score_interval

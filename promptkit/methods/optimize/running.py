@@ -24,8 +24,8 @@ from promptkit.methods.optimize.winner import OptimizedPrompt, save_winner
 from promptkit.methods.shared.execution import Job
 from promptkit.methods.shared.proposer import Case, write_instruction
 from promptkit.methods.shared.setup import no_test_rows_left
+from promptkit.models import calls
 from promptkit.models.capabilities import Chats
-from promptkit.models.served import calls
 from promptkit.prompts import chat, edits
 from promptkit.prompts.chat import PROMPT_FILE, ChatPrompt, PromptLike, as_text
 from promptkit.runs import trials

@@ -16,8 +16,8 @@ from promptkit.lazy import in_blocks
 from promptkit.methods.search.contest import Contest, Rows, ScoreCache
 from promptkit.methods.shared.execution import Job
 from promptkit.methods.shared.setup import Setup, TestFields
+from promptkit.models import calls
 from promptkit.models.backends import as_saved
-from promptkit.models.served import calls
 from promptkit.runs.trials import Trials
 from promptkit.selection.estimate import estimate
 from promptkit.training.prompting import PromptPredictor

@@ -12,10 +12,10 @@ from promptkit.errors import OutOfCalls
 from promptkit.feedback import Tally, warn, warn_over_parts
 from promptkit.methods.search.options import SearchEffort
 from promptkit.methods.search.ranking import Ranked, raw_losses
+from promptkit.models import calls
 from promptkit.models.asking import normalised
 from promptkit.models.backends import ask
 from promptkit.models.capabilities import ScoresSlots, is_local
-from promptkit.models.served import calls
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.task import Task

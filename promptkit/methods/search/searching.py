@@ -17,10 +17,10 @@ from promptkit.methods.search.ranking import FROZEN_CAVEAT, Ranked, Ranker
 from promptkit.methods.shared import collapse
 from promptkit.methods.shared.execution import Job
 from promptkit.methods.shared.setup import Setup, TestFields
+from promptkit.models import calls
 from promptkit.models.backends import ask, open_model
 from promptkit.models.capabilities import ScoresSlots, Tunable
 from promptkit.models.options import Model
-from promptkit.models.served import calls
 from promptkit.options import Default
 from promptkit.prompts.pvp import PVP
 from promptkit.prompts.storage import LABELS_BEHIND, as_template, pvp_to_dict

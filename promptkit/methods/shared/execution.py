@@ -11,11 +11,10 @@ from promptkit import process_group
 from promptkit.feedback import collect_warnings, note, print_warnings, warnings_so_far
 from promptkit.json_types import JsonObject
 from promptkit.methods.shared.setup import Setup
-from promptkit.models import processes
+from promptkit.models import calls, processes
 from promptkit.models.backends import backend_of
 from promptkit.models.options import CONNECTION_OPTIONS, Model
 from promptkit.models.references import served_at
-from promptkit.models.served import calls
 from promptkit.options import Effort
 from promptkit.prompts.winners import PVPS_FILE
 from promptkit.runs.folder import MODEL_FOLDER, REPLIES_FILE, open_run

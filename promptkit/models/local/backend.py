@@ -8,6 +8,7 @@ import torch
 
 from promptkit.feedback import progress
 from promptkit.lazy import in_blocks
+from promptkit.models import calls
 from promptkit.models.capabilities import Question
 from promptkit.models.local import checkpoint, infilling, states
 from promptkit.models.local.chatting import BATCH_ROWS, Chat
@@ -15,8 +16,7 @@ from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Sampling, Tap
 from promptkit.models.replies import without_thinking
-from promptkit.models.served import calls
-from promptkit.models.served.reply import Reply
+from promptkit.models.reply import Reply
 from promptkit.prompts.chat import ChatPrompt
 from promptkit.runs.identity import digest
 

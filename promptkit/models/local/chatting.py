@@ -15,15 +15,14 @@ from torch.nn.functional import pad
 from transformers import DynamicCache
 
 from promptkit.json_types import JsonObject
-from promptkit.models import devices
+from promptkit.models import calls, devices
 from promptkit.models.local import likelihood
 from promptkit.models.local.fast import architectures
 from promptkit.models.local.generation.sampling import draw, end_tokens, refuse_nan
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import HELPER_REPLY_TOKENS, Sampling
 from promptkit.models.replies import without_thinking
-from promptkit.models.served import calls
-from promptkit.models.served.reply import Reply
+from promptkit.models.reply import Reply
 from promptkit.models.tokens.frames import Ids, chat_text
 from promptkit.prompts.chat import ChatPrompt
 

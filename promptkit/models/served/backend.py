@@ -16,10 +16,10 @@ from promptkit.models.asking import ABSENT, warn_shortened
 from promptkit.models.capabilities import Question
 from promptkit.models.options import DEFAULT_LENGTH, HELPER_REPLY_TOKENS, Model, Sampling
 from promptkit.models.replies import Unanswered, short_reply_tokens
+from promptkit.models.reply import CHARACTERS_PER_TOKEN, Reply
 from promptkit.models.served import matching
 from promptkit.models.served.dialect import Body
 from promptkit.models.served.endpoint import Endpoint, Request
-from promptkit.models.served.reply import CHARACTERS_PER_TOKEN, Reply
 from promptkit.prompts.chat import ChatPrompt
 from promptkit.prompts.parts import Part, Text, as_question
 from promptkit.runs.identity import digest

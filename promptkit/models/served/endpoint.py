@@ -10,11 +10,11 @@ import httpx2
 from promptkit.errors import InputError, OutOfCalls
 from promptkit.feedback import note, progress, warn
 from promptkit.json_types import JsonValue
-from promptkit.models import replies
+from promptkit.models import calls, replies
 from promptkit.models.options import CONCURRENCY, Model
-from promptkit.models.served import calls, client, dialect, faults
+from promptkit.models.reply import FILTERED, Reply
+from promptkit.models.served import client, dialect, faults
 from promptkit.models.served.dialect import Body, Dialect
-from promptkit.models.served.reply import FILTERED, Reply
 from promptkit.runs import trials
 from promptkit.runs.identity import digest
 

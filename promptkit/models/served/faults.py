@@ -8,8 +8,8 @@ import httpx2
 from promptkit.errors import InputError
 from promptkit.json_types import JsonObject, JsonValue
 from promptkit.models.options import TIMEOUT, Model
+from promptkit.models.reply import FILTERED
 from promptkit.models.served.client import key_variable, read_key
-from promptkit.models.served.reply import FILTERED
 
 _FILTERED = re.compile("content.?(filter|policy|management)|safety|moderation|flagged", re.I)
 _TOO_LONG = re.compile("context|too (long|large)|too many tokens", re.I)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from math import exp
 
 from promptkit.models.replies import Mention
-from promptkit.models.served.reply import Reply, Step
+from promptkit.models.reply import Reply, Step
 
 _MIN_PROBABILITY = 1e-12
 """Stands for OpenAI's log-probability of -9999, which would swamp any loss."""

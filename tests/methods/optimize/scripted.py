@@ -5,7 +5,7 @@ import random
 import re
 from pathlib import Path
 
-from promptkit.models.served.reply import Reply
+from promptkit.models.reply import Reply
 
 PROMPT = 'Route each ticket.\n\n- Never promise a refund.\n- An example reply is {"team": "desk"}.'
 RULES = {

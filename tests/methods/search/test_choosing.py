@@ -21,7 +21,7 @@ from promptkit.methods.search.autoprompt import TriggerSearch
 from promptkit.methods.search.contest import Contest
 from promptkit.methods.search.options import SearchEffort
 from promptkit.models import backends, devices
-from promptkit.models.served.reply import Reply
+from promptkit.models.reply import Reply
 from promptkit.prompts.parts import as_text
 from promptkit.runs import trials
 from promptkit.runs.trials import Trials

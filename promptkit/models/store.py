@@ -11,7 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from promptkit import files
-from promptkit.models.served.reply import Reply
+from promptkit.models.reply import Reply
 
 
 class ReplyStore:

@@ -1,4 +1,4 @@
-"""The count, the budget and the store of requests that all of a command's served models share."""
+"""The count, the budget and the store of requests that all of a command's chat models share."""
 
 import threading
 import time
@@ -13,7 +13,7 @@ from promptkit.context import setting
 from promptkit.errors import OutOfCalls
 from promptkit.feedback import note
 from promptkit.models.options import CONCURRENCY, Model
-from promptkit.models.served.store import ReplyStore
+from promptkit.models.store import ReplyStore
 from promptkit.runs.identity import digest
 
 _COUNTS = ("made", "cached", "tokens_in", "tokens_out")

@@ -1,4 +1,4 @@
-"""What a server sent back for one request."""
+"""What a chat model, served or local, wrote for one request."""
 
 import codecs
 from collections.abc import Sequence
