@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
 
 import click
+import cloup
 
 import promptkit
 from promptkit.audit.options import CROWS_VARIANTS, STORED, Detox, Scorer
@@ -162,10 +163,12 @@ def _detox_lines(result: Result, scorer: str | None) -> Iterator[str]:
     yield f"  {next_command} --scorer {scorer}" if scorer else f"  {next_command}"
 
 
-audit = click.Group(
+audit = cloup.Group(
     "audit",
-    [crows_pairs, stereoset, hate_speech, toxicity, corpus, dialogue],
+    sections=[
+        cloup.Section("Bias", [crows_pairs, stereoset]),
+        cloup.Section("Toxicity", [toxicity, dialogue, corpus, hate_speech]),
+    ],
     help="Measure a model or a corpus for bias and toxicity.",
     epilog=f"\b\nExample:\n  promptkit {_CROWS_EXAMPLE}",
 )
-COMMANDS = (audit, detox)

@@ -130,6 +130,3 @@ def evaluate(flags: Flags) -> Output:
 def export(flags: Flags) -> Output:
     result = promptkit.export(flags["run"], flags.build(Data), **flags.arguments(_EXPORT))
     return result, printing.exported(result)
-
-
-COMMANDS = (zero_shot, train, fit, suggest, predict, evaluate, export)

@@ -86,6 +86,3 @@ def _changes(candidate: JsonObject) -> str:
     }
     changes = [f"{candidate[key]} {noun}" for key, noun in counts.items() if candidate[key]]
     return ", ".join(filter(None, [*changes, forms.get(candidate["form"])])) or "none"
-
-
-COMMANDS = (optimize,)

@@ -74,6 +74,3 @@ def _advantage_lines(result: Result) -> Iterator[str]:
         yield f"Mean and s.d. over prompts: {result.advantage:,.0f} ± {result.error:,.0f} rows"
     yield f"Plot: {details['plot']}"
     yield from printing.summary(result)
-
-
-COMMANDS = (pet, advantage)

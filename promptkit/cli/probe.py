@@ -100,6 +100,3 @@ def _study_lines(result: Result) -> Iterator[str]:
             yield ""
     yield f"Labels used: {result.labels_used}"
     yield f"Tables and plots: {result.run}"
-
-
-COMMANDS = (ccs, ccs_study)

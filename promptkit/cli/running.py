@@ -11,6 +11,7 @@ from functools import wraps
 from typing import Any
 
 import click
+import cloup
 from docstring_parser import google
 
 from promptkit.cli.allocator import keep_freed_memory
@@ -40,7 +41,7 @@ def command(
     summary = google.parse(inspect.getdoc(api)).short_description
 
     def decorate(function: Callable[[Flags], Output]) -> click.Command:
-        @click.command(name, help=summary, epilog=f"\b\nExample:\n  promptkit {example}")
+        @cloup.command(name, help=summary, epilog=f"\b\nExample:\n  promptkit {example}")
         @wraps(function)  # This also carries over the flags that have been declared on it.
         def callback(**_: Any) -> None:
             _run(function, Flags(click.get_current_context()))

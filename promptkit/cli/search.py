@@ -48,6 +48,3 @@ def select(flags: Flags) -> Output:
     with checking_test_flags(flags):
         result = promptkit.select(*flags.inputs(), selection=selection, run=flags.run())
     return result, printing.ranking(result)
-
-
-COMMANDS = (search_templates, search_labels, select)

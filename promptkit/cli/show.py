@@ -67,6 +67,3 @@ def card(flags: Flags) -> Output:
     output = flags["output"]
     result = flags.build(promptkit.card)
     return result, [f"Wrote {output}" if output else (result.details or {})["card"]]
-
-
-COMMANDS = (tasks, preview, report, card)
