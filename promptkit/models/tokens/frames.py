@@ -66,14 +66,19 @@ def chat_frame(
     return Frame(start=tuple(start), end=tuple(end), answers=True)
 
 
+def undated_template(tokenizer: "Tokenizer") -> str:
+    """The chat template, with a fixed date wherever it would write today's."""
+    template = tokenizer.get_chat_template()
+    return _TODAY.sub(lambda call: repr(_FIXED_DATE.strftime(call[2])), template)
+
+
 def chat_text(
     tokenizer: "Tokenizer", turns: list[dict[str, str]], name: str, fix: str, steady: bool = True
 ) -> str:
     """The turns in the model's chat template, up to its answer. `fix` ends a refusal's message."""
     if not tokenizer.chat_template:
         raise InputError(f"{name} has no chat template. Drop --chat, or use a chat model.")
-    template = tokenizer.get_chat_template()
-    template = _TODAY.sub(lambda call: repr(_FIXED_DATE.strftime(call[2])), template)
+    template = undated_template(tokenizer)
     settings = {"chat_template": template, "enable_thinking": False} if steady else {}
     try:
         text = tokenizer.apply_chat_template(
