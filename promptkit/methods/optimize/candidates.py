@@ -89,7 +89,7 @@ class Space:
         prompt = chat.with_contents(self.given, self.instructions(candidate))
         if candidate.form in ("schema", "spans") and self.schema:
             prompt = replace(prompt, response_format=schemas.response_format(self.schema))
-        shown = [shown for shown in candidate.demonstrations if shown.row not in hidden]
+        shown = self._without(candidate.demonstrations, hidden)
         turns = [turn for demonstration in shown for turn in self._turns(prompt, demonstration)]
         pool = [
             Solved(text=self.rows[row].text, turns=self._turns(prompt, Demonstration(row)))
@@ -113,6 +113,16 @@ class Space:
                 chosen.append(row)
                 room -= size
         return tuple(map(Demonstration, sorted(chosen)))
+
+    def _without(
+        self, demonstrations: Sequence[Demonstration], hidden: Collection[int]
+    ) -> list[Demonstration]:
+        """Spare rows stand in for hidden ones, or a few demonstrations might be judged as none."""
+        kept = [shown for shown in demonstrations if shown.row not in hidden]
+        taken = {*hidden, *(shown.row for shown in demonstrations)}
+        spare = [Demonstration(row) for row in self.solved if row not in taken]
+        missing = sum(shown.row in hidden and not shown.reply for shown in demonstrations)
+        return kept + spare[:missing]
 
     def _traits(self, row: AnswerRow) -> list[str]:
         """An answer's fields, each with its value where that is a class and not a row's words."""

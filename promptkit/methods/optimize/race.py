@@ -13,7 +13,7 @@ from promptkit.methods.optimize.grading import Grader, Outcome
 from promptkit.methods.optimize.metrics import BuiltIn
 
 _BLOCK_ROWS, _LEAST_BLOCKS = 8, 4
-_OVERLAP_WEIGHT = 0.25
+_OVERLAP_WEIGHT, _TIE = 0.25, 1e-9
 
 
 @dataclass
@@ -59,19 +59,19 @@ class Race:
     def beats(self, challenger: Candidate, leader: Candidate, patience: int = 16) -> bool:
         """Whether the challenger scores more. It is dropped as soon as it is clearly behind.
 
-        It is also dropped if it is not ahead after `patience` rows.
+        It is also dropped if it is not ahead after `patience` rows. Fewer demonstrations win a tie.
         """
         if challenger == leader or not self._is_accepted(challenger):
             return False
-        gains = np.zeros(0)
+        is_cheaper = 0 < len(challenger.demonstrations) < len(leader.demonstrations)
+        is_ahead, least_lead = False, -_TIE if is_cheaper else _TIE
         for rows in self._growing(self.fair_rows(challenger, leader)):
             gains = self.merits(challenger, rows) - self.merits(leader, rows)
-            is_behind = gains.mean() + gains.std() / np.sqrt(len(rows)) < 0
-            if (is_behind and len(rows) >= _BLOCK_ROWS) or (
-                len(rows) >= patience and gains.sum() <= 0
-            ):
+            is_ahead = gains.sum() > least_lead
+            is_behind = gains.mean() + gains.std() / np.sqrt(len(rows)) < -_TIE
+            if (is_behind and len(rows) >= _BLOCK_ROWS) or (len(rows) >= patience and not is_ahead):
                 return False
-        return gains.sum() > 1e-9
+        return is_ahead
 
     def standings(self) -> list[JsonObject]:
         """Each candidate that was asked a block of fair rows or more, with its mean on those."""

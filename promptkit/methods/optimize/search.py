@@ -67,16 +67,20 @@ class Search:
         return bool(is_ahead) and gain["low"] > 0
 
     def _challengers(self) -> Iterator[Candidate]:
-        """Each changes one thing about whoever leads by then. A tie keeps the cheaper prompt."""
+        """Each changes one thing about whoever leads by then.
+
+        All the rows come first: they are what a user would try, and a few races are too noisy to
+        find them again once a weaker prompt leads.
+        """
         space = self.race.space
         if space.solved:
-            yield Candidate(self._few_demonstrations())
             yield Candidate(space.covering())
         if space.schema and not space.given.response_format:
             yield replace(self.leader, form="schema")
         if space.copied_fields[0]:
             yield replace(self.leader, form="spans")
         if space.solved:
+            yield replace(self.leader, demonstrations=self._few_demonstrations())
             yield replace(self.leader, demonstrations=(), nearest=_NEAREST)
         if not space.given.response_format:
             yield Candidate(form="reasoning")

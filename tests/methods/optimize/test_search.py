@@ -176,3 +176,15 @@ def test_the_interval_covers_the_true_gain(rows, before, after):
     luck = np.random.default_rng(0).random((1000, 2, rows))
     gains = [paired_gain(1.0 * (a < after), 1.0 * (b < before)) for a, b in luck]
     assert np.mean([gain["low"] <= after - before <= gain["high"] for gain in gains]) >= 0.86
+
+
+@pytest.mark.parametrize(("needed", "shown"), [(1, 4), (10, 32)])
+def test_the_fewest_demonstrations_that_score_as_well_are_kept(cli, flags, server, needed, shown):
+    answers = {row["text"]: row["answer"] for row in tickets(32) + tickets(30, 100)}
+
+    def learns(body):
+        *earlier, last = body["messages"]
+        return answers.get(last["content"], "") if len(earlier) > 2 * needed else "nobody"
+
+    server.chat = learns
+    assert cli(*flags, *TEST)["chosen"]["demonstrations"] == shown
