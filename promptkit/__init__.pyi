@@ -46,6 +46,7 @@ from .prompts.options import Prompts as Prompts
 from .prompts.pvp import PVP as PVP
 from .prompts.task import Task as Task
 from .report.command import card as card
+from .report.command import compare as compare
 from .report.command import report_runs as report_runs
 from .runs.options import Run as Run
 from .runs.results import Result as Result

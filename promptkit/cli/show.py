@@ -9,6 +9,12 @@ from promptkit.cli.flags import Flags
 from promptkit.cli.running import Output, command
 from promptkit.models.options import SIDES
 from promptkit.runs.results import Result
+from promptkit.texts import as_line
+
+_DIFFERENCE = (
+    "{a} less {b}, in {metric}: {mean:+.4f} (90% interval {low:+.4f} to {high:+.4f}, "
+    "p = {p_value:.2g})"
+)
 
 
 @command("tasks", promptkit.tasks, "tasks")
@@ -55,7 +61,10 @@ def preview(flags: Flags) -> Output:
 def report(flags: Flags) -> Output:
     result = flags.build(promptkit.report_runs)
     details = result.details or {}
-    return result, [f"Wrote {details['file']}" if details["file"] else details["text"].rstrip("\n")]
+    if not details["file"]:
+        return result, [details["text"].rstrip("\n")]
+    lines = [as_line(_DIFFERENCE.format(**r), "terminal") for r in details["tables"]["differences"]]
+    return result, [*lines, f"Wrote {details['file']}"]
 
 
 @command("card", promptkit.card, "card runs/first runs/audit --output README.md")

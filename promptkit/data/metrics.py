@@ -13,6 +13,7 @@ import numpy as np
 
 from promptkit.data.datasets import superglue
 from promptkit.data.diagnostics import Diagnostics, diagnose
+from promptkit.data.row_metrics import row_terms
 from promptkit.data.targets import expected_values, label_ids, predicted_mask, targets, unanswered
 from promptkit.errors import InputError, listed
 from promptkit.feedback import warn
@@ -45,6 +46,8 @@ class Scores:
     n_skipped: int
     n_unanswered: int
     diagnostics: Diagnostics | None
+    row_metrics: list[dict[str, float]]
+    """For each scored row, its term of each metric that has terms. Their mean is the metric."""
 
 
 def load_metrics(task: Task, extra: Sequence[str] = ()) -> list[Metric]:
@@ -98,7 +101,14 @@ def measure(
     if undefined := values.keys() - defined.keys():
         warn(f"These metrics gave no number on the test rows: {listed(sorted(undefined))}.")
     diagnostics = None if task.range else diagnose(scored, log_probs, task)
-    return Scores(defined, len(indices), int(skipped.sum()), int(missing.sum()), diagnostics)
+    terms = {name: row_terms(name, gold, predicted) for name in defined}
+    terms |= superglue.row_terms(task, defined, predicted, scored)
+    row_metrics = [
+        {name: float(column[number]) for name, column in terms.items() if column is not None}
+        for number in range(len(scored))
+    ]
+    counts = len(indices), int(skipped.sum()), int(missing.sum())
+    return Scores(defined, *counts, diagnostics, row_metrics)
 
 
 @cache

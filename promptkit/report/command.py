@@ -1,13 +1,18 @@
-"""`promptkit report` and `promptkit card`."""
+"""`promptkit report`, `promptkit card` and `compare`."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from promptkit import files
 from promptkit.errors import InputError, listed, require_choice
-from promptkit.files import Paths, as_paths
+from promptkit.feedback import collect_warnings, warn
+from promptkit.files import Paths, as_path, as_paths
+from promptkit.json_types import JsonObject
 from promptkit.report import comparison, model_card, page
+from promptkit.report.differences import differences, headline
 from promptkit.runs.folder import REPORT_FILE, read_finished, require_free, written_files
-from promptkit.runs.results import Result
+from promptkit.runs.record import RunRecord
+from promptkit.runs.results import Result, from_record
 
 _TABLES = {"csv": comparison.as_csv, "latex": comparison.as_latex}
 
@@ -29,6 +34,7 @@ def report_runs(
 
     Returns:
         The file that was written in `details["file"]`, and a table's text in `details["text"]`.
+        Two runs on the same test rows also get `details["gain"]`, as from `compare`.
 
     Example:
         >>> report_runs(zero_shot().run, output="page.html").details["file"]
@@ -39,7 +45,7 @@ def report_runs(
     names = [path.resolve().name for path in paths]
     names = names if len(set(names)) == len(names) else list(map(str, paths))
     records = dict(zip(names, map(read_finished, paths), strict=True))
-    rows = list(comparison.compare(records))
+    rows = list(comparison.scores_table(records))
     if table and not rows:
         raise InputError("No run has test scores to put in a table. Run with --test.")
     target = Path(output) if output else None if table else paths[0] / REPORT_FILE
@@ -48,13 +54,21 @@ def report_runs(
     replaces_last_page = not output and default_page in written_files(ledger, records[names[0]])
     if target:
         require_free(target, paths, overwrite or replaces_last_page)
-    text = _TABLES[table](rows) if table else page.render(paths, records, rows)
+    results = dict(zip(names, map(_reopened, paths), strict=True))
+    with collect_warnings() as warnings:
+        paired = list(_all_differences(records, results))
+    if table:
+        text = _TABLES[table](comparison.with_differences(rows, paired))
+    else:
+        text = page.render(paths, records, rows, paired, warnings)
     if target:
         files.write_text(target, text)
     if target and target.resolve() == default_page and not replaces_last_page:
         ledger.add([target.resolve()])
-    details = {"tables": {"comparison": rows}, "file": target and str(output or target)}
-    warnings = [
+    tables = {"comparison": rows, "differences": paired}
+    details = {"tables": tables, "file": target and str(output or target)}
+    details |= headline(paired) if len({row["b"] for row in paired}) == 1 else {}
+    warnings += [
         f"{row['run']} differs from the first run on its task in: {row['differs_in']}."
         for row in rows
         if row["differs_in"]
@@ -71,7 +85,48 @@ def report_runs(
         records[names[0]]["labels_used"],
         list(dict.fromkeys(warnings)),
         details={**details, "text": text} if table else details,
+        row_results=[{"run": n, **row} for n in names for row in results[n].row_results or ()],
     )
+
+
+def compare(a: str | Path | Result, b: str | Path | Result) -> Result:
+    """Measure how much better one run is than another, on the same test rows.
+
+    Variation between rows and between seeds both count. Runs on different rows are refused.
+
+    Args:
+        a: A run folder, or the `Result` of a command or of `evaluate`.
+        b: The run whose scores are subtracted.
+
+    Returns:
+        In `details["gain"]`, the `mean` of `a` less `b` in their first metric, the `low` and `high`
+        ends of its 90% interval, and a two-sided `p_value`. `to_frame()` has every metric.
+
+    Example:
+        >>> sorted(compare(zero_shot(calibrate=True), zero_shot().run).details["gain"])
+        ['high', 'low', 'mean', 'p_value']
+    """
+    first, second = (run if isinstance(run, Result) else _reopened(as_path(run)) for run in (a, b))
+    with collect_warnings() as warnings:
+        paired = list(differences((first.run or "a", [first]), (second.run or "b", [second])))
+    details = {**headline(paired), "tables": {"differences": paired}}
+    return Result(first.labels_used, warnings, details=details)
+
+
+def _reopened(path: Path) -> Result:
+    return from_record(read_finished(path)["results"], path)
+
+
+def _all_differences(
+    records: Mapping[str, RunRecord], results: Mapping[str, Result]
+) -> Iterator[JsonObject]:
+    """Runs that cannot be paired get a warning, since the rest of their report still holds."""
+    for pair in comparison.pairs(records):
+        sides = [(" + ".join(names), [results[name] for name in names]) for names in pair]
+        try:
+            yield from differences(*sides)
+        except InputError as refusal:
+            warn(f"There is no paired difference. {refusal}")
 
 
 def card(

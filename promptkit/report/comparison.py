@@ -16,6 +16,12 @@ from promptkit.runs.results import Result
 from promptkit.texts import as_line
 
 _SETTINGS = ("command", "task", "tasks", "data", "pvps", "models", "scorer")
+_DIFFERENCE_COLUMNS = {
+    "first_run": "a",
+    "difference": "mean",
+    **{key: key for key in ("low", "high", "p_value")},
+}
+_LATEX_DIFFERENCE = "${difference:+.3f}$ [${low:+.3f}$, ${high:+.3f}$] & {p_value:.2g}"
 
 
 @dataclass(frozen=True)
@@ -46,8 +52,9 @@ class _Group:
 
     @property
     def labels(self) -> list[str]:
-        """The task's labels, or else the command. Only groups that share them are compared."""
-        return sorted(self.record.get("task", {}).get("labels", [self.record["command"]]))
+        """What groups must share to be compared: the labels, the answer column or the command."""
+        task = self.record.get("task", {})
+        return sorted(task.get("labels", [task.get("answer_column", self.record["command"])]))
 
     def conditions(self) -> JsonObject:
         """What two groups must share for their scores to be comparable."""
@@ -64,8 +71,8 @@ class _Group:
         }
 
 
-def compare(records: Mapping[str, RunRecord]) -> Iterator[JsonObject]:
-    """A row for each group and metric. `differs_in` is against the first run on the same task."""
+def _groups(records: Mapping[str, RunRecord]) -> Iterator[tuple[_Group, _Group]]:
+    """Each group, with the first one on the same task."""
     groups: dict[str, _Group] = {}
     for name, record in records.items():
         settings = {key: record.get(key) for key in _SETTINGS}
@@ -73,7 +80,20 @@ def compare(records: Mapping[str, RunRecord]) -> Iterator[JsonObject]:
         group = groups.setdefault(digest(_without_defaults(settings)), _Group(record, {}))
         group.results[name] = Result(**record["results"])
     for group in groups.values():
-        baseline = next(other for other in groups.values() if other.labels == group.labels)
+        yield group, next(other for other in groups.values() if other.labels == group.labels)
+
+
+def pairs(records: Mapping[str, RunRecord]) -> list[tuple[list[str], list[str]]]:
+    """The runs to compare by row: any two, or each task's first group with each later one."""
+    scored = {n: r for n, r in records.items() if "task" in r and r["results"].get("metrics")}
+    if len(names := list(scored)) == 2:
+        return [(names[:1], names[1:])]
+    return [([*a.results], [*b.results]) for b, a in _groups(scored) if a is not b]
+
+
+def scores_table(records: Mapping[str, RunRecord]) -> Iterator[JsonObject]:
+    """A row for each group and metric. `differs_in` is against the first run on the same task."""
+    for group, baseline in _groups(records):
         record = group.record
         expected, conditions = baseline.conditions(), group.conditions()
         differing = [key for key in expected if expected[key] != conditions[key]]
@@ -99,6 +119,17 @@ def model_names(record: RunRecord) -> str:
     return ", ".join(PurePath(model["name"]).name for model in _main_models(record))
 
 
+def with_differences(rows: Sequence[JsonObject], paired: Sequence[JsonObject]) -> list[JsonObject]:
+    """The table with each paired difference on the row of its later run, if there are any."""
+    found = {(row["b"], row["metric"]): row for row in paired}
+    matches = [found.get((row["run"], row["metric"]), {}) for row in rows]
+    columns = _DIFFERENCE_COLUMNS if any(matches) else {}
+    return [
+        row | {column: match.get(key) for column, key in columns.items()}
+        for row, match in zip(rows, matches, strict=True)
+    ]
+
+
 def as_csv(rows: Sequence[JsonObject]) -> str:
     text = io.StringIO()
     lines = [list(rows[0]), *(map(csv_value, row.values()) for row in rows)]
@@ -113,15 +144,19 @@ def as_latex(rows: Sequence[JsonObject]) -> str:
     def line(row: JsonObject) -> str:
         score = f"{row['mean']:.3f}" + ("" if row["sd"] is None else rf" $\pm$ {row['sd']:.3f}")
         cells = [as_line(row[key], "latex") for key in keys]
-        return " & ".join([*cells, score, str(row["n"]), row["differs_in"]]) + r" \\"
+        cells += [score, str(row["n"]), row["differs_in"]]
+        if "difference" in row:
+            cells.append(_LATEX_DIFFERENCE.format(**row) if row["first_run"] else "&")
+        return " & ".join(cells) + r" \\"
 
     names = r"Run & Task & Model & Labels & Test rows & Metric & Mean $\pm$ s.d. & $n$ & Differs in"
-    top = [r"\begin{tabular}{lllrrlrrl}", r"\toprule", names + r" \\", r"\midrule"]
+    layout = "lllrrlrrl"
+    if "difference" in rows[0]:
+        names, layout = names + r" & First run less this [90\% interval] & $p$", layout + "rr"
+    top = [rf"\begin{{tabular}}{{{layout}}}", r"\toprule", names + r" \\", r"\midrule"]
     warnings = dict.fromkeys(f"{row['run']}: {row['warnings']}" for row in rows if row["warnings"])
-    notes = [
-        r"\multicolumn{9}{p{0.95\linewidth}}{\footnotesize " + as_line(note, "latex") + r"} \\"
-        for note in warnings
-    ]
+    opening = rf"\multicolumn{{{len(layout)}}}" + r"{p{0.95\linewidth}}{\footnotesize "
+    notes = [opening + as_line(note, "latex") + r"} \\" for note in warnings]
     return "\n".join([*top, *map(line, rows), r"\bottomrule", *notes, r"\end{tabular}", ""])
 
 

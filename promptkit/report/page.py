@@ -28,8 +28,13 @@ class Panel:
 
 
 def render(
-    folders: Sequence[Path], records: Mapping[str, RunRecord], table: Sequence[JsonObject]
+    folders: Sequence[Path],
+    records: Mapping[str, RunRecord],
+    table: Sequence[JsonObject],
+    differences: Sequence[JsonObject],
+    caveats: Sequence[str],
 ) -> str:
+    """`caveats` are the warnings about the paired `differences`."""
     import jinja2
 
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
@@ -45,7 +50,8 @@ def render(
         }
         for folder, (name, record) in zip(folders, records.items(), strict=True)
     ]
-    return encodable(environment.from_string(source).render(sections=sections, comparison=table))
+    content = {"comparison": table, "differences": differences, "caveats": caveats}
+    return encodable(environment.from_string(source).render(content, sections=sections))
 
 
 def _panels(folder: Path, result: Result) -> Iterator[Panel]:
@@ -85,13 +91,15 @@ def _optimized(details: JsonObject) -> Iterator[Panel]:
     }
     gain = {"gain" if name == "mean" else name: value for name, value in details["gain"].items()}
     yield Panel("table", "Gain", [figures | gain], details["verdict"])
-    if details["diff"]:
+    if details.get("diff"):
         yield Panel("diff", "Changes to the instructions", details["diff"].splitlines())
-    yield Panel("table", "Cost in calls and tokens", [details["calls"]])
+    if "calls" in details:
+        yield Panel("table", "Cost in calls and tokens", [details["calls"]])
     for name in filter(details.get, ("better", "worse")):
         yield Panel("table", f"Rows that got {name}", details[name])
     note = "In the order tried. These rows made the choice, so the winner's score is optimistic."
-    yield Panel("table", "Candidates", details["standings"], note)
+    if "standings" in details:
+        yield Panel("table", "Candidates", details["standings"], note)
 
 
 def _held_out(result: Result) -> Iterator[Panel]:

@@ -59,6 +59,7 @@ def _tables(result: "Result") -> dict[str, Iterable[JsonObject]]:
             {name: seed.get(name) for name in columns} | (seed.get("metrics") or {})
             for seed in seeds
         ],
+        "row_results": Replay(lambda: map(_flat, rows)) if (rows := result.row_results) else None,
         "controls": [{"control": name, "accuracy": score} for name, score in controls.items()],
         "layers": details.get("layers"),
         "suspects": result.suspects,

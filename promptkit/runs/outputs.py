@@ -6,6 +6,7 @@ from pathlib import Path
 from promptkit import files
 from promptkit.runs.model_folder import MANIFEST, MODEL_FILES, saved_files
 from promptkit.runs.record import RunRecord
+from promptkit.runs.results import ROWS_FILE
 
 _MODEL = rf"model/(member-\d+/)*({MODEL_FILES})"
 _TRIALS = r"trials/(seed-\d+/.+\.(json|safetensors)|replies\.sqlite)"
@@ -54,7 +55,7 @@ def named_as_outputs(folder: Path, record: RunRecord) -> set[Path]:
     for table, column in (("toxicity", "system"), ("safety", "setting")):
         for row in tables.get(table, ()) if isinstance(tables, dict) else ():
             patterns.append(re.escape(f"generations/{row[column]}.jsonl"))
-    pattern = rf"{_TRIALS}|(seeds/\d+/)?({'|'.join(patterns)})"
+    pattern = rf"{_TRIALS}|{re.escape(ROWS_FILE)}|(seeds/\d+/)?({'|'.join(patterns)})"
     present = [
         *folder.iterdir(),
         *(p for name in _FOLDERS for p in files.files_under(folder / name)),

@@ -1,12 +1,15 @@
 """What a command returns."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import fmean, pstdev
 from typing import TYPE_CHECKING, Any
 
+from promptkit import files
 from promptkit.json_types import JsonObject
 from promptkit.runs import frames
 
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
+ROWS_FILE, _ROWS_FORMAT = "row_results.json", 1
 _PATH_KEYS = ("run", "pvps_file", "plot", "plots", "tables", "file")
 
 
@@ -49,6 +53,8 @@ class Result:
             wrong.
         n_seen: How many more test rows were left out, because the model was trained on them, shows
             them as demonstrations, or has a prompt that was chosen on them.
+        row_results: Each test row's `id`, `truth`, `answer` and `probabilities`, for each seed.
+            `--json` leaves them out: see `to_frame("row_results")`.
 
     Example:
         >>> result = zero_shot()
@@ -79,20 +85,22 @@ class Result:
     agreement: float | None = None
     n_unanswered: int | None = None
     n_seen: int | None = None
+    row_results: list[JsonObject] | None = field(default=None, repr=False)
 
     def to_dict(self) -> JsonObject:
         """Copy the result as plain data.
 
         Returns:
-            What `--json` prints: every field that is not None.
+            What `--json` prints: every field that is not None, but for `row_results`.
         """
-        return {key: value for key, value in asdict(self).items() if value is not None}
+        fields = asdict(replace(self, row_results=None))
+        return {key: value for key, value in fields.items() if value is not None}
 
     def to_frame(self, table: str | None = None) -> "DataFrame":
         """Give one of the result's tables to pandas.
 
         Args:
-            table: A name such as metrics or mistakes; a wrong one lists those that there are. By
+            table: A name such as metrics, mistakes or row_results; a wrong one lists them all. By
                 default, the main table: the predictions, the candidates or an audit's groups.
 
         Returns:
@@ -102,6 +110,20 @@ class Result:
 
     def _repr_html_(self) -> str:
         return frames.html(self)
+
+
+def write_rows(results: Sequence[Result], folder: Path) -> None:
+    """Save every seed's `row_results` in the run's folder, if there are any."""
+    if rows := [{"seed": r.seed, **row} for r in results for row in r.row_results or ()]:
+        content = {"format_version": _ROWS_FORMAT, "rows": rows}
+        files.write_text(folder / ROWS_FILE, json.dumps(content, default=str) + "\n")
+
+
+def read_rows(folder: Path) -> list[JsonObject] | None:
+    """The run's `row_results`, or None if it saved none or their file is damaged."""
+    with suppress(files.Damaged):
+        return files.read_versioned(folder / ROWS_FILE, _ROWS_FORMAT)["rows"]
+    return None
 
 
 def from_record(results: JsonObject, folder: Path) -> Result:
@@ -117,7 +139,7 @@ def from_record(results: JsonObject, folder: Path) -> Result:
             return str(folder / Path(value).relative_to(old_folder))
         return value
 
-    return Result(**moved(results, ""))
+    return Result(**moved(results, ""), row_results=read_rows(folder))
 
 
 def over_seeds(results: Sequence[Result]) -> Result:

@@ -64,7 +64,10 @@ def test_no_answer_is_wrong_in_a_regression_with_several_labels_and_in_record():
 
 
 def test_the_count_stands_beside_the_score():
-    result = Result(0, **vars(measured("ab", "ab", ["refused", "b"])))
+    scores = measured("ab", "ab", ["refused", "b"])
+    result = Result(
+        0, **{key: value for key, value in vars(scores).items() if key != "row_metrics"}
+    )
     assert "On 2 test rows, 1 unanswered and counted as wrong:" in printing.summary(result)
     assert result.to_frame("metrics")["n_unanswered"].tolist() == [1]
     seeds = replace(result, seeds=[{"n_unanswered": 0}, {"n_unanswered": 2}])

@@ -14,8 +14,9 @@ from promptkit.feedback import progress
 from promptkit.json_types import JsonObject
 from promptkit.methods.fit.blend import FrozenBlend
 from promptkit.methods.fit.heads import Projection
-from promptkit.methods.fit.memory import Memory, row_id
+from promptkit.methods.fit.memory import Memory
 from promptkit.methods.shared.predictions import answer
+from promptkit.methods.shared.row_results import row_id
 from promptkit.models.asking import CHUNK, normalised
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task

@@ -6,9 +6,9 @@ from typing import TypedDict
 
 import numpy as np
 
-from promptkit.data.splits import text_key
 from promptkit.json_types import JsonValue
 from promptkit.methods.fit.ridge import unit_rows
+from promptkit.methods.shared.row_results import row_id
 from promptkit.models.asking import CHUNK
 from promptkit.prompts.example import Example
 from promptkit.training.labels_used import fingerprint
@@ -22,14 +22,6 @@ class StoredRow(TypedDict):
     id: JsonValue
     label: str | None
     fingerprint: str
-
-
-def row_id(row: Example) -> JsonValue:
-    """The id to save with a model: the row's place, if its id would give away its text."""
-    value = row.id if isinstance(row.id, int | float | str | None) else str(row.id)
-    texts = filter(None, map(text_key, row.texts))
-    holds_text = isinstance(value, str) and any(text in text_key(value) for text in texts)
-    return row.place if holds_text else value
 
 
 @dataclass(frozen=True)

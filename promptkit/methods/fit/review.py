@@ -12,10 +12,11 @@ from promptkit.errors import listed
 from promptkit.feedback import warn
 from promptkit.json_types import JsonObject
 from promptkit.methods.fit.fitted import Fitted, text_digest
-from promptkit.methods.fit.memory import OUTLIER_SHARE, row_id
+from promptkit.methods.fit.memory import OUTLIER_SHARE
 from promptkit.methods.fit.options import HARD_ROWS
 from promptkit.methods.fit.readings import Readings
 from promptkit.methods.shared.predictions import answer
+from promptkit.methods.shared.row_results import row_id
 from promptkit.selection.estimate import estimate
 from promptkit.training.labels_used import EXCERPT_LENGTH
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 
 from promptkit.data.answer_tasks import AnswerRow, AnswerTask
 from promptkit.feedback import Tally, warn
-from promptkit.json_types import JsonValue
+from promptkit.json_types import JsonObject, JsonValue
 from promptkit.methods.optimize.metrics import Metric
 from promptkit.methods.optimize.prompter import Prompter
+from promptkit.methods.shared.row_results import row_hash
 from promptkit.models.capabilities import Chats
 from promptkit.models.reply import Reply
 from promptkit.runs.identity import digest
@@ -77,6 +78,21 @@ class Grader:
             read[number] = replace(read[number], score=score, feedback=feedback)
         self._outcomes |= {keys[number]: outcome for number, outcome in read.items()}
         return [self._outcomes[key] for key in keys]
+
+
+def row_results(rows: Sequence[AnswerRow], outcomes: Sequence[Outcome]) -> list[JsonObject]:
+    """A result's entry for each test row."""
+    return [
+        {
+            "id": row.id,
+            "hash": row_hash(row.cells),
+            "status": "unanswered" if outcome.answer is None else "answered",
+            "truth": row.answer,
+            "answer": outcome.answer,
+            "metrics": {"score": float(outcome.score)},
+        }
+        for row, outcome in zip(rows, outcomes, strict=True)
+    ]
 
 
 def warn_of_unanswered(outcomes: Sequence[Outcome], source: str = "") -> int:

@@ -15,7 +15,7 @@ from promptkit.errors import InputError, listed
 from promptkit.feedback import note, progress
 from promptkit.lazy import in_blocks
 from promptkit.methods.optimize import metrics
-from promptkit.methods.optimize.grading import Grader, warn_of_unanswered
+from promptkit.methods.optimize.grading import Grader, row_results, warn_of_unanswered
 from promptkit.methods.optimize.metrics import MetricLike
 from promptkit.methods.optimize.sheet import Output, check_output, write_sheet
 from promptkit.methods.optimize.verdict import scores_of
@@ -96,6 +96,7 @@ def evaluate(
         n_unanswered=warn_of_unanswered(outcomes) or None,
         n_seen=len(labelled) - len(unseen) or None,
         details={"metric": grading.name, "low": low, "high": high},
+        row_results=row_results(rows, outcomes),
     )
 
 

@@ -14,7 +14,7 @@ from promptkit.errors import InputError
 from promptkit.feedback import note, warn
 from promptkit.methods.optimize import verdict
 from promptkit.methods.optimize.candidates import GIVEN, Candidate, Space
-from promptkit.methods.optimize.grading import Grader, warn_of_unanswered
+from promptkit.methods.optimize.grading import Grader, row_results, warn_of_unanswered
 from promptkit.methods.optimize.metrics import Metric
 from promptkit.methods.optimize.options import OptimizeEffort
 from promptkit.methods.optimize.prompter import Prompter
@@ -207,5 +207,6 @@ class Optimization:
         result = Result(0, chosen=winner.description(), details=details, n_unanswered=unanswered)
         score, (low, high) = (scores := verdict.scores_of(best)).mean(), score_interval(scores)
         if self.data.test:
+            result = replace(result, row_results=row_results(rows, best))
             return replace(result, metrics={"score": float(score)}, n_test=len(rows))
         return replace(result, estimate={"accuracy": float(score), "low": low, "high": high})

@@ -70,6 +70,8 @@ def rank(setup: Setup, options: Model, selection: Selection, run: Run) -> Result
             scorer = partial(learner.log_probs, candidates[ranked.candidate], rows)
             trials = job.trials.within(f"hindsight-{ranked.candidate}")
             scores.append(final.tested(trials, test, scorer))
+            if scores[1:]:  # Only the winner's rows are kept.
+                scores[-1].pop("row_results", None)
         return _with_hindsight(result, scores, task.metrics[0]) if scores[0] else result
 
     draw = setup.corpus.draw(run.seeds[0])

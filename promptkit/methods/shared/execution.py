@@ -19,7 +19,7 @@ from promptkit.options import Effort
 from promptkit.prompts.winners import PVPS_FILE
 from promptkit.runs.folder import MODEL_FOLDER, REPLIES_FILE, open_run
 from promptkit.runs.options import Run
-from promptkit.runs.results import Result, from_record, over_seeds
+from promptkit.runs.results import Result, from_record, over_seeds, read_rows, write_rows
 from promptkit.runs.trials import Trials, watching_for_gaps
 
 P = ParamSpec("P")
@@ -164,7 +164,8 @@ def execute(
                 stack.enter_context(noting_precisions(precisions))
             by_seed = len(run.seeds) >= group.size
             results = group.share(run.seeds, run_seeds) if by_seed else run_seeds(run.seeds)
+        group.lead(lambda: write_rows(results, folder.path))
         result = _with_warnings(over_seeds(results), warnings_so_far())
         folder.record |= {"labels_used": result.labels_used, "has_gaps": gap.is_set()}
         folder.record["results"] = replace(_with_calls(result), predictions=None).to_dict()
-    return result
+    return replace(result, row_results=read_rows(folder.path))

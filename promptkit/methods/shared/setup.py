@@ -17,6 +17,7 @@ from promptkit.data.metrics import Metric, load_metrics, measure
 from promptkit.errors import InputError, listed
 from promptkit.feedback import note, warn
 from promptkit.json_types import JsonObject
+from promptkit.methods.shared.row_results import classified_rows
 from promptkit.prompts.example import Example, cell_text
 from promptkit.prompts.options import Prompts
 from promptkit.prompts.parts import as_text
@@ -42,6 +43,7 @@ class TestFields(TypedDict, total=False):
     n_seen: int
     diagnostics: JsonObject | None
     predictions: list[JsonObject]
+    row_results: list[JsonObject]
 
 
 @dataclass(frozen=True)
@@ -154,6 +156,7 @@ class Setup:
             "n_unanswered": scores.n_unanswered,
             "diagnostics": dict(scores.diagnostics) if scores.diagnostics else None,
             "n_seen": int(seen.sum()),
+            "row_results": [*classified_rows(rows, log_probs, seen, self.task, scores.row_metrics)],
         }
 
     def tested(self, trials: Trials, rows: Sequence[Example], scorer: Scorer) -> TestFields:
