@@ -2,13 +2,15 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from experiments.gpu import pretend
-from promptkit import PVP, Model, Sampling
+from promptkit import PVP, ChatPrompt, Model, Sampling
 from promptkit.models.local import likelihood, states
+from promptkit.models.local.backend import LocalModel
 from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
@@ -75,6 +77,19 @@ def costs(model):
         yield name, {"passes": len(passes), "waits": device.waits}
 
 
+def chatting(folder):
+    """The waits for 64 replies of 8 tokens, of which half keep to a schema."""
+    model, request = LocalModel(Model(folder)), ChatPrompt.of("Is this good? {{text}}")
+    prompts = [
+        replace(request.fill({"text": row.text}), max_tokens=8, response_format=held)
+        for row, held in zip(ROWS, [None, {"type": "json_object"}] * 32, strict=False)
+    ]
+    model.require_head()
+    device.waits = 0
+    assert all(reply.tokens for reply in model.chat(prompts))
+    return device.waits
+
+
 def short_of_memory(folder):
     """How far training and scoring move when no tensor may outgrow the embeddings."""
 
@@ -94,6 +109,7 @@ steady, *folders = sys.argv[1:]
 found = {
     "refused": mistakes(),
     "costs": [dict(costs(LanguageModel(Model(folder)))) for folder in folders],
+    "chatting": list(map(chatting, folders[-2:])),
     "short of memory": short_of_memory(steady),
 }
 print(json.dumps(found))

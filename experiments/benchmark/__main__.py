@@ -9,7 +9,16 @@ from pathlib import Path
 import click
 
 from experiments import record
-from experiments.benchmark import commands, encoder, growth, likelihoods, probes, search, serving
+from experiments.benchmark import (
+    answering,
+    commands,
+    encoder,
+    growth,
+    likelihoods,
+    probes,
+    search,
+    serving,
+)
 from promptkit.cli.allocator import keep_freed_memory
 from promptkit.cli.printing import records
 from promptkit.json_types import JsonObject
@@ -26,6 +35,8 @@ CASES = {
     "in-context": likelihoods.in_context,
     "crows-causal": likelihoods.crows_causal,
     "crows-masked": likelihoods.crows_masked,
+    "answering": answering.behind_demonstrations,
+    "answering-tuned": answering.short_prompt,
     "serving": serving.serving,
     "growth": growth.growth,
 }
@@ -58,8 +69,17 @@ def agreement(line: JsonObject) -> str:
     "--record", "path", type=Path, help="Keep results in this file, and skip those there."
 )
 @click.option("--dtype", type=click.Choice(["auto", "float32"]), default="auto", help="Our side's.")
+@click.option("--task", default="snips_weather", help="The rows of the answering cases.")
+@click.option(
+    "--tuned",
+    type=click.Path(exists=True, file_okay=False),
+    help="A run of train --prompt on that task, or its export. By default, the untuned model.",
+)
+@click.option("--llama-server", help="The program, or the URL of one that serves that model.")
 @click.option("--json", "as_json", is_flag=True)
-def main(cases: tuple[str, ...], path: Path | None, dtype: str, as_json: bool) -> None:
+def main(
+    cases: tuple[str, ...], path: Path | None, as_json: bool, **read_by_cases: str | None
+) -> None:
     keep_freed_memory()  # As the command line does. The baselines gain from it too.
     lines = []
     with redirect_stdout(sys.stderr):

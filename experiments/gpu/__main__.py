@@ -59,7 +59,7 @@ def main(pretending: bool, record: Path | None) -> None:
         print("\n".join(records(checks)), end="\n\n", flush=True)
         if pretending:
             pretend.install()
-        races = list((Races(16, 2, 3, 2, 1) if pretending else Races()).all())
+        races = list((Races(16, 2, 3, 2, 1, 4, 4) if pretending else Races()).all())
     print("\n".join(records([{**dict.fromkeys(races[0]), **line} for line in races])))
     if record:
         found = {

@@ -12,13 +12,15 @@ import torch
 import transformers
 
 from experiments.benchmark.probes import one_by_one
-from promptkit import PVP, Data, Model, Sampling
+from promptkit import PVP, ChatPrompt, Data, Model, Sampling
 from promptkit.data.corpus import load_corpus
 from promptkit.lazy import in_blocks
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.search import t5
 from promptkit.models import devices
 from promptkit.models.asking import normalised
+from promptkit.models.local.backend import LocalModel
+from promptkit.models.local.chatting import Chat
 from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
@@ -39,6 +41,8 @@ class Races:
     beams: int = 100
     probe_steps: int = ccs.STEPS
     rounds: int = 3
+    replies: int = 100
+    reply_tokens: int = 32
 
     def all(self) -> Iterator[dict[str, Any]]:
         for kind in ("roberta", "qwen3"):
@@ -46,6 +50,8 @@ class Races:
         yield self._race(f"{self.updates} updates of 8 rows, roberta", self._tuning, "roberta")
         yield self._race(f"T5 search, beam {self.beams}, 32 rows", self._searching, "t5")
         yield self._race("25 samples for each of 8 prompts, gpt2", self._sampling, "gpt2")
+        for kind in ("llama", "qwen3"):
+            yield self._race(f"{self.replies} replies behind 6 demos, {kind}", self._chatting, kind)
         yield self._probing()
 
     def _timed(self, work: Callable[[], Any], rounds: int | None = None) -> tuple[float, Any]:
@@ -60,7 +66,7 @@ class Races:
     def _race(self, work: str, side: Callable[..., Any], kind: str) -> dict[str, Any]:
         line, answers = {"work": work}, {}
         for name in ("plain", *DTYPES):
-            model = LanguageModel(Model(kind, "float32" if name == "plain" else name))
+            model = LocalModel(Model(kind, "float32" if name == "plain" else name))
             model.require_head()
             line[name], answers[name] = self._timed(partial(side, model, name == "plain"))
         for name in DTYPES if answers["plain"] is not None else ():
@@ -146,6 +152,34 @@ class Races:
             ids = torch.tensor([model.tokenizer.encode(prompt)], device=devices.device())
             found = model.network.generate(ids, **nucleus, **counts)
             model.tokenizer.batch_decode(found.tolist())
+
+    def _chatting(self, model: LocalModel, plain: bool) -> np.ndarray:
+        """The log-probability of each reply's least likely token."""
+        demos = [
+            {"role": role, "content": content}
+            for row in self._labelled(6)
+            for role, content in (("user", row.text), ("assistant", row.label))
+        ]
+        turns = ({"role": "user", "content": row.text} for row in self._labelled(self.replies))
+        prompts = [ChatPrompt([*demos, turn], max_tokens=self.reply_tokens) for turn in turns]
+        if not plain:
+            # A new `Chat` has no start cached from the last round.
+            replies = dict(Chat(model).replies({str(n): p for n, p in enumerate(prompts)}))
+            return np.log([replies[str(n)].confidence for n in range(len(prompts))])
+        tokenizer, ids = model.tokenizer, [list(model.prompt_tokens(p)) for p in prompts]
+        tokenizer.pad_token, end = tokenizer.eos_token, tokenizer.eos_token_id
+        inputs = tokenizer.pad({"input_ids": ids}, padding_side="left", return_tensors="pt")
+        found = model.network.generate(
+            **{name: tensor.to(devices.device()) for name, tensor in inputs.items()},
+            max_new_tokens=self.reply_tokens,
+            pad_token_id=end,
+            suppress_tokens=list(range(len(tokenizer), model.config.vocab_size)) or None,
+            output_scores=True,
+            return_dict_in_generate=True,
+        )
+        best = torch.stack([scores.log_softmax(-1).amax(-1) for scores in found.scores], dim=1)
+        is_end = (found.sequences[:, -len(found.scores) :] == end).long()
+        return best.masked_fill(is_end.cumsum(1) > is_end, 0).amin(1).cpu().numpy()
 
     def _probing(self) -> dict[str, Any]:
         """The plain side fits one layer, and its time is multiplied by the 13."""

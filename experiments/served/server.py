@@ -10,12 +10,12 @@ from pathlib import Path
 
 
 @contextmanager
-def llama_server(file: Path, *flags: str) -> Iterator[str]:
+def llama_server(file: Path, *flags: str, program: str = "llama-server") -> Iterator[str]:
     """Serve a GGUF file on a free port of this machine. Yields the endpoint."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    command = ["llama-server", "-m", file, "--host", "127.0.0.1", "--port", str(port), *flags]
+    command = [program, "-m", file, "--host", "127.0.0.1", "--port", str(port), *flags]
     log, url = file.with_suffix(".log"), f"http://127.0.0.1:{port}"
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
         try:

@@ -15,6 +15,8 @@ DEFAULT_RETRIEVER = Default("sentence-transformers/all-MiniLM-L6-v2")
 DEFAULT_LENGTH, IN_CONTEXT_LENGTH = 512, 2048
 HELPER_REPLY_TOKENS = 400
 """The limit on a proposer's or a judge's reply, whose prompt sets none."""
+THINKING_TOKENS = 2048
+"""The further tokens that a model gets if it thinks before it answers."""
 CONCURRENCY, TIMEOUT = 4, 120.0
 CONNECTION_OPTIONS = ("max_calls", "concurrency", "api_key_env", "timeout")
 """The options of a `Model` that cannot change its answers, and so are never stored with a run."""

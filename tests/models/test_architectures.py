@@ -13,6 +13,7 @@ from promptkit import PVP, InputError, Model, Sampling
 from promptkit.models.local import checkpoint, states
 from promptkit.models.local.embedder import Embedder
 from promptkit.models.local.generation import sampling
+from promptkit.models.local.generation.continuation import Request
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.local.scoring import Prompted
 from promptkit.models.options import Tap
@@ -64,16 +65,17 @@ def test_a_prompt_and_a_head_learn_and_a_copy_answers_alike(tiny, kind):
 
 @pytest.mark.parametrize("kind", CAUSAL)
 def test_prompts_written_together_give_each_ones_plain_samples(tiny, kind):
-    model, settings, sizes = LanguageModel(Model(tiny(kind))), Sampling(new_tokens=6), []
+    model, settings, sizes = LanguageModel(Model(tiny(kind))), Sampling(), []
     prompts = [tuple(model.tokenizer(text[:22]).input_ids) for text in TEXTS]
-    requests = [sampling.Request(ids, 2 + n % 2, n) for n, ids in enumerate(prompts)]
+    requests = {n: Request(ids, 6, 2 + n % 2, n) for n, ids in enumerate(prompts)}
 
-    def uncached():
-        return lambda ids: model.network(ids).logits[:, -1]
+    def written(stepper=None):
+        found = sampling.write(model, requests, settings, stepper=stepper)
+        return {n: [row.tokens for row in rows] for n, rows in found}
 
-    plain = sampling.write(model, requests, settings, stepper=uncached)
+    plain = written(lambda: lambda ids: model.network(ids).logits[:, -1])
     model.network.register_forward_pre_hook(lambda _, args: sizes.append(tuple(args[0].shape)))
-    assert sampling.write(model, requests, settings) == plain
+    assert written() == plain
     assert sizes == [(4, max(map(len, prompts)))] + [(10, 1)] * 5
 
 

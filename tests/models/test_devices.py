@@ -30,6 +30,10 @@ def test_256_rows_take_few_passes_and_few_waits(measured, kind):
     assert all(1 <= c["passes"] <= 4 and c["waits"] <= 12 for c in costs.values()), costs
 
 
+def test_replies_wait_for_the_device_at_each_step_and_not_for_each_row(measured):
+    assert all(8 <= waits < 64 for waits in measured["chatting"]), measured["chatting"]
+
+
 def test_a_failed_allocation_halves_the_batch_and_changes_no_answer(measured):
     # Exactly equal answers would mean that no batch was split.
     assert 0 < measured["short of memory"] < 1e-3

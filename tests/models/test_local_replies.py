@@ -1,5 +1,6 @@
 """A local chat model's reply is read as a served one's is."""
 
+from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -7,8 +8,10 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import promptkit
-from promptkit import PVP, Model, PromptClassifier
+from promptkit import PVP, ChatPrompt, Model, PromptClassifier
 from promptkit.models import devices
+from promptkit.models.local import chatting
+from promptkit.models.local.backend import LocalModel
 from promptkit.models.local.generation import sampling
 from promptkit.models.tokens.frames import chat_frame
 
@@ -58,6 +61,14 @@ def test_the_reply_decides_the_label(scripted, form):
     assert classifier.predict_proba(rows).max(axis=1).min() > 0.8
     classifier.save("saved")
     assert promptkit.load("saved").predict(rows).tolist() == ["good", "bad"]
+
+
+def test_only_a_thinking_reply_with_no_limit_of_its_own_gets_more_room(scripted, monkeypatch):
+    monkeypatch.setattr(chatting, "HELPER_REPLY_TOKENS", 8)
+    thinks, long = (ChatPrompt.of("{{x}} + Yes or No?").fill({"x": x}) for x in ("think", "json"))
+    replies = LocalModel(scripted).chat([thinks, replace(thinks, max_tokens=8), long])
+    assert [reply.cut_off for reply in replies] == [False, True, True]
+    assert replies[0].text == "Yes" and replies[0].thought
 
 
 def test_a_plain_answer_takes_no_writing(scripted, monkeypatch):

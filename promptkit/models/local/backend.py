@@ -7,16 +7,16 @@ import numpy as np
 import torch
 
 from promptkit.feedback import progress
-from promptkit.lazy import in_blocks
 from promptkit.models import calls
 from promptkit.models.capabilities import Question
 from promptkit.models.local import checkpoint, infilling, states
-from promptkit.models.local.chatting import BATCH_ROWS, Chat
+from promptkit.models.local.chatting import Chat
 from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Sampling, Tap
 from promptkit.models.replies import without_thinking
 from promptkit.models.reply import Reply
+from promptkit.models.tokens.frames import Ids
 from promptkit.prompts.chat import ChatPrompt
 from promptkit.runs.identity import digest
 
@@ -45,17 +45,20 @@ class LocalModel(LanguageModel):
         replies = {key: reply for key in keys if usage.store and (reply := usage.store.get(key))}
         missing = {key: p for key, p in zip(keys, prompts, strict=True) if key not in replies}
         usage.add(cached=len(keys) - len(missing))
-        for batch in progress(list(in_blocks(missing, BATCH_ROWS)), f"Asking {self.name}"):
-            usage.add(made=len(batch))
-            written = self._chat.replies([missing[key] for key in batch])
-            replies.update(zip(batch, written, strict=True))
+        written = self._chat.replies(missing)
+        for key, reply in progress(written, f"Asking {self.name}", len(missing)):
+            usage.add(made=1)
+            replies[key] = reply
             if usage.store:
-                for key in batch:
-                    usage.store.put(key, replies[key])
+                usage.store.put(key, reply)
         return [replies[key] for key in keys]
 
     def log_likelihood(self, prompts: Sequence[ChatPrompt], replies: Sequence[str]) -> float:
         return self._chat.log_likelihood(prompts, replies)
+
+    def prompt_tokens(self, prompt: ChatPrompt) -> Ids:
+        """The messages in the model's chat template, up to where its reply starts."""
+        return self._chat.token_ids(prompt)
 
     @cached_property
     def _chat(self) -> Chat:

@@ -33,6 +33,8 @@ _AUTO_CLASSES = {
     "seq2seq": transformers.AutoModelForSeq2SeqLM,
 }
 _WITH_HEADS = ("LM", "LMHeadModel", "ForConditionalGeneration")
+_CACHED = ("asking_encoder", "_chat")
+"""The cached properties that a copy of a model makes anew."""
 
 
 class LanguageModel:
@@ -72,7 +74,7 @@ class LanguageModel:
         """The weights go as plain tensors: a network holds hooks that cannot be pickled."""
         network, missing = self._loaded
         tensors = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
-        dropped = ("encoder", "asking_encoder", "_loading")
+        dropped = ("encoder", "_loading", *_CACHED)
         state = {name: value for name, value in vars(self).items() if name not in dropped}
         weights = type(network), network.config, tensors, missing
         return {**state, "frame": self.encoder.frame, "_weights": weights}
@@ -239,8 +241,12 @@ class LanguageModel:
         return np.stack([by_row[number] for number in range(len(clozes))])
 
     def with_system(self, system: str) -> Self:
-        twin = type(self)(replace(self.options, system=system), self.max_length)
-        twin._weights, twin.reads_replies = self._loaded, self.reads_replies
+        # Not `copy`, which would go through `__getstate__` and copy the weights.
+        twin = object.__new__(type(self))
+        vars(twin).update({n: v for n, v in vars(self).items() if n not in _CACHED})
+        twin._weights, twin.unanswered = self._loaded, Unanswered()
+        twin.options = replace(self.options, system=system)
+        twin.encoder = Encoder(self.encoder.literal, twin._frame(), self.max_length)
         return twin
 
     def use_frame(self, frame: frames.Frame) -> None:

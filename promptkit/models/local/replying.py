@@ -18,24 +18,16 @@ from promptkit.models import replies
 from promptkit.models.asking import Context
 from promptkit.models.local.fast import architectures
 from promptkit.models.local.generation import sampling
+from promptkit.models.local.generation.continuation import Request
 from promptkit.models.local.scoring import Prompted, spellings, without_repeats
-from promptkit.models.options import Sampling
+from promptkit.models.options import THINKING_TOKENS, Sampling
 from promptkit.models.tokens.encoding import Cloze, Encoder
 from promptkit.prompts.example import Example
 from promptkit.prompts.parts import Text
 
-_EXPLAINING_TOKENS, _THINKING_TOKENS = 256, 2048
-"""The tokens of a reply that explains before it answers, and of one that thinks first."""
-
-
-@dataclass(frozen=True)
-class _Reply:
-    raw: str
-    cut_off: bool
-
-    @cached_property
-    def text(self) -> str:
-        return replies.without_thinking(self.raw)
+_GREEDY = Sampling(temperature=0)
+_EXPLAINING_TOKENS = 256
+"""The tokens of a reply that explains before it answers."""
 
 
 @dataclass(frozen=True)
@@ -57,16 +49,17 @@ class Replying(Prompted):
             return super().label_scores(clozes)
         scores = self._scores_after(clozes, [""] * len(clozes))
         answers = self._certain_openings(scores)
-        undecided = [row for row in range(len(clozes)) if row not in answers]
+        undecided = {n: self._request(cloze) for n, cloze in enumerate(clozes) if n not in answers}
+        written = sampling.write(self.model, undecided, _GREEDY) if undecided else ()
         prefixes, causes = {}, {}
-        written = self._replies([clozes[row] for row in undecided])
-        for row, reply in zip(undecided, written, strict=True):
-            if mention := replies.find_label(reply.text, self._words, reply.cut_off):
+        for row, (reply,) in sorted(written):
+            text, cut_off = replies.without_thinking(reply.text), not reply.has_ended
+            if mention := replies.find_label(text, self._words, cut_off):
                 answers[row] = self._words.index(mention.word)
-                if prefix := reply.raw[: len(reply.raw) - len(reply.text) + mention.start]:
+                if prefix := reply.text[: len(reply.text) - len(text) + mention.start]:
                     prefixes[row] = prefix
-            elif clozes[row].names_words or _declines(reply.text):
-                causes[row] = self.model.unanswered.cause(reply.text, reply.cut_off)
+            elif clozes[row].names_words or _declines(text):
+                causes[row] = self.model.unanswered.cause(text, cut_off)
         if prefixes:
             rows = list(prefixes)
             scores[rows] = self._scores_after([clozes[n] for n in rows], list(prefixes.values()))
@@ -104,33 +97,19 @@ class Replying(Prompted):
         certain = (best > 1 - probabilities.sum(dim=1)).nonzero().flatten().tolist()
         return {row: int(words[row]) for row in certain}
 
-    def _replies(self, clozes: Sequence[Cloze]) -> list[_Reply]:
-        """Each reply gets more room only if it is cut off before its answer."""
-        written = self._write(clozes, replies.short_reply_tokens(self._words))
-        for room in (_EXPLAINING_TOKENS, _THINKING_TOKENS):
-            unfinished = [
-                row
-                for row, reply in enumerate(written)
-                if reply.cut_off and not replies.find_label(reply.text, self._words, cut_off=True)
-                if reply.raw.strip() != reply.text.strip()
-                or (room == _EXPLAINING_TOKENS and clozes[row].names_words)
-            ]
-            longer = self._write([clozes[row] for row in unfinished], room)
-            for row, reply in zip(unfinished, longer, strict=True):
-                written[row] = reply
-        return written
+    def _request(self, cloze: Cloze) -> Request:
+        """A short reply, which gets more room only if it is cut off before its answer."""
+        room = max(1, self._length_limit - len(cloze.before))
 
-    def _write(self, clozes: Sequence[Cloze], tokens: int) -> list[_Reply]:
-        if not clozes:
-            return []
-        room = self._length_limit - max(len(cloze.before) for cloze in clozes)
-        greedy = Sampling(new_tokens=max(1, min(tokens, room)), temperature=0)
-        requests = [sampling.Request(cloze.before, samples=1, seed=0) for cloze in clozes]
-        # Special tokens stay, since some models mark their thinking with them.
-        return [
-            _Reply(self.model.tokenizer.decode(ids), cut_off=len(ids) == greedy.new_tokens)
-            for (ids,) in sampling.write(self.model, requests, greedy)
-        ]
+        def raised_limit(reply: str) -> int:
+            text = replies.without_thinking(reply)
+            if replies.find_label(text, self._words, cut_off=True):
+                return 0
+            thinks = text.strip() != reply.strip()
+            return min(THINKING_TOKENS if thinks else _EXPLAINING_TOKENS * cloze.names_words, room)
+
+        limit = min(replies.short_reply_tokens(self._words), room)
+        return Request(cloze.before, limit, raised_limit=raised_limit)
 
     @cached_property
     def _length_limit(self) -> int:

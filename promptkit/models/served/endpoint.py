@@ -11,15 +11,13 @@ from promptkit.errors import InputError, OutOfCalls
 from promptkit.feedback import note, progress, warn
 from promptkit.json_types import JsonValue
 from promptkit.models import calls, replies
-from promptkit.models.options import CONCURRENCY, Model
+from promptkit.models.options import CONCURRENCY, THINKING_TOKENS, Model
 from promptkit.models.reply import FILTERED, Reply
 from promptkit.models.served import client, dialect, faults
 from promptkit.models.served.dialect import Body, Dialect
 from promptkit.runs import trials
 from promptkit.runs.identity import digest
 
-_EXTRA_TOKENS = 2048
-"""The further tokens that a model gets if it thinks or explains before it answers."""
 _REPLY_SETTINGS = ("temperature", "max_tokens", "max_completion_tokens", "stop")
 _FIRST_FAULTS, _FAULTS_IN_A_ROW = 5, 20
 """So many failed requests stop the command: at its start, and later on."""
@@ -122,7 +120,7 @@ class Endpoint:
 
     def _ask(self, connection: httpx2.Client, request: Request, with_room: bool) -> Reply:
         self.calls.add(made=1)
-        limit = request.tokens + _EXTRA_TOKENS * with_room
+        limit = request.tokens + THINKING_TOKENS * with_room
         try:
             completion, settings = self._send(connection, request, limit)
         except httpx2.HTTPError as error:

@@ -1,59 +1,65 @@
-"""Writing continuations with a causal model. A prompt is encoded once for all its samples."""
+"""The decoding loop of a causal model: batching requests, and drawing their tokens."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
+from os.path import commonprefix
+from typing import TypeVar, cast
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import Cache, PreTrainedModel
-from transformers.utils import ModelOutput
+from torch.nn.functional import pad
+from transformers import Cache
 
 from promptkit.errors import InputError
 from promptkit.models import devices
 from promptkit.models.local.fast import architectures, packing
+from promptkit.models.local.fast.shared_start import SharedStartSteps, StartCache
+from promptkit.models.local.generation.continuation import Continuation, Request
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Sampling
 from promptkit.models.tokens.frames import Ids
 
+Key = TypeVar("Key")
+Rows = list[Continuation]
 Processor = Callable[[Tensor, Tensor], Tensor]
 """A transformers logits processor: the tokens so far and the scores, to new scores."""
 Stepper = Callable[[Tensor], Tensor]
 """From (samples, tokens) to (samples, vocabulary) logits. Each call has one more token."""
 
-
-@dataclass(frozen=True)
-class Request:
-    prompt: Ids
-    samples: int
-    seed: int
-    """Seeds this prompt's draws, so that they do not depend on the rest of its batch."""
+_CACHE_TOKENS = 16_384
+"""The tokens in a batch of replies. Their keys and values are about the size of the weights."""
+_EXPECTED_TOKENS = 96
+"""What a batch leaves room for at first, since most replies end far below their limit."""
 
 
-class CachedSteps:
-    """Steps over several prompts, padded on the left to one length."""
+class PaddedSteps:
+    """Next-token logits for any architecture. Samples of one prompt read it once."""
 
-    def __init__(self, network: PreTrainedModel, requests: Sequence[Request]) -> None:
-        self._network = network
+    def __init__(self, model: LanguageModel) -> None:
+        self._model, self._mask, self._slots = model, Tensor(), dict[Continuation, int]()
         self._cache: Cache | None = None
-        lengths, counts = np.array([(len(r.prompt), r.samples) for r in requests]).T
-        is_token = np.arange(lengths.max()) >= (lengths.max() - lengths)[:, None]
-        self._mask = torch.as_tensor(is_token.astype(np.int64), device=network.device)
-        self._first_samples = (counts.cumsum() - counts).tolist()
-        prompt_of = np.arange(len(counts)).repeat(counts)
-        self._prompt_of = torch.as_tensor(prompt_of, device=network.device)
 
-    def __call__(self, written: Tensor) -> Tensor:
-        if self._cache is not None:
-            self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
-            return self._run(written[:, -1:])["logits"][:, -1]
-        output = self._run(written[self._first_samples])
-        self._cache, self._mask = output[architectures.CACHE], self._mask[self._prompt_of]
-        output[architectures.CACHE].reorder_cache(self._prompt_of)
-        return output["logits"][self._prompt_of, -1]
+    def __call__(self, rows: Rows) -> tuple[Rows, Tensor]:
+        if self._cache is None:
+            numbers = {ids: n for n, ids in enumerate(dict.fromkeys(row.ids for row in rows))}
+            self._mask = _left_padded(self._model, [(1,) * len(ids) for ids in numbers], 0)
+            slots = [numbers[row.ids] for row in rows]
+            logits = self._run(_left_padded(self._model, list(numbers)))[slots]
+            self._keep(rows, slots)
+            return rows, logits
+        if len(rows) < len(self._slots):
+            self._keep(rows, [self._slots[row] for row in rows])
+        self._mask = pad(self._mask, (0, 1), value=1)
+        return rows, self._run(self._mask.new_tensor([row.ids[-1:] for row in rows]))
 
-    def _run(self, ids: Tensor) -> ModelOutput:
-        return self._network(
+    def _keep(self, rows: Rows, slots: list[int]) -> None:
+        assert self._cache is not None
+        self._cache.reorder_cache(cast(torch.LongTensor, self._mask.new_tensor(slots)))
+        self._mask, self._slots = self._mask[slots], {row: n for n, row in enumerate(rows)}
+
+    def _run(self, ids: Tensor) -> Tensor:
+        output = self._model.network(
             ids,
             attention_mask=self._mask,
             position_ids=(self._mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :],
@@ -61,6 +67,8 @@ class CachedSteps:
             logits_to_keep=1,
             **{architectures.CACHE: self._cache},
         )
+        self._cache = output[architectures.CACHE]
+        return output.logits[:, -1]
 
 
 def draw(logits: Tensor, sampling: Sampling, uniform: Callable[[list[int]], Tensor]) -> Tensor:
@@ -93,74 +101,86 @@ def draw(logits: Tensor, sampling: Sampling, uniform: Callable[[list[int]], Tens
 @torch.no_grad()
 def write(
     model: LanguageModel,
-    requests: Sequence[Request],
+    requests: Mapping[Key, Request],
     sampling: Sampling,
     processors: Sequence[Processor] = (),
     stepper: Callable[[], Stepper] | None = None,
-) -> list[list[Ids]]:
-    """Each request's continuations, without their end-of-text token.
-
-    A custom `stepper` is given one prompt at a time.
-    """
+    start_cache: StartCache | None = None,
+) -> Iterator[tuple[Key, Rows]]:
+    """Each request's samples, as its batch ends. A custom `stepper` gets one request at a time."""
     model.require_head()
-    network, by_request = model.network, dict[int, list[Ids]]()
+    network, pending, start, budget = model.network, dict[Key, Rows](), Ids(), 0
+    for key, request in requests.items():
+        generator = torch.Generator().manual_seed(request.seed)
+        pending[key] = [Continuation(model, request, generator) for _ in range(request.samples)]
+    if model.fast and not stepper:
+        one_each = all(request.samples == 1 for request in requests.values())
+        budget = max(devices.token_budget(network), _CACHE_TOKENS * one_each)
+        if one_each and architectures.shares_prefixes(model.config):
+            start = Ids(commonprefix([request.prompt[:-1] for request in requests.values()]))
+    start_cache = start_cache or StartCache()
 
-    def write_batch(numbers: Sequence[int]) -> dict[int, list[Ids]]:
-        group = [requests[number] for number in numbers]
-        step = stepper() if stepper else CachedSteps(network, group)
-        rows = iter(_continue(model, group, sampling, processors, step))
-        return {n: [next(rows) for _ in range(requests[n].samples)] for n in numbers}
+    def steps() -> Callable[[Rows], tuple[Rows, Tensor]]:
+        if stepper:
+            step = stepper()
+            return lambda rows: (rows, step(_left_padded(model, [row.ids for row in rows])))
+        if start:
+            return SharedStartSteps(network, start_cache.layers(network, start))
+        return PaddedSteps(model)
 
-    sizes = [r.samples * (len(r.prompt) + sampling.new_tokens) for r in requests]
-    budget = devices.token_budget(network) if model.fast and not stepper else 0
-    for batch in packing.batches(sizes, True, budget):
-        for part in devices.in_halves(network, batch, write_batch):
-            by_request |= part
-    return [by_request[number] for number in range(len(requests))]
+    def write_batch(batch: Sequence[Rows]) -> None:
+        step = steps()
+        # A prompt's samples share their random numbers, so they leave the batch together.
+        while batch := [samples for samples in batch if not all(row.is_done for row in samples)]:
+            size = max(len(samples) * (len(samples[0].ids) - len(start)) for samples in batch)
+            if batch[1:] and len(batch) * size > budget:
+                return  # These have outgrown the batch, and go on in smaller ones.
+            _add_tokens(model, *step(list(chain(*batch))), sampling, processors)
+
+    while keys := list(pending):
+        sizes = [_expected_size(samples, len(start)) for samples in pending.values()]
+        for numbers in packing.batches(sizes, True, budget):
+            batch = {keys[number]: pending[keys[number]] for number in numbers}
+            list(devices.in_halves(network, list(batch.values()), write_batch))
+            done = [key for key in batch if all(row.is_done for row in batch[key])]
+            yield from ((key, pending.pop(key)) for key in done)
 
 
-def _continue(
+def _expected_size(samples: Rows, shared: int) -> int:
+    """The tokens to allow for in a batch. Its floor bounds the rows, and so the logits."""
+    prompt, row = len(samples[0].request.prompt), samples[0]
+    expected = min(row.limit, 2 * (len(row.ids) - prompt) + _EXPECTED_TOKENS)
+    return max(len(samples) * (prompt - shared + expected), _EXPECTED_TOKENS)
+
+
+def _add_tokens(
     model: LanguageModel,
-    requests: Sequence[Request],
+    rows: Rows,
+    logits: Tensor,
     sampling: Sampling,
     processors: Sequence[Processor],
-    step: Stepper,
-) -> list[Ids]:
-    generators = [torch.Generator().manual_seed(r.seed) for r in requests]
-    prompt_of = np.arange(len(requests)).repeat([r.samples for r in requests])
+) -> None:
+    def uniform(numbers: list[int]) -> Tensor:
+        return torch.cat([torch.rand(1, generator=rows[n].generator) for n in numbers])
 
-    def uniform(rows: list[int]) -> Tensor:
-        counts = np.bincount(prompt_of[rows]).tolist()
-        return torch.cat([torch.rand(n, generator=generators[i]) for i, n in enumerate(counts)])
-
-    stops = set(end_tokens(model))
-    start = max(len(r.prompt) for r in requests)
-    padded = [(model.start_token_id,) * (start - len(r.prompt)) + r.prompt for r in requests]
-    written = torch.tensor([padded[number] for number in prompt_of], device=model.network.device)
-    for _ in range(sampling.new_tokens):
-        logits = step(written).float()
-        refuse_nan(model, logits)
-        for process in processors:
-            logits = process(written, logits)
-        tokens = draw(logits[:, : len(model.tokenizer)], sampling, uniform)
-        written = torch.cat([written, tokens[:, None]], dim=1)
-        if all(stops.intersection(row) for row in written[:, start:].tolist()):
-            break
-    rows = written[:, start:].tolist()
-    return [tuple(row[: next((n for n, t in enumerate(row) if t in stops), None)]) for row in rows]
-
-
-def end_tokens(model: LanguageModel) -> list[int]:
-    """The tokens that end a text: the tokenizer's, and any that the model's config adds."""
-    configured = np.ravel(model.network.generation_config.eos_token_id).tolist()
-    tokens = dict.fromkeys([model.tokenizer.eos_token_id, *configured])
-    return [token for token in tokens if token is not None]
-
-
-def refuse_nan(model: LanguageModel, logits: Tensor) -> None:
-    """A NaN has no nucleus, so `draw` would never end."""
-    if logits.isnan().any():
+    if (logits := logits.float()).isnan().any():  # A NaN has no nucleus: `draw` would never end.
         raise InputError(f"{model.name} gave NaN. Use --dtype float32 or bfloat16.")
+    for process in processors:
+        logits = process(_left_padded(model, [row.ids for row in rows]), logits)
+    logits = logits[:, : len(model.tokenizer)]
+    if any(row.matcher for row in rows):
+        banned = np.stack([row.banned(logits.shape[1]) for row in rows])
+        logits = logits.masked_fill(torch.as_tensor(banned, device=logits.device), -torch.inf)
+    log_probs, tokens = logits.log_softmax(-1), draw(logits, sampling, uniform)
+    drawn = log_probs.gather(1, tokens[:, None])[:, 0]
+    for row, token, log_prob in zip(rows, tokens.tolist(), drawn.tolist(), strict=True):
+        row.add(token, log_prob)
+
+
+def _left_padded(model: LanguageModel, texts: Sequence[Ids], filler: int | None = None) -> Tensor:
+    width, filler = max(map(len, texts)), model.start_token_id if filler is None else filler
+    padded = [(filler,) * (width - len(ids)) + ids for ids in texts]
+    return torch.tensor(padded, device=model.network.device)
 
 
 def decoded(model: LanguageModel, prompt: Ids, continuation: Ids) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from promptkit.errors import InputError
 from promptkit.models.local import likelihood
 from promptkit.models.local.generation import sampling
+from promptkit.models.local.generation.continuation import Request
 from promptkit.models.local.generation.sampling import Processor, Stepper
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Sampling
@@ -40,18 +41,19 @@ class Writer:
         self, prompts: Sequence[tuple[str, int, Hashable]], settings: Sampling
     ) -> list[list[str]]:
         """The texts for each (prompt, samples, seed), which do not depend on the other prompts."""
-        requests = [
-            sampling.Request(
+        requests = {
+            number: Request(
                 self.context(prompt, settings.new_tokens)[0],
+                settings.new_tokens,
                 samples,
                 random.Random(ascii((seed, prompt))).getrandbits(63),
             )
-            for prompt, samples, seed in prompts
-        ]
-        by_request = sampling.write(self.model, requests, settings, self.processors, self.stepper)
+            for number, (prompt, samples, seed) in enumerate(prompts)
+        }
+        rows = dict(sampling.write(self.model, requests, settings, self.processors, self.stepper))
         return [
-            [sampling.decoded(self.model, request.prompt, ids) for ids in sampled]
-            for request, sampled in zip(requests, by_request, strict=True)
+            [sampling.decoded(self.model, request.prompt, row.tokens) for row in rows[number]]
+            for number, request in requests.items()
         ]
 
     def total_nll(self, pairs: Sequence[tuple[str, str]]) -> tuple[float, int]:
