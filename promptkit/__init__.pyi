@@ -42,6 +42,7 @@ from .methods.zero_shot.command import zero_shot as zero_shot
 from .models.options import Model as Model
 from .models.options import Sampling as Sampling
 from .prompts.chat import ChatPrompt as ChatPrompt
+from .prompts.example import Example as Example
 from .prompts.options import Prompts as Prompts
 from .prompts.pvp import PVP as PVP
 from .prompts.task import Task as Task
@@ -50,6 +51,7 @@ from .report.command import compare as compare
 from .report.command import report_runs as report_runs
 from .runs.options import Run as Run
 from .runs.results import Result as Result
+from .training.collator import PVPCollator as PVPCollator
 from .training.options import Training as Training
 
 __version__: str

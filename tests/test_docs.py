@@ -12,7 +12,7 @@ from tests.helpers import read_csv
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-RUN_WHOLE = ["README", "spreadsheet", "quick-start", "extending", "migrating"]
+RUN_WHOLE = ["README", "spreadsheet", "quick-start", "extending", "migrating", "training-loop"]
 
 
 def blocks(page):

@@ -30,16 +30,28 @@ def folded(name: str) -> str:
 
 @dataclass(frozen=True)
 class Example:
+    """One row of data, as a PVP's `get_parts` receives it and its `encode` takes it.
+
+    Args:
+        meta: Every column of the row but its label.
+        text_columns: The columns that hold its text. The first two are `text_a` and `text_b`.
+        label: Its label's name, if it has one.
+        value: A regression target. `label` is then the nearer end of the range.
+        labels: Its labels, in a task that allows several or none. `label` is then their names,
+            joined.
+        place: Its place among the rows that were read, counting from 1.
+
+    Example:
+        >>> Example({"premise": "It pours.", "claim": "It rains."}, ("premise", "claim")).text_b
+        'It rains.'
+    """
+
     meta: Mapping[str, Any]
-    """Every column of the row but its label."""
     text_columns: tuple[str, ...]
     label: str | None = None
     value: float | None = None
-    """A regression target. `label` is then the nearer end of the range."""
     labels: tuple[str, ...] | None = None
-    """Its labels, in a task that allows several or none. `label` is then their names, joined."""
     place: int = field(default=0, compare=False, repr=False)
-    """Its place among the rows that were read, counting from 1."""
 
     @property
     def id(self) -> JsonValue:

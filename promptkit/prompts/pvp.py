@@ -14,6 +14,10 @@ from promptkit.prompts.parts import BREAK, SLOT, Marker, Part, Text, as_text, fi
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from promptkit.data.inputs import InputRow
+    from promptkit.models.local.annotations import Tokenizer
+    from promptkit.models.tokens.standalone import Encoded
+
 TextT = TypeVar("TextT", str, Text)
 LabelWords = Mapping[Any, str | Sequence[str]]
 Segment = Sequence[str | Part]
@@ -233,6 +237,26 @@ class PVP:
             return syntax.render(self.template, example)
         segments = self.get_parts(example.unlabelled())
         return None if segments is None else self._join(*segments)
+
+    def encode(
+        self, example: "InputRow", tokenizer: "Tokenizer", max_length: int | None = None
+    ) -> "Encoded | None":
+        """Turn a row into the tokens that a masked or causal model reads under this PVP.
+
+        Args:
+            example: A string, a tuple of texts, a dict of columns or an `Example`.
+            tokenizer: The model's transformers tokenizer.
+            max_length: The most tokens, by default 512 or the tokenizer's limit. The row's longest
+                texts are cut to fit, and the template never is.
+
+        Returns:
+            A dict, or None if the PVP skips the row. It has `input_ids`, any `token_type_ids`,
+            the `slot` whose logits predict the word, and each label word's tokens as `word_ids`.
+            A masked model's slot holds one mask. A causal model's is its last token.
+        """
+        from promptkit.models.tokens.standalone import encode  # That module imports this one.
+
+        return encode(self, example, tokenizer, max_length)
 
     def words(self, example: Example) -> dict[str, list[str]]:
         """Fill a row's columns into the label words.

@@ -40,7 +40,15 @@ def python_names():
     for name in promptkit.__all__:
         value = getattr(promptkit, name)
         yield name, () if value is promptkit.InputError else arguments(value)
-    for name in ("ContrastProbe", "PVP", "PromptClassifier", "Result", "Study", "Task"):
+    for name in (
+        "ContrastProbe",
+        "PVP",
+        "PVPCollator",
+        "PromptClassifier",
+        "Result",
+        "Study",
+        "Task",
+    ):
         for method, function in inspect.getmembers(getattr(promptkit, name), inspect.isroutine):
             is_ours = "promptkit" in (getattr(function, "__module__", "") or "")
             # Of a task and a study, the docs show no method but `load`.
