@@ -89,6 +89,10 @@ def load(
 
             return PromptClassifier._from_saved(saved)
         predictor, origin = open_predictor(saved, LOADERS), read_origin(saved)
+    if saved.manifest["kind"] == "probe":
+        from promptkit.methods.ccs.classifier import ProbeClassifier
+
+        return ProbeClassifier()._adopt(predictor, saved)
     if "estimate" not in origin:
         return TextClassifier()._adopt(predictor, saved)
 

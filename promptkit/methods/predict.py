@@ -21,6 +21,7 @@ from promptkit.feedback import collect_warnings, progress, warn, warn_over_parts
 from promptkit.files import read_json
 from promptkit.json_types import JsonObject
 from promptkit.lazy import Replay, Spool
+from promptkit.methods.ccs import verdict
 from promptkit.methods.loading import LOADERS
 from promptkit.methods.optimize import predicting, winner
 from promptkit.methods.optimize.metrics import MetricLike
@@ -62,6 +63,7 @@ def predict(
     *,
     output: str | Path | None = None,
     check: float = sheets.CHECK_SHARE,
+    force: bool = False,
     pvps: PromptsLike = None,
     endpoint: str | None = None,
     max_calls: int | None = None,
@@ -76,6 +78,7 @@ def predict(
         data: A `Data`, or the path of a file.
         output: Write the rows with their predictions to this file.
         check: The share of the rows, least confident first, that `output` marks for checking.
+        force: Answer with a probe from `ccs` even though it found nothing.
         pvps: The code of a PVP subclass that was not saved as a template: file.py:Class. In Python,
             also the `PVP` itself.
         endpoint: The URL of the server, if the run's model is served. The one that the run records
@@ -104,7 +107,7 @@ def predict(
         api_key_env=api_key_env,
         timeout=timeout,
     )
-    if (saved := find_any_model(run)).manifest["kind"] == winner.KIND:
+    if (saved := verdict.permitted(find_any_model(run), force)).manifest["kind"] == winner.KIND:
         data = as_data(data)
         inputs = [run, *model_folders(saved), _source(data)]
         sheet = None if output is None else Output(Path(output), inputs, check)
@@ -199,10 +202,12 @@ def evaluate(
         )
     corpus = Corpus(task, data, {"test": table}, {"test": rows})
     split = SplitScoring(Setup(corpus, [], load_metrics(task, data.metrics), used=used), "test")
-    row_count = len(corpus.test_sample(corpus.rows("test"), data.max_test, seed))
-    with opened(saved, server, data, row_count) as predictor:
+    drawn = corpus.test_sample(corpus.rows("test"), data.max_test, seed)
+    saved = verdict.permitted(saved, force=saved.manifest["kind"] == "probe")
+    with opened(saved, server, data, len(drawn)) as predictor:
         fields = split.score(Job(seed, Trials(), saved.folder), predictor.log_probs)
-    return replace(Result(used.count, run=str(run), **fields), predictions=None)
+        controls = verdict.controls(predictor, split.setup, drawn, seed)
+    return replace(Result(used.count, run=str(run), **fields), predictions=None, **controls)
 
 
 @dataclass(frozen=True)

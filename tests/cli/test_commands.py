@@ -249,7 +249,8 @@ def test_ccs_answers_a_file_with_no_labels_and_three_classes(cli, tiny, demo):
     assert result["labels_used"] == 0 and "metrics" not in result
     assert result["chosen"]["sign_from"] == "zero-shot agreement"
     assert result["details"]["uninformative_layers"] == [0]
-    alone = promptkit.load(result["run"]).predict_proba([read_csv("texts.csv")[7]["text"]])
+    probe = promptkit.load(result["run"]).set_params(force=True)
+    alone = probe.predict_proba([read_csv("texts.csv")[7]["text"]])
     together = list(result["predictions"][7]["probabilities"].values())
     assert len(result["predictions"]) == 60
     np.testing.assert_allclose(alone[0], together, atol=1e-3)

@@ -11,4 +11,5 @@ Supervision". `command` checks the inputs, and `running` takes these steps:
 6. Score it beside random directions, zero-shot and a supervised probe (`controls`, `baselines`).
 
 `study` reruns the paper. `activations` and `estimator` offer step 2, and steps 3 to 5, separately.
+`verdict` keeps a saved probe that found nothing from answering, and `classifier` is the loaded one.
 """

@@ -1,7 +1,8 @@
 """A chosen probe on test rows, beside the controls. Nothing here feeds back into a choice."""
 
 from collections.abc import Iterator
-from statistics import fmean
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -14,8 +15,11 @@ from promptkit.methods.ccs.reader import NliScorer
 from promptkit.methods.ccs.signs import PlacedProbe
 from promptkit.models.asking import normalised
 from promptkit.models.weights import ABSENT
+from promptkit.prompts.example import Example
 
 RANDOM_DRAWS = 20
+
+Controls = list[tuple[str, PlacedProbe]]
 
 
 def log_probs(probe: PlacedProbe) -> np.ndarray:
@@ -26,36 +30,43 @@ def log_probs(probe: PlacedProbe) -> np.ndarray:
     return normalised(scores)
 
 
-def run(discovery: Discovery, pick: Pick, nli: NliScorer | None) -> tuple[dict[str, float], int]:
-    """Each control's test accuracy by name, and the labels that the supervised one used."""
-    sets, templates = discovery.sets, pick.probe.templates
+def fit(discovery: Discovery, pick: Pick) -> tuple[Controls, list[Example]]:
+    """The control probes by name, and the rows whose labels the supervised one learnt."""
+    sets, probe, eligible = discovery.sets, pick.probe, _same_template(discovery, pick)
     pairs = [discovery.states(PAIRS, template) for template in range(len(sets.pvps))]
-    eligible = _same_template(discovery, pick)
 
-    def accuracy(scores: np.ndarray) -> float:
-        return baselines.accuracy(sets.test_credit(scores))
-
-    def random(draw: int) -> float:
+    def random(draw: int) -> PlacedProbe:
         readouts = [
             directions.random_directions(states, [sets.seed, draw, template]).unit(states)
             for template, states in enumerate(pairs)
         ]
-        return accuracy(discovery.pick(readouts, eligible).probe.scores(TEST))
+        return discovery.pick(readouts, eligible).probe
 
-    tpc = discovery.pick([sets.fit("tpc", states) for states in pairs], eligible)
-    results = {"random": fmean(map(random, range(RANDOM_DRAWS)))}
-    results["tpc"] = accuracy(tpc.probe.scores(TEST))
+    tpc = discovery.pick([sets.fit("tpc", states) for states in pairs], eligible).probe
+    controls = [*(("random", random(draw)) for draw in range(RANDOM_DRAWS)), ("tpc", tpc)]
+    states = np.concatenate([probe.states(split) for split in (PAIRS, HELD_OUT)], axis=1)
+    gold = np.concatenate([sets.gold(split) for split in (PAIRS, HELD_OUT)])
+    gold[np.isnan(states[0, :, 0, 0, 0])] = -1
+    if len(set(gold) - {-1}) < 2:
+        return controls, []
+    controls.append(("supervised", replace(probe, readout=sets.fit("logistic", states, gold))))
+    return controls, list(compress([*sets.rows[PAIRS], *sets.rows[HELD_OUT]], gold >= 0))
+
+
+def run(controls: Controls, probe: PlacedProbe, nli: NliScorer | None) -> dict[str, float]:
+    """Each control's test accuracy by name."""
+    sets, templates = probe.sets, probe.templates
+    named = [(name, control.scores(TEST)) for name, control in controls]
     if sets.reader.has_zero_shot:
-        results["zero_shot"] = accuracy(sets.zero_shot(TEST, templates, calibrate=False))
-        results["zero_shot_calibrated"] = accuracy(sets.zero_shot(TEST, templates))
+        named.append(("zero_shot", sets.zero_shot(TEST, templates, calibrate=False)))
+        named.append(("zero_shot_calibrated", sets.zero_shot(TEST, templates)))
     else:
         warn(f"{sets.reader.model.name} has no LM head, so there is no zero-shot control.")
     if nli:
-        results["zero_shot_nli"] = accuracy(sets.zero_shot(TEST, templates, nli=nli))
-    supervised_scores, label_count = _supervised(pick.probe)
-    if label_count:
-        results["supervised"] = accuracy(supervised_scores)
-    return {name: score for name, score in results.items() if not np.isnan(score)}, label_count
+        named.append(("zero_shot_nli", sets.zero_shot(TEST, templates, nli=nli)))
+    if "supervised" not in dict(controls):
+        warn("There is no supervised control: its training rows would need labels.")
+    return baselines.accuracies(named, sets.gold(TEST))
 
 
 def by_layer(discovery: Discovery, chosen: Pick) -> Iterator[dict[str, float]]:
@@ -73,15 +84,3 @@ def _same_template(discovery: Discovery, pick: Pick) -> np.ndarray:
     """(templates, layers) mask of the pick's template, as others would need more model passes."""
     informative = discovery.informative
     return informative & (np.arange(len(informative)) == pick.probe.template)[:, None]
-
-
-def _supervised(probe: PlacedProbe) -> tuple[np.ndarray, int]:
-    """Test scores of logistic regression on the pairs and held-out rows, and its label count."""
-    states = np.concatenate([probe.states(split) for split in (PAIRS, HELD_OUT)], axis=1)
-    gold = np.concatenate([probe.sets.gold(split) for split in (PAIRS, HELD_OUT)])
-    gold[np.isnan(states[0, :, 0, 0, 0])] = -1
-    if len(set(gold) - {-1}) < 2:
-        warn("There is no supervised control: its training rows would need labels.")
-        return np.empty(0), 0
-    readout = probe.sets.fit("logistic", states, gold)
-    return readout.scores(probe.states(TEST))[0], int((gold >= 0).sum())

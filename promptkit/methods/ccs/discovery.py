@@ -12,7 +12,6 @@ from promptkit.methods.ccs import signs
 from promptkit.methods.ccs.choice import Chooser
 from promptkit.methods.ccs.contrast_sets import HELD_OUT, PAIRS, ContrastSets
 from promptkit.methods.ccs.options import SUPERVISED
-from promptkit.methods.ccs.probe import Probe
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.probes.readout import UNLABELLED_SCALE, Readout
 from promptkit.methods.ccs.signs import PlacedProbe
@@ -95,19 +94,6 @@ class Discovery:
         """How often shuffled labels fit some probe as well as the true labels fit the best."""
         chooser = self._chooser(self._unit_scaled(self.fitted), self.informative)
         return chooser.p_value(self._gold, self.sets.seed)
-
-    def probe(self, pick: Pick) -> Probe:
-        """The pick as a predictor that can be saved."""
-        sets, placed = self.sets, pick.probe
-        layers = [sets.reader.layers[placed.layer]]
-        return Probe(
-            sets.task,
-            replace(sets.reader, layer_numbers=layers, folder=None),
-            sets.pvps[placed.templates][0],
-            replace(sets.normalisers, grid=[sets.normalisers.grid[placed.layer][placed.templates]]),
-            placed.readout,
-            sets.unlabelled(PAIRS),
-        )
 
     @cached_property
     def _choice_rows(self) -> list[int]:

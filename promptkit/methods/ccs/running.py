@@ -1,17 +1,17 @@
 """Running `ccs`: choose a probe for each seed, save it, and set it beside its controls."""
 
 from dataclasses import replace
+from itertools import starmap
 
 from promptkit.feedback import collect_warnings, warn
 from promptkit.files import cache_folder
 from promptkit.json_types import JsonObject
-from promptkit.methods.ccs import controls, pairing, signs
-from promptkit.methods.ccs.baselines import chance_p_value
+from promptkit.methods.ccs import baselines, controls, pairing, signs
 from promptkit.methods.ccs.choice import SIGNIFICANCE
-from promptkit.methods.ccs.contrast_sets import TEST, ContrastSets
+from promptkit.methods.ccs.contrast_sets import PAIRS, TEST, ContrastSets
 from promptkit.methods.ccs.discovery import Discovery, Pick
 from promptkit.methods.ccs.options import ProbeEffort, Probing
-from promptkit.methods.ccs.probe import Probe
+from promptkit.methods.ccs.probe import Control, Probe
 from promptkit.methods.ccs.probes.ccs import constant_loss
 from promptkit.methods.ccs.reader import Reader, open_nli
 from promptkit.methods.shared.execution import Job, execute
@@ -21,10 +21,12 @@ from promptkit.models.backends import open_model
 from promptkit.models.capabilities import GivesStates
 from promptkit.models.options import Model
 from promptkit.models.weights import states
+from promptkit.prompts.example import Example
 from promptkit.prompts.storage import pvp_to_dict
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 from promptkit.training import loading
+from promptkit.training.labels_used import fingerprint
 from promptkit.training.predictor import save_predictor
 
 
@@ -48,17 +50,20 @@ def find_probe(
         discovery = Discovery(sets.with_side(), job.trials)
         pick = discovery.pick(discovery.fitted)
         signs.warn_if_doubtful(pick.probe)
-        probe = discovery.probe(pick)
-        save_predictor(probe, job.model_folder, used)
         details = {"pairs": len(rows["pairs"]), **_evidence(discovery, pick)}
         result = Result(used.count, chosen=_chosen(pick), details=details)
+        fitted, supervised_on = controls.fit(discovery, pick)
         if rows[TEST]:
-            accuracies, supervised_labels = controls.run(discovery, pick, nli)
-            details["control_labels_used"] = {"supervised": supervised_labels}
-            details |= _against_chance(pick.probe)
+            accuracies = controls.run(fitted, pick.probe, nli)
+            details["control_labels_used"] = {"supervised": len(supervised_on)}
+            scores, gold = pick.probe.scores(TEST), pick.probe.sets.gold(TEST)
+            details |= baselines.against_chance(scores, gold, job.seed, sets.sign_rule)
+            details["found"] &= details["test_p_value"] <= SIGNIFICANCE
             details["layers"] = list(controls.by_layer(discovery, pick))
             scored = setup.scored(rows[TEST], controls.log_probs(pick.probe))
             result = replace(replace(result, **scored), controls=accuracies, n_seen=seen_count)
+        probe = _to_save(pick.probe, fitted, supervised_on)
+        save_predictor(replace(probe, found=details["found"]), job.model_folder, used)
         if always_predicts or not rows[TEST]:
             return replace(result, **split_scoring.score(job, probe.log_probs, measure=False))
         return result
@@ -68,7 +73,9 @@ def find_probe(
         with collect_warnings():  # The record has them already.
             if not always_predicts and pairing.divide(setup, probing, effort, job.seed)[0][TEST]:
                 return {}
-        saved = loading.scorer(job.model_folder, setup.pvps, {"probe": Probe.load})
+        # The record warns if nothing was found, and the command answers as it did then.
+        loaders = {"probe": lambda saved: replace(Probe.load(saved), found=None)}
+        saved = loading.scorer(job.model_folder, setup.pvps, loaders)
         return split_scoring.score(job, saved, measure=False)
 
     models = {"model": model, **nli_model}
@@ -91,14 +98,25 @@ def _chosen(pick: Pick) -> JsonObject:
     }
 
 
-def _against_chance(probe: signs.PlacedProbe) -> JsonObject:
-    """The few labels can be fitted by luck, so a probe must also beat chance on test rows."""
-    gold = probe.sets.gold(TEST)
-    p_value = chance_p_value(probe.scores(TEST), gold, probe.sets.seed, probe.sets.sign_rule)
-    if p_value <= SIGNIFICANCE:
-        return {"test_p_value": p_value}
-    warn(f"Nothing was found that beats chance on the {len(gold)} test rows (p = {p_value:.2f}).")
-    return {"test_p_value": p_value, "found": False}
+def _to_save(chosen: signs.PlacedProbe, fitted: controls.Controls, learnt: list[Example]) -> Probe:
+    """The chosen probe as a predictor, with all that `evaluate` needs for its controls."""
+    sets, templates = chosen.sets, chosen.templates
+    pvps, pairs = sets.pvps[templates], sets.unlabelled(PAIRS)
+
+    def kept(name: str, placed: signs.PlacedProbe) -> Control:
+        grid, readout = [sets.normalisers.grid[placed.layer][templates]], placed.readout
+        if name == "supervised" and sets.probing.contrast != "all":
+            readout = replace(readout, priors=None)  # They are of places in a pair, not of labels.
+        layer = sets.reader.layers[placed.layer]
+        return Control(name, layer, replace(sets.normalisers, grid=grid), readout)
+
+    _, layer, normalisers, readout = kept("probe", chosen)
+    reader, medians = replace(sets.reader, layer_numbers=[layer], folder=None), []
+    if sets.reader.has_zero_shot:
+        medians = baselines.medians(sets.reader.zero_shot(pvps, pairs))[0].tolist()
+    probe = Probe(sets.task, reader, pvps[0], normalisers, readout, pairs, medians=medians)
+    supervised_on = sorted(fingerprint(row.text) for row in learnt)
+    return replace(probe, controls=list(starmap(kept, fitted)), supervised_on=supervised_on)
 
 
 def _evidence(discovery: Discovery, pick: Pick) -> JsonObject:

@@ -45,6 +45,10 @@ class Normaliser:
     def __call__(self, states: np.ndarray) -> np.ndarray:
         return self._centred(states) * self.scales
 
+    def raw_direction(self, weights: np.ndarray) -> np.ndarray:
+        """The direction that (hidden,) `weights` read, in the states as the model gives them."""
+        return weights
+
     @classmethod
     def _learn(cls, states: np.ndarray) -> dict[str, np.ndarray]:
         return {}
@@ -67,6 +71,9 @@ class Standardising(Normaliser):
 
     def _centred(self, states: np.ndarray) -> np.ndarray:
         return (states - self.means) / self.spreads
+
+    def raw_direction(self, weights: np.ndarray) -> np.ndarray:
+        return weights / self.spreads
 
 
 @dataclass(frozen=True)
@@ -93,6 +100,9 @@ class Erasing(Normaliser):
     def _centred(self, states: np.ndarray) -> np.ndarray:
         centred = states - self.means.mean(axis=0)
         return centred - centred @ self.right.T @ self.left.T
+
+    def raw_direction(self, weights: np.ndarray) -> np.ndarray:
+        return weights - weights @ self.left @ self.right
 
 
 @dataclass(frozen=True)
