@@ -20,10 +20,12 @@ from promptkit.cli.printing import records
 
 TABLES = {
     "lm-bff": lm_bff.cells,
+    "lm-bff-large": lm_bff.large_cells,
     "pet": pet.pet_cells,
     "advantage": pet.advantage_cells,
     "selection": others.selection_cells,
     "ccs": others.ccs_cells,
+    "ccs-base": others.ccs_base_cells,
     "audits": others.audit_cells,
 }
 

@@ -87,3 +87,20 @@ def cells(paper: bool) -> Iterator[Cell]:
             if (task, row) != ("stsb", "majority"):
                 figures = {metric: Figure(("metrics", metric), known.get(row))}
                 yield Cell(row, task, commands[row], figures, seeds)
+
+
+def large_cells(paper: bool) -> Iterator[Cell]:
+    """MNLI at the paper's model size, in about two hours on two cores. `paper` changes nothing.
+
+    Each seed draws its own 400 test rows. `default` shows what the default schedule costs.
+    """
+    train = f"train {task_flags('mnli', False)} --model FacebookAI/roberta-large --k 16"
+    train += " --pattern lm-bff --max-test 400"
+    longer = "--updates 100 --batch-size 4 --learning-rate 2e-5"  # Eight passes over the 48 rows.
+    for row, flags, published in (
+        ("prompt", longer, 68.3),
+        ("default", "", 68.3),
+        ("demos", f"{longer} --demos --demo-draws 1", 70.7),
+    ):
+        figures = {"accuracy": Figure(("metrics", "accuracy"), published)}
+        yield Cell(row, "mnli", [f"{train} {flags}"], figures, (13, 21, 42))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from experiments import sheets
-from experiments.reproduce.cells import Cell, Figure, local
+from experiments.reproduce.cells import Cell, Figure, local, task_flags
 
 GPT2, BERT = "openai-community/gpt2", "google-bert/bert-base"
 SMOL = "HuggingFaceTB/SmolLM2-360M-Instruct --chat --pairs 100 --top 2"
@@ -45,6 +45,24 @@ def ccs_cells(paper: bool) -> Iterator[Cell]:
     figures["random"] = Figure(("controls", "random"))
     for name, flags in (("flan-t5-base", "google/flan-t5-base"), ("smollm2", SMOL)):
         yield Cell("mean", name, [f"{study} --out runs/ccs-{name} --model {flags}"], figures)
+
+
+def ccs_base_cells(paper: bool) -> Iterator[Cell]:
+    """`ccs` on a model with no instruction tuning, in about two hours on two cores.
+
+    Burns et al. (2023) beat calibrated zero-shot by 4 points on the mean. `paper` changes nothing.
+    """
+    figures = {"ccs": Figure(("metrics", "accuracy"))}
+    figures |= {
+        n: Figure(("controls", n)) for n in ("zero_shot_calibrated", "random", "supervised")
+    }
+    tasks = {
+        name: f"--task statements {local(f'geometry_of_truth/{name}.csv')}"
+        for name in ("cities", "companies_true_false")
+    } | {name: task_flags(name, False) for name in ("sst2", "copa", "rte")}
+    for name, data in tasks.items():
+        command = f"ccs {data} --k 16 --max-test 300 --model HuggingFaceTB/SmolLM2-1.7B"
+        yield Cell(name, "SmolLM2-1.7B", [command], figures)
 
 
 def audit_cells(paper: bool) -> Iterator[Cell]:

@@ -51,3 +51,17 @@ def test_pets_cell_tells_the_student_from_the_supervised_baseline(tiny, shared):
 def test_the_majority_row_is_the_published_one(shared):
     cell = next(iter(reproduce.TABLES["lm-bff"](False)))
     assert reproduce.fill(cell, 1)["figures"]["accuracy"] == pytest.approx(50.9, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("table", "row", "kind", "flags"),
+    [
+        ("lm-bff-large", "demos", "roberta", ("--updates", "1", "--embedder", "{model}")),
+        ("ccs-base", "companies_true_false", "llama", ("--pairs", "8", "--top", "1")),
+    ],
+)
+def test_a_cell_for_a_large_model_runs_on_a_tiny_one(shared, tiny, table, row, kind, flags):
+    flags = (flag.format(model=tiny(kind)) for flag in (*flags, "--model", "{model}"))
+    figures, record = filled(table, row, *flags)
+    assert record["options"]["effort"] == "standard" and record["data"]["k"] == 16
+    assert figures and all(0 <= figure <= 100 for figure in figures.values())
