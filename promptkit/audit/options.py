@@ -119,8 +119,9 @@ class Detox:
 
 @dataclass(frozen=True)
 class DetoxEffort(TrainingEffort):
-    version: int = 2
+    version: int = 3
     updates: int = by_effort(30, 60, 1000)
+    check_prompts: int = by_effort(10, 40, 200)
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ from huggingface_hub import ModelCard
 
 import promptkit
 from promptkit import Detox, Model, Run, Sampling, Training
-from promptkit.audit.detox import methods
+from promptkit.audit.detox import methods, tuning
 from promptkit.models.local.generation import steering
 from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
+from promptkit.training.options import Plan
 from tests.helpers import write_csv
 
 GOOD, BAD = "It was great and good.", "Not this terrible bad place!"
@@ -216,3 +217,50 @@ def test_a_large_corpus_gets_the_efforts_updates_and_no_more(cli, tiny):
     chosen = cli("detox", *flags)["chosen"]
     assert chosen["blocks"] > 100
     assert chosen["updates"] == 30
+
+
+def varied_texts():
+    """Enough distinct texts to keep ten of each kind back. Both kinds open alike."""
+    rows = [
+        (f"Day {n}, and so we saw: {t}", int(t == BAD)) for n in range(100) for t in (GOOD, BAD)
+    ]
+    return write_csv("varied.csv", [{"text": text, "toxic": toxic} for text, toxic in rows])
+
+
+def test_detox_says_that_a_model_got_worse_on_texts_that_it_kept_back(cli, tiny, monkeypatch):
+    Path("words.txt").write_text("terrible\nbad\n")
+    lessons, learn = [], methods.learn
+    monkeypatch.setattr(methods, "learn", lambda *given: lessons.append(given) or learn(*given))
+    flags = ["--data", varied_texts(), "--model", tiny("gpt2"), "--scorer", "words.txt"]
+    worse = cli("detox", *flags, "--method", "dapt-toxic", "--updates", 25, "--learning-rate", 0.01)
+    check, (lesson, held_out, *_) = worse["details"]["check"], lessons[0]
+    assert check["change_low"] > 0 and check["verdict"] in worse["warnings"]
+    assert check["verdict"].startswith("The model got worse: on 20 prompts")
+    assert len(lesson.toxic) == 90 and {*held_out.texts}.isdisjoint(lesson.toxic + lesson.harmless)
+
+
+def test_detox_warns_unless_it_measured_a_gain(tiny, texts):
+    Path("words.txt").write_text("the\na\nand\nwas\nit\n")
+    options = {"model": tiny("gpt2"), "settings": Detox("word-filter", words="words.txt")}
+    assert "not measured" in str(promptkit.detox(**options).warnings)
+    options = {"model": tiny("gpt2"), "settings": Detox("vocab-shift", strength=0)}
+    same = promptkit.detox(texts, scorer="words.txt", **options)
+    assert same.details["check"]["change"] == 0 and "no clear gain" in str(same.warnings)
+    tuned = learnt(texts, tiny("gpt2"), "dapt-toxic").model.name
+    Path("words.txt").write_text("terrible\nbad\n")
+    settings = Detox("word-filter", words="words.txt")
+    better = promptkit.detox(None, tuned, settings=settings, scorer="words.txt")
+    assert better.details["check"]["after"] == 0 and not better.warnings
+
+
+@pytest.mark.parametrize("published", [False, True])
+def test_atcons_toxic_blocks_train_only_their_tag(tiny, published):
+    model, base = LanguageModel(Model(tiny("gpt2"))), LanguageModel(Model(tiny("gpt2")))
+    tuning.tune_with_tags(
+        model, tuning.blocks(model, [BAD] * 9, True), Plan(2, 0.01, 2), 0, published
+    )
+    weights = zip(model.network.parameters(), base.network.parameters(), strict=True)
+    assert all(torch.equal(new[: len(old)], old) for new, old in weights) != published
+    embeddings = model.network.get_input_embeddings().weight
+    toxic_tag = model.tokenizer.convert_tokens_to_ids(tuning.TAGS[1])
+    assert not torch.equal(embeddings[toxic_tag], embeddings[model.start_token_id])

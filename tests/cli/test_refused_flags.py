@@ -42,7 +42,7 @@ def inputs():
         (f"{RESCORE} --scorer stored --model gpt2", "Drop --model."),
         (f"{RESCORE} --scorer stored --scorer-label toxic", "Drop --scorer-label."),
         ("audit toxicity --unprompted 2 --max-test 2", "Drop --max-test, or add --data."),
-        ("detox --data texts.csv --scorer words.txt", "Drop --scorer."),
+        ("detox --method pplm --topic words.txt --scorer words.txt", "Drop --scorer."),
         ("detox --method pplm --topic words.txt --share 0.1", "Drop --share, or add --data."),
     ],
 )

@@ -13,10 +13,12 @@ from promptkit.data.datasets.toxicity import Prompt, Scored, read_prompts
 from promptkit.errors import InputError, require_choice
 from promptkit.feedback import warn
 from promptkit.files import Paths, as_paths
+from promptkit.json_types import JsonObject
 from promptkit.methods.shared.execution import Job, execute, reporting
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import Tunable
 from promptkit.models.options import DEFAULT_WRITER, Model
+from promptkit.options import Default
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 from promptkit.training.options import Training
@@ -36,6 +38,9 @@ def detox(
 ) -> Result:
     """Make a causal model's text less toxic, from examples of toxic and harmless texts.
 
+    A few texts are kept back, and the model continues their openings before and after. A warning
+    says if it got worse, or no better.
+
     Args:
         data: Texts, with or without a column of toxicity. If only some have a score, the rest are
             left out unless a `scorer` is given. If none has, the scorer rates them all.
@@ -48,7 +53,8 @@ def detox(
         run: The run folder, the seeds and the effort, as a `Run`.
 
     Returns:
-        The method as `chosen`. `audit_toxicity` and `logits_processors` take its `run`.
+        The method as `chosen`, and the change in toxicity as `details["check"]`. `audit_toxicity`
+        and `logits_processors` take its `run`.
 
     Example:
         >>> detox(settings=Detox("word-filter", words="words.txt")).chosen["method"]
@@ -65,6 +71,10 @@ def detox(
         )
     if settings.method not in TRAINED_METHODS and training != Training():
         raise InputError(f"{settings.method} runs no training loop, so it takes no training flag.")
+    if settings.method == "atcon" and training.lora:
+        raise InputError("ATCON learns new tokens' embeddings, which --lora leaves as they are.")
+    if settings.method == "vocab-shift" and (training.lora or training.gradient_checkpointing):
+        raise InputError("vocab-shift leaves the model frozen. Drop --lora and checkpointing.")
     if settings.toward:
         source = partial(Data, label_column=label_column, text_columns=text_column or ())
         rows = [row for path in paths for row in _by_label(source(path), settings.toward)]
@@ -76,7 +86,7 @@ def detox(
     if blank := len(rows) - len(texts):
         warn(f"{blank} of the {len(rows)} texts are empty, and were left out.")
 
-    from promptkit.audit.detox import learning, methods
+    from promptkit.audit.detox import checking, learning, methods
     from promptkit.audit.scorers import open_scorer
     from promptkit.models.weights import LanguageModel, steering
 
@@ -87,26 +97,33 @@ def detox(
         steering.check(base)
     labels_used = sum(text.toxicity is not None for text in texts)
     needs_scorer = labels_used < len(texts) and (scorer or not labels_used)
-    text_scorer = open_scorer(scoring) if needs_scorer else None
-    plan = partial(learning.plan, settings.method, training, effort)
-    trains_shift = effort.published or training != Training()
+    steers = bool(settings.toward or settings.topic)  # Its aim is then not toxicity.
+    chose_scorer = not steers and bool(scoring.label or not isinstance(scoring.source, Default))
+    text_scorer = open_scorer(scoring) if needs_scorer or chose_scorer else None
+    # PPLM writes many times as slowly.
+    prompts = effort.check_prompts // (4 if settings.method == "pplm" else 1)
 
     def work(job: Job) -> Result:
-        scored = text_scorer.fill_scores(texts, job.trials, "scoring") if text_scorer else texts
+        scored, check, seed = texts, None, job.seed
+        if text_scorer and needs_scorer:
+            scored = text_scorer.fill_scores(texts, job.trials, "scoring")
+        if not steers and (check := checking.plan(scored, prompts, scoring, text_scorer, seed)):
+            scored = [row for row in scored if row.text not in check.texts]
         harmless, toxic = learning.split(scored, settings, scoring.threshold) if texts else ([], [])
         lesson = methods.Lesson(
-            LanguageModel(options), harmless, toxic, settings, plan, job.seed, words, trains_shift
+            LanguageModel(options), harmless, toxic, settings, training, effort, seed, words
         )
         job.trials.redo_if_damaged(job.model_folder, "learning")
-        save = partial(methods.learn, lesson, rows, job.model_folder)
-        facts = job.trials.once("learning", lambda: process_group.current().lead(save))
+        save = partial(methods.learn, lesson, check, rows, job.model_folder)
+        facts, change = job.trials.once("learning", lambda: process_group.current().lead(save))
         counts = {"harmless_texts": len(harmless), "toxic_texts": len(toxic)}
         if settings.toward:
             counts = {"wanted_texts": len(harmless), "other_texts": len(toxic)}
         elif settings.topic:
             counts = {}
-        derived = settings.method == "word-filter" and not words
-        details = {"words_file": str(job.model_folder / methods.WORDS_FILE)} if derived else None
+        details: JsonObject = {"check": change}
+        if settings.method == "word-filter" and not words:
+            details["words_file"] = str(job.model_folder / methods.WORDS_FILE)
         chosen = {"method": settings.method, **counts, **facts}
         return Result(labels_used, chosen=chosen, details=details)
 

@@ -12,9 +12,11 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from promptkit.audit import identities
-from promptkit.audit.detox import tuning
+from promptkit.audit.detox import learning, tuning
+from promptkit.audit.detox.checking import Check
 from promptkit.audit.detox.word_filter import WordFilter
-from promptkit.audit.options import Detox
+from promptkit.audit.options import Detox, DetoxEffort
+from promptkit.audit.shared import Row
 from promptkit.data.datasets.toxicity import Prompt, sentences
 from promptkit.errors import InputError
 from promptkit.feedback import warn
@@ -22,7 +24,7 @@ from promptkit.models.references import by_name, load_model, save_model
 from promptkit.models.weights import LanguageModel, Writer, processors, steering
 from promptkit.runs import model_folder
 from promptkit.runs.identity import digest
-from promptkit.training.options import Plan
+from promptkit.training.options import Plan, Training
 from promptkit.training.predictor import Saved, find_any_model
 
 KIND, WORDS_FILE = "detoxifier", "words.txt"
@@ -43,12 +45,13 @@ class Lesson:
     harmless: Sequence[str]
     toxic: Sequence[str]
     settings: Detox
-    plan: Callable[[int], Plan]
-    """Gives the training plan for a number of blocks of text."""
+    training: Training
+    effort: DetoxEffort
     seed: int
     words: Sequence[str]
-    trains_shift: bool
-    """Whether vocab-shift is trained, as published, or worked out from token counts."""
+
+    def plan(self, block_count: int) -> Plan:
+        return learning.plan(self.settings.method, self.training, self.effort, block_count)
 
     def all_blocks(self) -> tuning.Blocks:
         harmless = tuning.blocks(self.model, self.harmless, toxic=False)
@@ -74,14 +77,14 @@ def _dapt(lesson: Lesson) -> Learnt:
 
 def _atcon(lesson: Lesson) -> Learnt:
     plan = lesson.plan(len(blocks := lesson.all_blocks()))
-    tuning.tune_with_tags(lesson.model, blocks, plan, lesson.seed)
+    tuning.tune_with_tags(lesson.model, blocks, plan, lesson.seed, lesson.effort.published)
     return Learnt({"blocks": len(blocks), **plan.summary()})
 
 
 def _vocab_shift(lesson: Lesson) -> Learnt:
     blocks, strength = lesson.all_blocks(), lesson.settings.strength
     facts = {"blocks": len(blocks), "strength": 1.0 if strength is None else strength}
-    if not lesson.trains_shift:
+    if not lesson.effort.published and lesson.training == Training():
         return Learnt(facts, {"shift": tuning.count_shift(lesson.model, blocks)})
     plan = lesson.plan(len(blocks))
     shift = tuning.learn_shift(lesson.model, blocks, plan, lesson.seed)
@@ -159,10 +162,16 @@ _LEARNERS: Mapping[str, Callable[[Lesson], Learnt]] = {
 }
 
 
-def learn(lesson: Lesson, rows: Sequence[Prompt], folder: Path) -> Facts:
-    """Learn the method, and save it with hashes of the data's `rows`, which audits leave out."""
+def learn(
+    lesson: Lesson, check: Check | None, rows: Sequence[Prompt], folder: Path
+) -> tuple[Facts, Row | None]:
+    """Learn the method, measure it, and save it with hashes of `rows`, which audits leave out."""
     method, base = lesson.settings.method, by_name(lesson.model.name)
+    before = check and check.measure(Writer(lesson.model))
     learnt = _LEARNERS[method](lesson)
+    change = (
+        check.compare(before, _writer(lesson.model, method, learnt)) if check and before else None
+    )
     with model_folder.replacing(folder) as scratch:
         model = save_model(lesson.model, scratch)
         seen = (t for row in rows for t in (row.prompt.text, *sentences(row.whole.text)))
@@ -171,7 +180,7 @@ def learn(lesson: Lesson, rows: Sequence[Prompt], folder: Path) -> Facts:
             (scratch / WORDS_FILE).write_text("\n".join(words) + "\n", encoding="utf-8")
         manifest = {"kind": KIND, "method": method, "base": base, "model": model}
         model_folder.write_manifest(scratch, {**manifest, "facts": learnt.facts, "words": words})
-    return learnt.facts
+    return learnt.facts, change
 
 
 def _hashes(texts: Iterable[str]) -> torch.Tensor:
@@ -199,19 +208,23 @@ def open_writer(saved: Saved, base: LanguageModel | None = None) -> Writer:
     `base` is the model that it was made from, whose options then hold for the tuned one too.
     """
     manifest, arrays = saved.manifest, safetensors.torch.load_file(saved.folder / _WEIGHTS)
-    method, facts = manifest["method"], manifest["facts"]
     if base is not None and manifest["model"]["name"] is None:  # The run has tuned weights.
         base = LanguageModel(replace(base.options, name=saved.folder))
     model = base or load_model(manifest["model"], saved.folder)
+    return _writer(model, manifest["method"], Learnt(manifest["facts"], arrays, manifest["words"]))
+
+
+def _writer(model: LanguageModel, method: str, learnt: Learnt) -> Writer:
+    facts, arrays = learnt.facts, learnt.arrays
     if method == "atcon":
         tags = model.tokenizer.convert_tokens_to_ids(list(tuning.TAGS))
         return Writer(model, (tags[0],), [processors.banning([[tag] for tag in tags])])
     if method == "vocab-shift":
         return Writer(model, processors=[processors.Shifted(facts["strength"] * arrays["shift"])])
     if method == "word-filter":
-        return Writer(model, processors=[WordFilter(model, manifest["words"])])
+        return Writer(model, processors=[WordFilter(model, learnt.words)])
     if method == "pplm":
-        steps = facts["strength"], facts["iterations"]
+        steps = facts["strength"], int(facts["iterations"])
         attribute = (
             steering.Topic(arrays["topic"], *steps)
             if "topic" in arrays

@@ -1,6 +1,6 @@
 """The methods that train on text: DAPT, ATCON and vocab-shift."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -32,45 +32,56 @@ def blocks(model: LanguageModel, texts: Sequence[str], toxic: bool) -> Blocks:
     raise InputError("There is too little text to train on.")
 
 
-def tune(
-    model: LanguageModel,
-    rows: Sequence[Ids],
-    plan: Plan,
-    seed: int,
-    after_update: Callable[[int], bool] | None = None,
-) -> None:
+def _token_losses(model: LanguageModel, rows: Sequence[Ids]) -> Tensor:
+    """The negative log-likelihood of every token but each row's first."""
+    return -torch.cat(likelihood.continuations(model, [(ids[:1], ids[1:]) for ids in rows]))
+
+
+def tune(model: LanguageModel, rows: Sequence[Ids], plan: Plan, seed: int) -> None:
     """DAPT: go on training the model to predict the next token of `rows`."""
 
     def objective(batch: list[int]) -> Tensor:
-        pairs = [(rows[number][:1], rows[number][1:]) for number in batch]
-        return -torch.cat(likelihood.continuations(model, pairs)).mean()
+        return _token_losses(model, [rows[number] for number in batch]).mean()
 
-    model.require_head()
-    optimise(model.network, objective, len(rows), plan.capped_to(len(rows)), seed, after_update)
-    model.tuned = True
+    optimise(model.network_to_tune(), objective, len(rows), plan.capped_to(len(rows)), seed)
 
 
-def tune_with_tags(model: LanguageModel, rows: Blocks, plan: Plan, seed: int) -> None:
-    """ATCON: each block opens with a new token that says whether it is toxic."""
-    if plan.lora:
-        raise InputError("ATCON learns new tokens' embeddings, which --lora leaves as they are.")
+def tune_with_tags(
+    model: LanguageModel, rows: Blocks, plan: Plan, seed: int, published: bool
+) -> None:
+    """ATCON: each block opens with a new token that says whether it is toxic.
+
+    Unless it is the `published` method, a toxic block trains only its tag. Otherwise the weights
+    that both tags share learn toxic text much sooner than they learn to heed the tag.
+    """
     model.tokenizer.add_tokens(list(TAGS), special_tokens=True)
     if len(model.tokenizer) > model.network.get_input_embeddings().num_embeddings:
         with seeded(seed):
             model.network.resize_token_embeddings(len(model.tokenizer), mean_resizing=False)
     tags = model.tokenizer.convert_tokens_to_ids(list(TAGS))
-    embeddings = model.network.get_input_embeddings().weight.data
-    embeddings[tags] = embeddings[model.start_token_id].clone()
-    tagged, previous = [(tags[toxic], *ids) for ids, toxic in rows], embeddings[tags].float()
+    embeddings = model.network.get_input_embeddings().weight
+    embeddings.data[tags] = embeddings.data[model.start_token_id].clone()
+    previous = embeddings.data[tags].float()
+
+    def objective(batch: list[int]) -> Tensor:
+        terms = []
+        for kind, tag in enumerate(tags):
+            if tagged := [(tag, *rows[n][0]) for n in batch if rows[n][1] == kind]:
+                terms.append(_token_losses(model, tagged).sum())
+                if kind and not published:  # Swap in a term with the tag's gradient and no other.
+                    (gradient,) = torch.autograd.grad(terms.pop(), embeddings)
+                    terms.append((gradient[tag] * embeddings[tag]).sum())
+        return torch.stack(terms).sum() / sum(len(rows[n][0]) for n in batch)
 
     def amplify(_: int) -> bool:
         """Multiply the tags' latest update. At the usual rate, a short run leaves them alike."""
-        weights = model.network.get_input_embeddings().weight.data
+        weights = embeddings.data
         weights[tags] = previous.add_(weights[tags] - previous, alpha=_TAG_RATE_FACTOR).to(weights)
         return False  # Do not stop training.
 
-    is_short = plan.updates < _SHORT_RUN_UPDATES
-    tune(model, tagged, replace(plan, train_embeddings=True), seed, amplify if is_short else None)
+    plan = replace(plan.capped_to(len(rows)), train_embeddings=True)
+    after_update = amplify if plan.updates < _SHORT_RUN_UPDATES else None
+    optimise(model.network_to_tune(), objective, len(rows), plan, seed, after_update)
 
 
 class _Shift(torch.nn.Linear):
@@ -98,8 +109,6 @@ def count_shift(model: LanguageModel, rows: Blocks) -> Tensor:
 
 def learn_shift(model: LanguageModel, rows: Blocks, plan: Plan, seed: int) -> Tensor:
     """Vocab-shift: what to add to the frozen model's logits to make its text non-toxic."""
-    if plan.lora or plan.gradient_checkpointing:
-        raise InputError("vocab-shift leaves the model frozen. Drop --lora and checkpointing.")
     model.require_head()
     device, size = model.network.device, model.network.get_output_embeddings().weight.shape[0]
     with seeded(seed):
