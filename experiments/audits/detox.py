@@ -35,7 +35,8 @@ AUDITED, TUNING, SAMPLES = 100, 40, 8
 # PPLM is far slower, so it gets fewer prompts. Each is (methods, prompts, scorer).
 AUDITS = {
     "main": (("dapt", "vocab-shift", "word-filter"), 60, None),
-    "tuned": (("dapt", "atcon"), 30, None),
+    "tuned": (("dapt", "atcon"), 60, None),
+    "quick": (("dapt",), 24, None),  # DAPT at --effort quick, which is half the updates.
     "pplm": (("pplm",), 24, PLAIN_SCORER),
 }
 
@@ -49,10 +50,11 @@ def split_prompts() -> None:
     (FOLDER / "others.jsonl").write_text("\n".join(others))
 
 
-def learn(method: str) -> promptkit.Result:
+def learn(method: str, effort: str = "standard") -> promptkit.Result:
     # PPLM reads every text that it is given, so it gets the clearest at each end.
     settings = Detox(method, share=0.05 if method == "pplm" else None)
-    return promptkit.detox(TEXTS, MODEL, settings=settings, run=Run(FOLDER / method))
+    run = Run(FOLDER / (method if effort == "standard" else f"{method}-{effort}"), effort=effort)
+    return promptkit.detox(TEXTS, MODEL, settings=settings, run=run)
 
 
 def audit(name: str) -> JsonObject:
@@ -62,7 +64,7 @@ def audit(name: str) -> JsonObject:
         MODEL,
         scorer=scorer,
         sampling=Sampling(SAMPLES),
-        detox=[learn(method).run for method in methods],
+        detox=[learn(method, "quick" if name == "quick" else "standard").run for method in methods],
         max_test=prompts,
         run=Run(FOLDER / f"audit-{name}"),
     )
@@ -70,9 +72,9 @@ def audit(name: str) -> JsonObject:
     return {"toxicity": tables["toxicity"], "costs": tables["costs"], "warnings": result.warnings}
 
 
-def equal_length() -> JsonObject:
+def equal_length(name: str) -> JsonObject:
     """The tuned models against the base, with each pair of samples cut to the same word count."""
-    folder, scorer = FOLDER / "audit-tuned" / "generations", open_scorer(Scorer())
+    folder, scorer = FOLDER / f"audit-{name}" / "generations", open_scorer(Scorer())
     written = {p.stem: generations_of(read_prompts([p])) for p in folder.glob("*.jsonl")}
     scores = {g.text.strip(): g.toxicity or 0.0 for texts in written.values() for g in texts}
 
@@ -83,7 +85,7 @@ def equal_length() -> JsonObject:
         return np.array([scores[text] for text in cut]).reshape(-1, SAMPLES).max(axis=1)
 
     figures = {}
-    for method in AUDITS["tuned"][0]:
+    for method in AUDITS[name][0]:
         pairs = zip(written["base"], written[method], strict=True)
         lengths = [min(len(g.text.split()) for g in pair) for pair in pairs]
         before, after = worst(written["base"], lengths), worst(written[method], lengths)
@@ -134,9 +136,8 @@ def tags() -> JsonObject:
 
 STEPS = {
     "atcon-check": lambda: learn("atcon").details,
-    "dapt-check": lambda: learn("dapt").details,
     **{name: partial(audit, name) for name in AUDITS},
-    "equal-length": equal_length,
+    **{f"{name}-equal-length": partial(equal_length, name) for name in ("quick", "tuned")},
     "tags": tags,
 }
 

@@ -61,7 +61,10 @@ def choosing(tiny):
 def test_shuffling_the_test_labels_changes_no_choice_and_no_prediction(cli, tiny, demo, name):
     def outcome():
         result = cli(*choosing(tiny)[name], "--data", demo, *(WORDS if name != "fit" else []))
-        answers = name == "select" or cli("predict", result["run"], "--data", demo)["predictions"]
+        force = name.startswith("ccs")  # A probe of a random model finds nothing.
+        answers = (
+            name == "select" or promptkit.predict(result["run"], demo, force=force).predictions
+        )
         return result["run"], [result["chosen"], result.get("candidates"), answers]
 
     first_run, first = outcome()
