@@ -11,6 +11,7 @@ from experiments import record
 from tests.selection.simulated import DESIGNS, miss_rate
 
 RESULTS, TRIALS = Path(__file__).parent / "results.jsonl", 1000
+KEYS = ("metric", "design", "rows", "seeds", "seed_sd", "classes")
 METRICS = ("f1", "macro_f1", "balanced_accuracy", "matthews", "pearson", "spearman")
 
 
@@ -25,6 +26,8 @@ if __name__ == "__main__":
         *product(METRICS, ["same seeds"], (30, 300), (1,), (0.0,)),
         *product(METRICS, ["same seeds"], (300,), (3,), (0.05,)),
     ]
+    settings = [(*values, 3) for values in settings]
+    settings += product(METRICS[:4], ["same seeds"], (40, 400), (1,), (0.0,), (40,))
     for values in settings:
-        setting = dict(zip(("metric", "design", "rows", "seeds", "seed_sd"), values, strict=True))
+        setting = dict(zip(KEYS, values, strict=True))
         record.once(RESULTS, setting, partial(measure, **setting))

@@ -102,7 +102,10 @@ def measure(
         warn(f"These metrics gave no number on the test rows: {listed(sorted(undefined))}.")
     diagnostics = None if task.range else diagnose(scored, log_probs, task)
     terms = {name: row_terms(name, gold, predicted) for name in defined}
-    terms |= superglue.row_terms(task, defined, predicted, scored)
+    for name, metric in superglue.metrics(task).items():
+        if task.format == "record" and name in terms:  # Each is a mean of the rows' scores.
+            alone = zip(gold[:, None], predicted[:, None], ([row] for row in scored), strict=True)
+            terms[name] = np.array([metric(*arguments)[name] for arguments in alone])
     row_metrics = [
         {name: float(column[number]) for name, column in terms.items() if column is not None}
         for number in range(len(scored))

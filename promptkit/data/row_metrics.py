@@ -1,7 +1,7 @@
 """A built-in metric as one term for each row, so that two runs can be compared row by row.
 
 The terms' mean is the metric. For accuracy a term is 1 or 0. For a metric that is no mean over
-rows, it is the metric plus the row's influence on it, as in the delta method.
+rows, it is the metric plus the row's influence on it, much as in the jackknife.
 """
 
 import numpy as np
@@ -39,9 +39,12 @@ def row_terms(name: str, gold: np.ndarray, predicted: np.ndarray) -> np.ndarray 
 
 def _ratio(numerators: np.ndarray, denominators: np.ndarray) -> np.ndarray:
     """The terms of one sum over rows divided by another, where 0 / 0 is 0."""
-    scale = np.where(denominators.any(axis=0), denominators.mean(axis=0), 1)
-    ratio = numerators.mean(axis=0) / scale
-    return ratio + (numerators - ratio * denominators) / scale
+    top, bottom = numerators.sum(axis=0), np.maximum(denominators.sum(axis=0), 1)
+    # A row is set against the other rows, and one made-up row at the ratio of all classes. Set
+    # against its own class's ratio, the only row of a class would seem to leave no doubt.
+    others = (top - numerators + top.sum() / bottom.sum()) / (bottom - denominators + 1)
+    influence = len(numerators) * (numerators - others * denominators) / bottom
+    return top / bottom + influence - influence.mean(axis=0)
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -79,8 +79,7 @@ class Trials:
         todo = group.lead(lambda: [n for n, p in enumerate(paths) if not _is_saved(p)])
 
         def run(numbers: Sequence[int]) -> list[_TrialRecord]:
-            title = stage.replace("-", " ").capitalize()
-            tracked = progress(numbers, title) if len(numbers) > 1 else numbers
+            tracked = progress(numbers, _title(stage)) if len(numbers) > 1 else numbers
             return [_run_trial(work, keys[number], paths[number]) for number in tracked]
 
         # All the processes enter a lone trial, so that the trials inside it can be shared out.
@@ -105,7 +104,7 @@ class Trials:
         size = size or ROWS_PER_TRIAL
         blocks = [rows[start : start + size] for start in range(0, len(rows), size)]
         parts, scores = [], []
-        for number, block in enumerate(progress(blocks, "Blocks of rows")):
+        for number, block in enumerate(progress(blocks, f"{_title(stage)} ({len(rows):,} rows)")):
             with collect_warnings() as warnings:
                 (result,) = self.map(stage, [number], lambda n: _score_together(blocks[n], score))
             parts.append((len(block), warnings))
@@ -123,6 +122,10 @@ class Trials:
     def _path(self, stage: str, key: Hashable) -> Path | None:
         name = "-".join(map(str, key if isinstance(key, tuple) else (key,)))
         return self.folder and self.folder / stage / f"{name}.json"
+
+
+def _title(stage: str) -> str:
+    return stage.replace("-", " ").capitalize()
 
 
 def _score_together(

@@ -9,36 +9,21 @@ import numpy as np
 import pytest
 
 import promptkit
-from promptkit import PVP, Data, InputError, Model, Run, Task
+from promptkit import Data, InputError, Model, Run, Task
 from promptkit.data.targets import NO_ANSWER
 from promptkit.methods.shared.row_results import classified_rows
 from promptkit.models import backends
 from promptkit.prompts.example import Example
-from promptkit.prompts.parts import as_text
 from promptkit.selection.paired import paired_gain
 from tests import stored
 from tests.helpers import WORDS, read_csv, write_csv
 from tests.methods.optimize import scripted
+from tests.models.test_backends import BIASED, RIGHT, WordCounter
 
-RIGHT = PVP("{text} It was {mask}.", WORDS)
-BIASED = PVP("{text} It was great, great: {mask}.", WORDS)
 ROWS = [
     {"id": f"r{n}", "text": f"Secret{n} was {word}", "title": "Soup", "label": label}
     for n, (label, word) in enumerate([*WORDS.items()] * 15)
 ]
-
-
-class WordCounter:
-    """Finds a word as likely as it is frequent in the cloze."""
-
-    kind, tuned, revision = "causal", False, staticmethod(str)
-
-    def __init__(self, options, length):
-        self.options, self.name, self.max_length = options, options.name, length
-
-    def score_slots(self, questions, rule):
-        counts = [[as_text(q.parts).count(word) for word in q.words] for q in questions]
-        return np.log(np.array(counts) + 0.1)
 
 
 @pytest.fixture

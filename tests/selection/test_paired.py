@@ -21,6 +21,11 @@ def test_it_errs_no_more_often_than_it_claims(design):
     assert 0.02 < miss_rate("accuracy", design, rows=200, seeds=3, seed_sd=0.1, trials=300) < 0.14
 
 
+@pytest.mark.parametrize("metric", ["macro_f1", "balanced_accuracy"])
+def test_classes_with_a_row_or_two_do_not_make_it_sure(metric):
+    assert miss_rate(metric, "same seeds", 40, seeds=1, seed_sd=0, trials=200, classes=40) < 0.14
+
+
 def test_rows_alone_would_take_a_seeds_luck_for_a_gain():
     assert miss_rate("accuracy", "rows alone", rows=200, seeds=3, seed_sd=0.1, trials=100) > 0.4
 

@@ -2,16 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import compress
+from statistics import fmean
 
 import numpy as np
 
 from promptkit.prompts.example import Example
 from promptkit.prompts.task import Task
-
-_RECORD_METRICS = ("accuracy", "exact_match", "f1")
 
 
 def metrics(task: Task) -> dict[str, Callable[..., dict[str, float]]]:
@@ -20,15 +19,7 @@ def metrics(task: Task) -> dict[str, Callable[..., dict[str, float]]]:
         return {"exact_match": _whole_questions}
     if task.format != "record":
         return {}
-    return {name: partial(_best_match, name, task) for name in _RECORD_METRICS}
-
-
-def row_terms(
-    task: Task, names: Iterable[str], predicted: np.ndarray, rows: Sequence[Example]
-) -> dict[str, np.ndarray]:
-    """Each row's score under those of the named metrics that ReCoRD defines in its own way."""
-    names = set(names).intersection(_RECORD_METRICS if task.format == "record" else ())
-    return {name: _matches(name, task, predicted, rows) for name in sorted(names)}
+    return {name: partial(_best_match, name, task) for name in ("accuracy", "exact_match", "f1")}
 
 
 def word_f1(prediction: str, answer: str) -> float:
@@ -56,10 +47,6 @@ def _whole_questions(
 def _best_match(
     name: str, task: Task, gold: np.ndarray, predicted: np.ndarray, rows: Sequence[Example]
 ) -> dict[str, float]:
-    return {name: _matches(name, task, predicted, rows).mean()}
-
-
-def _matches(name: str, task: Task, predicted: np.ndarray, rows: Sequence[Example]) -> np.ndarray:
     """ReCoRD's metrics: each chosen entity is scored against the answer that it matches best."""
 
     def score(row: Example, label: int) -> float:
@@ -71,4 +58,4 @@ def _matches(name: str, task: Task, predicted: np.ndarray, rows: Sequence[Exampl
             return max(word_f1(entity, answer) for answer in answers)
         return _words(entity) in map(_words, answers)
 
-    return np.fromiter(map(score, rows, predicted), float)
+    return {name: fmean(map(score, rows, predicted))}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ParamSpec
 
 from promptkit import process_group
-from promptkit.feedback import collect_warnings, note, print_warnings, warnings_so_far
+from promptkit.feedback import collect_warnings, note, print_warnings, progress, warnings_so_far
 from promptkit.json_types import JsonObject
 from promptkit.methods.shared.setup import Setup
 from promptkit.models import calls, processes
@@ -152,7 +152,7 @@ def execute(
             return replace(result, seed=seed, warnings=warnings, run=str(job(seed).folder))
 
         def run_seeds(seeds: Sequence[int]) -> list[Result]:
-            return list(map(run_seed, seeds))
+            return list(map(run_seed, progress(seeds, "Seeds") if seeds[1:] else seeds))
 
         # With fewer seeds than processes, each seed's trials are shared among them instead.
         group = process_group.current()
