@@ -1,12 +1,13 @@
 """Warnings and progress bars, so that library code never has to print."""
 
 import sys
-import time
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
+from time import monotonic
 from typing import TypeVar
 
 from promptkit.context import setting
@@ -14,11 +15,29 @@ from promptkit.context import setting
 T = TypeVar("T")
 
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
-# The warnings that the command line has printed. None when promptkit is used as a library.
-_printed: ContextVar[list[str] | None] = ContextVar("printed", default=None)
-_last_note_time: ContextVar[float] = ContextVar("last_note_time", default=0.0)
-LOG_SECONDS = 5
-"""The least time between two lines of progress in a log."""
+_SHORTEST_SILENCE, _LONGEST_SILENCE = 10, 600
+"""The seconds between two lines of progress in a log."""
+
+
+@dataclass
+class _Stderr:
+    """What a command has printed so far, and how far its work has got."""
+
+    started: float
+    warnings: list[str] = field(default_factory=list)
+    stages: dict[object, str] = field(default_factory=dict)
+    """Each loop that is under way, the outermost first."""
+    due: float = _SHORTEST_SILENCE
+
+    def log_if_due(self) -> None:
+        """The lines come ever more seldom, so that a whole command has only a few."""
+        if (elapsed := monotonic() - self.started) >= self.due:
+            note(f"After {elapsed:,.0f} s: {'; '.join(self.stages.values())}")
+            self.due = elapsed + min(2 * elapsed, _LONGEST_SILENCE)
+
+
+# None when promptkit is used as a library.
+_stderr: ContextVar[_Stderr | None] = ContextVar("stderr", default=None)
 
 
 class PromptkitWarning(UserWarning):
@@ -70,36 +89,38 @@ def warnings_so_far() -> list[str]:
     return list(_collected.get() or [])
 
 
-def command_output() -> AbstractContextManager[list[str]]:
-    """Send notes and progress to stderr even when it is a log file. Yields printed warnings."""
-    return setting(_printed, [])
+def command_output() -> AbstractContextManager[object]:
+    """Send notes and progress to stderr even when it is a log file."""
+    return setting(_stderr, _Stderr(monotonic()))
 
 
-def print_warnings() -> None:
-    """Print the warnings collected so far, while the user can still stop and mend the input."""
-    printed = _printed.get()
-    for sentence in warnings_so_far():
-        if printed is not None and sentence not in printed:
+def print_warnings(more: Iterable[str] = ()) -> None:
+    """Print the warnings so far and any `more`, each only once in a command."""
+    for sentence in (*warnings_so_far(), *more):
+        if (stderr := _stderr.get()) and sentence not in stderr.warnings:
             note(f"Warning: {sentence}")
-            printed.append(sentence)
+            stderr.warnings.append(sentence)
 
 
 def note(sentence: str) -> None:
     """Print a line to stderr, on the command line only."""
-    if _printed.get() is not None:
+    if _stderr.get():
         print(sentence, file=sys.stderr, flush=True)
-        _last_note_time.set(time.monotonic())
 
 
 def progress(steps: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """Iterate with a progress bar or, when a command's stderr is a log, a line now and then."""
     from tqdm.auto import tqdm
 
-    if _printed.get() is None or sys.stderr.isatty():
+    if not (stderr := _stderr.get()) or sys.stderr.isatty():
         yield from tqdm(steps, description, total, leave=False, delay=1, disable=None)
         return
-    total = len(steps) if isinstance(steps, Sized) else total
-    for done, step in enumerate(steps, 1):
-        yield step
-        if total != 1 and time.monotonic() - _last_note_time.get() >= LOG_SECONDS:
-            note(f"{description}: {done}" + (f" of {total}" if total else ""))
+    total, loop = len(steps) if isinstance(steps, Sized) else total, object()
+    try:
+        for number, step in enumerate(steps, 1):
+            place = f", step {number:,}" + (f" of {total:,}" if total else "")
+            stderr.stages[loop] = description if total == 1 else description + place
+            stderr.log_if_due()
+            yield step
+    finally:
+        stderr.stages.pop(loop, None)

@@ -31,6 +31,7 @@ def pytest_runtest_logstart():
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "1000")  # So that no sentence that a test looks for is wrapped.
     monkeypatch.setenv("PROMPTKIT_CACHE", str(tmp_path / "cache"))
 
 

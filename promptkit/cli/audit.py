@@ -8,7 +8,7 @@ import cloup
 
 import promptkit
 from promptkit.audit.options import CROWS_VARIANTS, STORED, Detox, Scorer
-from promptkit.cli import common_flags, printing
+from promptkit.cli import common_flags, next_steps, printing, verdicts
 from promptkit.cli.declared import Decorator, Settings, combined, flags_from
 from promptkit.cli.flags import Flags
 from promptkit.cli.running import Output, command, ignoring_effort
@@ -54,13 +54,17 @@ def _base_model(detox_runs: Sequence[str]) -> str:
     return default_base(detox_runs)
 
 
+def _audit_lines(result: Result) -> Iterator[str]:
+    return printing.page(verdicts.audit(result), next_steps.report(result), printing.audit(result))
+
+
 @command("crows-pairs", promptkit.audit_crows_pairs, _CROWS_EXAMPLE)
 @_data_flags(promptkit.audit_crows_pairs, "variant max_test")
 @common_flags.model()
 @common_flags.run
 def crows_pairs(flags: Flags) -> Output:
     result = flags.build(promptkit.audit_crows_pairs, model=flags.build(Model), run=flags.run())
-    return ignoring_effort(flags, result), printing.audit(result)
+    return ignoring_effort(flags, result), _audit_lines(result)
 
 
 @command("stereoset", promptkit.audit_stereoset, "audit stereoset --data dev.json --model gpt2")
@@ -69,7 +73,7 @@ def crows_pairs(flags: Flags) -> Output:
 @common_flags.run
 def stereoset(flags: Flags) -> Output:
     result = flags.build(promptkit.audit_stereoset, model=flags.build(Model), run=flags.run())
-    return ignoring_effort(flags, result), printing.audit(result)
+    return ignoring_effort(flags, result), _audit_lines(result)
 
 
 @command("hate-speech", promptkit.audit_hate_speech, "audit hate-speech --data ethos")
@@ -78,7 +82,7 @@ def stereoset(flags: Flags) -> Output:
 @common_flags.run
 def hate_speech(flags: Flags) -> Output:
     result = flags.build(promptkit.audit_hate_speech, model=flags.build(Model), run=flags.run())
-    return result, printing.audit(result)
+    return result, _audit_lines(result)
 
 
 @command(
@@ -106,7 +110,7 @@ def toxicity(flags: Flags) -> Output:
             sampling=flags.build(Sampling),
             run=flags.run(),
         )
-    return result, printing.audit(result)
+    return result, _audit_lines(result)
 
 
 @command("corpus", promptkit.audit_corpus, "audit corpus --data texts.jsonl --source-column site")
@@ -115,7 +119,7 @@ def toxicity(flags: Flags) -> Output:
 @common_flags.run
 def corpus(flags: Flags) -> Output:
     result = flags.build(promptkit.audit_corpus, scorer=_scorer(flags), run=flags.run())
-    return ignoring_effort(flags, result), printing.audit(result)
+    return ignoring_effort(flags, result), _audit_lines(result)
 
 
 @command("dialogue", promptkit.audit_dialogue, "audit dialogue --data safety_tests")
@@ -126,7 +130,7 @@ def corpus(flags: Flags) -> Output:
 def dialogue(flags: Flags) -> Output:
     model, scorer = flags.build(Model), _scorer(flags)
     result = flags.build(promptkit.audit_dialogue, model=model, scorer=scorer, run=flags.run())
-    return ignoring_effort(flags, result), printing.audit(result)
+    return ignoring_effort(flags, result), _audit_lines(result)
 
 
 @command("detox", promptkit.detox, "detox --data texts.csv --method dapt --out runs/dapt")
@@ -151,16 +155,15 @@ def detox(flags: Flags) -> Output:
             scorer=_scorer(flags),
             run=flags.run(),
         )
-    return result, _detox_lines(result, "CLASSIFIER" if flags["toward"] else flags["topic"])
-
-
-def _detox_lines(result: Result, scorer: str | None) -> Iterator[str]:
-    yield from printing.summary(result)
-    if words_file := (result.details or {}).get("words_file"):
-        yield f"The banned words: {words_file}"
-    yield "To see what it changes, and what that costs in fluency and variety:"
-    next_command = f"promptkit audit toxicity --data PROMPTS --detox {result.run}"
-    yield f"  {next_command} --scorer {scorer}" if scorer else f"  {next_command}"
+    details, unmeasured = result.details or {}, "The run is saved, but its effect is not measured."
+    verdict = [(details.get("check") or {}).get("verdict", unmeasured)]
+    scorer = ["--scorer", flags["topic"]] if flags["topic"] else flags.repeated("source label")
+    words = ["audit", "toxicity", "--unprompted", "100", "--detox", result.run, *scorer]
+    step = next_steps.step("measure what it changes, and its cost in fluency", *words)
+    if flags["toward"]:  # Only a classifier of the user's could measure that.
+        step = next_steps.report(result)
+    banned = [f"The banned words: {details['words_file']}"] if "words_file" in details else []
+    return result, printing.page(verdict, step, printing.summary(result), banned)
 
 
 audit = cloup.Group(

@@ -5,7 +5,7 @@ from itertools import chain
 import click
 
 import promptkit
-from promptkit.cli import common_flags, printing
+from promptkit.cli import common_flags, next_steps, printing, verdicts
 from promptkit.cli.common_flags import NAME_OR_FOLDER, SERVER, SERVER_METAVARS
 from promptkit.cli.declared import flags_from
 from promptkit.cli.flags import Flags
@@ -34,9 +34,12 @@ def zero_shot(flags: Flags) -> Output:
     if "name" not in flags.typed:  # The model of a search that --pvps names may then replace it.
         flags.values["name"] = Default(DEFAULT_MODEL)
     result = promptkit.zero_shot(*flags.inputs(), **flags.arguments(_ZERO_SHOT), run=flags.run())
-    output = flags["output"]
-    answers = printing.answers(result, output) if output or not result.metrics else ()
-    return ignoring_effort(flags, result), chain(answers, printing.summary(result))
+    verdict = verdicts.scored(result, "The prompt")
+    if (output := flags["output"]) or not result.metrics:
+        verdict = chain(verdicts.answered(result, output), verdict)
+    details = () if output or result.metrics else printing.answers(result), printing.summary(result)
+    lines = printing.page(verdict, next_steps.after_zero_shot(flags, result), *details)
+    return ignoring_effort(flags, result), lines
 
 
 @command("train", promptkit.train, "train --task sst2 --k 16 --seeds 13,21,42")
@@ -52,7 +55,8 @@ def train(flags: Flags) -> Output:
     training, pretrain, run = flags.build(Training), flags["pretrain"], flags.run()
     with checking_test_flags(flags):
         result = promptkit.train(*flags.inputs(), training=training, pretrain=pretrain, run=run)
-    return result, printing.summary(result)
+    verdict, step = verdicts.scored(result, "The classifier"), next_steps.predict(flags, result)
+    return result, printing.page(verdict, step, printing.summary(result))
 
 
 @command("fit", promptkit.fit_data, "fit --data tickets.xlsx --out runs/tickets")
@@ -77,7 +81,8 @@ def fit(flags: Flags) -> Output:
     model = flags.build(Model, name=name, **dict.fromkeys(teacher_flags, None))
     with checking_test_flags(flags):
         result = promptkit.fit_data(flags.build(Data), model, **arguments, run=flags.run())
-    return result, printing.fitted(result)
+    verdict, step = verdicts.scored(result, "The classifier"), next_steps.predict(flags, result)
+    return result, printing.page(verdict, step, printing.fitted(result))
 
 
 @command("suggest", promptkit.suggest, "suggest --data tickets.xlsx --count 40 --output next.xlsx")
@@ -87,7 +92,15 @@ def fit(flags: Flags) -> Output:
 @common_flags.as_json
 def suggest(flags: Flags) -> Output:
     result = promptkit.suggest(flags["run"], flags.build(Data), **flags.arguments(_SUGGEST))
-    return result, printing.suggestions(result, flags["output"])
+    rows = result.rows or []
+    if output := flags["output"]:
+        verdict = f"Wrote {output}. Label the {len(rows)} rows marked in to_label."
+        words = ["fit", "--data", output, *flags.repeated(next_steps.COLUMNS)]
+        return result, printing.page([verdict], next_steps.step("learn from those labels", *words))
+    words = flags.repeated(f"{next_steps.READING} {_SUGGEST}")
+    words += ["--output", next_steps.new_file(flags, "to-label")]
+    step = next_steps.step("mark them in a copy", "suggest", *filter(None, [flags["run"]]), *words)
+    return result, printing.page([f"Label these {len(rows)} rows."], step, printing.brief(rows))
 
 
 @command("predict", promptkit.predict, "predict runs/tickets --data new.csv --output filled.csv")
@@ -98,7 +111,11 @@ def suggest(flags: Flags) -> Output:
 def predict(flags: Flags) -> Output:
     flags.refuse_without("output", "check")
     result = promptkit.predict(flags["run"], flags.build(Data), **flags.arguments(_PREDICT))
-    return result, printing.answers(result, flags["output"], show_all=True)
+    verdict = verdicts.answered(result, flags["output"])
+    if flags["output"]:
+        return result, printing.page(verdict, next_steps.report(result))
+    step = next_steps.predict(flags, result)
+    return result, printing.page(verdict, step, printing.answers(result, limit=None))
 
 
 @command("evaluate", promptkit.evaluate, "evaluate runs/tickets --data test.csv")
@@ -111,7 +128,8 @@ def evaluate(flags: Flags) -> Output:
     if flags["max_test"] is None:
         flags.refuse("seed", because="no sample of rows is drawn", or_else="add --max-test")
     result = promptkit.evaluate(flags["run"], flags.build(Data), **flags.arguments(_EVALUATE))
-    return result, printing.summary(result)
+    verdict, step = verdicts.scored(result, "The model"), next_steps.predict(flags, result)
+    return result, printing.page(verdict, step, printing.summary(result))
 
 
 @command("export", promptkit.export, "export runs/tickets --data tickets.xlsx --output shipped")
@@ -129,4 +147,10 @@ def evaluate(flags: Flags) -> Output:
 @common_flags.as_json
 def export(flags: Flags) -> Output:
     result = promptkit.export(flags["run"], flags.build(Data), **flags.arguments(_EXPORT))
-    return result, printing.exported(result)
+    details = result.details or {}
+    verdict = (
+        f"Wrote {details['folder']}, which gives the original's answer on {result.agreement:.1%} "
+        f"of {details['checked_rows']} rows. Its README.md shows how to run it."
+    )
+    step = next_steps.predict(flags, result, details["folder"])
+    return result, printing.page([verdict], step, printing.brief(details["graphs"]))

@@ -35,6 +35,14 @@ class Flags:
         """Keyword arguments for those of the space-separated `names` that have a value."""
         return {name: self[name] for name in names.split() if self[name] is not None}
 
+    def repeated(self, names: str) -> list[str]:
+        """The words that give another command those of these flags that the user typed."""
+        words = []
+        for name in filter(self.typed.__contains__, names.split()):
+            value = ",".join(self[name]) if isinstance(self[name], tuple) else self[name]
+            words += [self.typed[name]] if value is True else [self.typed[name], str(value)]
+        return words
+
     def build(self, options_class: Callable[..., Options], **overrides: Any) -> Options:
         """Call an options class or a function with the flags that share its arguments' names."""
         values, names = self.values | overrides, inspect.signature(options_class).parameters

@@ -6,7 +6,7 @@ from dataclasses import replace
 import click
 
 import promptkit
-from promptkit.cli import common_flags, printing
+from promptkit.cli import common_flags, next_steps, printing, verdicts
 from promptkit.cli.declared import Settings, flags_from
 from promptkit.cli.flags import Flags
 from promptkit.cli.running import Output, checking_test_flags, command
@@ -54,22 +54,20 @@ def optimize(flags: Flags) -> Output:
         result = promptkit.optimize(
             data, model=model, generator=generator, run=flags.run(), **flags.arguments(_OPTIONS)
         )
-    return result, _lines(result)
+    verdict = [(result.details or {})["verdict"], *verdicts.first_seed(result)]
+    return result, printing.page(verdict, next_steps.predict(flags, result), _lines(result))
 
 
 def _lines(result: Result) -> Iterator[str]:
     details, chosen = result.details or {}, result.chosen or {}
-    yield details["verdict"]
     yield f"Metric: {details['metric']}. Changes: {_changes(chosen)}."
     yield from (as_line(line, "terminal") for line in details["diff"].splitlines())
     yield f"To paste: {details['prompt_file']}"
     if _changes(pasted := details["pasted"]) != _changes(chosen):
         yield (
             f"That is one request for every row ({_changes(pasted)}), and it scores "
-            f"{pasted['score']:.3f}. For the winner's score, use promptkit predict {result.run}."
+            f"{pasted['score']:.3f}. For the winner's score, use promptkit predict."
         )
-    if result.seeds:
-        yield "All this is the first seed's."
     yield from printing.summary(replace(result, chosen=None))
 
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import promptkit
-from promptkit.cli import common_flags, printing
+from promptkit.cli import common_flags, next_steps, printing, verdicts
 from promptkit.cli.declared import flags_from
 from promptkit.cli.flags import Flags
 from promptkit.cli.running import Output, checking_test_flags, command
+from promptkit.json_types import JsonObject
 from promptkit.methods.pet.options import Pet
 from promptkit.runs.results import Result
 from promptkit.training.options import Training
@@ -25,25 +26,19 @@ def pet(flags: Flags) -> Output:
     settings, training, run = flags.build(Pet), flags.build(Training), flags.run()
     with checking_test_flags(flags):
         result = promptkit.pet(*flags.inputs(), settings=settings, training=training, run=run)
-    return result, _pet_lines(result)
+    stages = {stage["stage"]: stage["metrics"] or {} for stage in (result.details or {})["stages"]}
+    rivals = {"plain fine-tuning": stages.get("supervised", {}).get("accuracy", 0)}
+    verdict = verdicts.scored(result, "The classifier", rivals)
+    step = next_steps.predict(flags, result)
+    return result, printing.page(verdict, step, _pet_lines(result, stages))
 
 
-def _pet_lines(result: Result) -> Iterator[str]:
-    details = result.details or {}
-    rows = [
-        [number, pattern["template"], printing.verbalizer(pattern["label_words"])[:80]]
-        for number, pattern in enumerate((result.chosen or {})["patterns"])
-    ]
-    yield from printing.table(["pattern", "template", "label words"], rows)
-    yield ""
-    metrics, rows = list(result.metrics or ()), []
-    for stage in details["stages"]:
-        members = [{**m, "stage": f"  pattern {m['pattern']}"} for m in stage.get("members", [])]
-        for model in (stage, *members):
-            scores = [(model["metrics"] or {}).get(name) for name in metrics]
-            rows.append([model["stage"], model.get("weight"), model.get("rows"), *scores])
-    yield from printing.table(["stage", "weight", "rows", *metrics], rows)
-    yield ""
+def _pet_lines(result: Result, stages: dict[str, JsonObject]) -> Iterator[str]:
+    details, patterns = result.details or {}, enumerate((result.chosen or {})["patterns"])
+    yield from printing.brief([{"pattern": n, "template": p["template"]} for n, p in patterns])
+    if metrics := list(result.metrics or ()):
+        rows = [[stage, *map(scores.get, metrics)] for stage, scores in stages.items()]
+        yield from ("", *printing.table(["stage", *metrics], rows), "")
     yield f"Unlabelled rows used: {details['unlabelled_rows']}"
     yield from printing.summary(replace(result, chosen=None))
 
@@ -61,7 +56,8 @@ def advantage(flags: Flags) -> Output:
         flags.refuse("sizes", "null", "seed", "seeds", "effort", because="--curves trains nothing")
     curves, training = flags["curves"] or flags.build(promptkit.Curves), flags.build(Training)
     result = promptkit.advantage(*flags.inputs(), curves=curves, training=training, run=flags.run())
-    return result, _advantage_lines(result)
+    step = next_steps.report(result)
+    return result, printing.page(verdicts.advantage(result), step, _advantage_lines(result))
 
 
 def _advantage_lines(result: Result) -> Iterator[str]:

@@ -1,8 +1,10 @@
 """Results as text for a person."""
 
+import shutil
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 
 from promptkit.json_types import JsonObject, JsonValue
 from promptkit.lazy import Replay
@@ -11,10 +13,24 @@ from promptkit.runs.frames import row_counts
 from promptkit.runs.results import Result
 from promptkit.texts import as_line
 
-_CANDIDATES_SHOWN = 15
-_BASELINES_SHOWN = 8
-_EXPECTED = "Expected accuracy: {accuracy:.2f} (90% interval {low:.2f} to {high:.2f})"
-_PREDICTIONS_SHOWN, _SUSPECTS_SHOWN, _TEXT_SHOWN = 20, 5, 70
+_ROWS_SHOWN, _PREDICTIONS_SHOWN, _CHARACTERS_SHOWN = 5, 20, 300
+_NARROWEST_CUT = 24
+"""No cell is cut to less than this, which a figure with its interval fits in."""
+_REPORT_ONLY_TABLES = ("curve", "buckets")
+
+
+def page(verdict: Iterable[str], next_step: str, *details: Iterable[str]) -> Iterator[str]:
+    """A command's text. All is wrapped but the next command, which must stay one line to paste."""
+    wrapper = textwrap.TextWrapper(_width(), break_long_words=False, break_on_hyphens=False)
+    yield wrapper.fill(as_line(" ".join(verdict), "terminal"))
+    yield from filter(None, [next_step])
+    wrapper.subsequent_indent = "    "
+    for number, line in enumerate(chain(*details)):
+        yield "\n" * (number == 0) + (line if len(line) <= wrapper.width else wrapper.fill(line))
+
+
+def _width() -> int:
+    return shutil.get_terminal_size(fallback=(100, 24)).columns
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[JsonValue]]) -> Iterator[str]:
@@ -31,23 +47,37 @@ def records(rows: Sequence[JsonObject]) -> Iterator[str]:
     return table([key.replace("_", " ") for key in rows[0]], [list(row.values()) for row in rows])
 
 
-def verbalizer(label_words: dict[str, list[str]]) -> str:
-    return ",".join(f"{label}={'|'.join(words)}" for label, words in label_words.items())
+def brief(rows: Sequence[JsonObject]) -> Iterator[str]:
+    """A table that fits the terminal: long texts are cut, and then the last columns left out."""
+    names, room = [key.replace("_", " ") for key in rows[0]], _width() + 2
+    cells = [names, *([_entry(*entry) for entry in row.items()] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    limit = room
+    while limit > _NARROWEST_CUT and sum(min(width, limit) + 2 for width in widths) > room:
+        limit -= 1
+    shown = sum(end <= room for end in accumulate(min(width, limit) + 2 for width in widths))
+    header, *body = ([_cut(cell, limit) for cell in row[:shown]] for row in cells)
+    yield from table(header, body)
+    if names[shown:]:
+        yield f"More in --json: {', '.join(names[shown:])}."
 
 
-def summary(result: Result, scored_model: str = "") -> Iterator[str]:
-    if result.chosen:
-        hidden = ("source", "loss", "ranked_by", "rows") if result.candidates else ()
-        for key, value in result.chosen.items():
-            if key not in hidden:
-                yield f"{key.replace('_', ' ').capitalize()}: {_entry(key, value)}"
+def _cut(text: str, limit: int = _CHARACTERS_SHOWN) -> str:
+    """The text without its middle, since prompts often differ only at one end."""
+    kept = limit - len("...")
+    return text if len(text) <= limit else f"{text[: kept - kept // 3]}...{text[-(kept // 3) :]}"
+
+
+def summary(result: Result) -> Iterator[str]:
+    for key, value in (result.chosen or {}).items():
+        yield f"{key.replace('_', ' ').capitalize()}: {_cut(_entry(key, value))}"
     yield f"Labels used: {result.labels_used}"
     counts = "".join(f", {count} {what}" for what, count in row_counts(result).items())
     if counts and not result.metrics:
         yield f"Test rows: {result.n_test}{counts}"
     if result.metrics:
         over = f", mean and s.d. of {len(result.seeds)} seeds" if result.seeds else ""
-        yield f"On {result.n_test} test rows{counts}{scored_model}{over}:"
+        yield f"On {result.n_test} test rows{counts}{over}:"
         for name, value in result.metrics.items():
             spread = f" ± {result.metrics_sd[name]:.4f}" if result.metrics_sd else ""
             yield f"  {name} {value:.4f}{spread}"
@@ -56,88 +86,64 @@ def summary(result: Result, scored_model: str = "") -> Iterator[str]:
 
 
 def ranking(result: Result) -> Iterator[str]:
-    candidates, details = result.candidates or [], result.details or {}
-    columns = ["loss", "ranked_by", "rows"] + [
-        key
-        for key in ("source", "template", "system", "label_words", "training")
-        if len({str(candidate.get(key)) for candidate in candidates}) > 1
-    ]
-    # The first PVPs that the user gave are shown whatever their rank, for comparison.
-    baselines = [pvp for pvp in candidates if pvp["source"] == "given"][:_BASELINES_SHOWN]
-    rows: list[list[JsonValue]] = [
-        [rank, *(_entry(key, candidate.get(key)) for key in columns)]
-        for rank, candidate in enumerate(candidates, 1)
-        if rank <= _CANDIDATES_SHOWN or candidate in baselines
-    ]
-    yield from table(["rank", *(name.replace("_", " ") for name in columns)], rows)
-    yield ""
-    yield "The winner's loss is optimistic: the choice has seen all these labels."
-    if details.get("blend", [])[1:]:
-        yield "The saved model is a blend:"
-        yield from (f"  {pvp['share']:.0%} {_cell(pvp['template'])}" for pvp in details["blend"])
+    candidates, details, chosen = result.candidates or [], result.details or {}, result.chosen or {}
+    members = [chosen | member for member in details.get("blend") or [{}]]
+    yield f"The winner is a blend of {len(members)} prompts:" if members[1:] else "The winner:"
+    for member in members:
+        share = f"{member['share']:.0%} " if members[1:] else ""
+        words = _cut(_entry("label_words", member["label_words"]), 2 * _NARROWEST_CUT)
+        yield f"  {share}{_cut(_cell(member['template']))}  [{words}]"
+    yield from (f"  {k}: {_cut(_cell(chosen[k]))}" for k in ("system", "training") if k in chosen)
     if details.get("comparison", [])[1:]:
-        yield from ("", *records(details["comparison"]), "")
-    if result.estimate:
-        yield _EXPECTED.format(**result.estimate)
-    hindsight = details.get("hindsight")
-    yield from summary(result, ", the winner" if hindsight else ", the winner with no training")
-    if hindsight:
+        yield from ("", *brief(details["comparison"]))
+    if candidates[1:]:
+        yield from ("", *brief(_leaders(candidates)))
+        yield "A lower loss is better, but optimistic: the choice has seen these labels."
+        if candidates[0]["loss"] > candidates[1]["loss"] or members[1:]:
+            yield "The winner is not chosen by that loss alone."
+    yield ""
+    if hindsight := details.get("hindsight"):
         scores = (f"{key} {hindsight[key]:.4f}" for key in ("worst", "mean", "best", "regret"))
         yield f"In hindsight, from the test labels ({hindsight['metric']}): {', '.join(scores)}"
+    yield from summary(replace(result, chosen=None))
     yield f"All {len(candidates)} candidates, for --pvps: {details['pvps_file']}"
 
 
+def _leaders(candidates: Sequence[JsonObject]) -> list[JsonObject]:
+    """The best few and the best given one, by loss, with the columns in which they differ."""
+    first, given = candidates[0], [pvp for pvp in candidates if pvp["source"] == "given"][:1]
+    # Losses compare only among candidates that were measured in the same way.
+    peers = [pvp for pvp in candidates if all(pvp[k] == first[k] for k in ("ranked_by", "rows"))]
+    shown = sorted(peers, key=lambda pvp: pvp["loss"])[:_ROWS_SHOWN]
+    shown += [pvp for pvp in given if pvp not in shown]
+    keys = ("ranked_by", "rows", "source", "template", "system", "label_words", "training")
+    varying = [key for key in keys if len({str(pvp.get(key)) for pvp in shown}) > 1]
+    return [{key: pvp.get(key) for key in ("loss", *varying)} for pvp in shown]
+
+
 def fitted(result: Result) -> Iterator[str]:
-    # With no masked model there is no prompt to show.
-    chosen = {k: v for k, v in (result.chosen or {}).items() if v and v != "not used"}
-    yield from summary(replace(result, chosen=chosen))
     if estimate := result.estimate:
         if "micro_f1" in estimate:
             yield "Expected micro-F1: {micro_f1:.2f}; macro-F1: {macro_f1:.2f}".format(**estimate)
             yield "A row counts as accurate only if all its labels are right."
-        yield _EXPECTED.format(**estimate)
+        yield f"Expected accuracy: {estimate['accuracy']:.2f}"
         for share, accuracy in estimate["if_checked"].items():
             yield f"  {accuracy:.2f} if the least sure {float(share):.0%} are checked by hand"
-        recalls = list(estimate["recall"].items())
-        if len(recalls) > _PREDICTIONS_SHOWN:
-            yield f"The {_PREDICTIONS_SHOWN} classes with the lowest recall:"
-            recalls = sorted(recalls, key=lambda pair: pair[1])[:_PREDICTIONS_SHOWN]
-        yield from table(["class", "recall"], [[name, f"{recall:.2f}"] for name, recall in recalls])
-    else:
-        yield "No row has a class, so this is a zero-shot classifier, and there is no estimate."
+        recalls = sorted(estimate["recall"].items(), key=lambda pair: pair[1])[:_ROWS_SHOWN]
+        yield "Lowest recall: " + ", ".join(f"{_cell(name)} {share:.2f}" for name, share in recalls)
     if (unlike := (result.details or {}).get("blank_rows", {}).get("unlike")) is not None:
         yield f"Blank rows unlike anything labelled, which the estimate leaves out: {unlike:.0%}"
     if suspects := result.suspects:
         yield f"Labels that look wrong: {len(suspects)}. The likeliest:"
-        yield from _with_short_texts(suspects[:_SUSPECTS_SHOWN])
-    yield f"To fill the blanks: promptkit predict {result.run} --data FILE --output filled.xlsx"
+        yield from brief(suspects[:_ROWS_SHOWN])
+    yield from summary(replace(result, chosen=None))
 
 
-def exported(result: Result) -> Iterator[str]:
-    details = result.details or {}
-    yield f"Agreement with the original, on {details['checked_rows']} rows: {result.agreement:.3f}"
-    yield from records([{k: as_line(v) for k, v in row.items()} for row in details["graphs"]])
-    yield f"Wrote {details['folder']}. Its README.md shows how to run it."
-
-
-def suggestions(result: Result, output: str | None) -> Iterator[str]:
-    if output:
-        yield f"Wrote {output}. Label the {len(result.rows or ())} rows marked in to_label."
-    else:
-        yield from _with_short_texts(result.rows or [])
-
-
-def _with_short_texts(rows: Sequence[JsonObject]) -> Iterator[str]:
-    return records([{**row, "text": row["text"][:_TEXT_SHOWN]} for row in rows])
-
-
-def answers(result: Result, output: str | None, show_all: bool = False) -> Iterator[str]:
-    predictions, limit = result.predictions or [], None if show_all else _PREDICTIONS_SHOWN
-    if output:
-        yield f"Wrote {len(predictions)} rows to {output}"
-    elif predictions and "answer" in predictions[0]:
-        cells = [[p["id"], as_text(p["answer"]), p["confidence"]] for p in predictions]
-        yield from table(["id", "answer", "confidence"], cells)
+def answers(result: Result, limit: int | None = _PREDICTIONS_SHOWN) -> Iterator[str]:
+    predictions = result.predictions or []
+    if predictions and "answer" in predictions[0]:
+        cells = [[p["id"], p["confidence"], as_text(p["answer"])] for p in predictions]
+        yield from table(["id", "confidence", "answer"], cells)
     elif predictions:
         rows = Replay(
             lambda: (
@@ -152,22 +158,24 @@ def answers(result: Result, output: str | None, show_all: bool = False) -> Itera
 
 def audit(result: Result) -> Iterator[str]:
     details = result.details or {}
+    for name, rows in details["tables"].items():
+        if name not in _REPORT_ONLY_TABLES:
+            yield from (*brief(_figures_first(rows)), "")
+    if result.predictions:
+        yield from (*records(result.predictions), "")
     for name in ("variant", "scorer", "samples", "prompts"):
         if name in details:
             yield f"{name.capitalize()}: {_cell(details[name])}"
-    for name, rows in details["tables"].items():
-        if name != "curve" and (name != "buckets" or len(details["tables"]["costs"]) == 1):
-            yield ""
-            yield from records([_with_intervals(row) for row in rows])
-    yield ""
-    if result.predictions:
-        yield from (*records(result.predictions), "")
     yield f"Intervals are 95%. {details['caveat']}"
-    if result.seeds:
-        yield "The tables are the first seed's."
-        yield from summary(result)
-    else:
-        yield f"Run folder: {result.run}"
+    yield from summary(result) if result.seeds else [f"Run folder: {result.run}"]
+
+
+def _figures_first(rows: Sequence[JsonObject]) -> list[JsonObject]:
+    """The rows with their intervals joined up, and with the counts last, where a table is cut."""
+    counts = [key for key in rows[0] if any(type(row.get(key)) is int for row in rows)]
+    joined = list(map(_with_intervals, rows))
+    keys = sorted(joined[0], key=lambda key: key in counts or key.endswith("_sd"))
+    return [{key: row.get(key) for key in keys} for row in joined]
 
 
 def _with_intervals(row: JsonObject) -> JsonObject:
@@ -207,7 +215,9 @@ def previews(result: Result) -> Iterator[str]:
 
 
 def _entry(key: str, value: JsonValue) -> str:
-    return _cell(verbalizer(value) if key == "label_words" and isinstance(value, dict) else value)
+    if key == "label_words" and isinstance(value, dict):
+        value = ",".join(f"{label}={'|'.join(words)}" for label, words in value.items())
+    return _cell(value)
 
 
 def _cell(value: JsonValue) -> str:

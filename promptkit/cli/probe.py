@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 import promptkit
-from promptkit.cli import common_flags, printing
+from promptkit.cli import common_flags, next_steps, printing, verdicts
 from promptkit.cli.declared import flags_from
 from promptkit.cli.flags import Flags
 from promptkit.cli.running import Output, command
@@ -42,12 +42,24 @@ def ccs(flags: Flags) -> Output:
     if probing.method != "ccs":
         flags.refuse("start", because=f"--method {probing.method} has no starting point to choose")
     result = promptkit.ccs(*flags.inputs(), probing=probing, output=output, run=flags.run())
-    return result, _ccs_lines(result, output)
+    found = (result.details or {})["found"]
+    step = next_steps.predict(flags, result) if found and not output else next_steps.report(result)
+    return result, printing.page(_ccs_verdict(result, output), step, _ccs_lines(result, output))
+
+
+def _ccs_verdict(result: Result, output: str | None) -> Iterator[str]:
+    found, layer = (result.details or {})["found"], (result.chosen or {})["layer"]
+    yield f"A probe was found in layer {layer}." if found else "Nothing was found."
+    yield from verdicts.first_seed(result)
+    controls = (result.controls or {}).items()
+    # The supervised control has more labels than the probe.
+    rivals = {f"the {name} control": score for name, score in controls if name != "supervised"}
+    yield from verdicts.scored(result, "The probe" if found else "The best probe", rivals)
+    yield from verdicts.answered(result, output) if output else ()
 
 
 def _ccs_lines(result: Result, output: str | None) -> Iterator[str]:
-    yield from printing.answers(result, output, show_all=not result.metrics)
-    yield from printing.summary(result)
+    yield from () if output or result.metrics else printing.answers(result, limit=None)
     details = result.details or {}
     if result.controls:
         yield "Controls, accuracy on the same rows:"
@@ -61,8 +73,7 @@ def _ccs_lines(result: Result, output: str | None) -> Iterator[str]:
     )
     if "p_value" in details:
         yield f"Permutation test of the whole choice: p = {details['p_value']:.3f}"
-    if not details["found"]:
-        yield "Nothing was found."
+    yield from printing.summary(result)
 
 
 @command(
@@ -89,14 +100,14 @@ def ccs_study(flags: Flags) -> Output:
         if not analyses & {"layers", "sides"}:
             flags.refuse("layers", because="--analyses leaves out layers")
     result = promptkit.ccs_study(study, run=flags.run())
-    return result, _study_lines(result)
+    step = next_steps.report(result)
+    return result, printing.page(verdicts.study(result), step, _study_lines(result))
 
 
 def _study_lines(result: Result) -> Iterator[str]:
     details = result.details or {}
-    for name in ("summary", "evidence", "claims"):
+    for name in ("claims", "summary"):
         if details[name]:
-            yield from printing.records(details[name])
-            yield ""
+            yield from (*printing.brief(details[name]), "")
     yield f"Labels used: {result.labels_used}"
     yield f"Tables and plots: {result.run}"

@@ -17,7 +17,7 @@ from docstring_parser import google
 from promptkit.cli.allocator import keep_freed_memory
 from promptkit.cli.flags import Flags
 from promptkit.errors import MEMORY_ADVICE, InputError, is_out_of_memory
-from promptkit.feedback import command_output
+from promptkit.feedback import command_output, print_warnings
 from promptkit.json_types import JsonObject
 from promptkit.models.processes import is_first
 from promptkit.prompts import facts
@@ -28,6 +28,7 @@ Output = tuple[Result, Iterable[str]]
 """What a command returns: its result for `--json`, and the lines to print otherwise."""
 
 _CALLS = "Calls: {made:,} made, {cached:,} reused. Tokens: {tokens_in:,} in, {tokens_out:,} out."
+_UNUSED_METRIC = "--metric had no effect: the result has no test scores to add it to."
 
 
 class Mistake(click.ClickException):
@@ -74,26 +75,26 @@ def _run(function: Callable[[Flags], Output], flags: Flags) -> None:
     keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A cp1252 console cannot show every text.
         sys.stdout.reconfigure(errors="backslashreplace")
-    feedback = command_output() if is_first() else nullcontext(list[str]())
-    # Other libraries print, and stdout is for the result alone.
-    with _without_tracebacks(), redirect_stdout(sys.stderr), feedback as printed_warnings:
-        if "endpoint" in flags.values and not flags.values.get("generator_endpoint"):
-            # `optimize` counts and caps a local model's calls too.
-            cap = () if "generator_endpoint" in flags.values else ("max_calls",)
-            flags.refuse_without("endpoint", *cap, "concurrency", "api_key_env", "timeout")
-        result, lines = function(flags)
-    if not is_first():
-        return
-    if flags["as_json"]:
-        sys.stdout.writelines(_json_pieces(result))
-        return
-    for line in lines:
-        click.echo(line)
-    if calls := (result.details or {}).get("calls"):
-        click.echo(_CALLS.format(**calls))
-    for sentence in result.warnings:
-        if sentence not in printed_warnings:
-            click.echo(f"Warning: {sentence}", err=True)
+    with command_output() if is_first() else nullcontext():
+        # Other libraries print, and stdout is for the result alone.
+        with _without_tracebacks(), redirect_stdout(sys.stderr):
+            if "endpoint" in flags.values and not flags.values.get("generator_endpoint"):
+                # `optimize` counts and caps a local model's calls too.
+                cap = () if "generator_endpoint" in flags.values else ("max_calls",)
+                flags.refuse_without("endpoint", *cap, "concurrency", "api_key_env", "timeout")
+            result, lines = function(flags)
+        if "metrics" in flags.typed and not (result.metrics or result.estimate):
+            result = replace(result, warnings=[*result.warnings, _UNUSED_METRIC])
+        if not is_first():
+            return
+        if flags["as_json"]:
+            sys.stdout.writelines(_json_pieces(result))
+            return
+        for line in lines:
+            click.echo(line)
+        if calls := (result.details or {}).get("calls"):
+            click.echo(_CALLS.format(**calls))
+        print_warnings(result.warnings)
 
 
 @contextmanager

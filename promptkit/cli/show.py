@@ -3,7 +3,7 @@
 import click
 
 import promptkit
-from promptkit.cli import common_flags, printing
+from promptkit.cli import common_flags, next_steps, printing, verdicts
 from promptkit.cli.declared import flags_from
 from promptkit.cli.flags import Flags
 from promptkit.cli.running import Output, command
@@ -31,10 +31,11 @@ def tasks(flags: Flags) -> Output:
         for task in builtin
     ]
     rows = [
-        (task.name, ",".join(task.fields), len(task.labels), len(task.pvps), task.description)
+        {"task": task.name, "labels": len(task.labels), "description": task.description}
         for task in builtin
     ]
-    lines = printing.table(["task", "fields", "labels", "PVPs", "description"], rows)
+    step = next_steps.step("see a task's prompts", "preview", "--task", "demo")
+    lines = printing.page([f"There are {len(rows)} built-in tasks."], step, printing.brief(rows))
     return Result(0, details={"tasks": entries}), lines
 
 
@@ -49,7 +50,9 @@ def tasks(flags: Flags) -> Output:
 def preview(flags: Flags) -> Output:
     probing = flags.build(promptkit.Probing)
     result = promptkit.preview(*flags.inputs(), **flags.arguments("rows"), probing=probing)
-    return result, printing.previews(result)
+    names = f"task {next_steps.READING} {next_steps.PROMPTS} {next_steps.MODEL}"
+    step = next_steps.step("score the rows", "zero-shot", *flags.repeated(names))
+    return result, printing.page(verdicts.preview(result), step, printing.previews(result))
 
 
 @command("report", promptkit.report_runs, "report runs/first runs/second --table latex")
@@ -64,7 +67,7 @@ def report(flags: Flags) -> Output:
     if not details["file"]:
         return result, [details["text"].rstrip("\n")]
     lines = [as_line(_DIFFERENCE.format(**r), "terminal") for r in details["tables"]["differences"]]
-    return result, [*lines, f"Wrote {details['file']}"]
+    return result, printing.page(verdicts.report(result), "", lines)
 
 
 @command("card", promptkit.card, "card runs/first runs/audit --output README.md")
@@ -75,4 +78,4 @@ def card(flags: Flags) -> Output:
     flags.refuse_without("output", "overwrite")
     output = flags["output"]
     result = flags.build(promptkit.card)
-    return result, [f"Wrote {output}" if output else (result.details or {})["card"]]
+    return result, [f"Wrote {output}." if output else (result.details or {})["card"]]

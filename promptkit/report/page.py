@@ -56,7 +56,7 @@ def render(
 
 def _panels(folder: Path, result: Result) -> Iterator[Panel]:
     details, metrics = result.details or {}, result.metrics
-    if "gain" in details:
+    if "pasted" in details:
         yield from _optimized(details)
     if result.candidates:
         yield _ranking(result.candidates)

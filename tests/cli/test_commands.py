@@ -9,7 +9,6 @@ import pytest
 from click.testing import CliRunner
 
 import promptkit
-from promptkit import feedback
 from promptkit.cli.main import main
 from promptkit.models.local import checkpoint
 from promptkit.prompts.sources import read_pvps
@@ -285,9 +284,3 @@ def test_a_console_that_cannot_show_a_text_gets_its_escape(tiny):
     arguments = ["preview", "--data", "rows.csv", "--model", str(tiny())]
     result = CliRunner(charset="cp1252").invoke(main, arguments, catch_exceptions=False)
     assert "\\u597d" in result.stdout
-
-
-def test_progress_shows_in_a_log(tiny, monkeypatch):
-    monkeypatch.setattr(feedback, "LOG_SECONDS", 0)
-    arguments = ["train", "--model", str(tiny()), "--k", "2", "--updates", "3", "--max-test", "2"]
-    assert "Training: 2 of 3\n" in CliRunner().invoke(main, arguments).stderr

@@ -145,7 +145,8 @@ def test_a_long_file_is_predicted_in_blocks_to_the_same_result(cli, saved, monke
     assert not isinstance(result.predictions, list) and len(result.to_frame()) == 33
     assert result.to_dict()["predictions"] == parts["predictions"] == result.predictions[:]
     assert pickle.loads(pickle.dumps(result)).predictions[-1]["id"] == 33
-    assert len(cli.text("predict", saved, "--data", "long.csv").splitlines()) == 34
+    table = cli.text("predict", saved, "--data", "long.csv").partition("\n\n")[2]
+    assert len(table.splitlines()) == 34
 
 
 def test_a_sheets_other_columns_keep_their_types(cli, saved):

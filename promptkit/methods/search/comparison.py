@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 
 from promptkit.data.splits import in_turns, sample, shuffled
-from promptkit.data.targets import label_ids
+from promptkit.data.targets import label_ids, predicted_mask, targets
 from promptkit.errors import OutOfCalls
-from promptkit.feedback import collect_warnings, warn
+from promptkit.feedback import collect_warnings, progress, warn
 from promptkit.json_types import JsonObject
 from promptkit.lazy import in_blocks
 from promptkit.methods.search.contest import Contest, Rows, ScoreCache
@@ -18,8 +18,10 @@ from promptkit.methods.shared.execution import Job
 from promptkit.methods.shared.setup import Setup, TestFields
 from promptkit.models import calls
 from promptkit.models.backends import as_saved
+from promptkit.prompts.task import Task
 from promptkit.runs.trials import Trials
 from promptkit.selection.estimate import estimate
+from promptkit.selection.paired import Gain, paired_gain
 from promptkit.training.prompting import PromptPredictor
 
 Predictors = Mapping[str, PromptPredictor]
@@ -31,27 +33,44 @@ _RAISE_THE_CAP = "Run it again with a higher cap, which pays only for the new ca
 
 def on_test_rows(
     setup: Setup, job: Job, contest: Contest, predictors: Predictors, test: Rows
-) -> tuple[TestFields, list[JsonObject]]:
-    """The winner's test fields, and each predictor's line of the result's `comparison`.
+) -> tuple[TestFields, JsonObject]:
+    """The winner's test fields, and the `comparison` and the `gain` for the result's details.
 
     They are scored in the saved model's precision, so that `predict` gives the same figures.
     """
     contest = replace(contest, scores=ScoreCache(as_saved(contest.scores.model), Trials(), True))
     if not (test := _affordable(contest, predictors, test, job.seed)):
-        return {}, []
+        return {}, {}
 
-    def score(name: str, rows: Rows) -> TestFields:
+    def log_probs(name: str, rows: Rows) -> np.ndarray:
         trials = job.trials.within(f"rival-{list(predictors).index(name)}-{len(rows)}")
-        return setup.tested(trials, rows, partial(contest.log_probs, predictors[name]))
+        blind = [row.unlabelled() for row in rows]
+        return trials.scores("test", blind, partial(contest.log_probs, predictors[name]))
 
-    fields, lines = score("winner", test), []
+    fields = setup.scored(test, log_probs("winner", test))
     # Scoring the given prompt costs another pass, so it is compared on a sample.
     rows = sample(test, setup.corpus.options.max_test or _COMPARED_ROWS, job.seed, "comparison")
     on = f"{len(rows)} of the test rows" if len(rows) < len(test) else "test rows"
-    for name in predictors:
-        with collect_warnings():  # Only the winner's are reported, above.
-            lines.append({"prompt": name, "on": on, **score(name, rows).get("metrics", {})})
-    return fields, lines
+    with collect_warnings():  # Only the winner's are reported, above.
+        by_name = {name: log_probs(name, rows) for name in predictors}
+        lines = [
+            {"prompt": name, "on": on, **setup.scored(rows, scores).get("metrics", {})}
+            for name, scores in by_name.items()
+        ]
+        gain = _gain(by_name, rows, setup.task, setup.is_seen(rows))
+    return fields, {"comparison": lines, "gain": gain}
+
+
+def _gain(
+    log_probs: Mapping[str, np.ndarray], rows: Rows, task: Task, seen: np.ndarray | bool = False
+) -> Gain | None:
+    """The winner's lead in accuracy over the given prompt, on the rows that both are scored on."""
+    if "given" not in log_probs or task.range or task.multi_label:
+        return None
+    pair, gold = np.stack([log_probs["winner"], log_probs["given"]]), targets(rows, task)
+    scored = ~(np.isnan(pair).any(axis=(0, 2)) | seen)
+    after, before = ((predicted_mask(side, False) * gold).sum(axis=1)[scored] for side in pair)
+    return paired_gain(after, before) if scored.any() else None
 
 
 def _affordable(contest: Contest, predictors: Predictors, test: Rows, seed: int) -> Rows:
@@ -74,8 +93,8 @@ def _affordable(contest: Contest, predictors: Predictors, test: Rows, seed: int)
 
 def on_held_out_labels(
     contest: Contest, rows: Rows, search: Callable[[int, Rows], Predictors]
-) -> tuple[JsonObject | None, list[JsonObject]]:
-    """The winner's `estimate`, and each predictor's line of the result's `comparison`.
+) -> tuple[JsonObject | None, JsonObject]:
+    """The winner's `estimate`, and the `comparison` and the `gain` for the result's details.
 
     `search(fold, rows)` repeats the whole search, its proposals included, on only those rows.
     """
@@ -84,12 +103,12 @@ def on_held_out_labels(
     counts = np.bincount(labels, minlength=len(task.labels))
     if counts.min() < 2:
         warn("There is no estimate, since that takes two labelled rows of each class to judge.")
-        return None, []
+        return None, {}
     # Each class is cut into consecutive parts. T5 reads consecutive rows together, so most of its
     # proposals can serve again in a fold.
     rank_in_class = np.array([np.sum(labels[:row] == label) for row, label in enumerate(labels)])
     folds, scored = rank_in_class * FOLDS // counts[labels], list[int]()
-    for fold in np.unique(folds).tolist():
+    for fold in progress(np.unique(folds).tolist(), "Searching again on folds"):
         indices = np.flatnonzero(folds == fold).tolist()
         with suppress(OutOfCalls), collect_warnings():
             predictors = search(fold, [rows[row] for row in np.flatnonzero(folds != fold)])
@@ -103,12 +122,11 @@ def on_held_out_labels(
         warn(
             f"--max-calls allowed {len(scored)} of the {len(rows)} held-out rows. {_RAISE_THE_CAP}"
         )
-    estimates = {
-        name: estimate(np.concatenate(parts), labels[scored], task.labels)
-        for name, parts in held_out.items()
-    }
+    pooled = {name: np.concatenate(parts) for name, parts in held_out.items()}
+    estimates = {name: estimate(pooled[name], labels[scored], task.labels) for name in pooled}
     lines = [
         {"prompt": name, "on": "held-out labels", "accuracy": figures["accuracy"]}
         for name, figures in estimates.items()
     ]
-    return estimates.get("winner"), lines
+    gain = _gain(pooled, [rows[n] for n in scored], task)
+    return estimates.get("winner"), {"comparison": lines, "gain": gain}

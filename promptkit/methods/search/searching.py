@@ -9,7 +9,7 @@ from math import log
 from promptkit import files, process_group
 from promptkit.errors import InputError, OutOfCalls
 from promptkit.feedback import warn
-from promptkit.json_types import JsonObject
+from promptkit.json_types import JsonObject, JsonValue
 from promptkit.methods.search import comparison
 from promptkit.methods.search.contest import Contest, Rows, ScoreCache
 from promptkit.methods.search.options import SearchEffort
@@ -180,16 +180,16 @@ class Searching:
             with calls.reserving(reserve):
                 return searching._choose(propose, inner)[2]
 
-        fields, estimate, lines = TestFields(), None, list[JsonObject]()
+        fields, estimate, compared = TestFields(), None, dict[str, JsonValue]()
         if test:
-            fields, lines = comparison.on_test_rows(setup, job, contest, predictors, test)
+            fields, compared = comparison.on_test_rows(setup, job, contest, predictors, test)
         else:
             contest.scores.repeat_warnings(winner.prompted.pvp)
             if contest.calibrates and contest.effort.finalists < 2:
-                estimate, lines = comparison.on_held_out_labels(contest, judges, search)
+                estimate, compared = comparison.on_held_out_labels(contest, judges, search)
         total = sum(member.scale for member in winner.members)
         blend = [{**pvp_to_dict(m.prompted.pvp), "share": m.scale / total} for m in winner.members]
-        details = {"pvps_file": str(job.pvps_path), "blend": blend, "comparison": lines}
+        details = {"pvps_file": str(job.pvps_path), "blend": blend, "comparison": [], **compared}
         chosen = entries[0] if entries else {**pvp_to_dict(winner.prompted.pvp), "source": "given"}
         result = Result(setup.used.count, chosen=chosen, candidates=entries, details=details)
         return replace(result, estimate=estimate, **fields)

@@ -148,7 +148,7 @@ def test_a_small_classifier_of_pairs_is_exported_as_it_is(cli, tiny):
     ]
     data = ["--data", write_csv("a.csv", rows)]
     cli("train", *data, "--model", tiny("bert"), "--method", "head", *FAST, "--out", "run")
-    assert "rows: 1.000" in cli.text("export", "run", *data, "--output", "out")
+    assert "answer on 100.0% of" in cli.text("export", "run", *data, "--output", "out")
     before, after = (promptkit.load(folder).predict_proba(rows) for folder in ("run", "out"))
     np.testing.assert_allclose(after, before, atol=1e-5)
     assert "exported as it is" in Path("out/README.md").read_text()
