@@ -18,7 +18,7 @@ from promptkit.training.options import Training
 _ZERO_SHOT = "calibrate in_context output"
 _FIT = "embedder descriptions none_label teacher"
 _SUGGEST = "count output embedder seed"
-_PREDICT = f"output check pvps {SERVER}"
+_PREDICT = f"output check force pvps {SERVER}"
 _EVALUATE = f"pvps seed {SERVER}"
 _EXPORT = f"output student effort seed pvps {SERVER}"
 
@@ -128,8 +128,10 @@ def evaluate(flags: Flags) -> Output:
     if flags["max_test"] is None:
         flags.refuse("seed", because="no sample of rows is drawn", or_else="add --max-test")
     result = promptkit.evaluate(flags["run"], flags.build(Data), **flags.arguments(_EVALUATE))
-    verdict, step = verdicts.scored(result, "The model"), next_steps.predict(flags, result)
-    return result, printing.page(verdict, step, printing.summary(result))
+    # Only a probe has controls, and predict refuses one that found nothing.
+    step = next_steps.report(result) if result.controls else next_steps.predict(flags, result)
+    verdict = verdicts.scored(result, "The model")
+    return result, printing.page(verdict, step, printing.controls(result), printing.summary(result))
 
 
 @command("export", promptkit.export, "export runs/tickets --data tickets.xlsx --output shipped")

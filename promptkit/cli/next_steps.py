@@ -36,7 +36,7 @@ def predict(flags: Flags, result: Result, folder: str | None = None) -> str:
     # An export is never served, and with a teacher the server was only the teacher's.
     is_served = flags["endpoint"] and not (folder or flags.values.get("teacher"))
     needs_code = ".py:" in (flags.values.get("pvps") or "") and not folder
-    names = f"{READING} {SERVER if is_served else ''} {'pvps' if needs_code else ''}"
+    names = f"{READING} force {SERVER if is_served else ''} {'pvps' if needs_code else ''}"
     words = [*flags.repeated(names), "--output", new_file(flags, "filled")]
     return step("write its answers to a file", "predict", folder or result.run, *words)
 

@@ -85,6 +85,14 @@ def summary(result: Result) -> Iterator[str]:
         yield f"Run folder: {result.run}"
 
 
+def controls(result: Result) -> Iterator[str]:
+    if result.controls:
+        yield "Controls, accuracy on the same rows:"
+        for name, accuracy in result.controls.items():
+            labels = (result.details or {})["control_labels_used"].get(name)
+            yield f"  {name} {accuracy:.4f}" + (f" ({labels} labels)" if labels else "")
+
+
 def ranking(result: Result) -> Iterator[str]:
     candidates, details, chosen = result.candidates or [], result.details or {}, result.chosen or {}
     members = [chosen | member for member in details.get("blend") or [{}]]

@@ -51,21 +51,14 @@ def _ccs_verdict(result: Result, output: str | None) -> Iterator[str]:
     found, layer = (result.details or {})["found"], (result.chosen or {})["layer"]
     yield f"A probe was found in layer {layer}." if found else "Nothing was found."
     yield from verdicts.first_seed(result)
-    controls = (result.controls or {}).items()
-    # The supervised control has more labels than the probe.
-    rivals = {f"the {name} control": score for name, score in controls if name != "supervised"}
-    yield from verdicts.scored(result, "The probe" if found else "The best probe", rivals)
+    yield from verdicts.scored(result, "The probe" if found else "The best probe")
     yield from verdicts.answered(result, output) if output else ()
 
 
 def _ccs_lines(result: Result, output: str | None) -> Iterator[str]:
     yield from () if output or result.metrics else printing.answers(result, limit=None)
     details = result.details or {}
-    if result.controls:
-        yield "Controls, accuracy on the same rows:"
-        for name, accuracy in result.controls.items():
-            labels = details["control_labels_used"].get(name)
-            yield f"  {name} {accuracy:.4f}" + (f" ({labels} labels)" if labels else "")
+    yield from printing.controls(result)
     yield (
         f"Fitted on {details['pairs']} unlabelled rows. "
         f"Held-out loss {details['held_out_loss']:.3f} "

@@ -44,7 +44,13 @@ def scored(result: Result, subject: str, rivals: dict[str, float] | None = None)
     if result.seeds and result.metrics_sd:
         remark = f" (the mean of {len(result.seeds)} seeds, s.d. {result.metrics_sd[metric]:.3f})"
     elif metric == "accuracy":
-        remark = _against(score, rows, _guessing(result) | (rivals or {}))
+        # A probe's supervised control has more labels, so it is no fair rival.
+        controls = {
+            f"the {name} control": accuracy
+            for name, accuracy in (result.controls or {}).items()
+            if name != "supervised"
+        }
+        remark = _against(score, rows, _guessing(result) | controls | (rivals or {}))
     yield f"{subject}'s {metric.replace('_', ' ')} is {score:.3f} on {rows} test rows{remark}."
     yield from _doubt(rows)
 
