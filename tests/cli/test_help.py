@@ -22,7 +22,7 @@ def test_every_command_is_listed_under_a_job_with_its_whole_summary(cli, words, 
 def test_each_flag_is_listed_once_and_a_few_come_first(cli, name):
     text = cli.text(*name.split(), "--help")
     flags = [p.opts[0] for p in COMMANDS[name].params if p.param_type_name == "option"]
-    assert sorted(re.findall(r"^  (--[\w-]+)", text, re.M)) == sorted(flags)
+    assert sorted(re.findall(r"^  (?!--help)(--[\w-]+)", text, re.M)) == sorted(flags)
     title, first = re.findall(r"^(\w.*):\n((?:  .*\n)+)", text, re.M)[0]
     assert title == "Main options" and len(re.findall("^  --", first, re.M)) <= 8
 
