@@ -39,7 +39,9 @@ def run(command: str, out: Path) -> dict[str, Any]:
         raise RuntimeError(ended.stderr)
     seconds, manifest = time.perf_counter() - start, out / "model" / "promptkit.json"
     if manifest.exists() and "task" in json.loads(manifest.read_text()):
-        answer = promptkit.load(out).predict_proba(TEXTS)[:, 0].tolist()
+        classifier = promptkit.load(out)
+        classifier.force = True  # A probe of a random model finds nothing. Others ignore this.
+        answer = classifier.predict_proba(TEXTS)[:, 0].tolist()
     else:
         answer = [float(np.arcsinh(own)) for own in numbers(json.loads(ended.stdout))]
     return {"seconds": round(seconds, 1), "answer": answer}
