@@ -43,7 +43,7 @@ def scored(result: Result, subject: str, rivals: dict[str, float] | None = None)
     remark = ""
     if result.seeds and result.metrics_sd:
         remark = f" (the mean of {len(result.seeds)} seeds, s.d. {result.metrics_sd[metric]:.3f})"
-    elif metric == "accuracy":
+    elif metric in ("accuracy", "score"):  # Both are means of scores from 0 to 1.
         # A probe's supervised control has more labels, so it is no fair rival.
         controls = {
             f"the {name} control": accuracy
@@ -92,9 +92,8 @@ def search(result: Result) -> Iterator[str]:
     if not (metrics := [key for key in winner if isinstance(given.get(key), float)]):
         yield from scored(result, "The winner")
         return
-    metric, gain = (
-        ("accuracy", details.get("gain")) if "accuracy" in metrics else (metrics[0], None)
-    )
+    metric = "accuracy" if "accuracy" in metrics else metrics[0]
+    gain = details.get("gain") if metric == "accuracy" else None
     before, after = given[metric], winner[metric]
     outcome = "brought no gain" if after <= before else "may have helped, but that is not confirmed"
     if gain and (gain["low"] > 0 or gain["high"] < 0):

@@ -18,13 +18,13 @@ def test_every_command_is_listed_under_a_job_with_its_whole_summary(cli, words, 
     assert "commands:" not in text.lower()
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_each_flag_is_listed_once_and_a_few_come_first(cli, name):
-    text = cli.text(*name.split(), "--help")
-    flags = [p.opts[0] for p in COMMANDS[name].params if p.param_type_name == "option"]
-    assert sorted(re.findall(r"^  (?!--help)(--[\w-]+)", text, re.M)) == sorted(flags)
-    title, first = re.findall(r"^(\w.*):\n((?:  .*\n)+)", text, re.M)[0]
-    assert title == "Main options" and len(re.findall("^  --", first, re.M)) <= 8
+def test_each_flag_is_listed_once_and_a_few_come_first(cli):
+    for name, command in COMMANDS.items():
+        text = cli.text(*name.split(), "--help")
+        flags = [flag.opts[0] for flag in command.params if flag.param_type_name == "option"]
+        assert sorted(re.findall(r"^  (?!--help)(--[\w-]+)", text, re.M)) == sorted(flags), name
+        title, first = re.findall(r"^(\w.*):\n((?:  .*\n)+)", text, re.M)[0]
+        assert title == "Main options" and len(re.findall("^  --", first, re.M)) <= 8, name
 
 
 def test_a_misspelt_command_gets_one_message(cli):
