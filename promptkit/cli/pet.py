@@ -67,6 +67,6 @@ def _advantage_lines(result: Result) -> Iterator[str]:
         bound = "" if comparison["window"] else " (a bound)"
         yield f"Advantage of {name}: {comparison['rows']:,.0f}{error} rows{bound}"
     if "prompt 2 over head" in details["comparisons"]:
-        yield f"Mean and s.d. over prompts: {result.advantage:,.0f} ± {result.error:,.0f} rows"
+        yield "The verdict is the mean and s.d. over the prompts."
     yield f"Plot: {details['plot']}"
     yield from printing.summary(result)

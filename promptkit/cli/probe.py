@@ -59,11 +59,8 @@ def _ccs_lines(result: Result, output: str | None) -> Iterator[str]:
     yield from () if output or result.metrics else printing.answers(result, limit=None)
     details = result.details or {}
     yield from printing.controls(result)
-    yield (
-        f"Fitted on {details['pairs']} unlabelled rows. "
-        f"Held-out loss {details['held_out_loss']:.3f} "
-        f"(a constant probe gets {details['constant_loss']:.3f})."
-    )
+    yield f"Fitted on {details['pairs']} unlabelled rows."
+    yield "Held-out loss: {held_out_loss:.3f}; a constant's: {constant_loss:.3f}".format(**details)
     if "p_value" in details:
         yield f"Permutation test of the whole choice: p = {details['p_value']:.3f}"
     yield from printing.summary(result)

@@ -1,5 +1,7 @@
 """Commands that find and rank PVPs."""
 
+from collections.abc import Callable
+
 import promptkit
 from promptkit.cli import common_flags, next_steps, printing, verdicts
 from promptkit.cli.declared import flags_from
@@ -8,7 +10,9 @@ from promptkit.cli.running import Output, checking_test_flags, command
 from promptkit.runs.results import Result
 
 
-def _ranked(flags: Flags, result: Result) -> Output:
+def _ranked(flags: Flags, api: Callable[..., Result], **options: object) -> Output:
+    with checking_test_flags(flags):
+        result = api(*flags.inputs(), **options, run=flags.run())
     step = next_steps.after_search(flags, result)
     return result, printing.page(verdicts.search(result), step, printing.ranking(result))
 
@@ -23,10 +27,7 @@ def _ranked(flags: Flags, result: Result) -> Output:
 @flags_from(promptkit.TemplateSearch, generator=common_flags.NAME_OR_FOLDER)
 @common_flags.run
 def search_templates(flags: Flags) -> Output:
-    search = flags.build(promptkit.TemplateSearch)
-    with checking_test_flags(flags):
-        result = promptkit.search_templates(*flags.inputs(), search=search, run=flags.run())
-    return _ranked(flags, result)
+    return _ranked(flags, promptkit.search_templates, search=flags.build(promptkit.TemplateSearch))
 
 
 @command("search-labels", promptkit.search_labels, "search-labels --task sst2 --method petal")
@@ -37,10 +38,7 @@ def search_templates(flags: Flags) -> Output:
 @flags_from(promptkit.LabelSearch)
 @common_flags.run
 def search_labels(flags: Flags) -> Output:
-    search = flags.build(promptkit.LabelSearch)
-    with checking_test_flags(flags):
-        result = promptkit.search_labels(*flags.inputs(), search=search, run=flags.run())
-    return _ranked(flags, result)
+    return _ranked(flags, promptkit.search_labels, search=flags.build(promptkit.LabelSearch))
 
 
 @command("select", promptkit.select, "select --task sst2 --learner fine-tuned --criterion mdl")
@@ -50,7 +48,4 @@ def search_labels(flags: Flags) -> Output:
 @flags_from(promptkit.Selection)
 @common_flags.run
 def select(flags: Flags) -> Output:
-    selection = flags.build(promptkit.Selection)
-    with checking_test_flags(flags):
-        result = promptkit.select(*flags.inputs(), selection=selection, run=flags.run())
-    return _ranked(flags, result)
+    return _ranked(flags, promptkit.select, selection=flags.build(promptkit.Selection))
