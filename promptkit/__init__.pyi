@@ -19,7 +19,6 @@ from .methods.ccs.study.options import Study as Study
 from .methods.export.command import export as export
 from .methods.finetune.advantage import advantage as advantage
 from .methods.finetune.classifier import PromptClassifier as PromptClassifier
-from .methods.finetune.command import train as train
 from .methods.finetune.options import Curves as Curves
 from .methods.fit.command import fit as fit
 from .methods.fit.command import fit_data as fit_data
@@ -38,6 +37,7 @@ from .methods.search.options import LabelSearch as LabelSearch
 from .methods.search.options import Selection as Selection
 from .methods.search.options import TemplateSearch as TemplateSearch
 from .methods.suggest.command import suggest as suggest
+from .methods.train import train as train
 from .methods.zero_shot.command import zero_shot as zero_shot
 from .models.options import Model as Model
 from .models.options import Sampling as Sampling

@@ -9,13 +9,20 @@ from promptkit.cli import common_flags, next_steps, printing, verdicts
 from promptkit.cli.common_flags import NAME_OR_FOLDER, SERVER, SERVER_METAVARS
 from promptkit.cli.declared import flags_from
 from promptkit.cli.flags import Flags
+from promptkit.cli.optimize import tuned_lines
 from promptkit.cli.running import Output, checking_test_flags, command, ignoring_effort
 from promptkit.data.corpus import Data
+from promptkit.methods.optimize.options import DEFAULT_CHAT_MODEL
 from promptkit.models.options import DEFAULT_MODEL, Model
 from promptkit.options import EFFORTS, Default
 from promptkit.training.options import Training
 
 _ZERO_SHOT = "calibrate in_context output"
+_TRAIN = "prompt teacher answer_column schema pretrain"
+_FOR_CLASSIFIERS = (
+    "template label_words pvps pattern top multi_token method mask_rate pretrain demos demo_draws "
+    "embedder"
+)
 _FIT = "embedder descriptions none_label teacher"
 _SUGGEST = "count output embedder seed"
 _PREDICT = f"output check force pvps {SERVER}"
@@ -44,17 +51,28 @@ def zero_shot(flags: Flags) -> Output:
 
 @command("train", promptkit.train, "train --task sst2 --k 16 --seeds 13,21,42")
 @common_flags.data
+@common_flags.unlabeled
 @common_flags.prompts
 @common_flags.model()
+@flags_from(promptkit.train, _TRAIN, prompt="FILE|RUN", teacher="RUN", answer_column="NAME")
 @flags_from(Training, "method mask_rate")
-@flags_from(promptkit.train, "pretrain")
 @common_flags.training
 @flags_from(Training, "demos demo_draws embedder", embedder=NAME_OR_FOLDER)
 @common_flags.run
 def train(flags: Flags) -> Output:
-    training, pretrain, run = flags.build(Training), flags["pretrain"], flags.run()
+    flags.refuse_without("teacher", "unlabeled")
+    if is_chat := flags["prompt"] or flags["teacher"]:
+        flags.refuse(*_FOR_CLASSIFIERS.split(), because="a chat model writes its answers")
+        flags.typed.pop("metrics", None)  # With no test rows, it grades the held-out ones.
+        if "name" not in flags.typed:
+            flags.values["name"] = DEFAULT_CHAT_MODEL
+    else:
+        flags.refuse_without("prompt", "answer_column", "schema")
+    training, arguments = flags.build(Training), flags.arguments(_TRAIN)
     with checking_test_flags(flags):
-        result = promptkit.train(*flags.inputs(), training=training, pretrain=pretrain, run=run)
+        result = promptkit.train(*flags.inputs(), training=training, **arguments, run=flags.run())
+    if is_chat:
+        return result, tuned_lines(result)
     verdict, step = verdicts.scored(result, "The classifier"), next_steps.predict(flags, result)
     return result, printing.page(verdict, step, printing.summary(result))
 
@@ -150,9 +168,11 @@ def evaluate(flags: Flags) -> Output:
 def export(flags: Flags) -> Output:
     result = promptkit.export(flags["run"], flags.build(Data), **flags.arguments(_EXPORT))
     details = result.details or {}
-    verdict = (
-        f"Wrote {details['folder']}, which gives the original's answer on {result.agreement:.1%} "
-        f"of {details['checked_rows']} rows. Its README.md shows how to run it."
-    )
+    verdict = f"Wrote {details['folder']}"
+    if checked := details["checked_rows"]:
+        share = f"{result.agreement:.1%} of {checked} rows"
+        verdict += f", which gives the original's answer on {share}"
+    verdict += ". Its README.md shows how to run it."
     step = next_steps.predict(flags, result, details["folder"])
-    return result, printing.page([verdict], step, printing.brief(details["graphs"]))
+    graphs = printing.brief(details["graphs"]) if "graphs" in details else ()
+    return result, printing.page([verdict], step, graphs)

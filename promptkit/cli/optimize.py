@@ -71,6 +71,16 @@ def _lines(result: Result) -> Iterator[str]:
     yield from printing.summary(replace(result, chosen=None))
 
 
+def tuned_lines(result: Result) -> Iterator[str]:
+    """The result of `train --prompt`."""
+    details = result.details or {}
+    verdict = [details["verdict"], *verdicts.first_seed(result)]
+    output = f"{result.run}-export"
+    step = next_steps.step("make a folder to serve", "export", result.run, "--output", output)
+    needs = f"Metric: {details['metric']}. The prompt that it needs: {details['prompt_file']}"
+    return printing.page(verdict, step, [needs], printing.summary(result))
+
+
 def _changes(candidate: JsonObject) -> str:
     forms = {
         "schema": "a JSON Schema",

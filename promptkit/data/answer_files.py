@@ -44,7 +44,9 @@ def load_answer_data(
     if not (train := splits.get("file") or splits.get("train")):
         raise InputError(f"{data.source} has no train file.")
     test = read_table(Path(data.test), layout) if data.test else splits.get("test")
-    tables = {"train": train, **({"test": test} if test else {})}
+    blank = read_table(Path(data.unlabeled), layout) if data.unlabeled else splits.get("unlabeled")
+    given = {"train": train, "test": test, "unlabeled": blank}
+    tables = {split: table for split, table in given.items() if table}
 
     path = answer_column or _guess_answer_column(train, names)
     if needs_answers and not path:
@@ -57,7 +59,8 @@ def load_answer_data(
     answers = _answer_cells(train, path) if path else []
     kind = "json" if schema else _kind_of(answers)
     task = AnswerTask(inputs, path or "answer", kind, schema)
-    rows = {split: gradable(read_rows(table, task), bool(path)) for split, table in tables.items()}
+    labelled = {split: table for split, table in tables.items() if split != "unlabeled"}
+    rows = {split: gradable(read_rows(t, task), bool(path)) for split, t in labelled.items()}
     if test and not rows["test"]:
         raise InputError(f"No row of {test.source} has an answer in {task.answer_column}.")
     return AnswerData(task, tables, rows["train"], rows.get("test", []))

@@ -44,7 +44,7 @@ class AnswerTask:
         """What a metric grades: the reply's text or its parsed JSON. None if it has no answer."""
         if self.kind == "json":
             answer = last_json(reply)
-            return answer if self.schema is None or self._fits_schema(answer) else None
+            return answer if self.schema is None or self.fits_schema(answer) else None
         if after_reasoning and (lead := _ANSWER_LINE.match(reply)):
             return reply[lead.end() :].strip("*_ \n") or None
         return None if after_reasoning and self.kind == "text" else reply.strip() or None
@@ -56,7 +56,7 @@ class AnswerTask:
         number = last_number(answer)
         return int(number) if isinstance(number, float) and number.is_integer() else number
 
-    def _fits_schema(self, answer: JsonValue) -> bool:
+    def fits_schema(self, answer: JsonValue) -> bool:
         from jsonschema.validators import validator_for
         from referencing import Registry
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from promptkit.methods.optimize import winner
-from promptkit.models.options import Model
+from promptkit.models.references import server_at
 from promptkit.prompts.pvp import PVP
 from promptkit.training.loading import open_predictor, reached_at
 from promptkit.training.origin import read_origin
@@ -63,21 +63,15 @@ def load(
         timeout: The seconds that one request to `endpoint` may take. By default 120.
 
     Returns:
-        A scikit-learn classifier, with `predict`, `predict_proba`, `classes_` and `save`. For a
-        run of `optimize`, an object whose `predict` answers one row or many.
+        A scikit-learn classifier, with `predict`, `predict_proba`, `classes_` and `save`. For
+        written answers, an object whose `predict` answers one row or many.
 
     Example:
         >>> load(zero_shot().run).predict_proba(["A joy.", "A bore."]).shape
         (2, 2)
     """
-    server = Model(
-        endpoint=endpoint,
-        max_calls=max_calls,
-        concurrency=concurrency,
-        api_key_env=api_key_env,
-        timeout=timeout,
-    )
-    if (saved := find_any_model(run)).manifest["kind"] == winner.KIND:
+    server = server_at(endpoint, max_calls, concurrency, api_key_env, timeout)
+    if (saved := find_any_model(run)).manifest["kind"] in winner.KINDS:
         return winner.open_winner(saved, server)
 
     from promptkit.training.estimator import TextClassifier  # scikit-learn is slow to import.

@@ -33,6 +33,7 @@ from promptkit.methods.shared.setup import Setup, as_data, no_test_rows_left
 from promptkit.methods.shared.split_scoring import SplitScoring
 from promptkit.models import calls, exported
 from promptkit.models.options import Model
+from promptkit.models.references import server_at
 from promptkit.prompts.example import Example
 from promptkit.prompts.options import Prompts, PromptsLike
 from promptkit.prompts.task import Task
@@ -91,8 +92,8 @@ def predict(
     Returns:
         The `predictions`, one for each row. Past 5,000 rows they are kept in a temporary file. A
         model from `fit` adds each row's most `similar` labelled row, and whether it is `unlike`
-        them all. `similar` has that row's `text` only if the row is in `data` too. From a run
-        of `optimize`, each has an `id`, an `answer` and a `confidence`.
+        them all. `similar` has that row's `text` only if the row is in `data` too. Where the
+        answers are written, each has an `id`, an `answer` and a `confidence`.
 
     Example:
         >>> sorted(predict(zero_shot().run, "reviews.csv").predictions[0])
@@ -100,14 +101,8 @@ def predict(
     """
     if not 0 <= check <= 1:
         raise InputError(f"--check is {check}; it must be a share from 0 to 1.")
-    server = Model(
-        endpoint=endpoint,
-        max_calls=max_calls,
-        concurrency=concurrency,
-        api_key_env=api_key_env,
-        timeout=timeout,
-    )
-    if (saved := verdict.permitted(find_any_model(run), force)).manifest["kind"] == winner.KIND:
+    server = server_at(endpoint, max_calls, concurrency, api_key_env, timeout)
+    if (saved := verdict.permitted(find_any_model(run), force)).manifest["kind"] in winner.KINDS:
         data = as_data(data)
         inputs = [run, *model_folders(saved), _source(data)]
         sheet = None if output is None else Output(Path(output), inputs, check)
@@ -149,8 +144,8 @@ def evaluate(
         run: A run folder, or a saved model's folder.
         data: A `Data`, or the path of a file.
         seed: Seeds the sample of test rows.
-        metric: For a run of `optimize`, a metric as that takes it. By default the run's, if that is
-            built in.
+        metric: For written answers, a metric as `optimize` takes it. By default the run's, if that
+            is built in.
         pvps: The code of a PVP subclass that was not saved as a template: file.py:Class. In Python,
             also the `PVP` itself.
         endpoint: The URL of the server, if the run's model is served. The one that the run records
@@ -167,19 +162,13 @@ def evaluate(
         >>> evaluate(zero_shot().run, Data("reviews.csv", max_test=20)).n_test
         20
     """
-    server = Model(
-        endpoint=endpoint,
-        max_calls=max_calls,
-        concurrency=concurrency,
-        api_key_env=api_key_env,
-        timeout=timeout,
-    )
-    if (saved := find_any_model(run)).manifest["kind"] == winner.KIND:
+    server = server_at(endpoint, max_calls, concurrency, api_key_env, timeout)
+    if (saved := find_any_model(run)).manifest["kind"] in winner.KINDS:
         read = partial(whole_table, task=None)
         result = predicting.evaluate(saved, as_data(data), read, server, metric, seed)
         return replace(result, run=str(run))
     if metric:
-        raise InputError("metric= is for a run of optimize. For classes, use Data(metrics=).")
+        raise InputError("metric= is for written answers. For classes, use Data(metrics=).")
     saved = as_classifier(saved, run, Prompts.of(pvps).user_pvps())
     data, task = _data_and_task(saved, data)
     table, used = whole_table(data, task), saved.used

@@ -62,6 +62,11 @@ def counting() -> AbstractContextManager[Calls]:
     return setting(_current, _current.get() or Calls())
 
 
+def apart() -> AbstractContextManager[Calls]:
+    """Within, calls are not the command's: they are not counted, capped or stored."""
+    return setting(_current, Calls())
+
+
 def join(cap: int | None) -> Calls:
     """The command's count, with the lowest cap so far. Outside a command, a new one."""
     calls = _current.get() or Calls()

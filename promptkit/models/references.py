@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, NotRequired, TypedDict
 from promptkit.context import setting
 from promptkit.errors import InputError
 from promptkit.feedback import warn
-from promptkit.models.backends import backend_of
-from promptkit.models.capabilities import Backend, ScoresSlots, is_local
+from promptkit.models.backends import backend_of, open_model
+from promptkit.models.capabilities import Backend, Chats, ScoresSlots, is_local
 from promptkit.models.options import DEFAULT_LENGTH, Model
 from promptkit.options import Default
 from promptkit.runs import migrations
 
 if TYPE_CHECKING:
     from promptkit.models.local.embedder_copy import Description
-    from promptkit.models.weights import Embedder, LocalModel
+    from promptkit.models.weights import Adapter, Embedder, LocalModel
 
 _EMBEDDER_FOLDER = "embedder"
 
@@ -49,6 +49,8 @@ class ModelReference(WeightsReference):
     endpoint: str | None
     system: str | None
     tuned: NotRequired[bool]
+    adapter: NotRequired[bool]
+    """Whether the manifest's folder holds an adapter for the named weights."""
     chat_frame: NotRequired[list[tuple[int, ...]]]
     """The token ids that the chat template puts before and after the user's text."""
     sums_spellings: NotRequired[bool]
@@ -59,6 +61,18 @@ class EmbedderReference(WeightsReference, total=False):
     copy: "Description"
     max_length: int | None
     prefix: str
+
+
+def server_at(
+    endpoint: str | None,
+    max_calls: int | None,
+    concurrency: int | None,
+    api_key_env: str | None,
+    timeout: float | None,
+) -> Model:
+    """How the user says to reach a saved model's server."""
+    server = Model(endpoint=endpoint, api_key_env=api_key_env)
+    return replace(server, max_calls=max_calls, concurrency=concurrency, timeout=timeout)
 
 
 def served_at(server: Model | None) -> AbstractContextManager[Model | None]:
@@ -115,7 +129,9 @@ def locate(reference: WeightsReference, folder: Path) -> str:
     )
 
 
-def save_model(model: Backend, folder: Path, copy: bool = False) -> ModelReference:
+def save_model(
+    model: Backend, folder: Path, copy: bool = False, adapter: "Adapter | None" = None
+) -> ModelReference:
     """The manifest's entry for a model. Untuned weights are copied to `folder` only on request."""
     options = model.options
     reference: ModelReference = {
@@ -133,6 +149,9 @@ def save_model(model: Backend, folder: Path, copy: bool = False) -> ModelReferen
         reference["chat_frame"] = [model.encoder.frame.start, model.encoder.frame.end]
         reference["sums_spellings"] = model.sums_spellings
         reference["reads_replies"] = model.reads_replies and not model.tuned
+    if adapter:
+        adapter.save(folder, absolute(model.name))
+        return {**reference, **by_name(model.name), "adapter": True}
     if copy or model.tuned:
         model.save(folder)
         return {**reference, "name": None}
@@ -160,6 +179,16 @@ def saved_options(reference: ModelReference, folder: Path) -> Model:
         )
     dtype, length, chat = reference["dtype"], reference["max_length"], reference["chat"]
     return replace(options, dtype=dtype, max_length=length, chat=chat, system=reference["system"])
+
+
+def open_chat_model(reference: ModelReference, folder: Path) -> Chats:
+    options = saved_options(reference, folder)
+    if not reference.get("adapter"):
+        return open_model(options, Chats, "This prompt")
+
+    from promptkit.models.local.adapters import AdaptedModel
+
+    return AdaptedModel(options, folder)
 
 
 def load_model(reference: ModelReference, folder: Path) -> "LocalModel":

@@ -7,6 +7,7 @@ has. They import it from here, so that the rest of `local` can change freely.
 
 from promptkit.models.local import (
     adapters,
+    chat_training,
     checkpoint,
     entailment,
     infilling,
@@ -14,6 +15,7 @@ from promptkit.models.local import (
     states,
     triggers,
 )
+from promptkit.models.local.adapters import Adapter
 from promptkit.models.local.backend import LocalModel
 from promptkit.models.local.embedder import Embedder
 from promptkit.models.local.fast import architectures, packing

@@ -1,6 +1,6 @@
 """The one training loop. A method is the loss that it passes in."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import chain, count, islice
@@ -19,7 +19,7 @@ from promptkit.errors import MEMORY_ADVICE, InputError, is_out_of_memory
 from promptkit.feedback import progress
 from promptkit.lazy import in_blocks
 from promptkit.models import devices
-from promptkit.models.weights import LanguageModel, adapters
+from promptkit.models.weights import Adapter, LanguageModel, adapters
 from promptkit.process_group import SOLO, ProcessGroup
 from promptkit.training.options import Plan, Stop
 
@@ -37,8 +37,13 @@ def optimise(
     seed: int,
     stop: Stop = None,
     group: ProcessGroup = SOLO,
-) -> None:
-    """Train in place. A `group` trains under DDP, with each batch's rows dealt out among it."""
+    first_rows: Sequence[int] = (),
+) -> Adapter | None:
+    """Train in place. With LoRA, also return the adapter that has been merged in.
+
+    A `group` trains under DDP, with each batch's rows dealt out among it. `first_rows` are read
+    once, before the passes over the rows that are numbered below `row_count`.
+    """
     if network.dtype == torch.float16:
         raise InputError("float16 weights cannot be trained. Use --dtype float32 or bfloat16.")
     was_bfloat16 = network.dtype == torch.bfloat16
@@ -66,7 +71,7 @@ def optimise(
             accelerator.clip_grad_norm_(weights, _MAX_GRADIENT_NORM)
             return bool(torch.stack(losses).isfinite().all())
 
-        batches = islice(_batches(row_count, plan.batch_size, seed), plan.updates)
+        batches = islice(_batches(row_count, plan.batch_size, seed, first_rows), plan.updates)
         pass_count = plan.accumulation
         for done, batch in enumerate(progress(batches, "Training", plan.updates), 1):
             network.train()
@@ -89,6 +94,7 @@ def optimise(
                 network.eval()
                 if stop(done):
                     break
+        return Adapter.of(network) if plan.lora else None
 
 
 class _ObjectiveModule(Module):
@@ -232,7 +238,7 @@ def _in_float32(network: Module) -> Iterator[None]:
             weight.data = weight.data.bfloat16()
 
 
-def _batches(row_count: int, size: int, seed: int) -> Iterator[list[int]]:
+def _batches(row_count: int, size: int, seed: int, first: Sequence[int]) -> Iterator[list[int]]:
     """Full batches from one shuffled pass after another."""
     epochs = (shuffled(range(row_count), seed, f"epoch {epoch}") for epoch in count())
-    return in_blocks(chain.from_iterable(epochs), size)
+    return in_blocks(chain(first, chain.from_iterable(epochs)), size)

@@ -1,4 +1,4 @@
-"""What prompt fine-tuning minimises on a batch of clozes. Each method is one of these."""
+"""What prompt fine-tuning minimises on a batch of rows. Each method is one of these."""
 
 import random
 from collections.abc import Callable, Sequence
@@ -14,7 +14,15 @@ from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.models.asking import warn_shortened
 from promptkit.models.tokens.encoding import Cloze, Tokens
-from promptkit.models.weights import ABSENT, SPARE_MASKS, LanguageModel, Prompted, infilling
+from promptkit.models.tokens.frames import Ids
+from promptkit.models.weights import (
+    ABSENT,
+    SPARE_MASKS,
+    LanguageModel,
+    Prompted,
+    infilling,
+    likelihood,
+)
 from promptkit.prompts.example import Example
 from promptkit.prompts.pvp import STEPWISE_RULES
 from promptkit.training import losses
@@ -45,6 +53,18 @@ class Batch:
 ClozeLoss = Callable[[Batch], Tensor]
 Masked = tuple[Tokens, list[int], list[int]]
 """A text with some tokens masked, their positions, and their true ids."""
+
+
+def reply_objective(model: LanguageModel, pairs: Sequence[tuple[Ids, Ids]]) -> Objective:
+    """The cross-entropy of a reply's tokens, for (prompt, reply) pairs."""
+    # A divisor that is the same in every pass weighs all tokens alike, however a batch is split.
+    mean_length = sum(len(reply) for _, reply in pairs) / len(pairs)
+
+    def objective(rows: list[int]) -> Tensor:
+        log_probs = likelihood.continuations(model, [pairs[row] for row in rows])
+        return -torch.cat(log_probs).sum() / (len(rows) * mean_length)
+
+    return objective
 
 
 def cloze_objective(

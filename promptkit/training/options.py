@@ -38,8 +38,10 @@ class Training:
             classification head with no prompt.
         updates: Optimiser steps. By default, set by `effort`.
         learning_rate: The peak learning rate. By default, set by `effort`.
-        batch_size: Rows in one update, over all passes and processes. By default 8.
+        batch_size: Rows in one update, over all passes and processes. By default 8. With a chat
+            prompt, 2 to 8, by the number of rows.
         train_embeddings: Also tune the embeddings and the language-model head, which is slower.
+            With a chat prompt, this tunes every weight in place of an adapter.
         demos: Write one similar labelled row of each class beside every row, as LM-BFF does.
         demo_draws: Sets of demonstrations that a prediction averages. By default, set by `effort`.
         embedder: The sentence-transformers model that finds similar rows. By default

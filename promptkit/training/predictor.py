@@ -129,7 +129,7 @@ def find_saved(path: str | Path, pvps: Sequence[PVP] = ()) -> Saved:
 def as_classifier(saved: Saved, path: str | Path, pvps: Sequence[PVP] = ()) -> Saved:
     """The model that was found at `path`, with the user's PVPs. Any other kind is refused."""
     if "answer_task" in saved.manifest:
-        raise InputError(f"{path} holds a chat prompt, which only predict and evaluate can run.")
+        raise InputError(f"{path} holds a chat prompt, not a classifier. Use predict or evaluate.")
     if "task" not in saved.manifest:
         raise InputError(f"{path} holds a {saved.manifest.get('kind')}, which labels nothing.")
     return replace(saved, pvps=pvps)

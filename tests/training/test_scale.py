@@ -108,6 +108,7 @@ def test_two_processes_finish_a_killed_run_and_agree_with_one(cli, tiny, steady,
     model = ["--model", steady]
     (demo / "other.yaml").write_text("fields: text\nlabels: [negative, positive]\ndata: .")
     Path("words.txt").write_text("the")
+    Path("chat.json").write_text('{"messages": [], "max_tokens": 2}')
     Path("corpus.txt").write_text("the one\nanother\nmore\n" * 400)
     scored, writer = ["--data", "corpus.txt", "--scorer", "words.txt"], ["--model", tiny("gpt2")]
     commands = {
@@ -135,6 +136,7 @@ def test_two_processes_finish_a_killed_run_and_agree_with_one(cli, tiny, steady,
             f"demo,{demo / 'other.yaml'}",
             *STUDY,
         ],
+        "chat": ["train", "--prompt", "chat.json", "--model", tiny("llama"), "--updates", 3],
         "seeds": ["train", *model, *STEPS, "--seeds", "1,2,3"],
         "curves": ["advantage", *model, "--updates", 1, "--sizes", "2,4"],
         "rows": ["zero-shot", *model, "--max-length", 24, "--output", "rows.csv"],
@@ -168,6 +170,8 @@ def test_two_processes_finish_a_killed_run_and_agree_with_one(cli, tiny, steady,
         )
         keys = [[(c["template"], c["label_words"]) for c in ranks] for ranks in (ranking, expected)]
         assert keys[0] == keys[1]
+    adapters = (f"{run}/model/adapter_model.safetensors" for run in ("chat", alone["chat"]["run"]))
+    torch.testing.assert_close(*map(safetensors.numpy.load_file, adapters), atol=1e-4, rtol=0)
     assert together["curves"]["advantage"] == alone["curves"]["advantage"]
 
 

@@ -9,14 +9,17 @@ from promptkit.data.splits import shuffled
 from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.methods import predict
-from promptkit.methods.export.folder import require_replaceable
+from promptkit.methods.export.folder import is_export, require_replaceable
+from promptkit.methods.optimize.winner import TUNED_KIND
 from promptkit.methods.shared.execution import reporting
+from promptkit.methods.shared.setup import as_data
 from promptkit.models import exported
-from promptkit.models.options import Model
-from promptkit.options import Effort, by_effort
+from promptkit.models.references import server_at
+from promptkit.options import Default, Effort, by_effort
 from promptkit.prompts.options import PromptsLike
 from promptkit.runs.options import DEFAULT_SEED, Run
 from promptkit.runs.results import Result
+from promptkit.training.predictor import find_any_model
 
 _FEWEST_ROWS = 5
 
@@ -31,8 +34,8 @@ class ExportEffort(Effort):
 @reporting
 def export(
     run: str | Path,
-    data: Data | str | Path,
-    output: str | Path,
+    data: Data | str | Path | None = None,
+    output: str | Path | None = None,
     *,
     student: str | Path | None = None,
     effort: str = Run.effort,
@@ -44,11 +47,12 @@ def export(
     api_key_env: str | None = None,
     timeout: float | None = None,
 ) -> Result:
-    """Turn a saved model into one small ONNX network that runs without promptkit.
+    """Write a classifier as one small ONNX network, or a tuned chat model as merged weights.
 
     Args:
         run: A run folder, or a saved model's folder.
-        data: A `Data`, or the path of a file. Its rows need no labels.
+        data: A `Data`, or the path of a file. Its rows need no labels. A chat model needs none,
+            and any are used to check it.
         output: The folder to write: a new or empty one, or an earlier export that has not been
             edited.
         student: The encoder to distil into. By default a small sentence embedder for the text's
@@ -66,19 +70,33 @@ def export(
 
     Returns:
         The `agreement` with the saved model on rows that the student did not learn from, and in
-        `details` each graph's size and time for a row.
+        `details` each graph's size and time for a row. Either export runs without promptkit.
 
     Example:
         >>> result = export(zero_shot().run, "reviews.csv", "shipped", effort="quick")
         >>> result.details["graphs"][0]["file"]
         'model.onnx'
     """
-    exported.require_extra("onnxruntime", "onnx", "onnxscript")
     amounts = ExportEffort.at(Run(seeds=[seed], effort=effort).effort)
-    saved, data, task = predict.open_saved(run, data, pvps)
-    if saved.manifest["kind"] == exported.KIND:
+    server = server_at(endpoint, max_calls, concurrency, api_key_env, timeout)
+    saved, data = find_any_model(run), as_data(data)
+    if is_export(saved.manifest):
         raise InputError(f"{run} is already an export. Name the run that it was made from.")
+    if output is None:
+        raise InputError("Name the folder to write with output=.")
     require_replaceable(folder := Path(output))
+    if saved.manifest["kind"] == TUNED_KIND:
+        if student or pvps or endpoint or not isinstance(effort, Default):
+            raise InputError(
+                "A tuned chat model is exported as it is. Drop --student, --effort, --pvps and "
+                "--endpoint."
+            )
+
+        from promptkit.methods.export import chat_model
+
+        return chat_model.write(saved, data, folder, seed)
+    saved, data, task = predict.open_saved(run, data, pvps)
+    exported.require_extra("onnxruntime", "onnx", "onnxscript")
     table = predict.whole_table(data, task)
     rows = examples.read_examples(table, task, None, data.text_columns, with_labels=False)[1]
     # A repeated text could be both trained on and held out.
@@ -90,13 +108,6 @@ def export(
         )
     if len(rows) > amounts.rows:
         warn(f"At this effort, export reads {amounts.rows:,} of the {len(rows):,} texts.")
-    server = Model(
-        endpoint=endpoint,
-        max_calls=max_calls,
-        concurrency=concurrency,
-        api_key_env=api_key_env,
-        timeout=timeout,
-    )
     rows = rows[: amounts.rows]
     with predict.opened(saved, server, data, len(rows)) as teacher:
         from promptkit.methods.export.exporting import write

@@ -5,6 +5,7 @@ from pathlib import Path
 from promptkit import files
 from promptkit.data.files.streams import file_digest
 from promptkit.errors import InputError
+from promptkit.json_types import JsonObject
 from promptkit.models.exported import KIND
 from promptkit.runs import migrations, model_folder
 
@@ -18,13 +19,17 @@ def digests(folder: Path) -> dict[str, str]:
     return {path.relative_to(folder).as_posix(): file_digest(path) for path in paths}
 
 
+def is_export(manifest: JsonObject) -> bool:
+    return manifest.get("kind") == KIND or DIGESTS in manifest
+
+
 def require_replaceable(folder: Path) -> None:
     """Refuse all but a new or empty folder, and an earlier export that is as it was written."""
     if folder.is_dir():  # This check also completes an export that was killed while moving in.
         model_folder.first_damaged_file(folder)
     # An export that was killed earlier left a scratch folder, which the next export clears.
     contents = set(folder.glob("*")) - set(folder.glob(".*promptkit*.partial"))
-    if folder.is_file() or (contents and model_folder.read_manifest(folder).get("kind") != KIND):
+    if folder.is_file() or (contents and not is_export(model_folder.read_manifest(folder))):
         raise InputError(
             f"{folder} is in use, and is not an earlier export. Choose another --output."
         )

@@ -1,53 +1,28 @@
-"""`promptkit train`."""
+"""`promptkit train`, for a classifier."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from promptkit.errors import InputError, require_at_least
 from promptkit.methods.finetune.options import TuningEffort
-from promptkit.methods.shared.execution import Job, execute, reporting
+from promptkit.methods.shared.execution import Job, execute
 from promptkit.methods.shared.found_prompts import asked_as_found
 from promptkit.methods.shared.setup import DataLike, Setup, read_inputs, with_prompts
 from promptkit.models.options import Model
-from promptkit.prompts.options import Prompts, PromptsLike
+from promptkit.prompts.options import Prompts
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
 from promptkit.training.options import Training
 
 
-@reporting
-def train(
-    data: DataLike = None,
-    prompts: PromptsLike = None,
-    model: str | Path | Model | None = None,
-    *,
-    training: Training | None = None,
-    pretrain: int | None = None,
-    run: Run | None = None,
+def train_classifier(
+    data: DataLike,
+    prompts: Prompts,
+    model: str | Path | Model | None,
+    training: Training,
+    pretrain: int | None,
+    run: Run,
 ) -> Result:
-    """Fine-tune on a few labelled rows, save the classifier, and score any test rows.
-
-    With `top` PVPs, each gets a separate model and their logits are averaged.
-
-    Args:
-        data: A `Data`, or the path of a file or folder. By default, the demo task.
-        prompts: A `Prompts`, a `PVP` or a list of them. By default, the task's first.
-        model: A `Model` or its name. By default FacebookAI/roberta-base.
-        training: How to fine-tune, as a `Training`.
-        pretrain: First take this many updates of masked-LM training on the training texts, labelled
-            or not.
-        run: The run folder, the seeds and the effort, as a `Run`.
-
-    Returns:
-        The PVP and the schedule as `chosen`, and `metrics` on any test rows. `load(result.run)`
-        opens the classifier.
-
-    Example:
-        >>> result = train(Data(task="demo", k=4), training=Training(updates=10))
-        >>> result.labels_used, load(result.run).classes_.tolist()
-        (8, ['negative', 'positive'])
-    """
-    run, training, prompts = run or Run(), training or Training(), Prompts.of(prompts)
     options = asked_as_found(Model.of(model), prompts)
     require_at_least(1, pretrain=pretrain)
     effort = TuningEffort.at(run.effort)

@@ -2,20 +2,18 @@
 
 import sys
 from dataclasses import replace
-from importlib.resources import files as package_files
 from pathlib import Path
 
 from promptkit import process_group
 from promptkit.data.answer_files import load_answer_data
 from promptkit.data.corpus import Data
 from promptkit.errors import InputError
-from promptkit.methods.optimize import metrics
+from promptkit.methods.optimize import metrics, setup
 from promptkit.methods.optimize.metrics import MetricLike
 from promptkit.methods.optimize.options import DEFAULT_CHAT_MODEL, OptimizeEffort
 from promptkit.methods.optimize.running import Optimization
 from promptkit.methods.optimize.schemas import SchemaLike, read_schema
-from promptkit.methods.shared.execution import Inputs, execute, reporting
-from promptkit.methods.shared.setup import as_data
+from promptkit.methods.shared.execution import execute, reporting
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import Chats
 from promptkit.models.options import Model
@@ -24,8 +22,6 @@ from promptkit.prompts.chat import ChatPrompt, PromptLike
 from promptkit.runs.identity import digest
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
-
-_DEMO = Path(str(package_files("promptkit.templates") / "demo" / "orders"))
 
 
 @reporting
@@ -66,9 +62,7 @@ def optimize(
         >>> sorted(result.details["gain"])
         ['high', 'low', 'mean', 'p_value']
     """
-    data, run = as_data(data), run or Run()
-    if data.source is None:
-        data, prompt = replace(data, source=_DEMO), prompt or _DEMO / "prompt.txt"
+    (data, prompt), run = setup.with_demo(data, prompt), run or Run()
     models = {"model": replace(Model.of(model, DEFAULT_CHAT_MODEL), chat=True)}
     if generator:
         models["generator"] = replace(Model.of(generator), chat=True)
@@ -86,38 +80,19 @@ def optimize(
     judge = metrics.Judge(proposer, "\n\n".join(chat.contents(given)) if given else "")
     grading = metrics.open_metric(metric or metrics.default_metric(rows.task, rows.train), judge)
     effort = OptimizeEffort.at(run.effort)
-    optimization = Optimization(data, rows, prompt, answerer, proposer, grading, effort, run)
+    task_setup = setup.AnswerSetup(data, rows, setup.inherited_labels(prompt, models["model"]))
+    optimization = Optimization(task_setup, prompt, answerer, proposer, grading, effort, run)
 
-    identity = {
-        "task": {"name": Path(str(data.source)).stem, **vars(rows.task)},
-        "data": {"sha256": {split: table.digest() for split, table in rows.tables.items()}},
-    }
-    options = {
-        "prompt": digest(given and given.to_dict()),
-        "metric": metrics.checked_identity(grading, rows.task, [*rows.train, *rows.test]),
-        "total": data.total,
-        "max_test": data.max_test,
-    }
-    reads = [chat.prompt_path(prompt), metrics.metric_file(metric), schema]
-    inputs = Inputs(
-        identity["task"]["name"],
-        identity,
-        {split: table.source for split, table in rows.tables.items()},
-        reads=[path for path in reads if isinstance(path, str | Path)],
-        has_local_scorer=False,
-    )
+    options = {"prompt": digest(given and given.to_dict()), **task_setup.settings(grading)}
+    inputs = task_setup.inputs([chat.prompt_path(prompt), metrics.metric_file(metric), schema])
     return execute("optimize", inputs, models, options, run, optimization.run_seed, effort)
 
 
 def _refuse_unused(data: Data, model: Model) -> None:
     if process_group.current().size > 1:
         raise InputError("optimize needs one process. Run it without accelerate launch.")
-    if model.system:
-        raise InputError("optimize takes the system message in its prompt. Drop system=.")
+    setup.refuse_unused(data, model)
     if model.endpoint and model.max_length:
         raise InputError("optimize never cuts a prompt. Drop --max-length.")
-    for name in ("task", "k", "unlabeled", "metrics", "shuffle_choices", "label_separator"):
-        if getattr(data, name):
-            raise InputError(
-                f"{name}= does not apply to optimize, which takes no classes. Drop it."
-            )
+    if data.unlabeled or data.metrics:
+        raise InputError("optimize takes metric=, and no Data(metrics=) or Data(unlabeled=).")

@@ -117,6 +117,18 @@ def default_metric(task: AnswerTask, rows: Sequence[AnswerRow]) -> str:
     return "token-f1" if words > _LONG_ANSWER_WORDS else "exact"
 
 
+def named(metric: MetricLike, names: Sequence[str], can_judge: bool) -> MetricLike:
+    """The one metric that the user asked for, as `metric` or among a `Data`'s metric `names`."""
+    if names[1:]:
+        raise InputError("Written answers are scored by one --metric at a time.")
+    if (metric := metric or next(iter(names), None)) == JUDGE and not can_judge:
+        raise InputError(
+            "A tuned model cannot judge its answers. Name another --metric, such as a "
+            "file.py:function that asks your judge."
+        )
+    return metric
+
+
 def needs_answers(metric: MetricLike) -> bool:
     """Whether the metric compares with a right answer, which the rows must then have."""
     return metric is None or metric in METRICS
@@ -127,7 +139,7 @@ def metric_file(metric: MetricLike) -> Path | None:
     return Path(str(metric).rpartition(".py")[0] + ".py") if is_file else None
 
 
-def open_metric(metric: str | MetricFunction, judge: Judge) -> Metric:
+def open_metric(metric: str | MetricFunction, judge: Judge | None = None) -> Metric:
     if callable(metric):
         return UserFunction(getattr(metric, "__name__", "function"), metric)
     if path := metric_file(metric):
@@ -136,7 +148,7 @@ def open_metric(metric: str | MetricFunction, judge: Judge) -> Metric:
             raise InputError(f"{path} has no function {name!r}. Write --metric file.py:function.")
         return UserFunction(metric, function)
     require_choice("metric", metric, [*METRICS, JUDGE, "file.py:function"])
-    return judge if metric == JUDGE else BuiltIn(metric)
+    return judge if judge and metric == JUDGE else BuiltIn(metric)
 
 
 def checked_identity(metric: Metric, task: AnswerTask, rows: Sequence[AnswerRow]) -> str:

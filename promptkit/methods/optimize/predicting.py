@@ -1,4 +1,4 @@
-"""`predict` and `evaluate` for a run of `optimize`."""
+"""`predict` and `evaluate` for a run whose answers are written."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,14 +19,14 @@ from promptkit.methods.optimize.grading import Grader, row_results, warn_of_unan
 from promptkit.methods.optimize.metrics import MetricLike
 from promptkit.methods.optimize.sheet import Output, check_output, write_sheet
 from promptkit.methods.optimize.verdict import scores_of
-from promptkit.methods.optimize.winner import open_winner
+from promptkit.methods.optimize.winner import TUNED_KIND, open_winner
 from promptkit.methods.shared.setup import no_test_rows_left
 from promptkit.models import calls
 from promptkit.models.options import Model
 from promptkit.prompts import chat
 from promptkit.runs.results import Result
 from promptkit.selection.paired import score_interval
-from promptkit.training.predictor import Saved
+from promptkit.training.predictor import MANIFEST, Saved
 
 _BLOCK_ROWS = 256
 """Requests are made for so many rows at a time, since each holds the whole prompt."""
@@ -39,7 +39,7 @@ def predict(
     saved: Saved, data: Data, read: ReadTable, server: Model, output: Output | None
 ) -> Result:
     winner = open_winner(saved, server)
-    task, table, rows = _read(winner.task, data, read)
+    task, table, rows = read_for_task(winner.task, data, read)
     if output:
         check_output(output, table, task, data.text_columns, rows)
     asked, outcomes = [row for row in rows if row.text], []
@@ -62,16 +62,14 @@ def evaluate(
     saved: Saved, data: Data, read: ReadTable, server: Model, metric: MetricLike, seed: int
 ) -> Result:
     winner, used = open_winner(saved, server), saved.used
-    metric = metric or next(iter(data.metrics), None)
-    if data.metrics[1:]:
-        raise InputError("A run of optimize is scored by one --metric at a time.")
+    metric = metrics.named(metric, data.metrics, saved.manifest["kind"] != TUNED_KIND)
     if not metric and saved.manifest["metric"] not in metrics.METRICS:
         raise InputError(
             f"The run was graded by {saved.manifest['metric']}, which is not saved with it. Name "
             "it with --metric."
         )
     metric = metric or str(saved.manifest["metric"])
-    task, table, rows = _read(winner.task, data, read)
+    task, table, rows = read_for_task(winner.task, data, read)
     if not (labelled := gradable(rows, metrics.needs_answers(metric))):
         raise InputError(
             f"No row has an answer of yours in {task.answer_column}. Name the column with "
@@ -100,7 +98,7 @@ def evaluate(
     )
 
 
-def _read(
+def read_for_task(
     task: AnswerTask, data: Data, read: ReadTable
 ) -> tuple[AnswerTask, Table, list[AnswerRow]]:
     """The task with the data's answer column, and the data's table and rows."""
@@ -118,6 +116,8 @@ def _read(
 def _paying_once(saved: Saved, table: Table, server: Model, most_calls: int) -> Iterator[None]:
     """If the work within stops early, its replies are kept for the next attempt."""
     note(f"This needs at most {most_calls:,} calls.")
-    work = saved.folder.resolve(), Path(table.source).resolve(), server.endpoint
+    # The folder may have been given other weights since the last attempt.
+    saved_at = str((saved.folder / MANIFEST).stat().st_mtime_ns)
+    work = saved.folder.resolve(), saved_at, Path(table.source).resolve(), server.endpoint
     with calls.stored_until_done(*work):
         yield

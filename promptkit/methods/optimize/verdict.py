@@ -1,41 +1,39 @@
-"""Whether the search helped: its winner beside the given prompt, on rows that shaped neither."""
+"""Whether a search or tuning helped: its result beside the given prompt, on unseen rows."""
 
-from collections.abc import Sequence
-from typing import TypedDict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from promptkit.data.answer_tasks import AnswerRow
 from promptkit.json_types import JsonObject
-from promptkit.methods.optimize.grading import Outcome
+from promptkit.methods.optimize.grading import Outcome, row_results, warn_of_unanswered
 from promptkit.prompts.chat import as_text
-from promptkit.selection.paired import NO_GAIN, Gain, paired_gain
+from promptkit.runs.results import Result
+from promptkit.selection.paired import NO_GAIN, Gain, paired_gain, score_interval
 
 _LISTED_ROWS, _LISTED_CHARACTERS = 10, 400
-
-
-class Verdict(TypedDict):
-    verdict: str
-    given: JsonObject
-    pasted: JsonObject
-    gain: Gain
-    better: list[JsonObject]
-    worse: list[JsonObject]
 
 
 def scores_of(outcomes: Sequence[Outcome]) -> np.ndarray:
     return np.array([outcome.score for outcome in outcomes])
 
 
-def compare(
+def result(
     rows: Sequence[AnswerRow],
-    rows_name: str,
+    are_test_rows: bool,
     given: Sequence[Outcome],
     winner: Sequence[Outcome],
     pasted: Sequence[Outcome],
-    is_unchanged: bool,
-) -> Verdict:
-    """`pasted` are the outcomes of prompt.json, which lacks what the winner does for each row."""
+    in_words: Callable[[Gain, str], str],
+    is_unchanged: bool = False,
+) -> Result:
+    """`pasted` are the outcomes of prompt.json, which lacks what the winner does for each row.
+
+    `in_words` writes the verdict from the gain, and from a clause that gives the figures.
+    """
+    if not is_unchanged:
+        warn_of_unanswered(given, " from the given prompt")
     before, after, pasted_scores = map(scores_of, (given, winner, pasted))
     gain, pasted_gain = (
         NO_GAIN if is_unchanged else paired_gain(scores, before)
@@ -56,29 +54,26 @@ def compare(
             if changes[n] > 0
         ]
 
-    where = f"{len(rows)} {rows_name}"
-    return Verdict(
-        verdict=_in_words(float(before.mean()), gain, where, is_unchanged),
-        given={"score": float(before.mean())},
-        pasted={"score": float(pasted_scores.mean()), "gain": pasted_gain},
-        gain=gain,
-        better=listed(1),
-        worse=listed(-1),
-    )
-
-
-def _in_words(given_score: float, gain: Gain, where: str, is_unchanged: bool) -> str:
-    if is_unchanged:
-        return (
-            "Nothing was clearly better, so your prompt is handed back unchanged. It scores "
-            f"{given_score:.3f} on {where}."
-        )
+    where = f"{len(rows)} {'test' if are_test_rows else 'held-out'} rows"
     figures = (
-        f"it scores {given_score + gain['mean']:.3f} against your prompt's {given_score:.3f} on "
-        f"{where}, a gain of {gain['mean']:+.3f} (90% interval {gain['low']:+.3f} to "
-        f"{gain['high']:+.3f})"
+        f"it scores {after.mean():.3f} against your prompt's {before.mean():.3f} on {where}, a "
+        f"gain of {gain['mean']:+.3f} (90% interval {gain['low']:+.3f} to {gain['high']:+.3f})"
     )
-    if gain["low"] > 0:
-        return f"The new prompt is better: {figures}."
-    advice = "More test rows would tell." if gain["mean"] > 0 else "Keep your prompt."
-    return f"The new prompt led in the search, but that is not confirmed: {figures}. {advice}"
+    unchanged = (
+        "Nothing was clearly better, so your prompt is handed back unchanged. It scores "
+        f"{before.mean():.3f} on {where}."
+    )
+    details = {
+        "verdict": unchanged if is_unchanged else in_words(gain, figures),
+        "given": {"score": float(before.mean())},
+        "pasted": {"score": float(pasted_scores.mean()), "gain": pasted_gain},
+        "gain": gain,
+        "better": listed(1),
+        "worse": listed(-1),
+    }
+    judged = Result(0, details=details, n_unanswered=warn_of_unanswered(winner) or None)
+    score, (low, high) = float(after.mean()), score_interval(after)
+    if are_test_rows:
+        judged = replace(judged, row_results=row_results(rows, winner))
+        return replace(judged, metrics={"score": score}, n_test=len(rows))
+    return replace(judged, estimate={"accuracy": score, "low": low, "high": high})

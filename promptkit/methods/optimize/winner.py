@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from promptkit.data.answer_tasks import AnswerTask
+from promptkit.data.answer_tasks import AnswerRow, AnswerTask
 from promptkit.errors import InputError, listed
 from promptkit.json_types import JsonValue
 from promptkit.methods.optimize.grading import Outcome, warn_of_unanswered
 from promptkit.methods.optimize.prompter import Prompter
 from promptkit.models import references
-from promptkit.models.backends import open_model
 from promptkit.models.capabilities import Chats
 from promptkit.models.options import Model
 from promptkit.prompts.chat import ChatPrompt, as_text
@@ -20,13 +20,19 @@ from promptkit.training.labels_used import LabelsUsed
 from promptkit.training.loading import reached_at
 from promptkit.training.predictor import Saved
 
-KIND = "chat"
+if TYPE_CHECKING:
+    from promptkit.models.weights import Adapter
+
+KIND, TUNED_KIND = "chat", "tuned-chat"
+"""The second is a kind of its own, so that an older promptkit never runs it with no adapter."""
+KINDS = (KIND, TUNED_KIND)
+_SPARE_TOKENS = 512
 RowLike = str | Mapping[str, JsonValue]
 
 
 @dataclass(frozen=True)
 class OptimizedPrompt:
-    """What `load` gives for a run of `optimize`."""
+    """What `load` gives for a run of `optimize`, or of `train` with a `prompt`."""
 
     task: AnswerTask
     prompter: Prompter
@@ -61,10 +67,11 @@ class OptimizedPrompt:
         return [Outcome.of(reply, self.task, self.prompter) for reply in replies]
 
     def _answers(self, rows: Iterable[RowLike]) -> list[JsonValue]:
-        warn_of_unanswered(outcomes := self.outcomes(list(map(self._inputs, rows))))
+        warn_of_unanswered(outcomes := self.outcomes(list(map(self.inputs, rows))))
         return [self.task.cell_value(outcome.answer) for outcome in outcomes]
 
-    def _inputs(self, row: RowLike) -> dict[str, str]:
+    def inputs(self, row: RowLike) -> dict[str, str]:
+        """The cells that the prompt shows, under its names for them."""
         columns = self.task.input_columns
         named = row.items() if isinstance(row, Mapping) else [(columns[0], row)]
         cells = {folded(name): cell for name, cell in named}
@@ -73,14 +80,26 @@ class OptimizedPrompt:
         return {column: as_text(cells[folded(column)]) for column in columns}
 
 
-def save_winner(winner: OptimizedPrompt, folder: Path, metric: str, used: LabelsUsed) -> None:
+def reply_limit(rows: Sequence[AnswerRow]) -> int:
+    """Room for several times the longest answer, as a character is seldom more than a token."""
+    return _SPARE_TOKENS + max(len(as_text(row.answer)) for row in rows)
+
+
+def save_winner(
+    winner: OptimizedPrompt,
+    folder: Path,
+    metric: str,
+    used: LabelsUsed,
+    adapter: "Adapter | None" = None,
+) -> None:
+    """With an `adapter`, that is saved in place of the model's tuned weights."""
     with model_folder.replacing(folder) as scratch:
         entries = {
-            "kind": KIND,
+            "kind": TUNED_KIND if winner.model.tuned else KIND,
             "answer_task": asdict(winner.task),
             "prompter": winner.prompter.to_dict(),
             "metric": metric,
-            "model": references.save_model(winner.model, scratch),
+            "model": references.save_model(winner.model, scratch, adapter=adapter),
         }
         model_folder.write_manifest(scratch, entries | used.entries())
 
@@ -89,6 +108,6 @@ def open_winner(saved: Saved, server: Model) -> OptimizedPrompt:
     """`server` has the endpoint and the limits that the user gave."""
     manifest = saved.manifest
     with reached_at(saved, server):
-        options = references.saved_options(manifest["model"], saved.folder)
+        model = references.open_chat_model(manifest["model"], saved.folder)
     task, prompter = AnswerTask(**manifest["answer_task"]), Prompter.from_dict(manifest["prompter"])
-    return OptimizedPrompt(task, prompter, open_model(options, Chats, "This prompt"))
+    return OptimizedPrompt(task, prompter, model)
