@@ -104,6 +104,15 @@ def test_a_start_is_read_once_and_no_padding_or_finished_row_at_all(model, monke
     assert shapes == [(1, start), *rest, *rest]
 
 
+def test_tokens_that_a_schema_forces_share_a_pass(model):
+    forced = {"type": "json_schema", "json_schema": {"schema": {"const": {"verdict": "a bore"}}}}
+    prompts = [replace(prompt, max_tokens=30, response_format=forced) for prompt in PROMPTS]
+    assert {reply.text for reply in assert_plain(model, prompts)} == {'{"verdict": "a bore"}'}
+    shapes = passes_of(model)
+    model.chat(prompts)
+    assert len(shapes) <= 3
+
+
 def test_a_reply_that_loops_takes_few_passes(model):
     model.network.lm_head.weight.data[7:] = model.network.lm_head.weight.data[:5] = 0
     model.network.lm_head.weight.data[6] = -model.network.lm_head.weight.data[5]
