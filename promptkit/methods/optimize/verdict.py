@@ -71,9 +71,9 @@ def result(
         "better": listed(1),
         "worse": listed(-1),
     }
-    judged = Result(0, details=details, n_unanswered=warn_of_unanswered(winner) or None)
+    judged, unanswered = Result(0, details=details), warn_of_unanswered(winner) or None
     score, (low, high) = float(after.mean()), score_interval(after)
     if are_test_rows:
-        judged = replace(judged, row_results=row_results(rows, winner))
+        judged = replace(judged, row_results=row_results(rows, winner), n_unanswered=unanswered)
         return replace(judged, metrics={"score": score}, n_test=len(rows))
     return replace(judged, estimate={"accuracy": score, "low": low, "high": high})

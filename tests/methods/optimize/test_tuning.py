@@ -208,7 +208,8 @@ def test_a_schema_of_the_users_holds_the_replies_and_orders_the_keys(cli, train,
     write_rows("train.jsonl", rows)
     command = [*train, "--prompt", "request.json", "--schema", "schema.json"]
     result = cli(*command, "--answer-column", "right")
-    assert trained_on[0][1] == '{"a": 2, "b": 1}</s>' and "n_unanswered" not in result
+    assert trained_on[0][1] == '{"a": 2, "b": 1}</s>'
+    assert "got no answer, since" not in str(result["warnings"])
     write_rows("train.jsonl", [*rows, {"text": "Odd", "right": {"a": 3}}])
     assert "line 10: the answer breaks" in cli.refuses(*command, "--answer-column", "right")
 
