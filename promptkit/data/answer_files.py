@@ -43,7 +43,8 @@ def load_answer_data(
     splits = read_source(data.source or "", layout, None)
     if not (train := splits.get("file") or splits.get("train")):
         raise InputError(f"{data.source} has no train file.")
-    test = read_table(Path(data.test), layout) if data.test else splits.get("test")
+    test = splits.get("test") or splits.get("dev")
+    test = read_table(Path(data.test), layout) if data.test else test
     blank = read_table(Path(data.unlabeled), layout) if data.unlabeled else splits.get("unlabeled")
     given = {"train": train, "test": test, "unlabeled": blank}
     tables = {split: table for split, table in given.items() if table}
@@ -59,11 +60,11 @@ def load_answer_data(
     answers = _answer_cells(train, path) if path else []
     kind = "json" if schema else _kind_of(answers)
     task = AnswerTask(inputs, path or "answer", kind, schema)
-    labelled = {split: table for split, table in tables.items() if split != "unlabeled"}
-    rows = {split: gradable(read_rows(t, task), bool(path)) for split, t in labelled.items()}
-    if test and not rows["test"]:
+    train_rows = gradable(read_rows(train, task), bool(path))
+    test_rows = gradable(read_rows(test, task), bool(path)) if test else []
+    if test and not test_rows:
         raise InputError(f"No row of {test.source} has an answer in {task.answer_column}.")
-    return AnswerData(task, tables, rows["train"], rows.get("test", []))
+    return AnswerData(task, tables, train_rows, test_rows)
 
 
 def read_rows(table: Table, task: AnswerTask, columns: Sequence[str] = ()) -> list[AnswerRow]:

@@ -101,15 +101,16 @@ def measure(
     if undefined := values.keys() - defined.keys():
         warn(f"These metrics gave no number on the test rows: {listed(sorted(undefined))}.")
     diagnostics = None if task.range else diagnose(scored, log_probs, task)
-    terms = {name: row_terms(name, gold, predicted) for name in defined}
-    for name, metric in superglue.metrics(task).items():
-        if task.format == "record" and name in terms:  # Each is a mean of the rows' scores.
+    terms = {}
+    for name, value in defined.items():
+        column = row_terms(name, gold, predicted)
+        if task.format == "record" and (metric := superglue.metrics(task).get(name)):
             alone = zip(gold[:, None], predicted[:, None], ([row] for row in scored), strict=True)
-            terms[name] = np.array([metric(*arguments)[name] for arguments in alone])
-    row_metrics = [
-        {name: float(column[number]) for name, column in terms.items() if column is not None}
-        for number in range(len(scored))
-    ]
+            column = np.array([metric(*one_row)[name] for one_row in alone])
+        # An `evaluate` module may give one of our names to another metric, as CB's does with f1.
+        if column is not None and abs(column.mean() - value) < 1e-4:
+            terms[name] = column.tolist()
+    row_metrics = [{name: terms[name][number] for name in terms} for number in range(len(scored))]
     counts = len(indices), int(skipped.sum()), int(missing.sum())
     return Scores(defined, *counts, diagnostics, row_metrics)
 

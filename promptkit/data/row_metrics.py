@@ -17,6 +17,8 @@ def row_terms(name: str, gold: np.ndarray, predicted: np.ndarray) -> np.ndarray 
         gold, predicted = rankdata(gold), rankdata(predicted)
     if name in ("pearson", "spearman"):
         return _correlation(gold[:, None], predicted[:, None])
+    if name not in ("f1", "macro_f1", "micro_f1", "balanced_accuracy", "matthews"):
+        return None
     if gold.ndim == 1:  # A column for each class that occurs, and for -1 if a row has no answer.
         classes = np.union1d(gold, predicted)
         gold, predicted = gold[:, None] == classes, predicted[:, None] == classes
@@ -32,9 +34,7 @@ def row_terms(name: str, gold: np.ndarray, predicted: np.ndarray) -> np.ndarray 
             return _ratio(2 * hits.sum(axis=1), marks.sum(axis=1))
         case "balanced_accuracy":
             return _ratio(hits, gold)[:, gold.any(axis=0)].mean(axis=1)
-        case "matthews":
-            return _correlation(gold, predicted)
-    return None
+    return _correlation(gold, predicted)  # Matthews' coefficient.
 
 
 def _ratio(numerators: np.ndarray, denominators: np.ndarray) -> np.ndarray:

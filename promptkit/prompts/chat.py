@@ -11,6 +11,7 @@ import yaml
 
 from promptkit.errors import InputError, closest, listed, require_choice
 from promptkit.json_types import JsonObject, JsonValue
+from promptkit.prompts import yaml_files
 from promptkit.prompts.example import folded
 from promptkit.texts import read_text, without_special_tokens
 
@@ -61,8 +62,11 @@ class ChatPrompt:
             require_choice("role", message["role"], ("system", "developer", "user", "assistant"))
         if not isinstance(self.temperature, int | float) or self.temperature < 0:
             raise InputError("The prompt's `temperature` must be a number, 0 or more.")
-        if not isinstance(self.max_tokens, int | None) or (self.max_tokens or 1) < 1:
+        if not (self.max_tokens is None or isinstance(self.max_tokens, int) and self.max_tokens > 0):
             raise InputError("The prompt's `max_tokens` must be a whole number above 0.")
+        yaml_files.strings(self.stop or (), "The prompt's `stop`")
+        form = yaml_files.mapping(self.response_format or {}, "The prompt's `response_format`")
+        yaml_files.mapping(form.get("json_schema", {}), "The prompt's `json_schema`")
 
     @classmethod
     def of(cls, prompt: "PromptLike") -> "ChatPrompt":
