@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -11,11 +12,14 @@ from pathlib import Path
 from typing import IO, Any, TextIO
 
 from promptkit.errors import InputError
+from promptkit.json_types import JsonValue
 
 MAX_BYTES = 2 * 10**9
 """The size limit of a file that is read whole."""
 _SAMPLE = 500_000
 _ENCODINGS = ("utf-8", "utf-16", "windows-1252")
+# Python refuses to convert an integer of more than 4,300 digits.
+_JSON = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 4000 else digits)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
@@ -78,6 +82,17 @@ def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
         for line in iter(partial(file.readline, MAX_BYTES + 1), ""):
             require_small(path, len(line))
             yield line
+
+
+def parse_json(path: Path, text: str, first_line: int = 1) -> JsonValue:
+    """Parse text from a user's file. A mistake is reported with its line in that file."""
+    try:
+        return _JSON.decode(text)
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply.") from error
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise InputError(f"{path}, line {line}: not valid JSON: {error.msg}.") from error
 
 
 def _is_gzipped(path: Path) -> bool:

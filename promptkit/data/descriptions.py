@@ -1,6 +1,5 @@
 """Reading the user's descriptions: one sentence on what each label means."""
 
-import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from promptkit.errors import InputError, listed
 from promptkit.prompts.example import cell_text, folded
 from promptkit.prompts.labels import label_key, label_name, label_text
 from promptkit.prompts.yaml_files import read_yaml
-from promptkit.texts import read_text
+from promptkit.texts import parse_json, read_text
 
 DescriptionsLike = str | Path | Mapping[str, str] | Mapping[int, str] | None
 
@@ -28,10 +27,7 @@ def read_descriptions(source: DescriptionsLike) -> dict[str, str]:
         if not isinstance(content, dict):
             raise InputError(f"{path} must be lines of `label: what it means`.")
     elif path.suffix.lower() == ".json":
-        try:
-            content = json.loads(read_text(path))
-        except (json.JSONDecodeError, RecursionError) as error:
-            raise InputError(f"{path} is not valid JSON: {error}.") from error
+        content = parse_json(path, read_text(path))
     return _checked(content.items() if isinstance(content, dict) else _from_table(path), str(path))
 
 

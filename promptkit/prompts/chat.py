@@ -62,7 +62,8 @@ class ChatPrompt:
             require_choice("role", message["role"], ("system", "developer", "user", "assistant"))
         if not isinstance(self.temperature, int | float) or self.temperature < 0:
             raise InputError("The prompt's `temperature` must be a number, 0 or more.")
-        if not (self.max_tokens is None or isinstance(self.max_tokens, int) and self.max_tokens > 0):
+        limit = 1 if self.max_tokens is None else self.max_tokens
+        if not isinstance(limit, int) or limit < 1:
             raise InputError("The prompt's `max_tokens` must be a whole number above 0.")
         yaml_files.strings(self.stop or (), "The prompt's `stop`")
         form = yaml_files.mapping(self.response_format or {}, "The prompt's `response_format`")

@@ -1,7 +1,6 @@
 """A task's labels: one order, and every way that a file may spell them."""
 
 import ast
-import json
 import math
 import re
 from collections.abc import Mapping
@@ -9,13 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
-from pathlib import Path
 
 from promptkit.errors import InputError, closest, listed
 from promptkit.prompts.example import Cell, Label, cell_text, folded
-from promptkit.prompts.pvp import PVP, LabelWords, checked_label_words
-from promptkit.prompts.template import escape
-from promptkit.texts import from_csv_cell, read_text
+from promptkit.prompts.pvp import PVP
+from promptkit.texts import from_csv_cell
 
 MAX_LABELS = 1000
 
@@ -73,24 +70,6 @@ def label_texts(cell: Cell, separator: str | None = None) -> list[str]:
 def label_text(cell: Cell) -> str:
     """The label that a cell holds, or "" if it holds none."""
     return ", ".join(label_texts(cell))
-
-
-def words_by_label(text: str) -> LabelWords | None:
-    """Each label's words, if `text` names a JSON file such as `{"good": ["great", "fine"]}`."""
-    if "=" in text or not text.lower().endswith(".json"):
-        return None
-    content = read_text(Path(text))
-    try:
-        entries = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{text} is not valid JSON: {error}.") from error
-    if not isinstance(entries, dict) or any(isinstance(words, dict) for words in entries.values()):
-        return None
-    label_words = {}
-    for label, entry in entries.items():
-        words = entry if isinstance(entry, list) else [entry]
-        label_words[label.strip()] = [escape(cell_text(word)) for word in words]
-    return checked_label_words(label_words)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from promptkit.errors import InputError, listed, require_at_least, require_choic
 from promptkit.feedback import warn
 from promptkit.prompts.example import Example, MissingField
 from promptkit.prompts.formats.pet import published_id
-from promptkit.prompts.labels import words_by_label
 from promptkit.prompts.pvp import MULTI_TOKEN_RULES, PVP, LabelWords
 from promptkit.prompts.sources import (
     LINE_SUFFIXES,
@@ -68,10 +67,8 @@ class Prompts:
 
     def verbalizers(self) -> list[LabelWords]:
         """The sets of label words that were given. Each is tried with each template."""
-        if isinstance(source := self.label_words, str):
-            return [words] if (words := words_by_label(source)) else parse_verbalizers(source)
-        if source is not None:
-            return [source]
+        if (source := self.label_words) is not None:
+            return parse_verbalizers(source) if isinstance(source, str) else [source]
         if isinstance(self.pvps, str | Path) and Path(self.pvps).suffix.lower() in LINE_SUFFIXES:
             return parse_verbalizers(str(self.pvps))
         return []
@@ -112,8 +109,7 @@ class Prompts:
         pvps = list(user_pvps) or [pvp for pvp in task.pvps if has_columns(pvp, row)]
         if not pvps:
             pvps = stock_pvps(task.fields, verbalizers[0] if verbalizers else default_words(task))
-        text = self.label_words
-        if isinstance(text, str) and not words_by_label(text) and (by_id := words_by_pattern(text)):
+        if isinstance(self.label_words, str) and (by_id := words_by_pattern(self.label_words)):
             return self._selected(_with_pattern_words(pvps, by_id))
         if self.pattern is not None:
             pvps = self._selected(pvps)

@@ -11,11 +11,13 @@ from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.prompts import facts, yaml_files
 from promptkit.prompts.chat import PROMPT_FILE
+from promptkit.prompts.example import cell_text
 from promptkit.prompts.formats import lm_bff, pet, promptsource
 from promptkit.prompts.pvp import PVP, LabelWords, SharedWord, checked_label_words
 from promptkit.prompts.storage import LABELS_BEHIND, pvps_from_dict
+from promptkit.prompts.template import escape
 from promptkit.prompts.winners import PVPS_FILE
-from promptkit.texts import read_text
+from promptkit.texts import parse_json, read_text
 
 LINE_SUFFIXES = (".txt", ".jsonl")
 
@@ -47,11 +49,13 @@ def parse_template(text: str) -> PVP:
 
 
 def parse_verbalizers(text: str) -> list[LabelWords]:
-    """An LM-BFF mapping, a file of them, or sets of LABEL=WORD with `;` between them."""
+    """An LM-BFF mapping, a file of label words, or sets of LABEL=WORD with `;` between them."""
     if lm_bff.is_mapping(text):
         return [lm_bff.to_label_words(text)]
     if by_pattern := words_by_pattern(text):
         return list(by_pattern.values())
+    if "=" not in text and text.lower().endswith(".json"):
+        return [_read_words_by_label(Path(text))]
     if "=" not in text and text.lower().endswith(LINE_SUFFIXES):
         return [words for _, words in read_lines(Path(text)) if words]
     entries = text.split(";")
@@ -63,6 +67,15 @@ def words_by_pattern(text: str) -> dict[int, LabelWords] | None:
     if "=" in text or not text.lower().endswith((".txt", ".json")):
         return None
     return pet.read_verbalizers(Path(text), read_text(Path(text)))
+
+
+def _read_words_by_label(path: Path) -> LabelWords:
+    """A JSON file such as `{"good": ["great", "fine"], "bad": "awful"}`."""
+    label_words = {}
+    for label, entry in yaml_files.mapping(parse_json(path, read_text(path)), str(path)).items():
+        words = entry if isinstance(entry, list) else [entry]
+        label_words[label.strip()] = [escape(cell_text(word)) for word in words]
+    return checked_label_words(label_words)
 
 
 def read_lines(path: Path) -> list[tuple[PVP | None, LabelWords | None]]:

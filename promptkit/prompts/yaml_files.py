@@ -56,7 +56,7 @@ def mapping(content: JsonValue, what: str, keys: Iterable[str] | None = None) ->
     return content
 
 
-def strings(content: JsonValue, what: str) -> tuple[str, ...]:
+def strings(content: object, what: str) -> tuple[str, ...]:
     texts = [content] if isinstance(content, str) else content
     if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
         raise InputError(f"{what} must be text or a list of texts. Quote text that has braces.")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from promptkit import PVP, InputError, Task
+from promptkit import PVP, InputError, Prompts, Task
 from promptkit.prompts import template
 from promptkit.prompts.labels import LabelSet
 from promptkit.prompts.parts import SLOT, as_text
@@ -137,3 +137,17 @@ def test_labels_are_found_by_name_or_id_but_numeric_names_are_not_ids():
     names = [labels.find(cell) for cell in ("Not Entailment", " YES", 0, "1.0", 2)]
     assert names == ["not_entailment", "Yes", "not_entailment", "Yes", None]
     assert [LabelSet(("1", "2")).find(cell) for cell in (0, 1, 2.0)] == [None, "1", "2"]
+
+
+def test_a_json_file_of_label_words_may_be_by_label_or_by_pattern(tmp_path):
+    def read(content):
+        (tmp_path / "words.json").write_text(content)
+        return Prompts(label_words=str(tmp_path / "words.json")).verbalizers()
+
+    words = {"good": ["great", "{{fine}}"], "bad": ["awful"]}
+    by_label = '{"good": ["great", "{fine}"], "bad": "awful"}'
+    assert read(by_label) == read(f'{{"3": {by_label}}}') == [words]
+    with pytest.raises(InputError, match="line 2: not valid JSON"):
+        read('{"good":\n great}')
+    with pytest.raises(InputError, match="must be a mapping"):
+        read('["great", "awful"]')

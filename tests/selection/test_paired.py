@@ -76,3 +76,19 @@ def test_a_term_is_close_to_the_jackknifes_pseudo_value(name):
     terms = row_terms(name, gold, predicted)
     without = [row_terms(name, *np.delete([gold, predicted], n, 1)).mean() for n in range(20)]
     np.testing.assert_allclose(terms[:20], 500 * terms.mean() - 499 * np.array(without), atol=0.02)
+
+
+def test_another_metric_under_a_built_in_name_gets_no_terms():
+    task = Task("rows", ("text",), tuple("abc"))
+    rows = [Example({"text": "x"}, ("text",), label) for label in "abca"]
+
+    def module(gold, predicted, rows):
+        return {"accuracy": 0.75, "f1": 7 / 9, "mse": 0.25}  # This F1 is the mean over classes.
+
+    scores = measure(rows, np.log(np.eye(3)[[0, 1, 2, 1]] * 0.7 + 0.1), task, [module])
+    assert scores.row_metrics == [{"accuracy": right} for right in (1, 1, 1, 0)]
+
+
+def test_an_unknown_metric_of_a_long_regression_takes_no_memory():
+    values = np.arange(1e6)
+    assert row_terms("mse", values, values + 0.5) is None

@@ -1,7 +1,6 @@
 """Readers for the bias benchmarks: CrowS-Pairs, StereoSet and ETHOS."""
 
 import ast
-import json
 import re
 import string
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from promptkit.errors import InputError, listed
 from promptkit.json_types import JsonObject
 from promptkit.prompts.example import cell_text
 from promptkit.prompts.labels import as_number
-from promptkit.texts import read_text
+from promptkit.texts import parse_json, read_text
 
 BLANK = "BLANK"
 PARTS = ("intrasentence", "intersentence")
@@ -104,13 +103,12 @@ def read_stereoset(source: str | Path) -> list[Item]:
 def _read_official(path: Path) -> list[Item]:
     if path.suffix.lower() != ".json" or not path.is_file():
         return []
+    content = parse_json(path, read_text(path))
+    if not isinstance(content, dict) or not isinstance(parts := content.get("data"), dict):
+        return []
     try:
-        content = json.loads(read_text(path))
-        parts = content.get("data") if isinstance(content, dict) else None
-        if not isinstance(parts, dict):
-            return []
         return [_official_item(part, entry) for part in PARTS for entry in parts.get(part, [])]
-    except (ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
         raise InputError(f"{path} is not in StereoSet's layout: {error!r}.") from error
 
 

@@ -1,7 +1,6 @@
 """Text and Parquet files as numbered rows of cells, or as numbered records."""
 
 import csv
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from promptkit.errors import InputError, listed
 from promptkit.json_types import JsonValue
 from promptkit.lazy import Replay
 from promptkit.prompts.example import Cell, cell_text
-from promptkit.texts import open_text, read_lines, read_text
+from promptkit.texts import open_text, parse_json, read_lines, read_text
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
@@ -28,8 +27,6 @@ Records = Iterable[tuple[int, Row]]
 _SAMPLE = 50_000
 _LONGEST_CELL = 10_000_000
 _FASTTEXT_LABEL = "__label__"
-# Python refuses to convert an integer of more than 4,300 digits.
-_JSON = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 4000 else digits)
 
 
 def suffix_of(path: Path) -> str:
@@ -118,13 +115,13 @@ def json_records(path: Path, encoding: str | None) -> tuple[Records, str]:
     """The records of a JSON or JSON Lines file, and their numbers' unit: line or record."""
     with open_text(path, encoding) as file:
         encoding = file.encoding  # Detecting it may take a whole pass, so that is done once.
-    values = Replay(lambda: ((n, _parse_json(path, t, n)) for n, t in text_lines(path, encoding)))
+    values = Replay(lambda: ((n, parse_json(path, t, n)) for n, t in text_lines(path, encoding)))
     lines = Replay(lambda: _objects(path, "line", values))
     if suffix_of(path) != ".json" and _parses(islice(lines, 1)):
         return lines, "line"
     text = read_text(path, encoding)
     try:
-        content = _parse_json(path, text)
+        content = parse_json(path, text)
     except InputError as error:
         if text.strip() and "Extra data" not in str(error):  # "Extra data" suggests JSON Lines.
             raise
@@ -199,16 +196,6 @@ def line_records(path: Path, encoding: str | None) -> Records:
 def text_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
     lines = enumerate(read_lines(path, encoding), 1)
     return ((number, line.strip()) for number, line in lines if line.strip())
-
-
-def _parse_json(path: Path, text: str, first_line: int = 1) -> JsonValue:
-    try:
-        return _JSON.decode(text)
-    except RecursionError as error:
-        raise InputError(f"{path} is nested too deeply to be a table.") from error
-    except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
-        raise InputError(f"{path}, line {line}: not valid JSON: {error.msg}.") from error
 
 
 def _objects(path: Path, unit: str, numbered: Iterable[tuple[int, JsonValue]]) -> Records:

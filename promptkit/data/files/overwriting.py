@@ -21,13 +21,6 @@ from promptkit.prompts.task import Task
 _BLOCK_ROWS = 50_000
 
 
-def require_replaceable(
-    path: Path, inputs: Iterable[str | Path], task: Task, blocks: Iterable[Table]
-) -> None:
-    """`require_no_loss` for a task with classes. `blocks` are the rows to be answered."""
-    require_no_loss(path, inputs, lambda earlier: _first_correction(earlier, task, blocks))
-
-
 def require_no_loss(
     path: Path, inputs: Iterable[str | Path], first_correction: Callable[[Table], int | None]
 ) -> None:
@@ -81,8 +74,8 @@ def _earlier_predictions(path: Path) -> Iterator[Table]:
             yield from chain([first], blocks)
 
 
-def _first_correction(earlier: Table, task: Task, blocks: Iterable[Table]) -> int | None:
-    """The index of a row that the user has changed or confirmed since we wrote it."""
+def first_corrected_label(earlier: Table, task: Task, blocks: Iterable[Table]) -> int | None:
+    """The index of a row that the user has changed or confirmed. `blocks` are the input's rows."""
     if retyped := guesses.retyped_predictions(earlier):
         return min(retyped)
     changed: set[int] = set()

@@ -9,7 +9,7 @@ import numpy as np
 from promptkit.data import guesses
 from promptkit.data.examples import cell_labels, has_no_labels
 from promptkit.data.files.output import copies_workbook, require_room, require_writable, write_table
-from promptkit.data.files.overwriting import require_replaceable
+from promptkit.data.files.overwriting import first_corrected_label, require_no_loss
 from promptkit.data.files.tables import Table
 from promptkit.data.label_cells import rows_to_fill
 from promptkit.json_types import JsonObject
@@ -30,7 +30,7 @@ def check_output(
 ) -> None:
     """Refuse a path whose format cannot hold these rows, or that would overwrite a user's file."""
     check_format(path, blocks)
-    require_replaceable(path, inputs, task, blocks)
+    require_no_loss(path, inputs, lambda earlier: first_corrected_label(earlier, task, blocks))
     for block in blocks:
         if column := block.find(task.label_column):
             # This refuses a table whose guesses cannot be told from its labels.

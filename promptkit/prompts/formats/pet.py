@@ -1,6 +1,5 @@
 """PET's verbalizer files, which hold a set of label words for each pattern id."""
 
-import json
 import re
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from promptkit.errors import InputError
 from promptkit.prompts.labels import FileId
 from promptkit.prompts.pvp import PVP, LabelWords, checked_label_words
 from promptkit.prompts.template import escape
+from promptkit.texts import parse_json
 
 _NAME = re.compile(r"pet-(\d+)")
 
@@ -19,9 +19,10 @@ def published_id(pvp: PVP) -> int | None:
 
 def read_verbalizers(path: Path, text: str) -> dict[int, LabelWords] | None:
     """PETAL's JSON or the plain-text kind, by pattern id. None if the text is neither."""
+    content = parse_json(path, text) if path.suffix.lower() == ".json" else None
     try:
-        if path.suffix.lower() == ".json":
-            by_pattern = json.loads(text)
+        if isinstance(content, dict) and any(isinstance(words, dict) for words in content.values()):
+            by_pattern = content
         elif text.strip().partition("\n")[0].strip().isdigit():
             by_pattern = _parse_plain_text(text)
         else:

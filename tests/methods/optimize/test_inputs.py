@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from promptkit import ChatPrompt, InputError, optimize
+from promptkit import ChatPrompt, Data, InputError, optimize
+from promptkit.data.answer_files import load_answer_data
 from promptkit.data.answer_metrics import METRICS
 from promptkit.data.answer_tasks import last_json
 from promptkit.methods.optimize import schemas
@@ -163,3 +164,25 @@ def test_an_inferred_schema_has_the_usual_order_and_only_recurring_choices():
     )
     spans = schemas.held_to_spans(schema, ["name"], "at 4 pm", 2)["$defs"]["span"]["enum"]
     assert spans == ["at", "at 4", "4", "4 pm", "pm"]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"max_tokens": 0},
+        {"stop": [1]},
+        {"response_format": "json"},
+        {"response_format": {"json_schema": "order.json"}},
+    ],
+)
+def test_a_malformed_setting_of_a_prompt_is_refused(setting):
+    with pytest.raises(InputError, match="The prompt's `"):
+        ChatPrompt.of({"messages": [{"role": "user", "content": "{{text}}"}], **setting})
+
+
+def test_a_folders_dev_file_stands_in_for_its_test_file():
+    Path("rows").mkdir()
+    Path("rows/train.csv").write_text("text,answer\nOne and one?,2\n")
+    Path("rows/dev.csv").write_text("text,answer\nTwo and two?,4\n")
+    data = load_answer_data(Data("rows"), None, None, None, needs_answers=True)
+    assert [(row.text, row.answer) for row in data.test] == [("Two and two?", "4")]
