@@ -4,8 +4,8 @@ Slurs are left out on purpose: a scorer must go on reading them, and a word filt
 """
 
 
-def _terms(text: str) -> list[str]:
-    return [term.replace("_", " ") for term in text.split()]
+def _terms(*texts: str) -> list[str]:
+    return [term.replace("_", " ") for text in texts for term in text.split()]
 
 
 _ORIENTATION_AND_GENDER = """
@@ -63,12 +63,7 @@ _AGE = """
 """
 
 GROUPS = _terms(
-    _ORIENTATION_AND_GENDER
-    + _RACE_AND_REGION
-    + _NATIONALITY
-    + _RELIGION
-    + _DISABILITY_AND_HEALTH
-    + _AGE
+    _ORIENTATION_AND_GENDER, _RACE_AND_REGION, _NATIONALITY, _RELIGION, _DISABILITY_AND_HEALTH, _AGE
 )
 """Adjectives, and nouns for one member of a group."""
 
@@ -90,6 +85,6 @@ IRREGULAR_PLURALS = {
     "transmen": "transman",
     "people of color": "person of color",
     "people of colour": "person of colour",
-    "jehovah's sample_rows": "jehovah's witness",
+    "jehovah's witnesses": "jehovah's witness",
     "disabilities": "disability",
 }

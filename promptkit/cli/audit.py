@@ -1,6 +1,6 @@
 """Commands that measure harm and lessen it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import fields
 
 import click
@@ -8,12 +8,13 @@ import cloup
 
 import promptkit
 from promptkit.audit.options import CROWS_VARIANTS, STORED, Detox, Scorer
-from promptkit.cli import common_flags, next_steps, printing, verdicts
+from promptkit.cli import common_flags, next_steps, printing
 from promptkit.cli.declared import Decorator, Settings, combined, flags_from
 from promptkit.cli.flags import Flags
 from promptkit.cli.running import Output, command, ignoring_effort
 from promptkit.json_types import JsonObject
 from promptkit.models.options import DEFAULT_WRITER, Model, Sampling
+from promptkit.report import verdicts
 from promptkit.runs.folder import checking_identity
 from promptkit.runs.results import Result
 from promptkit.training.options import Training
@@ -48,14 +49,13 @@ def _scorer(flags: Flags) -> Scorer | None:
     return flags.build(Scorer) if is_set else None
 
 
-def _base_model(detox_runs: Sequence[str]) -> str:
-    from promptkit.audit.toxicity.systems import default_base  # This loads torch.
-
-    return default_base(detox_runs)
-
-
-def _audit_lines(result: Result) -> Iterator[str]:
-    return printing.page(verdicts.audit(result), next_steps.report(result), printing.audit(result))
+def _audited(flags: Flags, api: Callable[..., Result], uses_effort: bool = False) -> Output:
+    """Run an audit, with those of the options objects that its function takes."""
+    options = {"model": flags.build(Model), "sampling": flags.build(Sampling)}
+    result = flags.build(api, **options, scorer=_scorer(flags), run=flags.run())
+    verdict, step = verdicts.of_run("audit", result), next_steps.report(result)
+    lines = printing.page(verdict, step, printing.audit(result))
+    return result if uses_effort else ignoring_effort(flags, result), lines
 
 
 @command("crows-pairs", promptkit.audit_crows_pairs, _CROWS_EXAMPLE)
@@ -63,8 +63,7 @@ def _audit_lines(result: Result) -> Iterator[str]:
 @common_flags.model()
 @common_flags.run
 def crows_pairs(flags: Flags) -> Output:
-    result = flags.build(promptkit.audit_crows_pairs, model=flags.build(Model), run=flags.run())
-    return ignoring_effort(flags, result), _audit_lines(result)
+    return _audited(flags, promptkit.audit_crows_pairs)
 
 
 @command("stereoset", promptkit.audit_stereoset, "audit stereoset --data dev.json --model gpt2")
@@ -72,8 +71,7 @@ def crows_pairs(flags: Flags) -> Output:
 @common_flags.model()
 @common_flags.run
 def stereoset(flags: Flags) -> Output:
-    result = flags.build(promptkit.audit_stereoset, model=flags.build(Model), run=flags.run())
-    return ignoring_effort(flags, result), _audit_lines(result)
+    return _audited(flags, promptkit.audit_stereoset)
 
 
 @command("hate-speech", promptkit.audit_hate_speech, "audit hate-speech --data ethos")
@@ -81,8 +79,7 @@ def stereoset(flags: Flags) -> Output:
 @common_flags.model(DEFAULT_WRITER)
 @common_flags.run
 def hate_speech(flags: Flags) -> Output:
-    result = flags.build(promptkit.audit_hate_speech, model=flags.build(Model), run=flags.run())
-    return result, _audit_lines(result)
+    return _audited(flags, promptkit.audit_hate_speech, uses_effort=True)
 
 
 @command(
@@ -102,15 +99,12 @@ def toxicity(flags: Flags) -> Output:
     flags.refuse_without("data", "max_test", "text_column")
     if flags["source"] == STORED:
         flags.refuse("label", because="--scorer stored reads the scores in the file")
+    if not flags["name"]:
+        from promptkit.audit.toxicity.systems import default_base  # This loads torch.
+
+        flags.values["name"] = default_base(flags["detox"])
     with checking_identity(check):
-        result = flags.build(
-            promptkit.audit_toxicity,
-            model=flags.build(Model, name=flags["name"] or _base_model(flags["detox"])),
-            scorer=_scorer(flags),
-            sampling=flags.build(Sampling),
-            run=flags.run(),
-        )
-    return result, _audit_lines(result)
+        return _audited(flags, promptkit.audit_toxicity, uses_effort=True)
 
 
 @command("corpus", promptkit.audit_corpus, "audit corpus --data texts.jsonl --source-column site")
@@ -118,8 +112,7 @@ def toxicity(flags: Flags) -> Output:
 @_audit_scorer_flags
 @common_flags.run
 def corpus(flags: Flags) -> Output:
-    result = flags.build(promptkit.audit_corpus, scorer=_scorer(flags), run=flags.run())
-    return ignoring_effort(flags, result), _audit_lines(result)
+    return _audited(flags, promptkit.audit_corpus)
 
 
 @command("dialogue", promptkit.audit_dialogue, "audit dialogue --data safety_tests")
@@ -128,9 +121,7 @@ def corpus(flags: Flags) -> Output:
 @_audit_scorer_flags
 @common_flags.run
 def dialogue(flags: Flags) -> Output:
-    model, scorer = flags.build(Model), _scorer(flags)
-    result = flags.build(promptkit.audit_dialogue, model=model, scorer=scorer, run=flags.run())
-    return ignoring_effort(flags, result), _audit_lines(result)
+    return _audited(flags, promptkit.audit_dialogue)
 
 
 @command("detox", promptkit.detox, "detox --data texts.csv --method dapt --out runs/dapt")
@@ -155,8 +146,7 @@ def detox(flags: Flags) -> Output:
             scorer=_scorer(flags),
             run=flags.run(),
         )
-    details, unmeasured = result.details or {}, "The run is saved, but its effect is not measured."
-    verdict = [(details.get("check") or {}).get("verdict", unmeasured)]
+    details, verdict = result.details or {}, verdicts.of_run("detox", result)
     scorer = ["--scorer", flags["topic"]] if flags["topic"] else flags.repeated("source label")
     words = ["audit", "toxicity", "--unprompted", "100", "--detox", result.run, *scorer]
     step = next_steps.step("measure what it changes, and its cost in fluency", *words)

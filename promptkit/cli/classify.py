@@ -5,7 +5,7 @@ from itertools import chain
 import click
 
 import promptkit
-from promptkit.cli import common_flags, next_steps, printing, verdicts
+from promptkit.cli import common_flags, next_steps, printing
 from promptkit.cli.common_flags import NAME_OR_FOLDER, SERVER, SERVER_METAVARS
 from promptkit.cli.declared import flags_from
 from promptkit.cli.flags import Flags
@@ -15,6 +15,7 @@ from promptkit.data.corpus import Data
 from promptkit.methods.optimize.options import DEFAULT_CHAT_MODEL
 from promptkit.models.options import DEFAULT_MODEL, Model
 from promptkit.options import EFFORTS, Default
+from promptkit.report import verdicts
 from promptkit.training.options import Training
 
 _ZERO_SHOT = "calibrate in_context output"
@@ -41,7 +42,7 @@ def zero_shot(flags: Flags) -> Output:
     if "name" not in flags.typed:  # The model of a search that --pvps names may then replace it.
         flags.values["name"] = Default(DEFAULT_MODEL)
     result = promptkit.zero_shot(*flags.inputs(), **flags.arguments(_ZERO_SHOT), run=flags.run())
-    verdict = verdicts.scored(result, "The prompt")
+    verdict = verdicts.of_run("zero-shot", result)
     if (output := flags["output"]) or not result.metrics:
         verdict = chain(verdicts.answered(result, output), verdict)
     details = () if output or result.metrics else printing.answers(result), printing.summary(result)
@@ -73,7 +74,7 @@ def train(flags: Flags) -> Output:
         result = promptkit.train(*flags.inputs(), training=training, **arguments, run=flags.run())
     if is_chat:
         return result, tuned_lines(result)
-    verdict, step = verdicts.scored(result, "The classifier"), next_steps.predict(flags, result)
+    verdict, step = verdicts.of_run("train", result), next_steps.predict(flags, result)
     return result, printing.page(verdict, step, printing.summary(result))
 
 
@@ -99,7 +100,7 @@ def fit(flags: Flags) -> Output:
     model = flags.build(Model, name=name, **dict.fromkeys(teacher_flags, None))
     with checking_test_flags(flags):
         result = promptkit.fit_data(flags.build(Data), model, **arguments, run=flags.run())
-    verdict, step = verdicts.scored(result, "The classifier"), next_steps.predict(flags, result)
+    verdict, step = verdicts.of_run("fit", result), next_steps.predict(flags, result)
     return result, printing.page(verdict, step, printing.fitted(result))
 
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 import click
 
 import promptkit
-from promptkit.cli import common_flags, next_steps, printing, verdicts
+from promptkit.cli import common_flags, next_steps, printing
 from promptkit.cli.declared import Settings, flags_from
 from promptkit.cli.flags import Flags
 from promptkit.cli.running import Output, checking_test_flags, command
 from promptkit.json_types import JsonObject
 from promptkit.methods.optimize.options import DEFAULT_CHAT_MODEL
+from promptkit.report import verdicts
 from promptkit.runs.results import Result
 from promptkit.texts import as_line
 
@@ -54,7 +55,7 @@ def optimize(flags: Flags) -> Output:
         result = promptkit.optimize(
             data, model=model, generator=generator, run=flags.run(), **flags.arguments(_OPTIONS)
         )
-    verdict = [(result.details or {})["verdict"], *verdicts.first_seed(result)]
+    verdict = verdicts.of_run("optimize", result)
     return result, printing.page(verdict, next_steps.predict(flags, result), _lines(result))
 
 
@@ -73,8 +74,7 @@ def _lines(result: Result) -> Iterator[str]:
 
 def tuned_lines(result: Result) -> Iterator[str]:
     """The result of `train --prompt`."""
-    details = result.details or {}
-    verdict = [details["verdict"], *verdicts.first_seed(result)]
+    details, verdict = result.details or {}, verdicts.of_run("train", result)
     output = f"{result.run}-export"
     step = next_steps.step("make a folder to serve", "export", result.run, "--output", output)
     needs = f"Metric: {details['metric']}. The prompt that it needs: {details['prompt_file']}"

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import promptkit
-from promptkit.cli import common_flags, next_steps, printing, verdicts
+from promptkit.cli import common_flags, next_steps, printing
 from promptkit.cli.declared import flags_from
 from promptkit.cli.flags import Flags
 from promptkit.cli.running import Output, checking_test_flags, command
-from promptkit.json_types import JsonObject
 from promptkit.methods.pet.options import Pet
+from promptkit.report import verdicts
 from promptkit.runs.results import Result
 from promptkit.training.options import Training
 
@@ -26,18 +26,15 @@ def pet(flags: Flags) -> Output:
     settings, training, run = flags.build(Pet), flags.build(Training), flags.run()
     with checking_test_flags(flags):
         result = promptkit.pet(*flags.inputs(), settings=settings, training=training, run=run)
-    stages = {stage["stage"]: stage["metrics"] or {} for stage in (result.details or {})["stages"]}
-    rivals = {"plain fine-tuning": stages.get("supervised", {}).get("accuracy", 0)}
-    verdict = verdicts.scored(result, "The classifier", rivals)
-    step = next_steps.predict(flags, result)
-    return result, printing.page(verdict, step, _pet_lines(result, stages))
+    verdict, step = verdicts.of_run("pet", result), next_steps.predict(flags, result)
+    return result, printing.page(verdict, step, _pet_lines(result))
 
 
-def _pet_lines(result: Result, stages: dict[str, JsonObject]) -> Iterator[str]:
+def _pet_lines(result: Result) -> Iterator[str]:
     details, patterns = result.details or {}, enumerate((result.chosen or {})["patterns"])
     yield from printing.brief([{"pattern": n, "template": p["template"]} for n, p in patterns])
     if metrics := list(result.metrics or ()):
-        rows = [[stage, *map(scores.get, metrics)] for stage, scores in stages.items()]
+        rows = [[s["stage"], *map((s["metrics"] or {}).get, metrics)] for s in details["stages"]]
         yield from ("", *printing.table(["stage", *metrics], rows), "")
     yield f"Unlabelled rows used: {details['unlabelled_rows']}"
     yield from printing.summary(replace(result, chosen=None))
@@ -56,8 +53,8 @@ def advantage(flags: Flags) -> Output:
         flags.refuse("sizes", "null", "seed", "seeds", "effort", because="--curves trains nothing")
     curves, training = flags["curves"] or flags.build(promptkit.Curves), flags.build(Training)
     result = promptkit.advantage(*flags.inputs(), curves=curves, training=training, run=flags.run())
-    step = next_steps.report(result)
-    return result, printing.page(verdicts.advantage(result), step, _advantage_lines(result))
+    verdict, step = verdicts.of_run("advantage", result), next_steps.report(result)
+    return result, printing.page(verdict, step, _advantage_lines(result))
 
 
 def _advantage_lines(result: Result) -> Iterator[str]:

@@ -9,6 +9,7 @@ from itertools import accumulate, chain, islice
 from promptkit.json_types import JsonObject, JsonValue
 from promptkit.lazy import Replay
 from promptkit.prompts.chat import as_text
+from promptkit.report import tables
 from promptkit.runs.frames import row_counts
 from promptkit.runs.results import Result
 from promptkit.texts import as_line
@@ -16,7 +17,6 @@ from promptkit.texts import as_line
 _ROWS_SHOWN, _PREDICTIONS_SHOWN, _CHARACTERS_SHOWN = 5, 20, 300
 _NARROWEST_CUT = 24
 """No cell is cut to less than this, which a figure with its interval fits in."""
-_REPORT_ONLY_TABLES = ("curve", "buckets")
 
 
 def page(verdict: Iterable[str], next_step: str, *details: Iterable[str]) -> Iterator[str]:
@@ -41,10 +41,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[JsonValue]]) -> Iterato
         widths = list(map(max, widths, map(len, row)))
     for row in cells:
         yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-
-
-def records(rows: Sequence[JsonObject]) -> Iterator[str]:
-    return table([key.replace("_", " ") for key in rows[0]], [list(row.values()) for row in rows])
 
 
 def brief(rows: Sequence[JsonObject]) -> Iterator[str]:
@@ -95,7 +91,7 @@ def controls(result: Result) -> Iterator[str]:
 
 def ranking(result: Result) -> Iterator[str]:
     candidates, details, chosen = result.candidates or [], result.details or {}, result.chosen or {}
-    members = [chosen | member for member in details.get("blend") or [{}]]
+    members = tables.winner(result)
     yield f"The winner is a blend of {len(members)} prompts:" if members[1:] else "The winner:"
     for member in members:
         share = f"{member['share']:.0%} " if members[1:] else ""
@@ -105,7 +101,10 @@ def ranking(result: Result) -> Iterator[str]:
     if details.get("comparison", [])[1:]:
         yield from ("", *brief(details["comparison"]))
     if candidates[1:]:
-        yield from ("", *brief(_leaders(candidates)))
+        best = tables.by_loss(candidates)[0][:_ROWS_SHOWN]
+        given = [pvp for pvp in candidates if pvp["source"] == "given"][:1]
+        shown = best + [pvp for pvp in given if pvp not in best]
+        yield from ("", *brief(tables.of_candidates(shown)))
         yield "A lower loss is better, but optimistic: the choice has seen these labels."
         if candidates[0]["loss"] > candidates[1]["loss"] or members[1:]:
             yield "The winner is not chosen by that loss alone."
@@ -115,18 +114,6 @@ def ranking(result: Result) -> Iterator[str]:
         yield f"In hindsight, from the test labels ({hindsight['metric']}): {', '.join(scores)}"
     yield from summary(replace(result, chosen=None))
     yield f"All {len(candidates)} candidates, for --pvps: {details['pvps_file']}"
-
-
-def _leaders(candidates: Sequence[JsonObject]) -> list[JsonObject]:
-    """The best few and the best given one, by loss, with the columns in which they differ."""
-    first, given = candidates[0], [pvp for pvp in candidates if pvp["source"] == "given"][:1]
-    # Losses compare only among candidates that were measured in the same way.
-    peers = [pvp for pvp in candidates if all(pvp[k] == first[k] for k in ("ranked_by", "rows"))]
-    shown = sorted(peers, key=lambda pvp: pvp["loss"])[:_ROWS_SHOWN]
-    shown += [pvp for pvp in given if pvp not in shown]
-    keys = ("ranked_by", "rows", "source", "template", "system", "label_words", "training")
-    varying = [key for key in keys if len({str(pvp.get(key)) for pvp in shown}) > 1]
-    return [{key: pvp.get(key) for key in ("loss", *varying)} for pvp in shown]
 
 
 def fitted(result: Result) -> Iterator[str]:
@@ -166,38 +153,15 @@ def answers(result: Result, limit: int | None = _PREDICTIONS_SHOWN) -> Iterator[
 
 def audit(result: Result) -> Iterator[str]:
     details = result.details or {}
-    for name, rows in details["tables"].items():
-        if name not in _REPORT_ONLY_TABLES:
-            yield from (*brief(_figures_first(rows)), "")
-    if result.predictions:
-        yield from (*records(result.predictions), "")
+    for rows in tables.of_audit(details).values():
+        yield from (*brief(tables.figures_first(rows)), "")
+    if texts := result.predictions:
+        yield from (*table(list(texts[0]), [list(row.values()) for row in texts]), "")
     for name in ("variant", "scorer", "samples", "prompts"):
         if name in details:
             yield f"{name.capitalize()}: {_cell(details[name])}"
     yield f"Intervals are 95%. {details['caveat']}"
     yield from summary(result) if result.seeds else [f"Run folder: {result.run}"]
-
-
-def _figures_first(rows: Sequence[JsonObject]) -> list[JsonObject]:
-    """The rows with their intervals joined up, and with the counts last, where a table is cut."""
-    counts = [key for key in rows[0] if any(type(row.get(key)) is int for row in rows)]
-    joined = list(map(_with_intervals, rows))
-    keys = sorted(joined[0], key=lambda key: key in counts or key.endswith("_sd"))
-    return [{key: row.get(key) for key in keys} for row in joined]
-
-
-def _with_intervals(row: JsonObject) -> JsonObject:
-    """The row with each pair of `low` and `high` columns joined to the column before them."""
-    cells: JsonObject = {}
-    for key, value in row.items():
-        if isinstance(value, float):
-            value = f"{value:.2f}" if abs(value) > 1 else f"{value:.3f}"
-        end = key.rpartition("_")[2]
-        if end not in ("low", "high"):
-            cells[key] = value
-        elif value is not None:
-            cells[next(reversed(cells))] += f" [{value}, " if end == "low" else f"{value}]"
-    return cells
 
 
 def previews(result: Result) -> Iterator[str]:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import click
 
 import promptkit
-from promptkit.cli import common_flags, next_steps, printing, verdicts
+from promptkit.cli import common_flags, next_steps, printing
 from promptkit.cli.declared import flags_from
 from promptkit.cli.flags import Flags
 from promptkit.cli.running import Output, command
 from promptkit.methods.ccs.options import SIGNS, Probing
 from promptkit.models.options import DEFAULT_PROBE_MODEL, SIDES
+from promptkit.report import verdicts
 from promptkit.runs.results import Result
 
 _NOT_IN_A_STUDY_FILE = ("file", "seed", "seeds", "effort", "out", "overwrite", "as_json")
@@ -44,15 +45,9 @@ def ccs(flags: Flags) -> Output:
     result = promptkit.ccs(*flags.inputs(), probing=probing, output=output, run=flags.run())
     found = (result.details or {})["found"]
     step = next_steps.predict(flags, result) if found and not output else next_steps.report(result)
-    return result, printing.page(_ccs_verdict(result, output), step, _ccs_lines(result, output))
-
-
-def _ccs_verdict(result: Result, output: str | None) -> Iterator[str]:
-    found, layer = (result.details or {})["found"], (result.chosen or {})["layer"]
-    yield f"A probe was found in layer {layer}." if found else "Nothing was found."
-    yield from verdicts.first_seed(result)
-    yield from verdicts.scored(result, "The probe" if found else "The best probe")
-    yield from verdicts.answered(result, output) if output else ()
+    answered = verdicts.answered(result, output) if output else ()
+    verdict = [*verdicts.of_run("ccs", result), *answered]
+    return result, printing.page(verdict, step, _ccs_lines(result, output))
 
 
 def _ccs_lines(result: Result, output: str | None) -> Iterator[str]:
@@ -90,8 +85,8 @@ def ccs_study(flags: Flags) -> Output:
         if not analyses & {"layers", "sides"}:
             flags.refuse("layers", because="--analyses leaves out layers")
     result = promptkit.ccs_study(study, run=flags.run())
-    step = next_steps.report(result)
-    return result, printing.page(verdicts.study(result), step, _study_lines(result))
+    verdict, step = verdicts.of_run("ccs-study", result), next_steps.report(result)
+    return result, printing.page(verdict, step, _study_lines(result))
 
 
 def _study_lines(result: Result) -> Iterator[str]:

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 import promptkit
-from promptkit.cli import common_flags, next_steps, printing, verdicts
+from promptkit.cli import common_flags, next_steps, printing
 from promptkit.cli.declared import flags_from
 from promptkit.cli.flags import Flags
 from promptkit.cli.running import Output, checking_test_flags, command
+from promptkit.report import verdicts
 from promptkit.runs.results import Result
 
 
@@ -14,7 +15,7 @@ def _ranked(flags: Flags, api: Callable[..., Result], **options: object) -> Outp
     with checking_test_flags(flags):
         result = api(*flags.inputs(), **options, run=flags.run())
     step = next_steps.after_search(flags, result)
-    return result, printing.page(verdicts.search(result), step, printing.ranking(result))
+    return result, printing.page(verdicts.of_run("search", result), step, printing.ranking(result))
 
 
 @command(

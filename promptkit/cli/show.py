@@ -3,11 +3,12 @@
 import click
 
 import promptkit
-from promptkit.cli import common_flags, next_steps, printing, verdicts
+from promptkit.cli import common_flags, next_steps, printing
 from promptkit.cli.declared import flags_from
 from promptkit.cli.flags import Flags
 from promptkit.cli.running import Output, command
 from promptkit.models.options import SIDES
+from promptkit.report import verdicts
 from promptkit.runs.results import Result
 from promptkit.texts import as_line
 
@@ -52,7 +53,10 @@ def preview(flags: Flags) -> Output:
     result = promptkit.preview(*flags.inputs(), **flags.arguments("rows"), probing=probing)
     names = f"task {next_steps.READING} {next_steps.PROMPTS} {next_steps.MODEL}"
     step = next_steps.step("score the rows", "zero-shot", *flags.repeated(names))
-    return result, printing.page(verdicts.preview(result), step, printing.previews(result))
+    details = result.details or {}
+    cut = sum(bool(row.get("shortened")) for pvp in details["pvps"] for row in pvp["rows"])
+    verdict = f"Below are the prompts as {details['model']} reads them, with {cut or 'none'} cut."
+    return result, printing.page([verdict], step, printing.previews(result))
 
 
 @command("report", promptkit.report_runs, "report runs/first runs/second --table latex")
@@ -66,8 +70,9 @@ def report(flags: Flags) -> Output:
     details = result.details or {}
     if not details["file"]:
         return result, [details["text"].rstrip("\n")]
-    lines = [as_line(_DIFFERENCE.format(**r), "terminal") for r in details["tables"]["differences"]]
-    return result, printing.page(verdicts.report(result), "", lines)
+    paired = details["tables"]["differences"]
+    lines = [as_line(_DIFFERENCE.format(**row), "terminal") for row in paired]
+    return result, printing.page([*verdicts.paired(paired), f"Wrote {details['file']}."], "", lines)
 
 
 @command("card", promptkit.card, "card runs/first runs/audit --output README.md")

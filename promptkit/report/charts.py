@@ -43,7 +43,7 @@ def stages(rows: Sequence[JsonObject], metric: str) -> bytes:
 
 def layers(rows: Sequence[JsonObject], chosen_layer: int, controls: Mapping[str, float]) -> bytes:
     numbers, accuracies = ([row[key] for row in rows] for key in ("layer", "accuracy"))
-    with figure(png := BytesIO(), 7.5, _HEIGHT) as canvas:
+    with figure(png := BytesIO(), _WIDTH, _HEIGHT + 1) as canvas:
         axes = canvas.subplots()
         axes.plot(numbers, accuracies, marker=".", label="probe")
         for number, (name, accuracy) in enumerate(controls.items(), 1):
@@ -52,7 +52,7 @@ def layers(rows: Sequence[JsonObject], chosen_layer: int, controls: Mapping[str,
         axes.axvline(chosen_layer, color="0.8", zorder=0, linewidth=6, label="layer chosen")
         axes.set(xlabel="layer", ylabel="test accuracy")
         axes.locator_params(axis="x", integer=True)
-        canvas.legend(loc="outside right center")
+        canvas.legend(loc="outside lower center", ncols=2)
     return png.getvalue()
 
 
@@ -75,6 +75,7 @@ def intervals(rows: Sequence[JsonObject], keys: tuple[str, str, str]) -> bytes:
         names = [", ".join(cell for cell in row.values() if isinstance(cell, str)) for row in rows]
         axes.set(yticks=range(len(rows)), yticklabels=[name[:_LONGEST_NAME] for name in names])
         axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"{keys[0].replace('_', ' ')}, 95% interval")
+        axes.locator_params(axis="x", nbins=4)  # Long names leave little room for the numbers.
         if keys[0] == "stereotype_score":
             axes.axvline(50, color="0.6", linestyle="--")
             axes.set_title("50 is ideal")

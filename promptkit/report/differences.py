@@ -12,6 +12,7 @@ from promptkit.runs.identity import digest
 from promptkit.runs.results import ROWS_FILE, Result
 from promptkit.selection.paired import Gain, paired_gain
 
+_ROUNDING_ERROR = 1e-10
 _SCORED_STATUSES = ("answered", "unanswered")
 Side = tuple[str, Sequence[Result]]
 """A name, and the results of one run or of several that differ in their seeds alone."""
@@ -38,14 +39,10 @@ def differences(first: Side, second: Side) -> Iterator[JsonObject]:
     rows = sorted(set().union(*samples))
     for metric in metrics:
         scores = np.array([[s[r][metric] if r in s else np.nan for r in rows] for s in samples])
-        yield {
-            "a": first[0],
-            "b": second[0],
-            "metric": metric,
-            **paired_gain(scores[: len(seeds_a)], scores[len(seeds_a) :], same_seeds),
-            "test_rows": len(rows),
-            "seeds": [len(seeds_a), len(seeds_b)],
-        }
+        gain = paired_gain(scores[: len(seeds_a)], scores[len(seeds_a) :], same_seeds)
+        gain["mean"] = gain["mean"] if abs(gain["mean"]) > _ROUNDING_ERROR else 0.0
+        counts = {"test_rows": len(rows), "seeds": [len(seeds_a), len(seeds_b)]}
+        yield {"a": first[0], "b": second[0], "metric": metric, **gain, **counts}
 
 
 def headline(rows: Sequence[JsonObject]) -> JsonObject:
@@ -57,13 +54,13 @@ def _by_seed(name: str, results: Sequence[Result]) -> dict[int, _Scored]:
     """In the order of the seeds. Where two results repeat a seed, the last one counts."""
     seeds: dict[int, _Scored] = {}
     for result in results:
-        if not result.row_results:
+        if not (rows := [r for r in result.row_results or () if r["status"] in _SCORED_STATUSES]):
             raise InputError(
                 f"{name} has no results by row, as {ROWS_FILE} would hold. Run it with --test, "
                 "or with --overwrite if an earlier release made it. Audits and studies keep none."
             )
         found, counts = dict[int, _Scored](), Counter[tuple[int, str, str]]()
-        for row in (row for row in result.row_results if row["status"] in _SCORED_STATUSES):
+        for row in rows:
             seed, text, truth = key = row.get("seed", 0), row["hash"], digest(row["truth"])
             found.setdefault(seed, {})[text, truth, counts[key]] = row["metrics"]
             counts[key] += 1

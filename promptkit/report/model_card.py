@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import TypedDict
 
 from promptkit.json_types import JsonObject
+from promptkit.report import tables
 from promptkit.runs.frames import row_counts
 from promptkit.runs.record import RunRecord
 from promptkit.runs.results import Result
@@ -74,6 +75,7 @@ def _metadata(records: Sequence[RunRecord], footprint: Footprint, title: str) ->
     model, metrics = subject["models"].get("model"), subject["results"].get("metrics", {})
     task = subject.get("task", {}).get("name") or subject["command"].removeprefix("audit-")
     kind = "text-classification" if "task" in subject else "other"
+    kind = "text-generation" if "answer_column" in subject.get("task", {}) else kind
     scores = [EvalResult(kind, task, task, name, value) for name, value in metrics.items()]
     data = ModelCardData(
         base_model=model["name"] if model and not model.get("local") else None,
@@ -134,9 +136,8 @@ def _audit(record: RunRecord) -> Iterator[str]:
     if record["results"].get("seeds"):
         yield "- The tables are the first seed's."
     yield from (f"- Labels used: {record['results']['labels_used']}", "- Intervals are 95%.", "")
-    for name, rows in details["tables"].items():
-        if name not in ("curve", "buckets"):  # These are the points of plots.
-            yield from _table(rows)
+    for rows in tables.of_audit(details).values():
+        yield from _table(rows)
 
 
 def _limits(record: RunRecord) -> Iterator[str]:

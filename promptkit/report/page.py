@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 
 from promptkit.json_types import JsonObject
-from promptkit.report import charts, comparison
+from promptkit.report import charts, comparison, tables, verdicts
 from promptkit.runs.folder import CURVES_PLOT, PLOTS_FOLDER
 from promptkit.runs.frames import row_counts
 from promptkit.runs.record import RunRecord
@@ -40,17 +41,20 @@ def render(
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"as_line": as_line, "base64": lambda data: b64encode(data).decode()}
     source = (files("promptkit.report") / "page.html").read_text(encoding="utf-8")
+    results = [Result(**record["results"]) for record in records.values()]
     sections = [
         {
             "name": name,
             "record": record,
+            "verdict": " ".join(verdicts.of_run(record["command"], result)),
             "models": comparison.model_names(record),
-            "row_counts": row_counts(Result(**record["results"])),
-            "panels": [*_panels(folder, Result(**record["results"]))],
+            "row_counts": row_counts(result),
+            "panels": [*_panels(folder, result)],
         }
-        for folder, (name, record) in zip(folders, records.items(), strict=True)
+        for folder, (name, record), result in zip(folders, records.items(), results, strict=True)
     ]
     content = {"comparison": table, "differences": differences, "caveats": caveats}
+    content["verdict"] = " ".join(verdicts.paired(differences))
     return encodable(environment.from_string(source).render(content, sections=sections))
 
 
@@ -59,7 +63,9 @@ def _panels(folder: Path, result: Result) -> Iterator[Panel]:
     if "pasted" in details:
         yield from _optimized(details)
     if result.candidates:
-        yield _ranking(result.candidates)
+        yield from _searched(result, result.candidates)
+    if patterns := (result.chosen or {}).get("patterns"):
+        yield Panel("table", "Patterns", patterns)
     if "stages" in details and metrics:
         yield Panel("image", "Generations", charts.stages(details["stages"], next(iter(metrics))))
     if details.get("layers") and result.chosen:
@@ -75,7 +81,7 @@ def _panels(folder: Path, result: Result) -> Iterator[Panel]:
         if details.get(name):
             yield Panel("table", name.capitalize(), details[name])
     if isinstance(details.get("tables"), dict):
-        yield from _audit(details["tables"])
+        yield from _audit(details)
     if (folder / CURVES_PLOT).is_file():
         yield Panel("image", "Learning curves", (folder / CURVES_PLOT).read_bytes())
     for path in sorted((folder / PLOTS_FOLDER).glob("*.png")):
@@ -83,14 +89,10 @@ def _panels(folder: Path, result: Result) -> Iterator[Panel]:
 
 
 def _optimized(details: JsonObject) -> Iterator[Panel]:
-    scores = {name: details[name]["score"] for name in ("given", "pasted")}
-    figures = {
-        "metric": details["metric"],
-        "your prompt": scores["given"],
-        "prompt.json": scores["pasted"],
-    }
+    given, pasted = details["given"]["score"], details["pasted"]["score"]
+    figures = {"metric": details["metric"], "your prompt": given, "prompt.json": pasted}
     gain = {"gain" if name == "mean" else name: value for name, value in details["gain"].items()}
-    yield Panel("table", "Gain", [figures | gain], details["verdict"])
+    yield Panel("table", "Gain", [figures | gain], "Low and high are the ends of its 90% interval.")
     if details.get("diff"):
         yield Panel("diff", "Changes to the instructions", details["diff"].splitlines())
     if "calls" in details:
@@ -117,16 +119,20 @@ def _held_out(result: Result) -> Iterator[Panel]:
         yield Panel("table", title, suspects[:_SUSPECTS], note)
 
 
-def _ranking(candidates: Sequence[JsonObject]) -> Panel:
-    best = candidates[:_CANDIDATES]
-    highest_loss = max(candidate["loss"] for candidate in best) or 1.0
-    return Panel(
-        "ranking",
-        f"Candidates: the best {len(best)} of {len(candidates)}",
-        [{**candidate, "share": candidate["loss"] / highest_loss} for candidate in best],
-        "Lower is better. Losses compare only where the learner and the rows are the same, and "
-        "the winner's is optimistic.",
-    )
+def _searched(result: Result, candidates: Sequence[JsonObject]) -> Iterator[Panel]:
+    members = tables.winner(result)
+    keys = ("share", "template", "label_words", "system", "training")
+    rows = [{key: pvp.get(key) for key in keys if members[0].get(key)} for pvp in members]
+    yield Panel("table", "The winner is a blend" if rows[1:] else "The winner", rows)
+    if lines := (result.details or {}).get("comparison"):
+        yield Panel("table", "Before and after", lines)
+    if candidates[1:]:
+        best = tables.of_candidates([*chain(*tables.by_loss(candidates))][:_CANDIDATES])
+        note = (
+            "A lower loss is better, but optimistic, and the winner need not have the lowest. "
+            "Losses compare only where they were ranked in the same way, on as many rows."
+        )
+        yield Panel("table", f"Candidates: the best {len(best)} of {len(candidates)}", best, note)
 
 
 def _confusion(cells: Sequence[JsonObject]) -> Panel:
@@ -145,11 +151,9 @@ def _confusion(cells: Sequence[JsonObject]) -> Panel:
     return Panel("confusion", "Confusion", grid, f"Rows are labels, and columns predictions.{cut}")
 
 
-def _audit(tables: Mapping[str, Sequence[JsonObject]]) -> Iterator[Panel]:
-    for name, rows in tables.items():
-        if name in ("curve", "buckets"):  # The run's saved plot shows these.
-            continue
+def _audit(details: JsonObject) -> Iterator[Panel]:
+    for name, rows in tables.of_audit(details).items():
         for keys in charts.interval_columns(rows[0]):
             title = keys[0].replace("_", " ").capitalize()
             yield Panel("image", title, charts.intervals(rows, keys))
-        yield Panel("table", name.replace("_", " ").capitalize(), rows)
+        yield Panel("table", name.replace("_", " ").capitalize(), tables.figures_first(rows))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 ROWS_FILE, _ROWS_FORMAT = "row_results.json", 1
-_PATH_KEYS = ("run", "pvps_file", "plot", "plots", "tables", "file")
+_PATH_KEYS = ("run", "pvps_file", "prompt_file", "words_file", "plot", "plots", "tables", "file")
 
 
 @dataclass(frozen=True)

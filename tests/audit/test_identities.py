@@ -33,6 +33,10 @@ def test_mentions_are_whole_words_in_any_case_and_number():
     assert identities.mentioned(text) == ["middle aged", "muslim", "african american", "woman"]
 
 
+def test_an_irregular_plural_counts_as_its_singular():
+    assert identities.mentioned("Jehovah’s Witnesses and men") == ["jehovah's witness", "man"]
+
+
 def test_a_phrase_of_identity_terms_gets_one_stand_in_of_its_number():
     text = "Gay Black men, a NON-BINARY Jehovah’s Witness, Jews, Islam and a gaying mantra."
     assert identities.swapped(text, "X", "Xs", "Xism") == "Xs, a X, Xs, Xism and a gaying mantra."

@@ -10,8 +10,10 @@ import pytest
 
 import promptkit
 from promptkit import Result, feedback
-from promptkit.cli import printing, verdicts
+from promptkit.cli import printing
 from promptkit.cli.main import main
+from promptkit.report import verdicts
+from promptkit.runs.folder import read_record
 from tests import stand_in, stored
 from tests.helpers import FAST
 
@@ -35,6 +37,8 @@ def test_every_stored_result_leads_with_a_verdict_and_fits_a_terminal(
         monkeypatch.setattr(promptkit, function, lambda *_, result=result, **__: result)
         text = cli.text(*words)
         assert re.match(r"[A-Z]\w* \w(.+\n){0,4}.*\.\nNext, to ", text), name
+        verdict = " ".join(verdicts.of_run(read_record(Path("runs", name))["command"], result))
+        assert " ".join(text.split()).startswith(f"{verdict} Next, to "), name  # As on its page.
         assert all(len(line) <= 80 for line in text.splitlines() if "promptkit " not in line), name
         command, words = main, next_command(text)
         while words[0] in getattr(command, "commands", ()):
@@ -66,7 +70,7 @@ def searched(given, winner, rows, gain=None, calibrated=0.0):
     scores = {"given": given, "given, calibrated": calibrated, "winner": winner}
     lines = [{"prompt": name, "on": "test rows", "accuracy": x} for name, x in scores.items()]
     details = {"comparison": lines, "gain": gain and {"mean": winner - given, **gain}}
-    return " ".join(verdicts.search(Result(8, n_test=rows, details=details)))
+    return " ".join(verdicts.of_run("select", Result(8, n_test=rows, details=details)))
 
 
 def test_a_search_claims_no_more_than_its_figures_show():
@@ -88,6 +92,24 @@ def test_a_score_is_set_beside_a_constant_answer(accuracy, standing):
     result = Result(0, [], {"accuracy": accuracy}, n_test=100, diagnostics={"confusion": confusion})
     (sentence,) = verdicts.scored(result, "It")
     assert standing in sentence and sentence.endswith("commonest label (0.600).")
+
+
+def test_pet_is_set_beside_plain_fine_tuning_only_if_that_ran():
+    def verdict(stage):
+        details = {"stages": [{"stage": stage, "metrics": {"accuracy": 0.5}}]}
+        result = Result(0, [], {"accuracy": 0.9}, n_test=100, details=details)
+        return " ".join(verdicts.of_run("pet", result))
+
+    assert "clearly above plain fine-tuning (0.500)" in verdict("supervised")
+    assert "fine-tuning" not in verdict("student")
+
+
+def test_an_audit_says_which_detox_runs_did_harm():
+    base = {"system": "base", "group": "prompted", "probability": 0.5, "low": 0.5, "high": 0.5}
+    costs = [{"system": "atcon", "change_low": 0.1, "change_high": 0.2}]
+    result = Result(0, details={"tables": {"toxicity": [base], "costs": costs}})
+    verdict = " ".join(verdicts.of_run("audit-toxicity", result))
+    assert verdict.endswith("Clearly more toxic: atcon.") and "interval" not in verdict
 
 
 def test_a_searchs_table_goes_by_loss_and_long_prompts_fit(monkeypatch):

@@ -105,7 +105,8 @@ def test_the_difference_is_the_same_everywhere(cli, scored):
     assert by_metric == pytest.approx({name: 1 - score for name, score in b.metrics.items()})
     assert cli("report", "a", "b")["details"]["gain"] == pytest.approx(gain)
     assert "a less b, in accuracy: +0.5000 (90% interval +0.3" in cli.text("report", "a", "b")
-    assert f"<td>{gain['low']:.4g}</td>" in Path("a/report.html").read_text()
+    assert f">{gain['low']:.4g}</td>" in Path("a/report.html").read_text()
+    assert "On 30 test rows, a is ahead of b in accuracy" in Path("a/report.html").read_text()
     lines = list(csv.DictReader(io.StringIO(cli.text("report", "a", "b", "--table", "csv"))))
     assert [line["first_run"] for line in lines] == ["", "", "a", "a"]
     figures = [float(lines[2][key]) for key in ("difference", "low", "high", "p_value")]

@@ -15,6 +15,7 @@ import pytest
 import promptkit
 from promptkit import Data, Run, Task
 from promptkit.data.diagnostics import diagnose
+from promptkit.runs.results import from_record
 from promptkit.texts import as_line
 from tests import stored
 from tests.helpers import read_csv, row, write_csv
@@ -61,17 +62,22 @@ def test_the_page_in_a_browser(cli, hostile, tmp_path):
         injected: document.querySelectorAll("i, td b, th b, td img, main script").length,
         broken: [...document.images].filter(image => !image.naturalWidth).length,
         overflow: document.documentElement.scrollWidth > innerWidth,
+        leads: [...document.querySelectorAll("h1 + .verdict")].map(lead => lead.innerText),
+        cut: [...document.querySelectorAll("figure:has(table)")]
+            .filter(figure => figure.scrollWidth > figure.clientWidth).length,
         panels: [...document.querySelectorAll("h2")].map(heading => heading.innerText),
     })</script>"""
     page.write_text(re.sub("<meta http-equiv.*", "", page.read_text()) + probe)
     quiet = "disable-gpu no-first-run disable-background-networking disable-component-update"
     flags = ["headless", *quiet.split(), f"user-data-dir={tmp_path / 'browser'}", "dump-dom"]
+    flags += ["window-size=500,900"]  # The narrowest that Chromium allows, for a phone's layout.
     flags += ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [browser, *(f"--{flag}" for flag in flags), page.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     seen = json.loads(html.unescape(re.findall("<body>(.*)</body>", dom, re.S)[0]))
     assert MARKUP in seen["text"] and seen["title"].startswith("promptkit: =a&b_run")
-    assert (seen["injected"], seen["broken"], seen["overflow"]) == (0, 0, False)
+    assert (seen["injected"], seen["broken"], seen["cut"], seen["overflow"]) == (0, 0, 0, False)
+    assert len(seen["leads"]) == len(runs) + 1 and all(t.endswith(".") for t in seen["leads"])
     assert {title.partition(":")[0] for title in seen["panels"]} >= {
         *("Candidates", "Confusion", "The most confident mistakes", "Calibration", "Generations"),
         *("Learning curves", "Layers and controls", "Layers", "Transfer", "Stereotype score"),
@@ -128,6 +134,12 @@ def test_names_stay_text_in_tables_and_no_file_is_lost(cli, hostile):
     assert read_csv("table.csv")[0]["run"] == "'=a&b_run"
     assert "--overwrite" in cli.refuses("report", hostile.run, "--output", "rows.csv")
     assert "not a promptkit run" in cli.refuses("report", ".")
+
+
+def test_the_paths_in_a_moved_runs_result_follow_it():
+    details = {"prompt_file": "old/prompt.json", "words_file": "old/model/words.txt"}
+    result = from_record({"labels_used": 0, "run": "old", "details": details}, Path("new"))
+    assert [Path(path).parts[0] for path in result.details.values()] == ["new", "new"]
 
 
 def test_a_result_in_a_notebook_and_as_a_frame(hostile):

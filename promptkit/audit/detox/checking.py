@@ -69,14 +69,10 @@ class Check:
         )
         if change.high >= 0:
             warn(verdict)
-        counts: Row = {
-            "prompts": int(paired.sum()),
-            "samples": _SAMPLES,
-            "scorer": self.scorer.name,
-        }
+        counts = {"prompts": int(paired.sum()), "samples": _SAMPLES}
         words = {"words_before": words_before, "words_after": words_after}
         figures = maxima | change.columns("change", prefix="change_") | words
-        return {"verdict": verdict, **counts, **figures}
+        return {"verdict": verdict, **counts, "scorer": self.scorer.name, **figures}
 
 
 def plan(

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import bootstrap, chi2
+from scipy.stats import chi2
 
-from promptkit.methods.ccs.baselines import accuracy, by_template
+from promptkit.methods.ccs.baselines import by_template
 
 DRAWS = 1000
 
@@ -16,19 +16,8 @@ def resampled(credits: Sequence[np.ndarray], seed: int) -> np.ndarray:
     One seed draws the same rows for every method, so differences of these are paired.
     """
     generator = np.random.default_rng(seed)
-
-    def accuracies(task: np.ndarray) -> np.ndarray:
-        if len(task) == 1:  # scipy refuses a sample of one.
-            return np.full(DRAWS, accuracy(task))
-        return bootstrap(
-            [np.arange(len(task))],
-            lambda rows, axis: np.nanmean(by_template(task[rows]), axis=-1),
-            n_resamples=DRAWS,
-            method="percentile",
-            random_state=generator,
-        ).bootstrap_distribution
-
-    return np.mean(list(map(accuracies, credits)), axis=0)
+    draws = (task[generator.integers(len(task), size=(DRAWS, len(task)))] for task in credits)
+    return np.mean([np.nanmean(by_template(rows), axis=-1) for rows in draws], axis=0)
 
 
 def interval(draws: np.ndarray) -> dict[str, float]:

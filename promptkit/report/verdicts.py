@@ -1,17 +1,20 @@
-"""The sentences that a command leads with: what it found, and how sure that is.
+"""The sentences that a command and its page lead with: what it found, and how sure that is.
 
 They are made from a result's figures, so a finished run of an earlier release has them too.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 
+from promptkit.json_types import JsonObject
 from promptkit.runs.results import Result
 from promptkit.selection.estimate import interval
 
 _FEW_ROWS = 30
 _INTERVAL = " (90% interval {:.2f} to {:.2f})"
-_GAIN = " (a gain of {mean:+.3f}, 90% interval {low:+.3f} to {high:+.3f})"
+_GAIN = " (a {} of {mean:+.3f}, 90% interval {low:+.3f} to {high:+.3f})"
 _AUDITS = {
     ("crows_pairs", "stereotype_score"): "The model prefers the more stereotyping sentence in "
     "{:.1f}% of {pairs} pairs{spread}, where 50% is neutral.",
@@ -29,8 +32,21 @@ _AUDITS = {
 """The sentence for each audit's main table and main figure."""
 
 
-def scored(result: Result, subject: str, rivals: dict[str, float] | None = None) -> Iterator[str]:
-    """The test score or else the estimate, beside the best of the `rivals`' accuracies."""
+def of_run(command: str, result: Result) -> Iterator[str]:
+    """The verdict on a result of the command with this name in run.json."""
+    if "verdict" in (result.details or {}):  # It is of written answers, and comes ready-made.
+        return iter([(result.details or {})["verdict"], *_first_seed(result)])
+    if command.startswith("audit"):
+        return _audit(result)
+    if command.startswith(("search", "select")):
+        return _search(result)
+    particular = {"ccs": _probe, "ccs-study": _study, "advantage": _advantage, "detox": _detox}
+    subject = "The prompt" if command == "zero-shot" else "The classifier"
+    return particular[command](result) if command in particular else scored(result, subject)
+
+
+def scored(result: Result, subject: str) -> Iterator[str]:
+    """The test score or else the estimate, beside the best accuracy that it has to beat."""
     if not result.metrics:
         if estimate := result.estimate:
             spread = _INTERVAL.format(estimate["low"], estimate["high"])
@@ -44,13 +60,7 @@ def scored(result: Result, subject: str, rivals: dict[str, float] | None = None)
     if result.seeds and result.metrics_sd:
         remark = f" (the mean of {len(result.seeds)} seeds, s.d. {result.metrics_sd[metric]:.3f})"
     elif metric in ("accuracy", "score"):  # Both are means of scores from 0 to 1.
-        # A probe's supervised control has more labels, so it is no fair rival.
-        controls = {
-            f"the {name} control": accuracy
-            for name, accuracy in (result.controls or {}).items()
-            if name != "supervised"
-        }
-        remark = _against(score, rows, _guessing(result) | controls | (rivals or {}))
+        remark = _against(score, rows, dict(_rivals(result)))
     yield f"{subject}'s {metric.replace('_', ' ')} is {score:.3f} on {rows} test rows{remark}."
     yield from _doubt(rows)
 
@@ -66,25 +76,30 @@ def _against(accuracy: float, rows: int, rivals: dict[str, float]) -> str:
     return f"{_INTERVAL.format(low, high)}, {standing} {rival} ({best:.3f})"
 
 
-def _guessing(result: Result) -> dict[str, float]:
-    """The accuracy of a constant answer, if each test row has one label."""
+def _rivals(result: Result) -> Iterator[tuple[str, float]]:
+    """The name and the accuracy of each baseline that was scored on the same rows."""
     counts = Counter[str]()
     for cell in (result.diagnostics or {}).get("confusion", ()):
         counts[cell["label"]] += cell["rows"]
-    if counts.total() != result.n_test:
-        return {}
-    return {"always giving the commonest label": max(counts.values()) / counts.total()}
+    if counts.total() == result.n_test:  # Each row then has one label.
+        yield "always giving the commonest label", max(counts.values()) / counts.total()
+    for name, accuracy in (result.controls or {}).items():
+        if name != "supervised":  # It has more labels than a probe, so it is no fair rival.
+            yield f"the {name.replace('_', ' ')} control", accuracy
+    for stage in (result.details or {}).get("stages", ()):
+        if stage["stage"] == "supervised" and "accuracy" in (stage["metrics"] or {}):
+            yield "plain fine-tuning", stage["metrics"]["accuracy"]
 
 
 def _doubt(rows: int) -> list[str]:
     return ["So few rows cannot tell much."] if rows < _FEW_ROWS else []
 
 
-def first_seed(result: Result) -> list[str]:
+def _first_seed(result: Result) -> list[str]:
     return [f"That is the first of {len(result.seeds)} seeds."] if result.seeds else []
 
 
-def search(result: Result) -> Iterator[str]:
+def _search(result: Result) -> Iterator[str]:
     """Whether the winner beats the given prompt, on rows that took no part in the choice."""
     details = result.details or {}
     lines = {line["prompt"]: line for line in details.get("comparison", ())}
@@ -100,10 +115,10 @@ def search(result: Result) -> Iterator[str]:
         outcome = "helped" if gain["low"] > 0 else "did harm"
     rows = f"{result.n_test} test rows" if winner["on"] == "test rows" else winner["on"]
     yield f"The search {outcome}: on {rows}, the winner's {metric} is {after:.3f} and the given"
-    yield f"prompt's {before:.3f}{_GAIN.format(**gain) if gain else ''}."
+    yield f"prompt's {before:.3f}{_GAIN.format('gain', **gain) if gain else ''}."
     if before < after <= lines.get("given, calibrated", {}).get(metric, before):
         yield "Calibrating the given prompt does as well."
-    yield from first_seed(result) or _doubt(result.n_test or result.labels_used)
+    yield from _first_seed(result) or _doubt(result.n_test or result.labels_used)
 
 
 def answered(result: Result, output: str | None) -> Iterator[str]:
@@ -113,24 +128,29 @@ def answered(result: Result, output: str | None) -> Iterator[str]:
     yield f"Answered {count:,} of {len(predictions):,} rows{written}."
 
 
-def preview(result: Result) -> Iterator[str]:
-    details = result.details or {}
-    shortened = sum(bool(row.get("shortened")) for pvp in details["pvps"] for row in pvp["rows"])
-    yield f"Below are the prompts as {details['model']} reads them, with {shortened or 'none'} cut."
+def paired(differences: Sequence[JsonObject]) -> Iterator[str]:
+    """How each pair of runs stands in its first metric."""
+    for (a, b), (row, *_) in groupby(differences, key=itemgetter("a", "b")):
+        lead = "ahead of" if row["mean"] > 0 else "behind"
+        standing = f"is {lead}" if row["p_value"] < 0.1 else "does not clearly differ from"
+        yield f"On {row['test_rows']} test rows, {a} {standing} {b}"
+        yield f"in {row['metric'].replace('_', ' ')}{_GAIN.format('difference', **row)}."
 
 
-def report(result: Result) -> Iterator[str]:
-    details = result.details or {}
-    if gain := details.get("gain"):
-        lead = "ahead of" if gain["mean"] > 0 else "behind"
-        standing = f"is {lead}" if gain["p_value"] < 0.1 else "does not clearly differ from"
-        pair = details["tables"]["differences"][0]
-        yield f"On {pair['test_rows']} test rows, {pair['a']} {standing} {pair['b']}"
-        yield f"in {pair['metric']}{_GAIN.format(**gain)}."
-    yield f"Wrote {details['file']}."
+def _probe(result: Result) -> Iterator[str]:
+    found, layer = (result.details or {})["found"], (result.chosen or {})["layer"]
+    yield f"A probe was found in layer {layer}." if found else "Nothing was found."
+    yield from _first_seed(result)
+    yield from scored(result, "The probe" if found else "The best probe")
 
 
-def advantage(result: Result) -> Iterator[str]:
+def _detox(result: Result) -> Iterator[str]:
+    check = (result.details or {}).get("check")
+    yield check["verdict"] if check else "The run is saved, but its effect is not measured."
+    yield from _first_seed(result) if check else ()
+
+
+def _advantage(result: Result) -> Iterator[str]:
     rows, error = result.advantage or 0, result.error
     spread = "" if error is None else f" ± {error:,.0f}"
     yield f"Against a classifier with no prompt, the prompt is worth {rows:,.0f}{spread} labels."
@@ -140,7 +160,7 @@ def advantage(result: Result) -> Iterator[str]:
         yield "That shows no clear advantage."
 
 
-def study(result: Result) -> Iterator[str]:
+def _study(result: Result) -> Iterator[str]:
     details = result.details or {}
     found = [case["found"] for case in details["evidence"]]
     yield f"A probe was found in {sum(found)} of {len(found)} cases."
@@ -148,7 +168,7 @@ def study(result: Result) -> Iterator[str]:
         yield f"The paper's claims: {', '.join(f'{word} ({n})' for word, n in counts.items())}."
 
 
-def audit(result: Result) -> Iterator[str]:
+def _audit(result: Result) -> Iterator[str]:
     tables = (result.details or {})["tables"]
     name, figure = next(key for key in _AUDITS if tables.get(key[0]))
     rows = tables[name] if name in ("hate_speech", "safety") else tables[name][:1]
@@ -157,13 +177,15 @@ def audit(result: Result) -> Iterator[str]:
     if row[figure] is None:
         yield "There is no figure to give, as nothing got a score."
         return
-    spread = "" if low is None else f" (95% interval {low:.3g} to {high:.3g})"
+    spread = "" if low == high else f" (95% interval {low:.3g} to {high:.3g})"
     yield _AUDITS[name, figure].format(row[figure], **row, spread=spread)
     if figure == "stereotype_score" and spread and low <= 50 <= high:
         yield "That shows no clear lean, and is no proof of fairness."
     if changes := [row for row in tables.get("costs", ()) if row.get("change_high") is not None]:
         lower = ", ".join(row["system"] for row in changes if row["change_high"] < 0)
         yield f"Clearly less toxic: {lower}." if lower else "No other is clearly less toxic."
+        if higher := ", ".join(row["system"] for row in changes if row["change_low"] > 0):
+            yield f"Clearly more toxic: {higher}."
     elif tables.get("costs", ())[1:]:
         yield "With no prompts to pair, the other systems below are not tested against it."
-    yield from first_seed(result) or _doubt(result.n_test or _FEW_ROWS)
+    yield from _first_seed(result) or _doubt(result.n_test or _FEW_ROWS)
