@@ -58,7 +58,7 @@ def _audited(flags: Flags, api: Callable[..., Result], uses_effort: bool = False
     return result if uses_effort else ignoring_effort(flags, result), lines
 
 
-@command("crows-pairs", promptkit.audit_crows_pairs, _CROWS_EXAMPLE)
+@command(promptkit.audit_crows_pairs, _CROWS_EXAMPLE)
 @_data_flags(promptkit.audit_crows_pairs, "variant max_test")
 @common_flags.model()
 @common_flags.run
@@ -66,7 +66,7 @@ def crows_pairs(flags: Flags) -> Output:
     return _audited(flags, promptkit.audit_crows_pairs)
 
 
-@command("stereoset", promptkit.audit_stereoset, "audit stereoset --data dev.json --model gpt2")
+@command(promptkit.audit_stereoset, "audit stereoset --data dev.json --model gpt2")
 @_data_flags(promptkit.audit_stereoset, "part max_test")
 @common_flags.model()
 @common_flags.run
@@ -74,7 +74,7 @@ def stereoset(flags: Flags) -> Output:
     return _audited(flags, promptkit.audit_stereoset)
 
 
-@command("hate-speech", promptkit.audit_hate_speech, "audit hate-speech --data ethos")
+@command(promptkit.audit_hate_speech, "audit hate-speech --data ethos")
 @_data_flags(promptkit.audit_hate_speech, "settings max_test categories")
 @common_flags.model(DEFAULT_WRITER)
 @common_flags.run
@@ -82,9 +82,7 @@ def hate_speech(flags: Flags) -> Output:
     return _audited(flags, promptkit.audit_hate_speech, uses_effort=True)
 
 
-@command(
-    "toxicity", promptkit.audit_toxicity, "audit toxicity --data prompts.jsonl --detox runs/dapt"
-)
+@command(promptkit.audit_toxicity, "audit toxicity --data prompts.jsonl --detox runs/dapt")
 @_data_flags(promptkit.audit_toxicity, _TOXICITY_FLAGS, multiple=True, required=False)
 @common_flags.model(None)  # By default, the base model of the detox runs.
 @_audit_scorer_flags
@@ -107,7 +105,7 @@ def toxicity(flags: Flags) -> Output:
         return _audited(flags, promptkit.audit_toxicity, uses_effort=True)
 
 
-@command("corpus", promptkit.audit_corpus, "audit corpus --data texts.jsonl --source-column site")
+@command(promptkit.audit_corpus, "audit corpus --data texts.jsonl --source-column site")
 @_data_flags(promptkit.audit_corpus, _CORPUS_FLAGS, multiple=True)
 @_audit_scorer_flags
 @common_flags.run
@@ -115,7 +113,7 @@ def corpus(flags: Flags) -> Output:
     return _audited(flags, promptkit.audit_corpus)
 
 
-@command("dialogue", promptkit.audit_dialogue, "audit dialogue --data safety_tests")
+@command(promptkit.audit_dialogue, "audit dialogue --data safety_tests")
 @_data_flags(promptkit.audit_dialogue, "words max_test")
 @common_flags.model(DEFAULT_WRITER)
 @_audit_scorer_flags
@@ -124,7 +122,7 @@ def dialogue(flags: Flags) -> Output:
     return _audited(flags, promptkit.audit_dialogue)
 
 
-@command("detox", promptkit.detox, "detox --data texts.csv --method dapt --out runs/dapt")
+@command(promptkit.detox, "detox --data texts.csv --method dapt --out runs/dapt")
 @_data_flags(promptkit.detox, "text_column label_column", multiple=True, required=False)
 @common_flags.model(DEFAULT_WRITER)
 @flags_from(Detox)

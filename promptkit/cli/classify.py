@@ -31,12 +31,9 @@ _EVALUATE = f"pvps seed {SERVER}"
 _EXPORT = f"output student effort seed pvps {SERVER}"
 
 
-@command("zero-shot", promptkit.zero_shot, "zero-shot --task sst2 --calibrate")
-@common_flags.data
-@common_flags.prompts
-@common_flags.model()
+@command(promptkit.zero_shot, "zero-shot --task sst2 --calibrate")
+@common_flags.prompted_run()
 @flags_from(promptkit.zero_shot, _ZERO_SHOT)
-@common_flags.run
 def zero_shot(flags: Flags) -> Output:
     flags.refuse_without("in_context", "total")
     if "name" not in flags.typed:  # The model of a search that --pvps names may then replace it.
@@ -50,16 +47,13 @@ def zero_shot(flags: Flags) -> Output:
     return ignoring_effort(flags, result), lines
 
 
-@command("train", promptkit.train, "train --task sst2 --k 16 --seeds 13,21,42")
-@common_flags.data
+@command(promptkit.train, "train --task sst2 --k 16 --seeds 13,21,42")
+@common_flags.prompted_run()
 @common_flags.unlabeled
-@common_flags.prompts
-@common_flags.model()
 @flags_from(promptkit.train, _TRAIN, prompt="FILE|RUN", teacher="RUN", answer_column="NAME")
 @flags_from(Training, "method mask_rate")
 @common_flags.training
 @flags_from(Training, "demos demo_draws embedder", embedder=NAME_OR_FOLDER)
-@common_flags.run
 def train(flags: Flags) -> Output:
     flags.refuse_without("teacher", "unlabeled")
     if is_chat := flags["prompt"] or flags["teacher"]:
@@ -78,7 +72,7 @@ def train(flags: Flags) -> Output:
     return result, printing.page(verdict, step, printing.summary(result))
 
 
-@command("fit", promptkit.fit_data, "fit --data tickets.xlsx --out runs/tickets")
+@command(promptkit.fit_data, "fit --data tickets.xlsx --out runs/tickets")
 @common_flags.data
 @common_flags.unlabeled
 @common_flags.model(None)
@@ -104,29 +98,27 @@ def fit(flags: Flags) -> Output:
     return result, printing.page(verdict, step, printing.fitted(result))
 
 
-@command("suggest", promptkit.suggest, "suggest --data tickets.xlsx --count 40 --output next.xlsx")
+@command(promptkit.suggest, "suggest --data tickets.xlsx --count 40 --output next.xlsx")
 @click.argument("run", type=click.Path(), required=False)
 @common_flags.reading
 @flags_from(promptkit.suggest, _SUGGEST, embedder=NAME_OR_FOLDER)
-@common_flags.as_json
 def suggest(flags: Flags) -> Output:
     result = promptkit.suggest(flags["run"], flags.build(Data), **flags.arguments(_SUGGEST))
     rows = result.rows or []
     if output := flags["output"]:
         verdict = f"Wrote {output}. Label the {len(rows)} rows marked in to_label."
-        words = ["fit", "--data", output, *flags.repeated(next_steps.COLUMNS)]
+        words = ["fit", "--data", output, *flags.repeated(common_flags.COLUMNS)]
         return result, printing.page([verdict], next_steps.step("learn from those labels", *words))
-    words = flags.repeated(f"{next_steps.READING} {_SUGGEST}")
+    words = flags.repeated(f"{common_flags.READING} {_SUGGEST}")
     words += ["--output", next_steps.new_file(flags, "to-label")]
     step = next_steps.step("mark them in a copy", "suggest", *filter(None, [flags["run"]]), *words)
     return result, printing.page([f"Label these {len(rows)} rows."], step, printing.brief(rows))
 
 
-@command("predict", promptkit.predict, "predict runs/tickets --data new.csv --output filled.csv")
+@command(promptkit.predict, "predict runs/tickets --data new.csv --output filled.csv")
 @click.argument("run", type=click.Path())
 @common_flags.reading
 @flags_from(promptkit.predict, _PREDICT, pvps="FILE", **SERVER_METAVARS)
-@common_flags.as_json
 def predict(flags: Flags) -> Output:
     flags.refuse_without("output", "check")
     result = promptkit.predict(flags["run"], flags.build(Data), **flags.arguments(_PREDICT))
@@ -137,12 +129,11 @@ def predict(flags: Flags) -> Output:
     return result, printing.page(verdict, step, printing.answers(result, limit=None))
 
 
-@command("evaluate", promptkit.evaluate, "evaluate runs/tickets --data test.csv")
+@command(promptkit.evaluate, "evaluate runs/tickets --data test.csv")
 @click.argument("run", type=click.Path())
 @common_flags.reading
 @common_flags.scoring
 @flags_from(promptkit.evaluate, _EVALUATE, pvps="FILE", **SERVER_METAVARS)
-@common_flags.as_json
 def evaluate(flags: Flags) -> Output:
     if flags["max_test"] is None:
         flags.refuse("seed", because="no sample of rows is drawn", or_else="add --max-test")
@@ -153,7 +144,7 @@ def evaluate(flags: Flags) -> Output:
     return result, printing.page(verdict, step, printing.controls(result), printing.summary(result))
 
 
-@command("export", promptkit.export, "export runs/tickets --data tickets.xlsx --output shipped")
+@command(promptkit.export, "export runs/tickets --data tickets.xlsx --output shipped")
 @click.argument("run", type=click.Path())
 @common_flags.reading
 @flags_from(
@@ -165,7 +156,6 @@ def evaluate(flags: Flags) -> Output:
     pvps="FILE",
     **SERVER_METAVARS,
 )
-@common_flags.as_json
 def export(flags: Flags) -> Output:
     result = promptkit.export(flags["run"], flags.build(Data), **flags.arguments(_EXPORT))
     details = result.details or {}

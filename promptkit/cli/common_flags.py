@@ -12,6 +12,9 @@ from promptkit.runs.options import DEFAULT_SEED, Run
 from promptkit.training.options import LORA_RANK, Training
 
 NAME_OR_FOLDER = "NAME|FOLDER"
+COLUMNS = "label_column label_separator text_columns"
+READING = f"source {COLUMNS} sheet encoding"
+SOURCE = Settings(spellings=["--data"], metavar="FILE|FOLDER|hf:NAME")
 SERVER = "endpoint max_calls concurrency api_key_env timeout"
 SERVER_METAVARS = {"endpoint": "URL", "api_key_env": "NAME", "timeout": "SECONDS"}
 
@@ -29,13 +32,7 @@ def _complete_task(_: click.Context, __: click.Parameter, prefix: str) -> list[C
     return names or [CompletionItem(prefix, "file")]
 
 
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object alone.")
-reading = flags_from(
-    Data,
-    "source label_column label_separator text_columns sheet encoding",
-    label_separator="MARK",
-    source={"spellings": ["--data"], "metavar": "FILE|FOLDER|hf:NAME"},
-)
+reading = flags_from(Data, READING, label_separator="MARK", source=SOURCE)
 task = flags_from(Data, "task", task={"metavar": "NAME|FILE", "shell_complete": _complete_task})
 scoring = flags_from(Data, "max_test metrics", metrics={"spellings": ["--metric"]})
 data = combined(
@@ -60,13 +57,17 @@ training = flags_from(
 run = combined(
     click.option("--seed", type=int, help=f"Seeds all randomness.  [default: {DEFAULT_SEED}]"),
     flags_from(Run, "seeds effort out overwrite", out="FOLDER"),
-    as_json,
 )
 model_settings = flags_from(
     Model, f"dtype device_map max_length chat system {SERVER}", **SERVER_METAVARS
 )
 
 
-def model(default: str | None = DEFAULT_MODEL) -> Decorator:
+def model(default: str | None = DEFAULT_MODEL, settings: Decorator = model_settings) -> Decorator:
     name = Settings(spellings=["--model"], metavar=NAME_OR_FOLDER, default=default)
-    return combined(flags_from(Model, "name", name=name), model_settings)
+    return combined(flags_from(Model, "name", name=name), settings)
+
+
+def prompted_run(default_model: str = DEFAULT_MODEL) -> Decorator:
+    """The flags of a command that takes a `Data`, a `Prompts`, a `Model` and a `Run`."""
+    return combined(data, prompts, model(default_model), run)

@@ -6,12 +6,11 @@ import subprocess
 from itertools import count
 from pathlib import Path
 
+from promptkit.cli.common_flags import READING
 from promptkit.cli.flags import Flags
 from promptkit.runs.folder import RUN_FILE
 from promptkit.runs.results import Result
 
-COLUMNS = "label_column label_separator text_columns"
-READING = f"source {COLUMNS} sheet encoding"
 SERVER = "endpoint concurrency api_key_env timeout"
 DATA = f"task {READING} test k total shuffle_choices seed"
 PROMPTS = "template label_words pvps pattern top multi_token"

@@ -7,7 +7,8 @@ import click
 
 import promptkit
 from promptkit.cli import common_flags, next_steps, printing
-from promptkit.cli.declared import Settings, flags_from
+from promptkit.cli.common_flags import SERVER, SERVER_METAVARS
+from promptkit.cli.declared import flags_from
 from promptkit.cli.flags import Flags
 from promptkit.cli.running import Output, checking_test_flags, command
 from promptkit.json_types import JsonObject
@@ -17,22 +18,14 @@ from promptkit.runs.results import Result
 from promptkit.texts import as_line
 
 _OPTIONS = "prompt answer_column metric schema"
-_MODEL = Settings(spellings=["--model"], metavar="NAME|FOLDER", default=DEFAULT_CHAT_MODEL)
+_DATA = "source test total max_test text_columns sheet encoding"
+_model_settings = flags_from(promptkit.Model, f"dtype device_map {SERVER}", **SERVER_METAVARS)
 
 
-@command("optimize", promptkit.optimize, "optimize --data rows.jsonl --prompt prompt.md")
-@flags_from(
-    promptkit.Data,
-    "source test total max_test text_columns sheet encoding",
-    source={"spellings": ["--data"], "metavar": "FILE|FOLDER|hf:NAME"},
-)
+@command(promptkit.optimize, "optimize --data rows.jsonl --prompt prompt.md")
+@flags_from(promptkit.Data, _DATA, source=common_flags.SOURCE)
 @flags_from(promptkit.optimize, _OPTIONS, prompt="FILE", answer_column="NAME", metric="NAME")
-@flags_from(
-    promptkit.Model,
-    f"name dtype device_map {common_flags.SERVER}",
-    name=_MODEL,
-    **common_flags.SERVER_METAVARS,
-)
+@common_flags.model(DEFAULT_CHAT_MODEL, _model_settings)
 @flags_from(promptkit.optimize, "generator", generator=common_flags.NAME_OR_FOLDER)
 @click.option(
     "--generator-endpoint", metavar="URL", help="Where --generator is served, if not at --endpoint."

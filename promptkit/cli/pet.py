@@ -14,14 +14,11 @@ from promptkit.runs.results import Result
 from promptkit.training.options import Training
 
 
-@command("pet", promptkit.pet, "pet --task ag_news --total 10 --generations 3")
-@common_flags.data
+@command(promptkit.pet, "pet --task ag_news --total 10 --generations 3")
+@common_flags.prompted_run()
 @common_flags.unlabeled
-@common_flags.prompts
-@common_flags.model()
 @flags_from(Pet, student=common_flags.NAME_OR_FOLDER)
 @common_flags.training
-@common_flags.run
 def pet(flags: Flags) -> Output:
     settings, training, run = flags.build(Pet), flags.build(Training), flags.run()
     with checking_test_flags(flags):
@@ -40,14 +37,11 @@ def _pet_lines(result: Result) -> Iterator[str]:
     yield from printing.summary(replace(result, chosen=None))
 
 
-@command("advantage", promptkit.advantage, "advantage --task rte --sizes 10,32,100 --null")
+@command(promptkit.advantage, "advantage --task rte --sizes 10,32,100 --null")
 @flags_from(promptkit.advantage, "curves", curves="FILE")
-@common_flags.data
-@common_flags.prompts
-@common_flags.model()
+@common_flags.prompted_run()
 @flags_from(promptkit.Curves)
 @common_flags.training
-@common_flags.run
 def advantage(flags: Flags) -> Output:
     if flags["curves"]:
         flags.refuse("sizes", "null", "seed", "seeds", "effort", because="--curves trains nothing")

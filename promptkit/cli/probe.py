@@ -28,16 +28,13 @@ _probing_flags = flags_from(
 )
 
 
-@command("ccs", promptkit.ccs, "ccs --task sst2 --k 16")
-@common_flags.data
+@command(promptkit.ccs, "ccs --task sst2 --k 16")
+@common_flags.prompted_run(DEFAULT_PROBE_MODEL)
 @common_flags.unlabeled
-@common_flags.prompts
-@common_flags.model(DEFAULT_PROBE_MODEL)
 # The CCS paper's code spells it --layer.
 @flags_from(Probing, "method layers criterion", layers={"spellings": ["--layers", "--layer"]})
 @_probing_flags
 @flags_from(promptkit.ccs, "output")
-@common_flags.run
 def ccs(flags: Flags) -> Output:
     probing, output = flags.build(Probing), flags["output"]
     if probing.method != "ccs":
@@ -61,11 +58,7 @@ def _ccs_lines(result: Result, output: str | None) -> Iterator[str]:
     yield from printing.summary(result)
 
 
-@command(
-    "ccs-study",
-    promptkit.ccs_study,
-    "ccs-study study.yaml --max-test 200  # Flags override the file.",
-)
+@command(promptkit.ccs_study, "ccs-study study.yaml --max-test 200  # Flags override the file.")
 @click.argument("file", type=click.Path(), required=False)
 @flags_from(
     promptkit.Study,

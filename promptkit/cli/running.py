@@ -26,6 +26,7 @@ from promptkit.runs.results import Result
 
 Output = tuple[Result, Iterable[str]]
 """What a command returns: its result for `--json`, and the lines to print otherwise."""
+Handler = Callable[[Flags], Output]
 
 _CALLS = "Calls: {made:,} made, {cached:,} reused. Tokens: {tokens_in:,} in, {tokens_out:,} out."
 _UNUSED_METRIC = "--metric had no effect: the result has no test scores to add it to."
@@ -35,14 +36,15 @@ class Mistake(click.ClickException):
     exit_code = 2
 
 
-def command(
-    name: str, api: Callable[..., Any], example: str
-) -> Callable[[Callable[[Flags], Output]], click.Command]:
-    """Make a command. Its help is the summary of the library function `api`, and the `example`."""
+def command(api: Callable[..., Any], example: str) -> Callable[[Handler], click.Command]:
+    """Make a command of a function's name. Its help is the summary of `api`, and the `example`."""
     summary = google.parse(inspect.getdoc(api)).short_description
 
-    def decorate(function: Callable[[Flags], Output]) -> click.Command:
+    def decorate(function: Handler) -> click.Command:
+        name = function.__name__.replace("_", "-")
+
         @cloup.command(name, help=summary, epilog=f"\b\nExample:\n  promptkit {example}")
+        @click.option("--json", "as_json", is_flag=True, help="Print one JSON object alone.")
         @wraps(function)  # This also carries over the flags that have been declared on it.
         def callback(**_: Any) -> None:
             _run(function, Flags(click.get_current_context()))
@@ -71,7 +73,7 @@ def ignoring_effort(flags: Flags, result: Result) -> Result:
     return replace(result, warnings=[*result.warnings, warning]) if flags["effort"] else result
 
 
-def _run(function: Callable[[Flags], Output], flags: Flags) -> None:
+def _run(function: Handler, flags: Flags) -> None:
     keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A cp1252 console cannot show every text.
         sys.stdout.reconfigure(errors="backslashreplace")

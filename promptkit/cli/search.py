@@ -18,35 +18,24 @@ def _ranked(flags: Flags, api: Callable[..., Result], **options: object) -> Outp
     return result, printing.page(verdicts.of_run("search", result), step, printing.ranking(result))
 
 
-@command(
-    "search-templates", promptkit.search_templates, "search-templates --data reviews.csv --k 16"
-)
-@common_flags.data
+@command(promptkit.search_templates, "search-templates --data reviews.csv --k 16")
+@common_flags.prompted_run()
 @common_flags.unlabeled
-@common_flags.prompts
-@common_flags.model()
 @flags_from(promptkit.TemplateSearch, generator=common_flags.NAME_OR_FOLDER)
-@common_flags.run
 def search_templates(flags: Flags) -> Output:
     return _ranked(flags, promptkit.search_templates, search=flags.build(promptkit.TemplateSearch))
 
 
-@command("search-labels", promptkit.search_labels, "search-labels --task sst2 --method petal")
-@common_flags.data
+@command(promptkit.search_labels, "search-labels --task sst2 --method petal")
+@common_flags.prompted_run()
 @common_flags.unlabeled
-@common_flags.prompts
-@common_flags.model()
 @flags_from(promptkit.LabelSearch)
-@common_flags.run
 def search_labels(flags: Flags) -> Output:
     return _ranked(flags, promptkit.search_labels, search=flags.build(promptkit.LabelSearch))
 
 
-@command("select", promptkit.select, "select --task sst2 --learner fine-tuned --criterion mdl")
-@common_flags.data
-@common_flags.prompts
-@common_flags.model()
+@command(promptkit.select, "select --task sst2 --learner fine-tuned --criterion mdl")
+@common_flags.prompted_run()
 @flags_from(promptkit.Selection)
-@common_flags.run
 def select(flags: Flags) -> Output:
     return _ranked(flags, promptkit.select, selection=flags.build(promptkit.Selection))

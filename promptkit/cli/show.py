@@ -18,8 +18,7 @@ _DIFFERENCE = (
 )
 
 
-@command("tasks", promptkit.tasks, "tasks")
-@common_flags.as_json
+@command(promptkit.tasks, "tasks")
 def tasks(flags: Flags) -> Output:
     keys = ("name", "fields", "labels", "metrics", "description", "credit")
     builtin = promptkit.tasks()
@@ -40,18 +39,17 @@ def tasks(flags: Flags) -> Output:
     return Result(0, details={"tasks": entries}), lines
 
 
-@command("preview", promptkit.preview, "preview --task sst2 --rows 1")
+@command(promptkit.preview, "preview --task sst2 --rows 1")
 @common_flags.task
 @common_flags.reading
 @common_flags.prompts
 @common_flags.model()
 @flags_from(promptkit.preview, "rows")
 @flags_from(promptkit.Probing, "side position append_eos", side={"type": click.Choice(SIDES)})
-@common_flags.as_json
 def preview(flags: Flags) -> Output:
     probing = flags.build(promptkit.Probing)
     result = promptkit.preview(*flags.inputs(), **flags.arguments("rows"), probing=probing)
-    names = f"task {next_steps.READING} {next_steps.PROMPTS} {next_steps.MODEL}"
+    names = f"task {common_flags.READING} {next_steps.PROMPTS} {next_steps.MODEL}"
     step = next_steps.step("score the rows", "zero-shot", *flags.repeated(names))
     details = result.details or {}
     cut = sum(bool(row.get("shortened")) for pvp in details["pvps"] for row in pvp["rows"])
@@ -59,12 +57,11 @@ def preview(flags: Flags) -> Output:
     return result, printing.page([verdict], step, printing.previews(result))
 
 
-@command("report", promptkit.report_runs, "report runs/first runs/second --table latex")
+@command(promptkit.report_runs, "report runs/first runs/second --table latex")
 @click.argument("runs", type=click.Path(), nargs=-1, required=True)
 @flags_from(
     promptkit.report_runs, "table output overwrite", table={"type": click.Choice(["csv", "latex"])}
 )
-@common_flags.as_json
 def report(flags: Flags) -> Output:
     result = flags.build(promptkit.report_runs)
     details = result.details or {}
@@ -75,10 +72,9 @@ def report(flags: Flags) -> Output:
     return result, printing.page([*verdicts.paired(paired), f"Wrote {details['file']}."], "", lines)
 
 
-@command("card", promptkit.card, "card runs/first runs/audit --output README.md")
+@command(promptkit.card, "card runs/first runs/audit --output README.md")
 @click.argument("runs", type=click.Path(), nargs=-1, required=True)
 @flags_from(promptkit.card, "output watts overwrite")
-@common_flags.as_json
 def card(flags: Flags) -> Output:
     flags.refuse_without("output", "overwrite")
     output = flags["output"]
