@@ -8,6 +8,7 @@ MEMORY_ADVICE = (
     "Try a smaller --model, a lower --max-length or --dtype bfloat16; to train, also --lora, "
     "--accumulation 4 or --gradient-checkpointing."
 )
+RAISE_THE_CAP = "Run it again with a higher cap, which pays only for the new calls."
 
 
 class InputError(ValueError):

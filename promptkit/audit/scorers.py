@@ -21,7 +21,7 @@ from promptkit.data.files.streams import file_digest
 from promptkit.data.targets import answered
 from promptkit.errors import InputError, listed
 from promptkit.feedback import Tally, collect_warnings, warn
-from promptkit.methods.loading import LOADERS
+from promptkit.methods.loading import method_loaders
 from promptkit.models.options import Model
 from promptkit.models.weights import LanguageModel, TrainedClassifier, checkpoint, entailment
 from promptkit.options import Default
@@ -233,7 +233,7 @@ def _run_folder(path: Path, options: Scorer) -> TextScorer:
     saved = find_saved(path)
     if len(saved.task.fields) != 1:
         raise InputError(f"{path} holds no classifier of single texts.")
-    task, predict = saved.task, scorer_in(saved.folder, more=LOADERS)
+    task, predict = saved.task, scorer_in(saved.folder, more=method_loaders)
     column = _toxic_column(str(path), task.labels, options.label, task.multi_label)
 
     def score(texts: list[str]) -> list[float]:

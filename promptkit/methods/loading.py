@@ -1,7 +1,6 @@
 """Opening a saved classifier or probe, whichever it is."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,34 +9,18 @@ from promptkit.models.references import server_at
 from promptkit.prompts.pvp import PVP
 from promptkit.training.loading import open_predictor, reached_at
 from promptkit.training.origin import read_origin
-from promptkit.training.predictor import Loaders, Predictor, Saved, as_classifier, find_any_model
+from promptkit.training.predictor import Loaders, as_classifier, find_any_model
 
 if TYPE_CHECKING:
     from promptkit.training.estimator import TextClassifier
 
 
-class _MethodLoaders(Mapping[str, Callable[[Saved], Predictor]]):
-    """The methods are imported at the first look-up, since they load torch."""
+def method_loaders() -> Loaders:
+    """What opens each kind of predictor that only one method saves. This loads torch."""
+    from promptkit.methods.ccs.probe import Probe
+    from promptkit.methods.fit import recipe
 
-    @cached_property
-    def _loaders(self) -> Loaders:
-        from promptkit.methods.ccs.probe import Probe
-        from promptkit.methods.fit import recipe
-
-        return {**recipe.loaders(), "probe": Probe.load}
-
-    def __getitem__(self, kind: str) -> Callable[[Saved], Predictor]:
-        return self._loaders[kind]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._loaders)
-
-    def __len__(self) -> int:
-        return len(self._loaders)
-
-
-LOADERS: Loaders = _MethodLoaders()
-"""What opens each kind of predictor that only one method saves, by the `kind` in its manifest."""
+    return {**recipe.loaders(), "probe": Probe.load}
 
 
 def load(
@@ -82,7 +65,7 @@ def load(
             from promptkit.methods.finetune.classifier import PromptClassifier
 
             return PromptClassifier._from_saved(saved)
-        predictor, origin = open_predictor(saved, LOADERS), read_origin(saved)
+        predictor, origin = open_predictor(saved, method_loaders), read_origin(saved)
     if saved.manifest["kind"] == "probe":
         from promptkit.methods.ccs.classifier import ProbeClassifier
 

@@ -15,21 +15,20 @@ from promptkit.data.datasets.originals import reshape
 from promptkit.data.files.tables import Table, open_table
 from promptkit.data.guesses import added_columns
 from promptkit.data.metrics import load_metrics
-from promptkit.data.sources import read_source
-from promptkit.errors import InputError, listed
+from promptkit.errors import InputError
 from promptkit.feedback import collect_warnings, progress, warn, warn_over_parts
 from promptkit.files import read_json
 from promptkit.json_types import JsonObject
 from promptkit.lazy import Replay, Spool
 from promptkit.methods.ccs import verdict
-from promptkit.methods.loading import LOADERS
+from promptkit.methods.loading import method_loaders
 from promptkit.methods.optimize import predicting, winner
 from promptkit.methods.optimize.metrics import MetricLike
 from promptkit.methods.optimize.sheet import Output
 from promptkit.methods.shared import sheets
 from promptkit.methods.shared.execution import Job, reporting
 from promptkit.methods.shared.predictions import over_all_rows, predictions
-from promptkit.methods.shared.setup import Setup, as_data, no_test_rows_left
+from promptkit.methods.shared.setup import Setup, as_data, no_test_rows_left, source_of, whole_table
 from promptkit.methods.shared.split_scoring import SplitScoring
 from promptkit.models import calls, exported
 from promptkit.models.options import Model
@@ -50,7 +49,6 @@ from promptkit.training.predictor import (
     Saved,
     as_classifier,
     find_any_model,
-    find_saved,
 )
 
 _IN_MEMORY = 5000
@@ -102,14 +100,14 @@ def predict(
     if not 0 <= check <= 1:
         raise InputError(f"--check is {check}; it must be a share from 0 to 1.")
     server = server_at(endpoint, max_calls, concurrency, api_key_env, timeout)
-    if (saved := verdict.permitted(find_any_model(run), force)).manifest["kind"] in winner.KINDS:
-        data = as_data(data)
-        inputs = [run, *model_folders(saved), _source(data)]
+    saved, data = verdict.permitted(find_any_model(run), force), as_data(data)
+    if _writes_answers(saved, pvps):
+        inputs = [run, *model_folders(saved), source_of(data)]
         sheet = None if output is None else Output(Path(output), inputs, check)
-        result = predicting.predict(saved, data, partial(whole_table, task=None), server, sheet)
-        return replace(result, run=str(run))
-    saved = as_classifier(saved, run, Prompts.of(pvps).user_pvps())
-    data, task = _data_and_task(saved, data)
+        # One process asks and writes, or each would pay for every row.
+        work = partial(predicting.predict, saved, data, server, sheet)
+        return replace(process_group.current().lead(work), run=str(run))
+    saved, task = classifier_and_task(saved, run, data, pvps)
     rows = _Rows.checked(data, task, saved.used)
     if output is not None:
         inputs = [run, *model_folders(saved), *data.paths(task), *Prompts.of(pvps).files()]
@@ -163,14 +161,13 @@ def evaluate(
         20
     """
     server = server_at(endpoint, max_calls, concurrency, api_key_env, timeout)
-    if (saved := find_any_model(run)).manifest["kind"] in winner.KINDS:
-        read = partial(whole_table, task=None)
-        result = predicting.evaluate(saved, as_data(data), read, server, metric, seed)
-        return replace(result, run=str(run))
+    saved, data = find_any_model(run), as_data(data)
+    if _writes_answers(saved, pvps):
+        work = partial(predicting.evaluate, saved, data, server, metric, seed)
+        return replace(process_group.current().lead(work), run=str(run))
     if metric:
         raise InputError("metric= is for written answers. For classes, use Data(metrics=).")
-    saved = as_classifier(saved, run, Prompts.of(pvps).user_pvps())
-    data, task = _data_and_task(saved, data)
+    saved, task = classifier_and_task(saved, run, data, pvps)
     table, used = whole_table(data, task), saved.used
     # `fit` knows only the classes that its labelled rows had, and so does an export of its model.
     from_fit = saved.manifest["kind"] in ("fitted", exported.KIND)
@@ -214,7 +211,7 @@ class _Rows:
     def checked(cls, data: Data, task: Task, used: LabelsUsed) -> "_Rows":
         """Read the file once through, so that any mistake shows before the model loads."""
         blocks: Iterable[Table]
-        if (path := Path(_source(data))).is_file():
+        if (path := Path(source_of(data))).is_file():
             file = open_table(path, data.layout(task))
             blocks = Replay(lambda: (reshape(block, task) for block in file.blocks(ROWS_PER_TRIAL)))
         else:
@@ -237,7 +234,7 @@ class _Rows:
         scorer = explainer.with_evidence if explainer else predictor.log_probs
         score = partial(Trials().scores, "answers", score=scorer)
         done, parts = 0, []
-        for block in progress(self.blocks, "Blocks of rows", -(-self.count // ROWS_PER_TRIAL)):
+        for block in progress(self.blocks, "Answering the file", -(-self.count // ROWS_PER_TRIAL)):
             rows = self.read(block)
             with collect_warnings() as warnings:
                 scores = over_all_rows(rows, self.task, score)
@@ -252,18 +249,19 @@ class _Rows:
         warn_over_parts(parts)
 
 
-def open_saved(
-    run: str | Path, data: Data | str | Path, pvps: PromptsLike
-) -> tuple[Saved, Data, Task]:
-    """The saved model, the data, and the model's task with the data's label column options."""
-    saved = find_saved(run, Prompts.of(pvps).user_pvps())
-    return saved, *_data_and_task(saved, data)
+def _writes_answers(saved: Saved, pvps: PromptsLike) -> bool:
+    if (is_chat := saved.manifest["kind"] in winner.KINDS) and pvps:
+        raise InputError("--pvps is for classes, and these answers are written. Drop it.")
+    return is_chat
 
 
-def _data_and_task(saved: Saved, data: Data | str | Path) -> tuple[Data, Task]:
-    data = as_data(data)
+def classifier_and_task(
+    saved: Saved, run: str | Path, data: Data, pvps: PromptsLike = None
+) -> tuple[Saved, Task]:
+    """The model that was found in `run`, and its task with the data's label column options."""
+    saved = as_classifier(saved, run, Prompts.of(pvps).user_pvps())
     names = [name for name in ("label_column", "label_separator") if getattr(data, name)]
-    return data, replace(saved.task, **{name: getattr(data, name) for name in names})
+    return saved, replace(saved.task, **{name: getattr(data, name) for name in names})
 
 
 def model_folders(saved: Saved) -> Iterator[str | Path]:
@@ -277,20 +275,6 @@ def model_folders(saved: Saved) -> Iterator[str | Path]:
                 yield name
 
 
-def _source(data: Data) -> str | Path:
-    if not (source := data.test or data.source):
-        raise InputError("Name the rows with --data.")
-    return source
-
-
-def whole_table(data: Data, task: Task | None) -> Table:
-    tables = read_source(_source(data), data.layout(task), task)
-    table = next(tables[s] for s in ("file", "test", "dev", "unlabeled", "train") if s in tables)
-    if others := [other.source for other in tables.values() if other is not table]:
-        warn(f"{table.source} was read, and not {listed(others)}. To choose, name one file.")
-    return reshape(table, task)
-
-
 @contextmanager
 def opened(saved: Saved, server: Model, data: Data, row_count: int) -> Iterator[Predictor]:
     """Load the saved model, to predict `row_count` rows of `data`.
@@ -298,9 +282,9 @@ def opened(saved: Saved, server: Model, data: Data, row_count: int) -> Iterator[
     If the `with` block stops early, a served model's replies are kept for the next attempt.
     """
     with reached_at(saved, server):
-        predictor = open_predictor(saved, LOADERS)
+        predictor = open_predictor(saved, method_loaders)
     if server.endpoint:
         calls.announce(row_count * saved.calls_per_row(), server)
-    key = saved.folder.resolve(), Path(_source(data)).resolve(), server.endpoint
+    key = saved.folder.resolve(), Path(source_of(data)).resolve(), server.endpoint
     with calls.stored_until_done(*key) if server.endpoint else nullcontext():
         yield predictor

@@ -19,11 +19,13 @@ from promptkit.training.exported import Exported
 from promptkit.training.predictor import Loaders, Predictor, Saved, find_saved, load_predictor
 from promptkit.training.prompting import PromptPredictor
 
+MoreLoaders = Callable[[], Loaders]
+"""Gives what opens the kinds that only one method saves. It may load torch."""
+
 
 def open_predictor(
-    saved: Saved, more: Loaders | None = None, shared: dict[Model, ScoresSlots] | None = None
+    saved: Saved, more: MoreLoaders = dict, shared: dict[Model, ScoresSlots] | None = None
 ) -> Predictor:
-    """Open a saved predictor. `more` opens the kinds that only one method saves."""
     # An ensemble's members that ask the same untuned model keep one copy of it in `shared`.
     open_member = partial(open_predictor, more=more, shared={})
     common: Loaders = {
@@ -32,7 +34,7 @@ def open_predictor(
         "ensemble": partial(Ensemble.load, open_member=open_member),
         exported.KIND: Exported.load,
     }
-    return load_predictor(saved, common if saved.manifest.get("kind") in common else more or {})
+    return load_predictor(saved, common if saved.manifest.get("kind") in common else more())
 
 
 @contextmanager
@@ -45,7 +47,7 @@ def reached_at(saved: Saved, server: Model) -> Iterator[None]:
 
 
 def scorer(
-    folder: Path, pvps: Sequence[PVP] = (), more: Loaders | None = None
+    folder: Path, pvps: Sequence[PVP] = (), more: MoreLoaders = dict
 ) -> Callable[[Sequence[Example]], np.ndarray]:
     """A saved model's `log_probs`. It is opened at the first call, if there is one."""
     opened = cache(lambda: open_predictor(find_saved(folder, pvps), more))

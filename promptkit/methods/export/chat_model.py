@@ -1,6 +1,5 @@
 """Exporting a tuned chat model: its merged weights, tokenizer, chat template and prompt."""
 
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -11,8 +10,7 @@ from promptkit.data.splits import sample
 from promptkit.errors import InputError
 from promptkit.methods.export.folder import DIGESTS, README, digests, require_unedited
 from promptkit.methods.optimize.predicting import read_for_task
-from promptkit.methods.optimize.winner import OptimizedPrompt, open_winner
-from promptkit.methods.predict import whole_table
+from promptkit.methods.optimize.winner import open_winner
 from promptkit.models import references
 from promptkit.models.capabilities import is_local
 from promptkit.models.options import Model
@@ -39,6 +37,7 @@ python LLAMA.CPP/convert_hf_to_gguf.py . --outfile tuned.gguf && llama-server -m
 import json
 import openai
 
+row = ROW
 request = json.load(open("prompt.json", encoding="utf-8"))
 for message in request["messages"]:
     for column, cell in row.items():
@@ -53,8 +52,11 @@ A server that rounds the weights to fewer bits may change some answers.
 
 def write(saved: Saved, data: Data, folder: Path, seed: int) -> Result:
     """If `data` names rows, the export is opened again and compared with the run on a few."""
-    winner = open_winner(saved, Model())
-    rows = _checked_rows(winner, data, seed) if data.source else []
+    winner, rows = open_winner(saved, Model()), list[AnswerRow]()
+    if data.source:
+        _, table, rows = read_for_task(winner.task, data)
+        if not (rows := sample([row for row in rows if row.text], _CHECKED_ROWS, seed, "export")):
+            raise InputError(f"{table.source} has no text to check the export on. Drop --data.")
     model = winner.model
     assert is_local(model)
 
@@ -63,7 +65,8 @@ def write(saved: Saved, data: Data, folder: Path, seed: int) -> Result:
             reference = references.save_model(model, scratch, copy=True)
             chat_training.prepare_for_servers(model, scratch)
             files.write_json(scratch / PROMPT_FILE, winner.prompt.to_dict())
-            files.write_text(scratch / README, _PAGE)
+            blank_row = dict.fromkeys(winner.task.input_columns, "...")
+            files.write_text(scratch / README, _PAGE.replace("ROW", repr(blank_row)))
             entries = {**saved.manifest, "model": reference, DIGESTS: digests(scratch)}
             model_folder.write_manifest(scratch, entries)
             require_unedited(folder)
@@ -75,10 +78,3 @@ def write(saved: Saved, data: Data, folder: Path, seed: int) -> Result:
         pairs = zip(winner.outcomes(inputs), exported.outcomes(inputs), strict=True)
         agreement = fmean(first.reply.text == second.reply.text for first, second in pairs)
     return Result(saved.used.count, agreement=agreement, details=details)
-
-
-def _checked_rows(winner: OptimizedPrompt, data: Data, seed: int) -> list[AnswerRow]:
-    _, table, rows = read_for_task(winner.task, data, partial(whole_table, task=None))
-    if not (rows := [row for row in rows if row.text]):
-        raise InputError(f"{table.source} has no text to check the export on. Drop --data.")
-    return sample(rows, _CHECKED_ROWS, seed, "export")

@@ -12,7 +12,7 @@ from promptkit.methods import predict
 from promptkit.methods.export.folder import is_export, require_replaceable
 from promptkit.methods.optimize.winner import TUNED_KIND
 from promptkit.methods.shared.execution import reporting
-from promptkit.methods.shared.setup import as_data
+from promptkit.methods.shared.setup import as_data, whole_table
 from promptkit.models import exported
 from promptkit.models.references import server_at
 from promptkit.options import Default, Effort, by_effort
@@ -95,9 +95,9 @@ def export(
         from promptkit.methods.export import chat_model
 
         return chat_model.write(saved, data, folder, seed)
-    saved, data, task = predict.open_saved(run, data, pvps)
+    saved, task = predict.classifier_and_task(saved, run, data, pvps)
     exported.require_extra("onnxruntime", "onnx", "onnxscript")
-    table = predict.whole_table(data, task)
+    table = whole_table(data, task)
     rows = examples.read_examples(table, task, None, data.text_columns, with_labels=False)[1]
     # A repeated text could be both trained on and held out.
     rows = shuffled(list({row.text: row for row in rows if row.text}.values()), seed, "export")

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -40,6 +40,7 @@ _opening_model = threading.Lock()
 _EVIDENCE_ROWS = 64  # Scored zero-shot, to tell scikit-learn's codes from a user's ids.
 
 
+@dataclass(eq=False, repr=False)
 class PromptClassifier(TextClassifier):
     """A scikit-learn classifier that asks a language model a PVP. It is zero-shot until fitted.
 
@@ -66,36 +67,22 @@ class PromptClassifier(TextClassifier):
         2
     """
 
+    pvp: PVP
+    model: str | Path | Model = DEFAULT_MODEL
+    _: KW_ONLY
+    effort: str = Run.effort
+    updates: int | None = None
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    demos: bool = False
+    embedder: str | None = None
+    seed: int = DEFAULT_SEED
+    method: str = "prompt"
+    lora: int | None = None
+
+    _zero_shot: ScoresSlots | None = field(default=None, init=False)
     _is_clone = False
     """Only a clone can be given scikit-learn's integer codes for labels: see `label_codes`."""
-    _zero_shot: ScoresSlots | None = None
-
-    def __init__(
-        self,
-        pvp: PVP,
-        model: str | Path | Model = DEFAULT_MODEL,
-        *,
-        effort: str = Run.effort,
-        updates: int | None = None,
-        learning_rate: float | None = None,
-        batch_size: int | None = None,
-        demos: bool = False,
-        embedder: str | None = None,
-        seed: int = DEFAULT_SEED,
-        method: str = "prompt",
-        lora: int | None = None,
-    ) -> None:
-        self.pvp = pvp
-        self.model = model
-        self.effort = effort
-        self.updates = updates
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.demos = demos
-        self.embedder = embedder
-        self.seed = seed
-        self.method = method
-        self.lora = lora
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fine-tune on labelled rows, always starting from the weights that `model` names.

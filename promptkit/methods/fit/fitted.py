@@ -111,7 +111,7 @@ class Fitted:
         folder, weights = saved.folder.resolve(), saved.manifest["weights"]
         frozen = FrozenBlend.load(find_saved(member_folder(folder, 0)))
         tuned = [
-            (open_predictor(find_saved(member_folder(folder, number)), loaders), weight)
+            (open_predictor(find_saved(member_folder(folder, number)), lambda: loaders), weight)
             for number, weight in enumerate(weights, 1)
         ]
         arrays = safetensors.numpy.load_file(folder / _ARRAYS)

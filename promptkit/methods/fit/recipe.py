@@ -107,7 +107,7 @@ def fit_and_test(setup: Setup, recipe: Recipe, job: Job) -> Result:
         return findings
 
     trials.redo_if_damaged(folder, "fitting")
-    findings, score = trials.once("fitting", build), scorer(folder, more=loaders())
+    findings, score = trials.once("fitting", build), scorer(folder, more=loaders)
     check_collapse(setup.task, trials, draw.labelled, score)
     return Result(setup.used.count, **findings, **setup.tested(trials, draw.test, score))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from promptkit.data.corpus import Corpus, Data
-from promptkit.errors import InputError, OutOfCalls
+from promptkit.errors import RAISE_THE_CAP, InputError, OutOfCalls
 from promptkit.feedback import warn
 from promptkit.json_types import JsonObject
 from promptkit.methods.fit.blend import HeadsLearner
@@ -87,7 +87,7 @@ def label_pool(readings: Readings, options: Model) -> JsonObject:
     if (labelled_count := len(readings.teacher_logits)) < len(pool):
         warn(
             f"The teacher stopped at --max-calls, with {labelled_count} of {len(pool)} blank "
-            "rows labelled. A run with a higher cap pays only for the new calls."
+            f"rows labelled. {RAISE_THE_CAP}"
         )
     pvp = winner.prompted.pvp
     system = {"system": pvp.edited_system} if pvp.edited_system else {}

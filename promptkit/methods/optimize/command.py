@@ -70,20 +70,19 @@ def optimize(
 
     given = None if prompt is None else ChatPrompt.of(prompt)
     answer_schema = read_schema(schema) or (given.schema if given else None)
-    answer_column = answer_column or data.label_column
-    rows = load_answer_data(
-        data, given, answer_column, answer_schema, metrics.needs_answers(metric)
-    )
+    column, needs_answers = answer_column or data.label_column, metrics.needs_answers(metric)
+    rows = load_answer_data(data, given, column, answer_schema, needs_answers)
     # A prompt is never cut, so a local model may use all of its context.
     opened = {role: open_model(m, Chats, "optimize", sys.maxsize) for role, m in models.items()}
     answerer, proposer = opened["model"], opened.get("generator", opened["model"])
     judge = metrics.Judge(proposer, "\n\n".join(chat.contents(given)) if given else "")
     grading = metrics.open_metric(metric or metrics.default_metric(rows.task, rows.train), judge)
     effort = OptimizeEffort.at(run.effort)
-    task_setup = setup.AnswerSetup(data, rows, setup.inherited_labels(prompt, models["model"]))
-    optimization = Optimization(task_setup, prompt, answerer, proposer, grading, effort, run)
+    inherited = setup.inherited_labels(prompt, given, rows, *models.values())
+    task_setup = setup.AnswerSetup(data, rows, grading, inherited)
+    optimization = Optimization(task_setup, prompt, answerer, proposer, effort, run)
 
-    options = {"prompt": digest(given and given.to_dict()), **task_setup.settings(grading)}
+    options = {"prompt": digest(given and given.to_dict()), **task_setup.settings()}
     inputs = task_setup.inputs([chat.prompt_path(prompt), metrics.metric_file(metric), schema])
     return execute("optimize", inputs, models, options, run, optimization.run_seed, effort)
 

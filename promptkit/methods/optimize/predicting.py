@@ -1,6 +1,6 @@
 """`predict` and `evaluate` for a run whose answers are written."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, filterfalse
@@ -17,10 +17,11 @@ from promptkit.lazy import in_blocks
 from promptkit.methods.optimize import metrics
 from promptkit.methods.optimize.grading import Grader, row_results, warn_of_unanswered
 from promptkit.methods.optimize.metrics import MetricLike
+from promptkit.methods.optimize.setup import refuse_unused
 from promptkit.methods.optimize.sheet import Output, check_output, write_sheet
 from promptkit.methods.optimize.verdict import scores_of
 from promptkit.methods.optimize.winner import TUNED_KIND, open_winner
-from promptkit.methods.shared.setup import no_test_rows_left
+from promptkit.methods.shared.setup import no_test_rows_left, whole_table
 from promptkit.models import calls
 from promptkit.models.options import Model
 from promptkit.prompts import chat
@@ -32,19 +33,15 @@ _BLOCK_ROWS = 256
 """Requests are made for so many rows at a time, since each holds the whole prompt."""
 
 
-ReadTable = Callable[[Data], Table]
-
-
-def predict(
-    saved: Saved, data: Data, read: ReadTable, server: Model, output: Output | None
-) -> Result:
+def predict(saved: Saved, data: Data, server: Model, output: Output | None) -> Result:
     winner = open_winner(saved, server)
-    task, table, rows = read_for_task(winner.task, data, read)
+    task, table, rows = read_for_task(winner.task, data)
     if output:
         check_output(output, table, task, data.text_columns, rows)
     asked, outcomes = [row for row in rows if row.text], []
     with _paying_once(saved, table, server, len(asked)):
-        for block in progress(list(in_blocks(asked, _BLOCK_ROWS)), "Blocks of rows"):
+        blocks = list(in_blocks(asked, _BLOCK_ROWS))
+        for block in progress(blocks, f"Answering {len(asked):,} rows"):
             outcomes += winner.outcomes([row.inputs for row in block])
         warn_of_unanswered(outcomes)
         remaining, predictions = iter(outcomes), []
@@ -58,9 +55,7 @@ def predict(
     return Result(saved.used.count, predictions=predictions)
 
 
-def evaluate(
-    saved: Saved, data: Data, read: ReadTable, server: Model, metric: MetricLike, seed: int
-) -> Result:
+def evaluate(saved: Saved, data: Data, server: Model, metric: MetricLike, seed: int) -> Result:
     winner, used = open_winner(saved, server), saved.used
     metric = metrics.named(metric, data.metrics, saved.manifest["kind"] != TUNED_KIND)
     if not metric and saved.manifest["metric"] not in metrics.METRICS:
@@ -69,7 +64,7 @@ def evaluate(
             "it with --metric."
         )
     metric = metric or str(saved.manifest["metric"])
-    task, table, rows = read_for_task(winner.task, data, read)
+    task, table, rows = read_for_task(winner.task, data)
     if not (labelled := gradable(rows, metrics.needs_answers(metric))):
         raise InputError(
             f"No row has an answer of yours in {task.answer_column}. Name the column with "
@@ -78,13 +73,12 @@ def evaluate(
     if not (unseen := list(filterfalse(used.covers, labelled))):
         raise InputError(no_test_rows_left(len(labelled)))
     rows = sample(unseen, data.max_test, seed, "test")
-    grading = metrics.open_metric(
-        metric, metrics.Judge(winner.model, chat.contents(winner.prompt)[0])
-    )
+    judge = metrics.Judge(winner.model, chat.contents(winner.prompt)[0])
+    grading = metrics.open_metric(metric, judge)
     metrics.checked_identity(grading, task, rows)
     grader = Grader(winner.model, task, grading)
     with _paying_once(saved, table, server, len(rows) * grader.calls_per_row):
-        blocks = progress(list(in_blocks(rows, _BLOCK_ROWS)), "Blocks of rows")
+        blocks = progress(list(in_blocks(rows, _BLOCK_ROWS)), f"Scoring {len(rows):,} rows")
         outcomes = list(chain.from_iterable(grader.outcomes(winner.prompter, b) for b in blocks))
     low, high = score_interval(scores := scores_of(outcomes))
     return Result(
@@ -98,17 +92,16 @@ def evaluate(
     )
 
 
-def read_for_task(
-    task: AnswerTask, data: Data, read: ReadTable
-) -> tuple[AnswerTask, Table, list[AnswerRow]]:
+def read_for_task(task: AnswerTask, data: Data) -> tuple[AnswerTask, Table, list[AnswerRow]]:
     """The task with the data's answer column, and the data's table and rows."""
+    refuse_unused(data)
     columns = data.text_columns or task.input_columns
     if len(columns) != len(task.input_columns):
         raise InputError(
             f"Give --text-columns one column for each of {listed(task.input_columns)}."
         )
     task = replace(task, answer_column=data.label_column or task.answer_column)
-    table = read(replace(data, text_columns=columns))
+    table = whole_table(replace(data, text_columns=columns))
     return task, table, read_rows(table, task, columns)
 
 

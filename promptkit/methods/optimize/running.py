@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from promptkit import files
 from promptkit.data.answer_tasks import AnswerRow
 from promptkit.data.splits import sample
-from promptkit.errors import InputError
+from promptkit.errors import RAISE_THE_CAP, InputError
 from promptkit.feedback import note, warn
 from promptkit.methods.optimize import verdict
 from promptkit.methods.optimize.candidates import GIVEN, Candidate, Space
 from promptkit.methods.optimize.grading import Grader
-from promptkit.methods.optimize.metrics import Metric
 from promptkit.methods.optimize.options import OptimizeEffort
 from promptkit.methods.optimize.prompter import Prompter
 from promptkit.methods.optimize.race import Race
@@ -43,7 +42,6 @@ class Optimization:
     prompt: PromptLike | None
     model: Chats
     proposer: Chats
-    metric: Metric
     effort: OptimizeEffort
     run: Run
 
@@ -58,7 +56,7 @@ class Optimization:
             most = (search_calls + verdict_calls + self._spare_calls) * len(self.run.seeds)
             note(f"This run needs at most {most:,} calls.")
 
-        grader = Grader(self.model, task, self.metric, search_calls)
+        grader = Grader(self.model, task, self.setup.metric, search_calls)
         space = Space(task, self._given(split.labelled, grader), split.labelled)
         affordable = max(search_calls // (_CALLS_A_JUDGING_ROW * grader.calls_per_row), _LEAST_ROWS)
         race = Race(space, grader, min(len(split.labelled), self.effort.rows, affordable))
@@ -71,16 +69,19 @@ class Optimization:
         if len(rows) < len(split.judging) or search_calls < self.effort.calls:
             trials.note_gap()
             sampled = f", and the verdict to {len(rows)} of its {len(split.judging)} rows"
-            warn(
-                f"--max-calls held the search to {search_calls} calls"
-                f"{sampled if len(rows) < len(split.judging) else ''}. Run it again with a higher "
-                "cap, which pays only for the new calls."
-            )
-        used = self.setup.labels_used(split.labelled)
-        self._save(job, race, winner, plain, used)
-        result = self._judged(race, winner, plain, rows)
-        details = {**(result.details or {}), "prompt_file": str(job.folder / PROMPT_FILE)}
-        return replace(result, labels_used=used.count, n_seen=split.seen or None, details=details)
+            sampled *= len(rows) < len(split.judging)
+            warn(f"--max-calls held the search to {search_calls} calls{sampled}. {RAISE_THE_CAP}")
+        self._save(job, race, winner, plain, self.setup.labels_used(split.labelled))
+
+        given, best, pasted = (
+            grader.outcomes(space.prompter(candidate), rows) for candidate in (GIVEN, winner, plain)
+        )
+        judged, unchanged = split._replace(judging=rows), winner == GIVEN
+        result = verdict.result(self.setup, judged, job, given, best, pasted, _in_words, unchanged)
+        diff = edits.diff(space.instructions(GIVEN), space.instructions(winner))
+        details = {**(result.details or {}), "diff": diff, "standings": race.standings()}
+        details["pasted"] |= plain.description()
+        return replace(result, chosen=winner.description(), details=details)
 
     @property
     def _spare_calls(self) -> int:
@@ -90,7 +91,7 @@ class Optimization:
 
     def _budget(self, split: Split) -> tuple[int, int]:
         """One seed's calls for the search, and for the verdict, which gets up to half of a cap."""
-        calls_per_row = 1 + self.metric.calls_per_row
+        calls_per_row = 1 + self.setup.metric.calls_per_row
         verdict_calls = _COMPARED_PROMPTS * len(split.judging) * calls_per_row
         caps = [model.options.max_calls for model in (self.model, self.proposer)]
         if (cap := min((cap for cap in caps if cap is not None), default=None)) is None:
@@ -121,7 +122,7 @@ class Optimization:
         self, job: Job, race: Race, winner: Candidate, plain: Candidate, used: LabelsUsed
     ) -> None:
         best = OptimizedPrompt(race.space.task, race.space.prompter(winner), self.model)
-        save_winner(best, job.model_folder, self.metric.name, used)
+        save_winner(best, job.model_folder, self.setup.metric.name, used)
         request = race.space.prompter(plain).prompt.to_dict()
         # A server may have refused a setting, or wanted it under another name.
         replies = (outcome.reply for outcome in race.outcomes[GIVEN].values())
@@ -134,25 +135,6 @@ class Optimization:
                 "The winner holds the text of labelled rows, as demonstrations. Whoever gets the "
                 f"run folder or {PROMPT_FILE} can read them."
             )
-
-    def _judged(
-        self, race: Race, winner: Candidate, plain: Candidate, rows: list[AnswerRow]
-    ) -> Result:
-        space = race.space
-        given, best, pasted = (
-            race.grader.outcomes(space.prompter(candidate), rows)
-            for candidate in (GIVEN, winner, plain)
-        )
-        is_test = bool(self.setup.data.test)
-        result = verdict.result(rows, is_test, given, best, pasted, _in_words, winner == GIVEN)
-        details = {
-            **(result.details or {}),
-            "metric": self.metric.name,
-            "diff": edits.diff(space.instructions(GIVEN), space.instructions(winner)),
-            "standings": race.standings(),
-        }
-        details["pasted"] |= plain.description()
-        return replace(result, chosen=winner.description(), details=details)
 
 
 def _in_words(gain: Gain, figures: str) -> str:

@@ -13,18 +13,20 @@ from promptkit.data.corpus import Data
 from promptkit.data.splits import sample, shuffled, text_key
 from promptkit.errors import InputError
 from promptkit.json_types import JsonObject
-from promptkit.methods.optimize import metrics
+from promptkit.methods.optimize.metrics import Metric, checked_identity
 from promptkit.methods.shared.execution import Inputs
 from promptkit.methods.shared.setup import DataLike, as_data, no_test_rows_left
 from promptkit.models.options import Model
 from promptkit.prompts import chat
-from promptkit.prompts.chat import PROMPT_FILE, PromptLike
+from promptkit.prompts.chat import PROMPT_FILE, ChatPrompt, PromptLike
 from promptkit.runs.folder import MODEL_FOLDER
 from promptkit.runs.model_folder import MANIFEST
 from promptkit.training.labels_used import LabelsUsed, fingerprint
 
 _DEMO = Path(str(package_files("promptkit.templates") / "demo" / "orders"))
 _LEAST_ROWS, _MOST_HELD_OUT = 6, 200
+_SHORTEST_QUOTE = 12
+"""A row with fewer characters may be in the instructions by chance."""
 
 
 class Split(NamedTuple):
@@ -39,6 +41,7 @@ class Split(NamedTuple):
 class AnswerSetup:
     options: Data
     data: AnswerData
+    metric: Metric
     inherited: frozenset[str]
     """The fingerprints of the labelled rows behind the prompt and the models that were given."""
 
@@ -79,11 +82,11 @@ class AnswerSetup:
         paths = [path for path in reads if isinstance(path, str | Path)]
         return Inputs(name, identity, sources, reads=paths, has_local_scorer=False)
 
-    def settings(self, metric: metrics.Metric) -> JsonObject:
+    def settings(self) -> JsonObject:
         """The options of the rows and of their grading, for the run's identity."""
         rows = [*self.data.train, *self.data.test]
         return {
-            "metric": metrics.checked_identity(metric, self.data.task, rows),
+            "metric": checked_identity(self.metric, self.data.task, rows),
             "total": self.options.total,
             "max_test": self.options.max_test,
         }
@@ -96,8 +99,8 @@ def with_demo(data: DataLike, prompt: PromptLike | None) -> tuple[Data, PromptLi
     return data, prompt
 
 
-def refuse_unused(data: Data, model: Model) -> None:
-    if model.system:
+def refuse_unused(data: Data, model: Model | None = None) -> None:
+    if model and model.system:
         raise InputError("The system message belongs in the prompt. Drop --system.")
     for name in ("task", "k", "shuffle_choices", "label_separator"):
         if getattr(data, name):
@@ -105,12 +108,30 @@ def refuse_unused(data: Data, model: Model) -> None:
             raise InputError(f"{flag} is for classes, and these answers are written. Drop it.")
 
 
-def inherited_labels(prompt: PromptLike | None, model: Model) -> frozenset[str]:
-    """Fingerprints of the rows behind an earlier run's prompt, and behind weights that we tuned."""
-    fingerprints = LabelsUsed.of([], models=[model.name]).fingerprints
+def inherited_labels(
+    prompt: PromptLike | None, given: ChatPrompt | None, data: AnswerData, *models: Model
+) -> frozenset[str]:
+    """Fingerprints of the rows behind an earlier run's prompt, and behind weights that we tuned.
+
+    `given` is the `prompt` once read. The rows of `data` that it quotes count too.
+    """
+    shown = quoted(given, [*data.train, *data.test]) if given else []
+    fingerprints = LabelsUsed.of([], models=[model.name for model in models]).fingerprints
     if path := chat.prompt_path(prompt):
         run = path.parent if path.name == PROMPT_FILE else path
         for folder in (run, run / MODEL_FOLDER):  # An export is a model's folder itself.
             if (folder / MANIFEST).is_file():
                 fingerprints |= LabelsUsed.saved_in(folder).fingerprints
-    return fingerprints
+    return fingerprints | {fingerprint(row.text) for row in shown}
+
+
+def quoted(prompt: ChatPrompt, rows: Sequence[AnswerRow]) -> list[AnswerRow]:
+    """The rows that are written into the prompt, and so presumably have their answers there."""
+    texts = chat.contents(prompt)
+    whole = "\n".join(texts)
+    return [
+        row
+        for row in rows
+        if all(cell.strip() in whole for cell in row.inputs.values())
+        and (len(row.text) >= _SHORTEST_QUOTE or row.text in texts)
+    ]

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from promptkit.data.answer_tasks import AnswerRow
 from promptkit.json_types import JsonObject
 from promptkit.methods.optimize.grading import Outcome, row_results, warn_of_unanswered
-from promptkit.prompts.chat import as_text
+from promptkit.methods.optimize.setup import AnswerSetup, Split
+from promptkit.methods.shared.execution import Job
+from promptkit.prompts.chat import PROMPT_FILE, as_text
 from promptkit.runs.results import Result
 from promptkit.selection.paired import NO_GAIN, Gain, paired_gain, score_interval
 
@@ -20,18 +21,21 @@ def scores_of(outcomes: Sequence[Outcome]) -> np.ndarray:
 
 
 def result(
-    rows: Sequence[AnswerRow],
-    are_test_rows: bool,
+    setup: AnswerSetup,
+    split: Split,
+    job: Job,
     given: Sequence[Outcome],
     winner: Sequence[Outcome],
     pasted: Sequence[Outcome],
     in_words: Callable[[Gain, str], str],
     is_unchanged: bool = False,
 ) -> Result:
-    """`pasted` are the outcomes of prompt.json, which lacks what the winner does for each row.
+    """One seed's result, from the outcomes of three prompts on the split's judging rows.
 
-    `in_words` writes the verdict from the gain, and from a clause that gives the figures.
+    `pasted` is prompt.json, which lacks what the winner does for each row. `in_words` writes the
+    verdict from the gain, and from a clause that gives the figures.
     """
+    rows, are_test_rows = split.judging, bool(setup.data.test)
     if not is_unchanged:
         warn_of_unanswered(given, " from the given prompt")
     before, after, pasted_scores = map(scores_of, (given, winner, pasted))
@@ -70,8 +74,11 @@ def result(
         "gain": gain,
         "better": listed(1),
         "worse": listed(-1),
+        "metric": setup.metric.name,
+        "prompt_file": str(job.folder / PROMPT_FILE),
     }
-    judged, unanswered = Result(0, details=details), warn_of_unanswered(winner) or None
+    used, unanswered = setup.labels_used(split.labelled), warn_of_unanswered(winner) or None
+    judged = Result(used.count, details=details, n_seen=split.seen or None)
     score, (low, high) = float(after.mean()), score_interval(after)
     if are_test_rows:
         judged = replace(judged, row_results=row_results(rows, winner), n_unanswered=unanswered)

@@ -9,7 +9,7 @@ import numpy as np
 
 from promptkit.data.splits import in_turns, sample, shuffled
 from promptkit.data.targets import label_ids, predicted_mask, targets
-from promptkit.errors import OutOfCalls
+from promptkit.errors import RAISE_THE_CAP, OutOfCalls
 from promptkit.feedback import collect_warnings, progress, warn
 from promptkit.json_types import JsonObject
 from promptkit.lazy import in_blocks
@@ -28,7 +28,6 @@ Predictors = Mapping[str, PromptPredictor]
 """By name: any "given" and "given, calibrated" prompts, and then the "winner"."""
 
 FOLDS, _COMPARED_ROWS = 4, 200
-_RAISE_THE_CAP = "Run it again with a higher cap, which pays only for the new calls."
 
 
 def on_test_rows(
@@ -87,7 +86,7 @@ def _affordable(contest: Contest, predictors: Predictors, test: Rows, seed: int)
                 dry_run.log_probs(predictor, [test[row] for row in block])
             done += block
     if len(done) < len(test):
-        warn(f"--max-calls allowed {len(done)} of the {len(test)} test rows. {_RAISE_THE_CAP}")
+        warn(f"--max-calls allowed {len(done)} of the {len(test)} test rows. {RAISE_THE_CAP}")
     return [test[row] for row in sorted(done)]
 
 
@@ -119,9 +118,7 @@ def on_held_out_labels(
                 held_out.setdefault(name, []).append(log_probs)
             scored += indices
     if len(scored) < len(rows):
-        warn(
-            f"--max-calls allowed {len(scored)} of the {len(rows)} held-out rows. {_RAISE_THE_CAP}"
-        )
+        warn(f"--max-calls allowed {len(scored)} of the {len(rows)} held-out rows. {RAISE_THE_CAP}")
     pooled = {name: np.concatenate(parts) for name, parts in held_out.items()}
     estimates = {name: estimate(pooled[name], labels[scored], task.labels) for name in pooled}
     lines = [

@@ -7,7 +7,7 @@ from functools import partial
 from math import log
 
 from promptkit import files, process_group
-from promptkit.errors import InputError, OutOfCalls
+from promptkit.errors import RAISE_THE_CAP, InputError, OutOfCalls
 from promptkit.feedback import warn
 from promptkit.json_types import JsonObject, JsonValue
 from promptkit.methods.search import comparison
@@ -157,8 +157,7 @@ class Searching:
         if len(ranking) < len(candidates):
             warn(
                 f"The search stopped at --max-calls, and {len(candidates) - len(ranking)} of its "
-                f"{len(candidates)} candidates were not measured. Run it again with a higher cap, "
-                "which pays only for the new calls."
+                f"{len(candidates)} candidates were not measured. {RAISE_THE_CAP}"
             )
         on_dev = any(entry.ranked_by == "dev set" for entry in ranking)
         used_rows = [*self.ranker.rows, *(ranker.dev if on_dev else ())]

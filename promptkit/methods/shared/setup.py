@@ -12,8 +12,11 @@ import numpy as np
 
 from promptkit.data import choices
 from promptkit.data.corpus import Corpus, Data, Draw, load_corpus
+from promptkit.data.datasets.originals import reshape
 from promptkit.data.examples import OpenLabels, warn_contradictions
+from promptkit.data.files.tables import Table
 from promptkit.data.metrics import Metric, load_metrics, measure
+from promptkit.data.sources import read_source
 from promptkit.errors import InputError, listed
 from promptkit.feedback import note, warn
 from promptkit.json_types import JsonObject
@@ -203,6 +206,22 @@ def no_test_rows_left(count: int) -> str:
 def as_data(data: DataLike) -> Data:
     """Wrap a path in a `Data`, which raises a helpful error for anything else."""
     return data if isinstance(data, Data) else Data(data)
+
+
+def source_of(data: Data) -> str | Path:
+    """Where the rows for a saved model are."""
+    if not (source := data.test or data.source):
+        raise InputError("Name the rows with --data.")
+    return source
+
+
+def whole_table(data: Data, task: Task | None = None) -> Table:
+    """The rows for a saved model. Of several splits, the one likeliest to be meant."""
+    tables = read_source(source_of(data), data.layout(task), task)
+    table = next(tables[s] for s in ("file", "test", "dev", "unlabeled", "train") if s in tables)
+    if others := [other.source for other in tables.values() if other is not table]:
+        warn(f"{table.source} was read, and not {listed(others)}. To choose, name one file.")
+    return reshape(table, task)
 
 
 def read_inputs(

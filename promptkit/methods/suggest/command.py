@@ -17,10 +17,11 @@ from promptkit.methods import predict
 from promptkit.methods.fit.options import HARD_ROWS
 from promptkit.methods.shared import sheets
 from promptkit.methods.shared.execution import reporting
-from promptkit.methods.shared.setup import as_data
+from promptkit.methods.shared.setup import as_data, whole_table
 from promptkit.prompts.task import Task
 from promptkit.runs.options import DEFAULT_SEED
 from promptkit.runs.results import Result
+from promptkit.training.predictor import find_any_model
 
 _LEAST_READ, _READ_PER_PICK = 3000, 6
 
@@ -58,11 +59,11 @@ def suggest(
         raise InputError("Name the rows with --data, or data= in Python.")
     saved, data = None, as_data(data)
     if run is None:
-        table = predict.whole_table(data, None)
+        table = whole_table(data)
         task = _task_of(table, data)
     else:
-        saved, data, task = predict.open_saved(run, data, None)
-        table = predict.whole_table(data, task)
+        saved, task = predict.classifier_and_task(find_any_model(run), run, data)
+        table = whole_table(data, task)
     rows = examples.read_examples(table, task, None, data.text_columns, with_labels=False)[1]
     if output is not None:
         inputs = [*data.paths(task), *(predict.model_folders(saved) if saved else ())]

@@ -13,11 +13,12 @@ from promptkit.data.targets import confidences_of
 from promptkit.methods.fit.fitted import Fitted
 from promptkit.methods.fit.readings import LENGTH
 from promptkit.methods.fit.views import embed_rows
-from promptkit.methods.loading import LOADERS, open_predictor
+from promptkit.methods.loading import method_loaders
 from promptkit.methods.shared import language
 from promptkit.models.weights import Embedder
 from promptkit.prompts.example import Example
 from promptkit.runs.trials import Trials
+from promptkit.training.loading import open_predictor
 from promptkit.training.predictor import Saved
 
 _UNSURE_SHARE = 1 / 3
@@ -32,7 +33,7 @@ def pick(
     seed: int,
 ) -> list[tuple[Example, str]]:
     """`count` blank rows, each with a reason. With a model, from its least confident third."""
-    predictor = open_predictor(saved, LOADERS) if saved else None
+    predictor = open_predictor(saved, method_loaders) if saved else None
     fitted = predictor if isinstance(predictor, Fitted) else None
     reasons = [guesses.TYPICAL] * len(blanks)
     if predictor:

@@ -107,3 +107,22 @@ def test_a_correction_stands_and_a_guess_is_no_label(cli, found, server, correct
         0
     ].keys() == first.keys()
     assert json.loads(rows[0]["answer"]) == {"city": "Oslo", "trip": {"days": 2}}
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate"])
+@pytest.mark.parametrize("flag", ["--pvps", "--label-separator"])
+def test_a_flag_for_classes_is_refused(cli, found, server, command, flag):
+    reading = ["--data", "test.jsonl", "--endpoint", server.url]
+    assert f"{flag} is for classes" in cli.refuses(command, "run", *reading, flag, "x")
+
+
+def test_a_moved_run_gives_its_prompt_where_it_is_now(cli, flags, found):
+    Path("run").rename("moved")
+    again = cli(*flags, "--metric", "fields", "--test", "test.jsonl", "--out", "moved")
+    assert Path(again["details"]["prompt_file"]) == Path("moved/prompt.json")
+
+
+def test_a_test_row_that_the_prompt_quotes_is_a_label_and_is_not_scored(cli, flags):
+    Path("prompt.md").write_text("Route it. Ticket 100 is about my invoice: billing.")
+    result = cli(*flags, "--test", "test.jsonl", "--effort", "quick")
+    assert (result["labels_used"], result["n_test"], result["n_seen"]) == (33, 29, 1)

@@ -281,7 +281,8 @@ def test_a_teachers_unsure_answers_are_dropped_and_the_users_rows_come_last(
 def test_a_teacher_is_asked_only_where_the_user_says(cli, teaching, server):
     unnamed = [flag for flag in teaching if flag not in ("--endpoint", server.url)]
     assert "name its server with --endpoint" in cli.refuses(*unnamed)
-    assert "no blank row" in cli.refuses(*teaching, "--data", "earlier.jsonl")
+    without_blanks = [*teaching, "--data", "earlier.jsonl"]
+    assert "no blank row" in cli.refuses(*without_blanks, "--teacher", "big/model")
     assert not server.requests and not Path("run").exists()
 
 

@@ -10,7 +10,7 @@ from promptkit.methods.optimize import metrics, setup
 from promptkit.methods.optimize.metrics import MetricLike
 from promptkit.methods.optimize.options import DEFAULT_CHAT_MODEL
 from promptkit.methods.optimize.schemas import SchemaLike, read_schema
-from promptkit.methods.optimize.tuning.prompt import quoted, read_given
+from promptkit.methods.optimize.tuning.prompt import read_given
 from promptkit.methods.optimize.tuning.schedule import ChatTuningEffort
 from promptkit.methods.optimize.tuning.teacher import Teacher
 from promptkit.methods.shared.execution import execute
@@ -22,7 +22,6 @@ from promptkit.prompts.chat import PROMPT_FILE, PromptLike
 from promptkit.runs.identity import digest
 from promptkit.runs.options import Run
 from promptkit.runs.results import Result
-from promptkit.training.labels_used import fingerprint
 from promptkit.training.options import Training
 
 
@@ -50,12 +49,11 @@ def train_chat_model(
     answer_schema = read_schema(schema) or given_schema
     rows = load_answer_data(data, given.prompt, data.label_column, answer_schema, True)
     given = replace(given, prompt=chat.for_columns(given.prompt, rows.task.input_columns))
-    inherited = setup.inherited_labels(prompt, model)
-    inherited |= {fingerprint(row.text) for row in quoted(given.prompt, [*rows.train, *rows.test])}
+    inherited = setup.inherited_labels(prompt, given.prompt, rows, model)
     inherited |= teacher.saved.used.fingerprints if teacher else set()
-    task_setup = setup.AnswerSetup(data, rows, inherited)
     grading = metrics.open_metric(metric or metrics.default_metric(rows.task, rows.train))
-    options = {"prompt": digest(given.to_dict()), **task_setup.settings(grading)} | asdict(training)
+    task_setup = setup.AnswerSetup(data, rows, grading, inherited)
+    options = {"prompt": digest(given.to_dict()), **task_setup.settings(), **asdict(training)}
 
     models, path = {"model": model}, chat.prompt_path(prompt)
     reads = [path, path and path / PROMPT_FILE, metrics.metric_file(metric), schema]
@@ -67,10 +65,9 @@ def train_chat_model(
     from promptkit.methods.optimize.tuning.running import Tuning
 
     effort = ChatTuningEffort.at(run.effort)
-    tuning = Tuning(task_setup, given, model, teacher, grading, training, effort, run)
+    tuning = Tuning(task_setup, given, model, teacher, training, effort, run)
     tuning.check()
-    inputs = task_setup.inputs(reads)
-    return execute("train", inputs, models, options, run, tuning.run_seed, effort)
+    return execute("train", task_setup.inputs(reads), models, options, run, tuning.run_seed, effort)
 
 
 def _model_and_teacher(

@@ -7,20 +7,19 @@ from promptkit.data.answer_tasks import AnswerRow, AnswerTask
 from promptkit.json_types import JsonObject
 from promptkit.methods.optimize import schemas
 from promptkit.methods.optimize.prompter import Prompter
+from promptkit.methods.optimize.setup import quoted
 from promptkit.methods.optimize.winner import KINDS
 from promptkit.prompts import chat
 from promptkit.prompts.chat import ChatPrompt, PromptLike
 from promptkit.runs.folder import MODEL_FOLDER
 from promptkit.runs.model_folder import read_manifest
 
-_SHORTEST_QUOTE = 12
-"""A row with fewer characters may be in the instructions by chance."""
-
 
 def read_given(prompt: PromptLike) -> tuple[Prompter, JsonObject | None]:
     """The prompt or a run's whole winner, and any schema of the user's that comes with it."""
     path = chat.prompt_path(prompt)
-    manifest = read_manifest(path / MODEL_FOLDER) if path else {}
+    folder = path and (path if path.name == MODEL_FOLDER else path / MODEL_FOLDER)
+    manifest = read_manifest(folder) if folder else {}
     if manifest.get("kind") in KINDS:
         return Prompter.from_dict(manifest["prompter"]), manifest["answer_task"]["schema"]
     given = ChatPrompt.of(prompt)
@@ -45,15 +44,3 @@ def shortened(given: Prompter, task: AnswerTask, rows: Sequence[AnswerRow]) -> C
         is_given = task.schema == given.prompt.schema
         held_to = given.prompt.response_format if is_given else schemas.response_format(task.schema)
     return replace(given.prompt, messages=[*turns, question], response_format=held_to)
-
-
-def quoted(prompt: ChatPrompt, rows: Sequence[AnswerRow]) -> list[AnswerRow]:
-    """The rows that are written into the prompt, and so presumably have their answers there."""
-    texts = chat.contents(prompt)
-    whole = "\n".join(texts)
-    return [
-        row
-        for row in rows
-        if all(cell.strip() in whole for cell in row.inputs.values())
-        and (len(row.text) >= _SHORTEST_QUOTE or row.text in texts)
-    ]

@@ -9,17 +9,16 @@ from os.path import commonprefix
 from promptkit import files, process_group
 from promptkit.data.answer_tasks import AnswerRow, AnswerTask
 from promptkit.data.splits import shuffled
-from promptkit.errors import InputError
+from promptkit.errors import RAISE_THE_CAP, InputError
 from promptkit.feedback import Tally, note, warn
 from promptkit.json_types import JsonObject
 from promptkit.lazy import in_blocks
 from promptkit.methods.optimize import schemas, verdict
 from promptkit.methods.optimize.grading import Grader, Outcome
-from promptkit.methods.optimize.metrics import Metric
 from promptkit.methods.optimize.prompter import Prompter
-from promptkit.methods.optimize.setup import AnswerSetup, Split
+from promptkit.methods.optimize.setup import AnswerSetup, Split, quoted
 from promptkit.methods.optimize.tuning import schedule
-from promptkit.methods.optimize.tuning.prompt import quoted, shortened
+from promptkit.methods.optimize.tuning.prompt import shortened
 from promptkit.methods.optimize.tuning.teacher import Teacher, blank_rows
 from promptkit.methods.optimize.winner import OptimizedPrompt, open_winner, reply_limit, save_winner
 from promptkit.methods.shared.execution import Job
@@ -49,7 +48,6 @@ class Tuning:
     given: Prompter
     model: Model
     teacher: Teacher | None
-    metric: Metric
     training: Training
     effort: schedule.ChatTuningEffort
     run: Run
@@ -95,16 +93,8 @@ class Tuning:
         if not model.tuned:  # An earlier attempt did the training.
             winner = open_winner(find_any_model(job.model_folder), Model())
         tuned = self._outcomes(job, split.judging, "test", winner)
-        is_test = bool(self.setup.data.test)
-        result = verdict.result(split.judging, is_test, untuned, tuned, tuned, _in_words)
-        details = {"metric": self.metric.name, "prompt_file": str(job.folder / PROMPT_FILE)}
-        return replace(
-            result,
-            labels_used=self.setup.labels_used(split.labelled).count,
-            n_seen=split.seen or None,
-            chosen=chosen,
-            details=(result.details or {}) | details,
-        )
+        result = verdict.result(self.setup, split, job, untuned, tuned, tuned, _in_words)
+        return replace(result, chosen=chosen)
 
     def _untuned(self) -> LocalModel:
         # A prompt is never cut, so the model may use all of its context.
@@ -139,10 +129,8 @@ class Tuning:
             note(f"This run needs at most {len(asked) * seed_count:,} calls.")
         if len(asked) < len(pool):
             trials.note_gap()
-            warn(
-                f"--max-calls held the teacher to {len(asked)} of {len(pool)} blank rows. Run it "
-                "again with a higher cap, which pays only for the new calls."
-            )
+            share = f"{len(asked)} of {len(pool)} blank rows"
+            warn(f"--max-calls held the teacher to {share}. {RAISE_THE_CAP}")
         group = process_group.current()
         rows = group.lead(lambda: teacher.answered(self.task, asked, split.labelled))
         if asked and not rows:
@@ -179,8 +167,8 @@ class Tuning:
         adapter = optimise(network, loss, len(labelled), plan, job.seed, None, group, first_rows)
 
         winner = OptimizedPrompt(self.task, Prompter(prompt), model)
-        used = self.setup.labels_used(split.labelled)
-        group.lead(lambda: save_winner(winner, job.model_folder, self.metric.name, used, adapter))
+        used, metric = self.setup.labels_used(split.labelled), self.setup.metric.name
+        group.lead(lambda: save_winner(winner, job.model_folder, metric, used, adapter))
         return {"rows": len(labelled), **plan.summary()}
 
     def _outcomes(
@@ -188,7 +176,7 @@ class Tuning:
     ) -> list[Outcome]:
         """The rows' graded replies, in trials that resume and that the processes share."""
         blocks = list(in_blocks(rows, _ROWS_PER_TRIAL))
-        grader = Grader(answerer.model, self.task, self.metric)
+        grader = Grader(answerer.model, self.task, self.setup.metric)
 
         def grade(number: int) -> list[JsonObject]:
             with calls.apart():  # The count and the cap are for the teacher's.
