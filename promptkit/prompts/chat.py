@@ -13,7 +13,7 @@ from promptkit.errors import InputError, closest, listed, require_choice
 from promptkit.json_types import JsonObject, JsonValue
 from promptkit.prompts import yaml_files
 from promptkit.prompts.example import folded
-from promptkit.texts import read_text, without_special_tokens
+from promptkit.texts import encodable, read_text, without_special_tokens
 
 PROMPT_FILE = "prompt.json"
 PLACEHOLDER = re.compile(r"\{\{ *(\w[^{}\"'\n:]*?) *\}\}")
@@ -105,7 +105,7 @@ class ChatPrompt:
         def cell(match: re.Match[str]) -> str:
             return without_special_tokens(as_text(row[match[1]])) if match[1] in row else match[0]
 
-        return with_contents(self, [PLACEHOLDER.sub(cell, text) for text in contents(self)])
+        return with_contents(self, [encodable(PLACEHOLDER.sub(cell, t)) for t in contents(self)])
 
     def to_dict(self) -> JsonObject:
         """Copy the prompt as plain data.
@@ -138,7 +138,7 @@ def as_text(cell: JsonValue) -> str:
 def literal(text: str) -> str:
     """The text with a zero-width space inside whatever would be filled in or read as a token."""
     defused = PLACEHOLDER.sub(lambda match: "{\u200b" + match[0][1:], text)
-    return without_special_tokens(defused)
+    return without_special_tokens(encodable(defused))
 
 
 def contents(prompt: ChatPrompt) -> list[str]:

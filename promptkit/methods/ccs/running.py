@@ -75,7 +75,7 @@ def find_probe(
                 return {}
         # The record warns if nothing was found, and the command answers as it did then.
         loaders = {"probe": lambda saved: replace(Probe.load(saved), found=None)}
-        saved = loading.scorer(job.model_folder, setup.pvps, loaders)
+        saved = loading.scorer(job.model_folder, setup.pvps, lambda: loaders)
         return split_scoring.score(job, saved, measure=False)
 
     models = {"model": model, **nli_model}

@@ -126,3 +126,12 @@ def test_a_test_row_that_the_prompt_quotes_is_a_label_and_is_not_scored(cli, fla
     Path("prompt.md").write_text("Route it. Ticket 100 is about my invoice: billing.")
     result = cli(*flags, "--test", "test.jsonl", "--effort", "quick")
     assert (result["labels_used"], result["n_test"], result["n_seen"]) == (33, 29, 1)
+
+
+def test_half_an_emoji_is_sent_as_a_question_mark(cli, flags, server):
+    server.chat = extracts
+    write_rows("train.jsonl", [{**row, "text": row["text"] + "\ud83d"} for row in trips(range(16))])
+    cli(*flags, "--metric", "fields", "--effort", "quick")
+    reading = ["--data", "train.jsonl", "--endpoint", server.url]
+    assert len(cli("predict", "run", *reading, "--output", "out.csv")["predictions"]) == 16
+    assert server.requests[-1]["messages"][-1]["content"].endswith("?")

@@ -204,7 +204,7 @@ def test_a_schema_of_the_users_holds_the_replies_and_orders_the_keys(cli, train,
     schema = {"properties": fields, "required": ["a", "b"], "additionalProperties": False}
     Path("schema.json").write_text(json.dumps({"type": "object", **schema}))
     Path("request.json").write_text(json.dumps({**REQUEST, "max_tokens": 30}))
-    rows = [{"text": f"Film {n}", "right": {"b": 1, "a": 2}} for n in range(9)]
+    rows = [{"text": f"Film {n} \ud83d", "right": {"b": 1, "a": 2}} for n in range(9)]
     write_rows("train.jsonl", rows)
     command = [*train, "--prompt", "request.json", "--schema", "schema.json"]
     result = cli(*command, "--answer-column", "right")
