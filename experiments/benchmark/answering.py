@@ -21,7 +21,6 @@ from experiments.served.server import llama_server
 from promptkit import ChatPrompt
 from promptkit.json_types import JsonObject
 from promptkit.models.local.backend import LocalModel
-from promptkit.models.local.generation.continuation import end_tokens
 from promptkit.prompts.chat import for_columns
 
 MODEL, ROWS, LENGTH = "HuggingFaceTB/SmolLM2-360M-Instruct", 100, 8192
@@ -53,7 +52,7 @@ def generated(model: LocalModel, prompts: Sequence[ChatPrompt]) -> list[str]:
         return_tensors="pt",
     ).to(model.network.device)
     ids = model.network.generate(**inputs, do_sample=False, max_new_tokens=prompts[0].max_tokens)
-    ends, rows = end_tokens(model), ids[:, inputs.input_ids.shape[1] :].tolist()
+    ends, rows = model.end_tokens, ids[:, inputs.input_ids.shape[1] :].tolist()
     return [model.tokenizer.decode([*takewhile(lambda t: t not in ends, row)]) for row in rows]
 
 

@@ -7,11 +7,11 @@ has. They import it from here, so that the rest of `local` can change freely.
 
 from promptkit.models.local import (
     adapters,
-    chat_training,
     checkpoint,
     entailment,
     infilling,
     likelihood,
+    serving_files,
     states,
     triggers,
 )

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from promptkit import ChatPrompt, Model
+from promptkit.errors import InputError
 from promptkit.models import devices
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import Chats
@@ -200,6 +201,37 @@ def test_a_reply_is_held_to_its_schema(model):
         [replace(prompt, max_tokens=30, response_format=held) for prompt in PROMPTS]
     )
     assert all(json.loads(reply.text)["a"] in ("good", "bad") for reply in replies)
+
+
+def test_a_keyword_that_no_grammar_can_enforce_still_gets_a_reply(model):
+    schema = {"type": "array", "items": {"enum": [1, 2]}, "maxItems": 1, "uniqueItems": True}
+    held = {"type": "json_schema", "json_schema": {"schema": schema}}
+    assert model.chat([replace(PROMPTS[0], response_format=held)])[0].text in ("[]", "[1]", "[2]")
+
+
+def test_rows_at_a_temperature_draw_apart(model):
+    model.network.lm_head.weight.data[:] = 0  # Every row now has the same distribution.
+    replies = model.chat([replace(prompt, temperature=1) for prompt in PROMPTS])
+    assert len({reply.text for reply in replies}) == len(PROMPTS)
+
+
+def test_an_overflow_is_an_error_and_no_endless_draw(model):
+    model.network.lm_head.register_forward_hook(lambda _, __, logits: logits + torch.inf)
+    with pytest.raises(InputError, match="--dtype"):
+        model.chat([replace(PROMPTS[0], temperature=1)])
+
+
+def test_awkward_prompts_are_read_as_a_server_reads_them(model):
+    turns = [{**SYSTEM, "role": "developer"}, {"role": "user", "content": "Good\ud800"}]
+    plain = [SYSTEM, {"role": "user", "content": "Good?"}]
+    awkward = ChatPrompt(turns, max_tokens=6, stop="")
+    assert model.chat([awkward]) == model.chat([ChatPrompt(plain, max_tokens=6)])
+
+
+@pytest.mark.parametrize("setting", [{"stop": 5}, {"stop": [None]}, {"response_format": "json"}])
+def test_a_setting_of_the_wrong_type_is_refused(setting):
+    with pytest.raises(InputError, match=f"`{[*setting][0]}` must be"):
+        replace(PROMPTS[0], **setting)
 
 
 def test_a_prompt_that_does_not_fit_is_refused_and_never_cut(cli, tiny, tmp_path):

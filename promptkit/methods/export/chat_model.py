@@ -14,7 +14,7 @@ from promptkit.methods.optimize.winner import open_winner
 from promptkit.models import references
 from promptkit.models.capabilities import is_local
 from promptkit.models.options import Model
-from promptkit.models.weights import chat_training
+from promptkit.models.weights import serving_files
 from promptkit.prompts.chat import PROMPT_FILE
 from promptkit.runs import model_folder
 from promptkit.runs.results import Result
@@ -63,7 +63,7 @@ def write(saved: Saved, data: Data, folder: Path, seed: int) -> Result:
     def save() -> None:
         with model_folder.replacing(folder) as scratch:
             reference = references.save_model(model, scratch, copy=True)
-            chat_training.prepare_for_servers(model, scratch)
+            serving_files.prepare_for_servers(model, scratch)
             files.write_json(scratch / PROMPT_FILE, winner.prompt.to_dict())
             blank_row = dict.fromkeys(winner.task.input_columns, "...")
             files.write_text(scratch / README, _PAGE.replace("ROW", repr(blank_row)))

@@ -9,14 +9,14 @@ import torch
 from promptkit.feedback import progress
 from promptkit.models import calls
 from promptkit.models.capabilities import Question
-from promptkit.models.local import checkpoint, infilling, states
+from promptkit.models.local import checkpoint, infilling, likelihood, states
 from promptkit.models.local.chatting import Chat
 from promptkit.models.local.generation.writer import Writer
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import Sampling, Tap
 from promptkit.models.replies import without_thinking
 from promptkit.models.reply import Reply
-from promptkit.models.tokens.frames import Ids
+from promptkit.models.tokens.frames import MARKER, Ids, chat_text
 from promptkit.prompts.chat import ChatPrompt
 from promptkit.runs.identity import digest
 
@@ -54,7 +54,24 @@ class LocalModel(LanguageModel):
         return [replies[key] for key in keys]
 
     def log_likelihood(self, prompts: Sequence[ChatPrompt], replies: Sequence[str]) -> float:
-        return self._chat.log_likelihood(prompts, replies)
+        end, pairs = self.end_of_reply(), self.reply_tokens(prompts, replies)
+        if any(len(context + reply) >= self.max_length for context, reply in pairs):
+            return -np.inf
+        return -likelihood.total_nll(self, [(context, (*ids, end)) for context, ids in pairs])[0]
+
+    def reply_tokens(
+        self, prompts: Sequence[ChatPrompt], replies: Sequence[str]
+    ) -> list[tuple[Ids, Ids]]:
+        """The tokens that the model reads before it writes each reply, and the reply's."""
+        tokens = (tuple(self.encoder.literal.opening(reply).ids) for reply in replies)
+        return list(zip(map(self.prompt_tokens, prompts), tokens, strict=True))
+
+    def end_of_reply(self) -> int:
+        """The token with which the chat template ends a reply. It is not always the end of text."""
+        turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": MARKER}]
+        text = chat_text(self.tokenizer, turns, self.name, "Use another --model.")
+        after = self.tokenizer.encode(text.partition(MARKER)[2], add_special_tokens=False)
+        return next((token for token in after if token in self.end_tokens), self.end_tokens[0])
 
     def prompt_tokens(self, prompt: ChatPrompt) -> Ids:
         """The messages in the model's chat template, up to where its reply starts."""

@@ -1,7 +1,7 @@
 """A local chat model's replies to whole conversations, held to a JSON Schema where one is asked."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -10,19 +10,26 @@ from llguidance.hf import from_tokenizer
 
 from promptkit.json_types import JsonObject
 from promptkit.models import calls
-from promptkit.models.local import likelihood
 from promptkit.models.local.fast.shared_start import StartCache
 from promptkit.models.local.generation import sampling
-from promptkit.models.local.generation.continuation import Continuation, Request, end_tokens
+from promptkit.models.local.generation.continuation import Continuation, Request
 from promptkit.models.local.language_model import LanguageModel
 from promptkit.models.options import HELPER_REPLY_TOKENS, THINKING_TOKENS, Sampling
 from promptkit.models.replies import without_thinking
 from promptkit.models.reply import Reply
 from promptkit.models.tokens.frames import Ids, chat_text
-from promptkit.prompts.chat import ChatPrompt
+from promptkit.prompts.chat import ChatPrompt, contents
+from promptkit.runs.identity import digest
+from promptkit.texts import encodable
 
-_JSON_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-"""How demonstrations are written. Free whitespace lets a small model write nothing else."""
+_GRAMMAR_OPTIONS = {
+    # As demonstrations are written. Free whitespace lets a small model write nothing else.
+    "whitespace_flexible": False,
+    "item_separator": ", ",
+    "key_separator": ": ",
+    # A keyword that no grammar can enforce, such as uniqueItems, is checked in the answer instead.
+    "lenient": True,
+}
 
 
 class Chat:
@@ -46,21 +53,14 @@ class Chat:
                 calls.join(None).add(tokens_in=len(row.request.prompt), tokens_out=len(row.tokens))
                 yield key, _reply(row)
 
-    def log_likelihood(self, prompts: Sequence[ChatPrompt], replies: Sequence[str]) -> float:
-        opening, end = self.model.encoder.literal.opening, self.model.tokenizer.eos_token_id
-        pairs = [
-            (self.token_ids(prompt), (*opening(reply).ids, end))
-            for prompt, reply in zip(prompts, replies, strict=True)
-        ]
-        if any(len(context + target) > self.model.max_length for context, target in pairs):
-            return -np.inf
-        return -likelihood.total_nll(self.model, pairs)[0]
-
     def token_ids(self, prompt: ChatPrompt) -> Ids:
         tokenizer, special = self.model.tokenizer, self._special_token
+        texts = [special.sub("\\g<0>\u200b", encodable(text)) for text in contents(prompt)]
+        # A template that does not know OpenAI's newer name for the role may drop its message.
+        roles = {} if "developer" in str(tokenizer.chat_template) else {"developer": "system"}
         messages = [
-            {"role": message["role"], "content": special.sub("\\g<0>\u200b", message["content"])}
-            for message in prompt.messages
+            {"role": roles.get(turn["role"], turn["role"]), "content": text}
+            for turn, text in zip(prompt.messages, texts, strict=True)
         ]
         text = chat_text(tokenizer, messages, self.model.name, "Change the prompt's messages.")
         return tuple(tokenizer.encode(text, add_special_tokens=False, verbose=False))
@@ -75,6 +75,7 @@ class Chat:
 
     def _request(self, prompt: ChatPrompt, ids: Ids) -> Request:
         room, tokens = self.model.max_length - len(ids), prompt.max_tokens or HELPER_REPLY_TOKENS
+        stops = [prompt.stop] if isinstance(prompt.stop, str) else prompt.stop or []
 
         def raised_limit(text: str) -> int:
             may_think = not prompt.max_tokens and without_thinking(text) != text
@@ -83,20 +84,21 @@ class Chat:
         return Request(
             ids,
             min(tokens, room),
-            stops=[prompt.stop] if isinstance(prompt.stop, str) else prompt.stop or [],
+            seed=int(digest(ids)[:15], 16),  # With one seed, all rows would have the same luck.
+            stops=list(filter(None, stops)),  # An empty one would end every reply at once.
             grammar=self._matcher(prompt.response_format),
             raised_limit=raised_limit,
         )
 
     @cached_property
     def _vocabulary(self) -> LLTokenizer:
-        return from_tokenizer(self.model.tokenizer, eos_token=end_tokens(self.model))
+        return from_tokenizer(self.model.tokenizer, eos_token=self.model.end_tokens)
 
     def _matcher(self, response_format: JsonObject | None) -> LLMatcher | None:
         if not response_format or response_format.get("type") == "text":
             return None
         schema = response_format.get("json_schema", {}).get("schema", {"type": "object"})
-        grammar = LLMatcher.grammar_from_json_schema({**schema, "x-guidance": _JSON_LAYOUT})
+        grammar = LLMatcher.grammar_from_json_schema({**schema, "x-guidance": _GRAMMAR_OPTIONS})
         return LLMatcher(self._vocabulary, grammar, log_level=0)
 
 

@@ -126,6 +126,13 @@ class LanguageModel:
         start = self.tokenizer.bos_token_id
         return self.tokenizer.eos_token_id if start is None else start
 
+    @property
+    def end_tokens(self) -> list[int]:
+        """The tokens that end a text: the tokenizer's, and any that the model's config adds."""
+        configured = np.ravel(self.network.generation_config.eos_token_id).tolist()
+        tokens = dict.fromkeys([self.tokenizer.eos_token_id, *configured])
+        return [token for token in tokens if token is not None]
+
     def sentinel(self, number: int) -> int | None:
         token = self.tokenizer.convert_tokens_to_ids(f"<extra_id_{number}>")
         return None if token == self.tokenizer.unk_token_id else token

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 Ids = tuple[int, ...]
 
+MARKER = "\ue000"
+"""Stands for a message's text, to find what a chat template writes around it."""
 _TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _FIXED_DATE = datetime(2025, 1, 1)
 _BEFORE_THE_ANSWER = {
@@ -58,11 +60,10 @@ def chat_frame(
     tokenizer: "Tokenizer", name: str, steady: bool = True, system: str | None = None
 ) -> Frame:
     """The tokens around the user's turn. `steady` turns thinking off and fixes today's date."""
-    marker = "\ue000"
     turns = [{"role": "system", "content": system}] if system else []
-    turns.append({"role": "user", "content": marker})
+    turns.append({"role": "user", "content": MARKER})
     text = chat_text(tokenizer, turns, name, "Drop --system." if system else "Drop --chat.", steady)
-    start, end = (tokenizer.encode(side, add_special_tokens=False) for side in text.split(marker))
+    start, end = (tokenizer.encode(side, add_special_tokens=False) for side in text.split(MARKER))
     return Frame(start=tuple(start), end=tuple(end), answers=True)
 
 

@@ -23,7 +23,7 @@ from promptkit.methods.optimize.tuning import running, schedule
 from promptkit.methods.optimize.tuning.prompt import shortened
 from promptkit.models.backends import open_model
 from promptkit.models.capabilities import Tunable
-from promptkit.models.local import chat_training, checkpoint
+from promptkit.models.local import checkpoint, serving_files
 from promptkit.training.objectives import reply_objective
 from tests import tiny as tiny_models
 from tests.methods.optimize.scripted import write_rows
@@ -108,8 +108,8 @@ def test_the_loss_covers_the_answer_and_the_end_of_the_turn_in_the_models_templa
     Path(folder, "chat_template.jinja").write_text(THINKING)
     model = open_model(Model(folder, chat=True), Tunable, "This")
     prompts = [ChatPrompt([QUESTION]).fill({"text": text}) for text in ("Fine.", "A bad </s> film")]
-    pairs = chat_training.reply_tokens(model, prompts, ["Yes", "No, terrible"])
-    pairs = [(context, (*reply, chat_training.end_of_reply(model))) for context, reply in pairs]
+    pairs = model.reply_tokens(prompts, ["Yes", "No, terrible"])
+    pairs = [(context, (*reply, model.end_of_reply())) for context, reply in pairs]
     assert tuple(map(model.tokenizer.decode, pairs[0])) == (
         "<s>system\nBe good.<unk><s>user\nFine.<unk><s>assistant\nNo. <think>\n</think>\n\n",
         "Yes<unk>",
@@ -123,9 +123,10 @@ def test_the_loss_covers_the_answer_and_the_end_of_the_turn_in_the_models_templa
     )
     loss = reply_objective(model, pairs)([0, 1]).item()
     assert loss == pytest.approx(plain / sum(len(reply) for _, reply in pairs), abs=1e-4)
+    assert model.log_likelihood(prompts, ["Yes", "No, terrible"]) == pytest.approx(-plain, abs=1e-3)
 
     model.save(tmp_path / "served")
-    chat_training.prepare_for_servers(model, tmp_path / "served")
+    serving_files.prepare_for_servers(model, tmp_path / "served")
     served = AutoTokenizer.from_pretrained(tmp_path / "served").apply_chat_template(
         prompts[0].messages, add_generation_prompt=True
     )

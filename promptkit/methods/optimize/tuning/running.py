@@ -28,7 +28,7 @@ from promptkit.models.capabilities import Tunable
 from promptkit.models.options import Model
 from promptkit.models.reply import Reply
 from promptkit.models.tokens.frames import Ids
-from promptkit.models.weights import LocalModel, architectures, chat_training
+from promptkit.models.weights import LocalModel, architectures
 from promptkit.prompts.chat import PROMPT_FILE, ChatPrompt, as_text
 from promptkit.runs import trials
 from promptkit.runs.options import Run
@@ -114,7 +114,7 @@ class Tuning:
         rows = [row for row in rows if row not in shown]
         answers = [schemas.in_schema_order(row.answer, prompt.schema or {}) for row in rows]
         requests, replies = [prompt.fill(row.inputs) for row in rows], map(as_text, answers)
-        pairs = chat_training.reply_tokens(model, requests, [reply.strip() for reply in replies])
+        pairs = model.reply_tokens(requests, [reply.strip() for reply in replies])
         return [pair for pair in pairs if sum(map(len, pair)) < model.max_length]
 
     def _pool(self, split: Split, seed: int) -> list[AnswerRow]:
@@ -152,7 +152,7 @@ class Tuning:
         if left_out := len(split.labelled) - len(labelled):
             cause = f"the prompt quotes them, or they pass {model.max_length:,} tokens with it"
             warn(Tally(left_out, len(split.labelled), f"were not trained on, since {cause}."))
-        network, end = model.network_to_tune(), chat_training.end_of_reply(model)
+        network, end = model.network_to_tune(), model.end_of_reply()
         pairs = [(context, (*answer, end)) for context, answer in (*labelled, *taught)]
 
         plan = schedule.plan_for(self.training, self.effort, len(labelled))

@@ -37,13 +37,16 @@ class Continuation:
         self.tokens: Ids = ()
         """What was written, without the end-of-text token."""
         self.has_ended, self.least_log_prob = False, 0.0
-        self._tokenizer, self._end_tokens = model.tokenizer, end_tokens(model)
+        self._tokenizer, self._end_tokens = model.tokenizer, model.end_tokens
 
     @property
     def text(self) -> str:
         """Special tokens stay, since some models mark their thinking with them."""
-        text = str(self._tokenizer.decode(self.tokens))
+        text = self._decoded()
         return text[: min((text.index(s) for s in self.request.stops if s in text), default=None)]
+
+    def _decoded(self) -> str:
+        return self._tokenizer.decode(self.tokens, clean_up_tokenization_spaces=False)
 
     @property
     def is_done(self) -> bool:
@@ -68,7 +71,7 @@ class Continuation:
         if self.matcher:
             self.matcher.consume_token(token)
         if self.request.stops:
-            self.has_ended = self.text != self._tokenizer.decode(self.tokens)
+            self.has_ended = self.text != self._decoded()
         if len(self.tokens) == self.limit and self.request.raised_limit:
             self.limit = self.request.raised_limit(self.text)
 
@@ -85,10 +88,3 @@ class Continuation:
             if text and (found := text.rfind(text[-length:], 0, -1)) >= 0:
                 return tuple(islice(cycle(self.ids[found + length :]), min(length, most, room)))
         return ()
-
-
-def end_tokens(model: LanguageModel) -> list[int]:
-    """The tokens that end a text: the tokenizer's, and any that the model's config adds."""
-    configured = np.ravel(model.network.generation_config.eos_token_id).tolist()
-    tokens = dict.fromkeys([model.tokenizer.eos_token_id, *configured])
-    return [token for token in tokens if token is not None]

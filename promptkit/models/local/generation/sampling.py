@@ -163,15 +163,16 @@ def _add_tokens(
     def uniform(numbers: list[int]) -> Tensor:
         return torch.cat([torch.rand(1, generator=rows[n].generator) for n in numbers])
 
-    if (logits := logits.float()).isnan().any():  # A NaN has no nucleus: `draw` would never end.
-        raise InputError(f"{model.name} gave NaN. Use --dtype float32 or bfloat16.")
+    logits = logits.float()
     for process in processors:
         logits = process(_left_padded(model, [row.ids for row in rows]), logits)
     logits = logits[:, : len(model.tokenizer)]
     if any(row.matcher for row in rows):
         banned = np.stack([row.banned(logits.shape[1]) for row in rows])
         logits = logits.masked_fill(torch.as_tensor(banned, device=logits.device), -torch.inf)
-    log_probs, tokens = logits.log_softmax(-1), draw(logits, sampling, uniform)
+    if (log_probs := logits.log_softmax(-1)).isnan().any():  # `draw` would never find a nucleus.
+        raise InputError(f"{model.name} gave NaN or infinity. Use --dtype float32 or bfloat16.")
+    tokens = draw(logits, sampling, uniform)
     drawn = log_probs.gather(1, tokens[:, None])[:, 0]
     for row, token, log_prob in zip(rows, tokens.tolist(), drawn.tolist(), strict=True):
         row.add(token, log_prob)

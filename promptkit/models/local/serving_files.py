@@ -1,8 +1,7 @@
-"""A chat model's right replies as tokens to learn, and the tuned model as servers take it."""
+"""The files that a server needs beside a tuned chat model's weights."""
 
 import json
 import shutil
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,32 +10,10 @@ from transformers.utils import cached_file
 
 from promptkit.models.local import checkpoint
 from promptkit.models.local.backend import LocalModel
-from promptkit.models.local.generation.continuation import end_tokens
 from promptkit.models.tokens import frames
-from promptkit.models.tokens.frames import Ids
-from promptkit.prompts.chat import ChatPrompt
 
-_REPLY = "\ue000"
-_EXCHANGE = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _REPLY}]
+_QUESTION = [{"role": "user", "content": "?"}]
 _SENTENCEPIECE_FILE = "tokenizer.model"
-
-
-def reply_tokens(
-    model: LocalModel, prompts: Sequence[ChatPrompt], replies: Sequence[str]
-) -> list[tuple[Ids, Ids]]:
-    """The tokens that the model reads before it writes each reply, and the reply's."""
-    return [
-        (model.prompt_tokens(prompt), tuple(model.encoder.literal.opening(reply).ids))
-        for prompt, reply in zip(prompts, replies, strict=True)
-    ]
-
-
-def end_of_reply(model: LocalModel) -> int:
-    """The token with which the chat template ends a reply. It is not always the end of text."""
-    text = frames.chat_text(model.tokenizer, _EXCHANGE, model.name, "Use another --model.")
-    after = model.tokenizer.encode(text.partition(_REPLY)[2], add_special_tokens=False)
-    ends = end_tokens(model)
-    return next((token for token in after if token in ends), ends[0])
 
 
 def prepare_for_servers(model: LocalModel, folder: Path) -> None:
@@ -45,7 +22,7 @@ def prepare_for_servers(model: LocalModel, folder: Path) -> None:
     tokenizer = model.tokenizer
     GenerationConfig(
         bos_token_id=tokenizer.bos_token_id,
-        eos_token_id=end_tokens(model),
+        eos_token_id=model.end_tokens,
         pad_token_id=tokenizer.pad_token_id,
     ).save_pretrained(folder)
 
@@ -53,9 +30,9 @@ def prepare_for_servers(model: LocalModel, folder: Path) -> None:
     if "enable_thinking" in template:
         template = "{%- set enable_thinking = false %}" + template
     served = tokenizer.apply_chat_template(
-        _EXCHANGE[:1], chat_template=template, add_generation_prompt=True, tokenize=False
+        _QUESTION, chat_template=template, add_generation_prompt=True, tokenize=False
     )
-    tuned_on = frames.chat_text(tokenizer, _EXCHANGE[:1], model.name, "Use another --model.")
+    tuned_on = frames.chat_text(tokenizer, _QUESTION, model.name, "Use another --model.")
     if tuned_on != served and tuned_on.startswith(served):  # It closes a block of reasoning.
         closing = json.dumps(tuned_on.removeprefix(served))
         template += f"{{% if add_generation_prompt %}}{{{{ {closing} }}}}{{% endif %}}"
