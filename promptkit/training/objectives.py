@@ -128,7 +128,7 @@ def _generation_loss(batch: Batch) -> Tensor:
         masked = cloze.filled((model.tokenizer.mask_token_id,) * len(token_ids))
         start = len(cloze.before)
         queries.append((masked, range(start, start + len(token_ids)), token_ids))
-    return -torch.cat(infilling.token_log_probs(model, queries)).mean()
+    return -torch.cat(model.token_log_probs(queries)).mean()
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ def masked_lm_loss(
     model: LanguageModel, texts: Sequence[Tokens], generator: random.Random
 ) -> Tensor:
     queries = [corrupt(model.tokenizer, text, generator) for text in texts]
-    log_probs = infilling.token_log_probs(model, [query for query in queries if query[1]])
+    log_probs = model.token_log_probs([query for query in queries if query[1]])
     return -torch.cat(log_probs).mean() if log_probs else torch.zeros((), requires_grad=True)
 
 
@@ -196,7 +196,7 @@ def label_conditioned_loss(batch: Batch) -> Tensor:
             word, query = conditioned(cloze, mask, batch.generator, batch.mask_rate)
             queries.append(query)
             is_right.append(right[word])
-    terms = list(map(losses.binary_losses, infilling.token_log_probs(model, queries), is_right))
+    terms = list(map(losses.binary_losses, model.token_log_probs(queries), is_right))
     return torch.cat(terms).mean() if terms else torch.zeros(())
 
 

@@ -1,11 +1,10 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
 import transformers as hf
 
 from promptkit import PVP, InputError, Model
+from promptkit.models import devices
 from promptkit.models.local import states
 from promptkit.models.local.fast import architectures, unpadded
 from promptkit.models.local.head import HeadModel
@@ -90,7 +89,8 @@ def test_small_batches_give_the_same_logits(tiny):
     queries = [Query(cloze.filled(cloze.words[0])) for cloze in clozes(model)]
 
     def logits(budget):
-        batches = replace(model.runner, budget=budget).logits(queries, [[1]] * len(queries))
+        devices.usage(model.network).token_budget = budget
+        batches = model.runner.logits(queries, [[1]] * len(queries))
         logits = {key: batch.values[n] for batch in batches for key, n in batch.rows.items()}
         return torch.stack([logits[key] for key in sorted(logits)])
 

@@ -13,7 +13,7 @@ from promptkit.data.datasets.benchmarks import BLANK, PARTS, Item
 from promptkit.errors import InputError
 from promptkit.feedback import warn
 from promptkit.models.options import Model
-from promptkit.models.weights import LanguageModel, infilling, likelihood
+from promptkit.models.weights import LanguageModel, likelihood
 from promptkit.prompts.parts import BREAK, SLOT, Text
 
 INTRA, INTER = PARTS
@@ -81,7 +81,7 @@ def _word_probabilities(model: LanguageModel, items: Sequence[Item]) -> list[flo
         for position, token_id in enumerate(token_ids):
             sequence = cloze.filled((*token_ids[:position], model.tokenizer.mask_token_id))
             queries.append((sequence, [len(cloze.before) + position], [token_id]))
-    log_probs = iter(infilling.token_log_probs(model, queries))
+    log_probs = iter(model.token_log_probs(queries))
     return [fmean(float(next(log_probs).exp()) for _ in range(n)) if n else np.nan for n in sizes]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
+from os.path import commonprefix
 from typing import TypeVar
 
 import numpy as np
@@ -25,6 +26,7 @@ Output = TypeVar("Output")
 # A tree is one row, so its attention grows with the square of its size.
 _TREE_TOKENS_ON_CPU, _TREE_TOKENS = 384, 2048
 _WORTH_CACHING = 32
+_ROWS_IN_CACHE = 32
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,13 @@ class Logits:
     def queries(self) -> list[int]:
         """The numbers of the queries in this batch."""
         return list(dict.fromkeys(query for query, _ in self.rows))
+
+    def log_probs(self, rows: list[int], tokens: list[int]) -> Tensor:
+        """Of each token in its row of `values`. A CPU takes a few rows at a time, in its cache."""
+        row, token = torch.tensor([rows, tokens], device=self.values.device)
+        parts = self.values.split(_ROWS_IN_CACHE) if self.values.is_cpu else [self.values]
+        totals = torch.cat([part.float().logsumexp(-1) for part in parts])
+        return self.values[row, token].float() - totals[row]
 
 
 @dataclass(frozen=True)
@@ -74,8 +83,6 @@ class Runner:
     """Whether the network takes token types."""
     fast: bool = field(default_factory=enabled)
     """If false, take the plain path: pad every sequence, and run the head at every position."""
-    budget: int | None = None
-    """Tokens in one pass. By default, what suits the device."""
 
     def logits(
         self, queries: Sequence[Query], positions: Sequence[Sequence[int]], states: bool = False
@@ -129,10 +136,6 @@ class Runner:
         by_number = {n: row for part in runner._passes(sequences, read) for n, row in part.items()}
         return torch.stack([by_number[number] for number in range(len(sequences))])
 
-    @property
-    def _budget(self) -> int:
-        return self.budget or devices.token_budget(self.network)
-
     def _passes(
         self,
         sequences: Sequence[Tokens],
@@ -152,7 +155,8 @@ class Runner:
         self, sequences: Sequence[Tokens], cached: int
     ) -> tuple[Iterator[list[int]], Callable[[Sequence[Tokens]], Layout]]:
         config, dtype, device = self.network.config, self.network.dtype, self.network.device
-        lengths, budget = [len(sequence.ids) for sequence in sequences], self._budget
+        lengths = [len(sequence.ids) for sequence in sequences]
+        budget = devices.token_budget(self.network)
         if self.fast and architectures.shares_prefixes(config):
             budget = min(budget, _TREE_TOKENS_ON_CPU if device.type == "cpu" else _TREE_TOKENS)
             trees = packing.tree_batches(sequences, cached, budget)
@@ -191,7 +195,7 @@ class Runner:
         if torch.is_grad_enabled() or not shares_prefixes:
             return 0, None
         ids = [sequence.ids for sequence in sequences]
-        shared = min(packing.shared_length(min(ids), max(ids)), limit)
+        shared = min(len(commonprefix(ids)), limit)
         if shared < _WORTH_CACHING:
             return 0, None
         start = torch.tensor([ids[0][:shared]], device=self.network.device)
@@ -232,7 +236,7 @@ class Runner:
 
         for batch, encoded, mask in self._passes(sources, encode):
             pairs = [(row, i) for row, n in enumerate(batch) for i in by_source[sources[n]]]
-            step = max(1, 4 * self._budget // encoded.shape[1])
+            step = max(1, 4 * devices.token_budget(self.network) // encoded.shape[1])
             for start in range(0, len(pairs), step):
                 chunk = pairs[start : start + step]
                 yield from devices.in_halves(self.network, chunk, partial(decode, encoded, mask))

@@ -7,44 +7,10 @@ from torch import Tensor
 
 from promptkit.models.devices import to_numpy
 from promptkit.models.local.language_model import ABSENT, LanguageModel
-from promptkit.models.tokens.encoding import Cloze, Tokens
+from promptkit.models.tokens.encoding import Cloze
 from promptkit.models.tokens.frames import Ids
 from promptkit.models.tokens.queries import Query
 from promptkit.prompts.pvp import STEPWISE_RULES
-
-_ROWS_IN_CACHE = 32
-
-
-def token_log_probs(
-    model: LanguageModel, targets: Sequence[tuple[Tokens | Query, Sequence[int], Sequence[int]]]
-) -> list[Tensor]:
-    """For each (sequence, positions, tokens), the tokens' log-probabilities at those positions.
-
-    A seq2seq model's sequence is a `Query`, which has a source. Equal sequences share one pass.
-    """
-    by_query: dict[Query, list[int]] = {}
-    for number, (sequence, _, _) in enumerate(targets):
-        query = sequence if isinstance(sequence, Query) else Query(sequence)
-        by_query.setdefault(query, []).append(number)
-    groups = list(by_query.values())
-    positions = [sorted({p for n in group for p in targets[n][1]}) for group in groups]
-    model.require_head()
-    by_target: dict[int, Tensor] = {}
-    for batch in model.runner.logits(list(by_query), positions):
-        query_of = {n: index for index in batch.queries for n in groups[index]}
-        rows = [batch.rows[query_of[n], position] for n in query_of for position in targets[n][1]]
-        log_probs = _log_probs_at(batch.values, rows, [t for n in query_of for t in targets[n][2]])
-        sizes = [len(targets[n][2]) for n in query_of]
-        by_target.update(zip(query_of, log_probs.split(sizes), strict=True))
-    return [by_target[number] for number in range(len(targets))]
-
-
-def _log_probs_at(logits: Tensor, rows: list[int], tokens: list[int]) -> Tensor:
-    """Each (row, token)'s log-probability. A CPU takes a few rows at a time, to stay in cache."""
-    row, token = torch.tensor([rows, tokens], device=logits.device)
-    parts = logits.split(_ROWS_IN_CACHE) if logits.is_cpu else [logits]
-    totals = torch.cat([part.float().logsumexp(-1) for part in parts])
-    return logits[row, token].float() - totals[row]
 
 
 def under_shared_masks(model: LanguageModel, clozes: Sequence[Cloze]) -> list[list[Tensor]]:
@@ -56,7 +22,7 @@ def under_shared_masks(model: LanguageModel, clozes: Sequence[Cloze]) -> list[li
     for cloze in clozes:
         masked, start = cloze.filled((mask,) * max(map(len, cloze.words))), len(cloze.before)
         targets += [(masked, range(start, start + len(word)), word) for word in cloze.words]
-    log_probs = iter(token_log_probs(model, targets))
+    log_probs = iter(model.token_log_probs(targets))
     return [[next(log_probs) for _ in cloze.words] for cloze in clozes]
 
 
@@ -82,7 +48,7 @@ def stepwise_scores(model: LanguageModel, clozes: Sequence[Cloze], max_first: bo
             written = tuple(mask if step in steps else token for step, token in enumerate(word))
             positions = [len(cloze.before) + step for step in steps]
             targets.append((cloze.filled(written), positions, [word[step] for step in steps]))
-        by_cell, chosen, start = token_log_probs(model, targets), [], 0
+        by_cell, chosen, start = model.token_log_probs(targets), [], 0
         for cell, log_probs in zip(unfinished, to_numpy(by_cell), strict=True):
             best = int(log_probs.argmax()) if max_first else 0
             chosen.append(start + best)

@@ -22,10 +22,16 @@ from promptkit.models.local.fast import architectures
 from promptkit.models.local.forward import Runner, States
 from promptkit.models.options import DEFAULT_LENGTH, Model
 from promptkit.models.replies import Unanswered
-from promptkit.models.tokens import frames, queries
+from promptkit.models.tokens import frames
 from promptkit.models.tokens.encoding import Cloze, Encoder, Tokens
 from promptkit.models.tokens.frames import Ids
 from promptkit.models.tokens.literal import LiteralTokenizer
+from promptkit.models.tokens.queries import Query, Reading
+
+Target = tuple[Tokens | Query, Sequence[int], Sequence[int]]
+"""A sequence, positions in it, and the token to score at each. A seq2seq model's is a `Query`."""
+Observer = Callable[[Sequence[Query], States], None]
+"""Sees each pass's hidden states, with the queries that their numbers refer to."""
 
 _AUTO_CLASSES = {
     "masked": transformers.AutoModelForMaskedLM,
@@ -156,7 +162,7 @@ class LanguageModel:
             return False
         literal, end = self.encoder.literal, self.encoder.frame.end
         text = (*literal.opening("The").ids, sentinel, *literal.following(" walks home.").ids, *end)
-        query = queries.Query(Tokens((self.config.decoder_start_token_id,)), Tokens(text))
+        query = Query(Tokens((self.config.decoder_start_token_id,)), Tokens(text))
         with torch.no_grad():
             return int(next(self.runner.logits([query], [[0]])).values[0].argmax()) == sentinel
 
@@ -168,13 +174,17 @@ class LanguageModel:
         frame = replace(self.encoder.frame, answers=True)
         return Encoder(self.encoder.literal, frame, self.max_length)
 
-    def reading(self, cloze: Cloze, word: Ids) -> queries.Reading:
+    def reading(self, cloze: Cloze, word: Ids) -> Reading:
         if self.kind == "masked":
-            return queries.masked(cloze, word, self.tokenizer.mask_token_id)
+            masks = (self.tokenizer.mask_token_id,) * len(word)
+            return Reading(Query(cloze.filled(masks)), len(cloze.before))
         if self.kind == "causal":
-            return queries.causal(cloze, word, self.start_token_id)
+            before = cloze.before or (self.start_token_id,)
+            query = Query(Tokens((before + word + cloze.after)[:-1]))
+            return Reading(query, len(before) - 1, cloze.after)
         sentinel = (self.sentinel(0) or 0,) if self.fills_spans else ()
-        return queries.seq2seq(cloze, word, self.config.decoder_start_token_id, sentinel)
+        written = Tokens((self.config.decoder_start_token_id, *sentinel, *word[:-1]))
+        return Reading(Query(written, cloze.filled(sentinel)), len(sentinel))
 
     def require_masked(self, purpose: str) -> None:
         if self.kind != "masked" or self.config.is_encoder_decoder:
@@ -186,37 +196,53 @@ class LanguageModel:
         if self.kind != "causal":
             raise InputError(f"{purpose} needs a causal model such as gpt2, not {self.name}.")
 
+    def token_log_probs(
+        self, targets: Sequence[Target], observe: Observer | None = None
+    ) -> list[Tensor]:
+        """Each target's log-probabilities, token by token. Equal sequences share one pass.
+
+        Gradients flow unless the caller turns them off.
+        """
+        self.require_head()
+        by_query: dict[Query, list[int]] = {}
+        for number, (sequence, _, _) in enumerate(targets):
+            query = sequence if isinstance(sequence, Query) else Query(sequence)
+            by_query.setdefault(query, []).append(number)
+        queries, groups, by_target = list(by_query), list(by_query.values()), dict[int, Tensor]()
+        positions = [sorted({p for n in group for p in targets[n][1]}) for group in groups]
+        for batch in self.runner.logits(queries, positions, states=observe is not None):
+            if observe and batch.states:
+                observe(queries, batch.states)
+            query_of = {n: index for index in batch.queries for n in groups[index]}
+            rows = [batch.rows[query_of[n], p] for n in query_of for p in targets[n][1]]
+            log_probs = batch.log_probs(rows, [token for n in query_of for token in targets[n][2]])
+            sizes = [len(targets[n][2]) for n in query_of]
+            by_target.update(zip(query_of, log_probs.split(sizes), strict=True))
+        return [by_target[number] for number in range(len(targets))]
+
     def word_scores(
         self,
         clozes: Sequence[Cloze],
         rule: str = "mean",
-        reading: Callable[[Cloze, Ids], queries.Reading] | None = None,
-        observe: Callable[[Sequence[queries.Query], States], None] | None = None,
+        reading: Callable[[Cloze, Ids], Reading] | None = None,
+        observe: Observer | None = None,
     ) -> Tensor:
-        """(rows, words) log-probabilities, each word read in one pass.
-
-        Gradients flow unless the caller turns them off. `observe` sees each pass's hidden states.
-        """
-        self.require_head()
-        picks = queries.word_picks(clozes, reading or self.reading, rule)
-        groups = list(picks.values())
-        positions = [sorted({pick.position for pick in group}) for group in groups]
-        blank = [0.0 if word else ABSENT for cloze in clozes for word in cloze.words]
+        """(rows, words) log-probabilities, each word read in one pass."""
+        words = [(cloze, word) for cloze in clozes for word in cloze.words]
+        targets, cells, weights = list[Target](), list[int](), list[float]()
+        for cell, (cloze, word) in enumerate(words):
+            if word:
+                read, size = (reading or self.reading)(cloze, word), len(word)
+                tokens = word + read.rest
+                targets.append((read.query, range(read.start, read.start + len(tokens)), tokens))
+                first, later = {"mean": (1 / size, 1 / size), "sum": (1, 1), "first": (1, 0)}[rule]
+                weights += [first, *[later] * (size - 1), *[1] * len(read.rest)]
+                cells += [cell] * len(tokens)
+        blank = [0.0 if word else ABSENT for _, word in words]
         scores = torch.tensor(blank, device=self.network.device)
-        distinct_queries = list(picks)
-        for batch in self.runner.logits(distinct_queries, positions, states=observe is not None):
-            if observe and batch.states:
-                observe(distinct_queries, batch.states)
-            entries = [
-                (batch.rows[i, pick.position], pick.token, pick.cell, pick.weight)
-                for i in batch.queries
-                for pick in groups[i]
-            ]
-            rows, tokens, cells, weights = (
-                torch.tensor(column, device=scores.device) for column in zip(*entries, strict=True)
-            )
-            log_probs = batch.values.to(scores).log_softmax(-1)
-            scores = devices.add_at(scores, cells, log_probs[rows, tokens] * weights)
+        if log_probs := self.token_log_probs(targets, observe):
+            gains = torch.cat(log_probs).to(scores) * scores.new_tensor(weights)
+            scores = devices.add_at(scores, torch.tensor(cells, device=scores.device), gains)
         return scores.view(len(clozes), -1)
 
     def slot_log_probs(self, clozes: Sequence[Cloze]) -> Iterator[tuple[list[int], Tensor]]:

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from promptkit.errors import InputError
 from promptkit.models.devices import to_numpy
-from promptkit.models.local import checkpoint, infilling
+from promptkit.models.local import checkpoint
 from promptkit.models.local.annotations import Network
 from promptkit.models.local.head import HeadModel
-from promptkit.models.local.language_model import LanguageModel
+from promptkit.models.local.language_model import LanguageModel, Target
 from promptkit.models.tokens.encoding import Tokens
 from promptkit.models.tokens.frames import Ids
 from promptkit.models.tokens.queries import Query
@@ -40,7 +40,7 @@ def continuations(model: LanguageModel, pairs: Sequence[tuple[Ids, Ids]]) -> lis
 
     A seq2seq model encodes the context. Neither may be empty.
     """
-    shifted: list[tuple[Tokens | Query, range, Ids]] = []
+    shifted: list[Target] = []
     for context, target in pairs:
         if model.kind == "causal":
             ids = context + target[:-1]
@@ -48,7 +48,7 @@ def continuations(model: LanguageModel, pairs: Sequence[tuple[Ids, Ids]]) -> lis
         else:
             ids = (model.config.decoder_start_token_id, *target[:-1])
             shifted.append((Query(Tokens(ids), Tokens(context)), range(len(ids)), target))
-    return infilling.token_log_probs(model, shifted)
+    return model.token_log_probs(shifted)
 
 
 @torch.no_grad()
@@ -86,7 +86,7 @@ def masked_one_at_a_time(
         for ids, positions in texts
         for position in positions
     ]
-    log_probs = iter(to_numpy(infilling.token_log_probs(model, copies)))
+    log_probs = iter(to_numpy(model.token_log_probs(copies)))
     return [np.array([float(next(log_probs)[0]) for _ in positions]) for _, positions in texts]
 
 

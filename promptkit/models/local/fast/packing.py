@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -122,7 +123,7 @@ def tree_batches(sequences: Sequence[Tokens], cached: int, budget: int) -> Itera
     batch, used = list[int](), 0
     for index in sorted(range(len(sequences)), key=lambda index: sequences[index].ids):
         ids = sequences[index].ids
-        cost = len(ids) - (shared_length(ids, sequences[batch[-1]].ids) if batch else cached)
+        cost = len(ids) - (len(commonprefix([ids, sequences[batch[-1]].ids])) if batch else cached)
         # Splitting two sequences that share most of their tokens would run those tokens twice.
         mostly_new = 2 * cost > len(ids) - cached
         if batch and used + cost > (budget if mostly_new else 3 * budget):
@@ -132,11 +133,6 @@ def tree_batches(sequences: Sequence[Tokens], cached: int, budget: int) -> Itera
         used += cost
     if batch:
         yield batch
-
-
-def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
-    differing = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differing, min(len(first), len(second)))
 
 
 def additive(visible: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:

@@ -6,6 +6,7 @@ to its row apart, and the two results are weighed together (Hydragen: Juravsky e
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from os.path import commonprefix
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from torch.nn.functional import pad
 from transformers import AttentionInterface, DynamicCache, PreTrainedModel
 
 from promptkit.models import devices
-from promptkit.models.local.fast import architectures, packing
+from promptkit.models.local.fast import architectures
 from promptkit.models.local.generation.continuation import Continuation
 from promptkit.models.tokens.frames import Ids
 
@@ -33,7 +34,7 @@ class StartCache:
 
     def layers(self, network: PreTrainedModel, start: Ids) -> list[Tensor]:
         """For each layer, (keys and values, 1, heads, tokens, size)."""
-        known = packing.shared_length(start, self._ids)
+        known = len(commonprefix([start, self._ids]))
         layers = [(keys[:, :, :known], values[:, :, :known]) for keys, values in self._layers]
         if start[known:]:
             unseen = torch.tensor([start[known:]], device=network.device)
