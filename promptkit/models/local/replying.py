@@ -50,8 +50,9 @@ class Replying(Prompted):
         scores = self._scores_after(clozes, [""] * len(clozes))
         answers = self._certain_openings(scores)
         undecided = {n: self._request(cloze) for n, cloze in enumerate(clozes) if n not in answers}
+        written = sampling.write(self.model, undecided, _GREEDY) if undecided else ()
         prefixes, causes = {}, {}
-        for row, (reply,) in sorted(sampling.write(self.model, undecided, _GREEDY)):
+        for row, (reply,) in sorted(written):
             text, cut_off = replies.without_thinking(reply.text), not reply.has_ended
             if mention := replies.find_label(text, self._words, cut_off):
                 answers[row] = self._words.index(mention.word)
