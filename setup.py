@@ -20,7 +20,7 @@ setup(
     package_data={
         "promptkit": ["py.typed", "*.pyi"],
         "promptkit.report": ["*.html"],
-        "promptkit.templates": ["*.yaml", "demo/*.csv", "demo/orders/*"],
+        "promptkit.templates": ["*.yaml", "demo/*.csv", "demo/*/*"],
     },
     entry_points={"console_scripts": ["promptkit = promptkit.cli.main:main"]},
     extras_require={"export": ["onnx>=1.20", "onnxruntime>=1.23", "onnxscript>=0.5"]},

@@ -2,13 +2,12 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 from promptkit.cli.main import main
-from tests.helpers import read_csv
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -28,9 +27,8 @@ def commands(block):
 
 @pytest.mark.parametrize("name", RUN_WHOLE)
 def test_a_page_runs(cli, stand_ins, demo, name):
-    reviews = pd.DataFrame(read_csv(demo / "test.csv"))
-    reviews.to_csv("reviews.csv", index=False)
-    reviews.assign(label=reviews["label"][:12]).to_excel("tickets.xlsx", index=False)
+    shutil.copy(demo / "test.csv", "reviews.csv")
+    shutil.copy(demo / "tickets" / "test.csv", "messages.csv")
     scope, page_blocks = {}, blocks(next(page for page in PAGES if page.stem == name))
     for language, file, block in page_blocks:
         if file:

@@ -84,7 +84,7 @@ def main() -> None:
     Start with the line that fits what you have:
       a chat prompt   promptkit optimize --data rows.csv --prompt prompt.md
       a few labels    promptkit fit --data sheet.xlsx
-      no data yet     promptkit search-templates --effort quick
+      no data yet     promptkit search-templates --task demo_tickets --effort quick
 
     With neither --task nor --data, a command runs on a bundled demo.
     """

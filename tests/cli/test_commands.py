@@ -17,7 +17,7 @@ from tests.helpers import FAST, read_csv, write_csv
 
 WORDS = ["--label-words", "negative=terrible,positive=great"]
 NO_LOCAL_ROWS = {"cr", "subj", "snli", "dbpedia_14", "amazon_polarity", "yelp_polarity", "demo"}
-NO_LOCAL_ROWS |= {"story_cloze", "statements", "mnli_mm"}
+NO_LOCAL_ROWS |= {"story_cloze", "statements", "mnli_mm", "demo_tickets"}
 
 
 def choosing(tiny):

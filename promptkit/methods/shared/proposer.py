@@ -54,6 +54,7 @@ def propose_edits(proposer: Chats, texts: Sequence[str], mistakes: Sequence[Case
         for edit in (edits if len(edits) <= _MOST_EDITS else ())
         if edit.new != edit.old and max(len(edit.new), len(edit.old)) <= _LONGEST_EDIT
         if any(edit.old in text for text in texts) and not PLACEHOLDER.search(edit.old)
+        if edit.new not in ("a new rule", "better words")  # A small model may echo the forms.
         if not _memorises(edit.new, mistakes, prompt)
     ]
 

@@ -141,6 +141,7 @@ def test_other_commands_point_here_for_a_chat_prompt(cli, name):
         ),
         ("REPLACE: words that are not there WITH: others", []),
         ("Here it is:\n```\nRoute each ticket. Be kind.\n```", [Edit("Be kind.")]),
+        ("ADD: a new rule\nREPLACE: some exact words of the prompt WITH: better words", []),
         ("I'm sorry, I cannot help. ADD: Be kind.", []),
         ("ADD: When my kettle will not boil at all, say desk.", []),
     ],
