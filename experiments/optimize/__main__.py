@@ -18,20 +18,19 @@ RESULTS = Path(__file__).parent / "results" / "optimize.jsonl"
 
 def measure(task: str, seed: int, flags: argparse.Namespace) -> dict[str, Any]:
     labelled, test = tasks.split(task, seed, flags.test_rows, flags.for_tuning)
-    folder = Path("runs", "optimize", f"{flags.model}-{task}-{seed}" + "-tuning" * flags.for_tuning)
+    variant = "-tuning" * flags.for_tuning + "-proposer" * bool(flags.generator_endpoint)
+    folder = Path("runs", "optimize", f"{flags.model}-{task}-{seed}{variant}")
     (folder / "data").mkdir(parents=True, exist_ok=True)
     for name, rows in (("train", labelled), ("test", test)):
         (folder / f"data/{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    generator = flags.generator_endpoint
+    generator, server = flags.generator_endpoint, {"concurrency": flags.concurrency, "timeout": 900}
     result = promptkit.optimize(
         folder / "data",
         tasks.prompt_file(task),
-        promptkit.Model(
-            flags.model, endpoint=flags.endpoint, max_calls=flags.calls, concurrency=1, timeout=900
-        ),
+        promptkit.Model(flags.model, endpoint=flags.endpoint, max_calls=flags.calls, **server),
         metric=tasks.METRIC[task],
-        generator=generator and promptkit.Model("proposer", endpoint=generator, timeout=900),
-        run=promptkit.Run(folder / "run", seeds=[seed]),
+        generator=generator and promptkit.Model("proposer", endpoint=generator, **server),
+        run=promptkit.Run(folder / "run", seeds=[seed], effort=flags.effort),
     )
     details, score = (
         result.details,
@@ -39,12 +38,15 @@ def measure(task: str, seed: int, flags: argparse.Namespace) -> dict[str, Any]:
     )
     figures = {
         "test_rows": result.n_test,
+        "effort": flags.effort,
         "calls": details["calls"]["made"] + details["calls"]["cached"],
         "given": round(details["given"]["score"], 4),
         "winner": round(result.metrics["score"], 4),
         "prompt.json": round(details["pasted"]["score"], 4),
         "gain": {name: round(value, 4) for name, value in details["gain"].items()},
         "chosen": result.chosen,
+        "diff": details["diff"],
+        "best constant": tasks.best_constant_score(task, test),
     }
     if not flags.no_baseline:
         figures["all rows pasted"] = score(tasks.all_rows_pasted(task, labelled))
@@ -62,7 +64,9 @@ if __name__ == "__main__":
     parser.add_argument("tasks", nargs="+", choices=tasks.METRIC)
     parser.add_argument("--seeds", nargs="+", type=int, default=[13, 21, 42])
     parser.add_argument("--calls", type=int, default=400, help="the test rows' calls included")
+    parser.add_argument("--effort", default="standard")
     parser.add_argument("--test-rows", type=int, default=60)
+    parser.add_argument("--concurrency", type=int, default=1, help="the server's slots")
     parser.add_argument("--generator-endpoint")
     parser.add_argument("--for-tuning", action="store_true", help="test on training rows")
     parser.add_argument("--no-baseline", action="store_true")

@@ -3,7 +3,7 @@
 import json
 import random
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, mode
 from typing import Any
 
 import openai
@@ -68,3 +68,17 @@ def all_rows_pasted(task: str, labelled: Rows) -> dict[str, Any]:
         messages.append({"role": "assistant", "content": as_reply(row["answer"])})
     messages.append({"role": "user", "content": "{{text}}"})
     return {"messages": messages, "temperature": 0, "max_tokens": 256}
+
+
+def best_constant_score(task: str, rows: Rows) -> float:
+    """The best of the rows' answers as a reply to all, or of each field's commonest value."""
+    answers = [row["answer"] for row in rows]
+    replies = map(as_reply, [*answers, _commonest(answers)])
+    return round(max(fmean(grade(task, row, reply) for row in rows) for reply in replies), 4)
+
+
+def _commonest(values: list[Any]) -> Any:
+    if not isinstance(values[0], dict):
+        return mode(values)
+    always = [key for key in values[0] if all(key in value for value in values)]
+    return {key: _commonest([value[key] for value in values]) for key in always}
