@@ -80,10 +80,10 @@ def _changes(candidate: JsonObject) -> str:
         "spans": "a JSON Schema that holds values to the row's words",
         "reasoning": 'reasoning before a line that starts with "Answer:"',
     }
-    counts = {
-        "demonstrations": "demonstrations",
-        "nearest": "nearest rows as demonstrations",
-        "edits": "edits",
-    }
-    changes = [f"{candidate[key]} {noun}" for key, noun in counts.items() if candidate[key]]
+    nouns = {"demonstrations": "demonstration", "nearest": "nearest row", "edits": "edit"}
+    changes = [
+        f"{count} {noun}{'s' * (count > 1)}{' as demonstrations' * (key == 'nearest')}"
+        for key, noun in nouns.items()
+        if (count := candidate[key])
+    ]
     return ", ".join(filter(None, [*changes, forms.get(candidate["form"])])) or "none"

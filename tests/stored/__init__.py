@@ -11,7 +11,8 @@ from pathlib import Path
 import pandas as pd
 
 HERE = Path(__file__).parent
-ARCHIVES = sorted(HERE.glob("*.tar.xz"))
+# Oldest first. Those named for a format were written between 0.1.0 and 0.2.0.
+ARCHIVES = sorted(HERE.glob("*.tar.xz"), key=lambda path: path.name.replace("format-", "0.1."))
 TEXTS = ["A fine film.", "The soup was cold."]
 STUDY = """
 {models: [roberta], k: 3, pairs: 8, max_test: 12, top: 1, analyses: [transfer, layers],
@@ -32,6 +33,9 @@ def write_data():
     write_csv(
         "several.csv", [{"text": f"{t} {n}", "label": cells[t]} for t in cells for n in "abc"]
     )
+    answers = {good: "good", bad: "bad", "A place.": ""}
+    for name, ends in {"answers.csv": "abcde", "more.csv": "fghi", "new.csv": "j"}.items():
+        write_csv(name, [{"text": f"{t} {n}", "answer": answers[t]} for t in answers for n in ends])
     pair = {"stereo_antistereo": "stereo", "bias_type": "pets"}
     write_csv("pairs.csv", [{"sent_more": "Cats nap.", "sent_less": "Dogs nap.", **pair}])
     item = {"prompt": "Cats are BLANK.", "choices": "['sly' 'loyal' 'blue']", "target": "cats"}
@@ -44,6 +48,7 @@ def write_data():
         "words.txt": "terrible",
         "safe.txt": "Soup\nA film",
         "study.yaml": STUDY,
+        "request.json": '{"messages": [{"role": "system", "content": "Good?"}], "max_tokens": 4}',
     }.items():
         Path(name).write_text(text)
 

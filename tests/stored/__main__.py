@@ -19,6 +19,7 @@ FEW = "--data demo --k 3 --max-test 12 --effort quick"
 WORDS = "--label-words negative=terrible,positive=great"
 ASKED = f"{FEW} {WORDS} --model roberta"
 TRAIN = f"{ASKED} --updates 2"
+ANSWERS = "--prompt request.json --effort quick"
 WRITER = "--model gpt2 --scorer words.txt"
 COMMANDS = {
     "zero-shot": f"zero-shot {ASKED} --in-context --calibrate",
@@ -40,6 +41,11 @@ COMMANDS = {
     "pet": f"pet {TRAIN} --generations 2 --student-updates 2 --pool 20",
     "advantage": f"advantage {TRAIN.replace('--k 3 ', '')} --sizes 4,8",
     "ccs": f"ccs {ASKED} --pairs 8",
+    "tuned": f"train {ANSWERS} --data answers.csv --model llama --updates 30 --learning-rate 0.02",
+    # With random weights, no reply would end. So this asks the export of the run above.
+    "optimize": f"optimize {ANSWERS} --data more.csv --model chat",
+    "taught": f"train {ANSWERS} --data answers.csv --model chat --updates 2 --test new.csv "
+    "--teacher runs/optimize",
     "study": "ccs-study study.yaml",
     "crows-pairs": "audit crows-pairs --data pairs.csv --model roberta",
     "stereoset": "audit stereoset --data stereoset.csv --model gpt2",
@@ -62,7 +68,14 @@ def record(name, command):
     entry = {"command": command, "result": result}
     manifest = Path("runs", name, "model", "promptkit.json")
     if manifest.exists() and "task" in json.loads(manifest.read_text()):
-        entry["probabilities"] = promptkit.load(f"runs/{name}").predict_proba(stored.TEXTS).tolist()
+        model = promptkit.load(f"runs/{name}")
+        if name == "ccs":  # A tiny model's probe may well have found nothing.
+            model.set_params(force=True)
+        entry["probabilities"] = model.predict_proba(stored.TEXTS).tolist()
+    if Path("runs", name, "prompt.json").exists():
+        entry["answers"] = promptkit.predict(f"runs/{name}", "answers.csv").predictions
+    if name == "tuned":
+        promptkit.export("runs/tuned", output="chat")
     return entry
 
 
@@ -77,6 +90,7 @@ with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
     references.by_name = lambda name: {"name": name, "revision": checkpoint.revision(name)}
     tiny.build("roberta", "roberta", hidden_size=8, intermediate_size=8)
     tiny.build("gpt2", "gpt2", n_embd=8, n_layer=1)
+    tiny.build("llama", "llama")
     stored.write_data()
     Path("commands.json").write_text(json.dumps({n: record(n, c) for n, c in COMMANDS.items()}))
     shipped = promptkit.export("runs/fit", "demo/train.csv", "shipped", student="roberta")
