@@ -19,8 +19,8 @@ from experiments.benchmark import (
     search,
     serving,
 )
+from experiments.printing import as_table
 from promptkit.cli.allocator import keep_freed_memory
-from promptkit.cli.printing import records
 from promptkit.json_types import JsonObject
 
 CASES = {
@@ -91,7 +91,7 @@ def main(
         print(json.dumps(lines))
     else:
         for rows in filter(None, (comparisons, [line for line in lines if "ratio" not in line])):
-            print("\n".join(records(rows)), end="\n\n")
+            print(as_table(rows), end="\n\n")
     sys.exit(any(line.get("agrees") is False for line in lines))
 
 

@@ -19,7 +19,7 @@ import torch
 
 from experiments.gpu import answers, pretend, subjects
 from experiments.gpu.races import Races
-from promptkit.cli.printing import records
+from experiments.printing import as_table
 
 ROOT = Path(__file__).parents[2]
 TOLERANCE, LOWERED_TOLERANCE = 2e-3, 5e-2
@@ -56,11 +56,11 @@ def main(pretending: bool, record: Path | None) -> None:
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         subjects.write(published=not pretending)
         checks = compared("pretend" if pretending else "gpu")
-        print("\n".join(records(checks)), end="\n\n", flush=True)
+        print(as_table(checks), end="\n\n", flush=True)
         if pretending:
             pretend.install()
         races = list((Races(16, 2, 3, 2, 1, 4, 4) if pretending else Races()).all())
-    print("\n".join(records([{**dict.fromkeys(races[0]), **line} for line in races])))
+    print(as_table([{**dict.fromkeys(races[0]), **line} for line in races]))
     if record:
         found = {
             "device": "pretend" if pretending else torch.cuda.get_device_name(),

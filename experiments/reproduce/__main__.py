@@ -13,10 +13,10 @@ from typing import Any
 import click
 
 from experiments import record
+from experiments.printing import as_table
 from experiments.reproduce import lm_bff, others, pet
 from experiments.reproduce.cells import Cell
 from promptkit.cli.main import main as promptkit_command
-from promptkit.cli.printing import records
 
 TABLES = {
     "lm-bff": lm_bff.cells,
@@ -82,7 +82,7 @@ def main(
                     "published": "" if figure.published is None else str(figure.published),
                 }
             )
-    print("\n".join(records(lines)))
+    print(as_table(lines))
 
 
 if __name__ == "__main__":

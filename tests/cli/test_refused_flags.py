@@ -37,7 +37,7 @@ def inputs():
         ("ccs --k 0 --criterion mdl", "Drop --criterion, or raise --k."),
         ("ccs-study --analyses main --prefix Hm", "Drop --prefix."),
         ("ccs-study --analyses main --layers 1", "Drop --layers."),
-        ("advantage --curves curves.csv --seed 1 --null", "Drop --null, --seed."),
+        ("advantage --curves curves.csv --seed 1 --null", "Drop --seed, --null."),
         (f"{RESCORE} --scorer words.txt --samples 3 --top-p 0.5", "Drop --samples, --top-p."),
         (f"{RESCORE} --scorer stored --model gpt2", "Drop --model."),
         (f"{RESCORE} --scorer stored --scorer-label toxic", "Drop --scorer-label."),
