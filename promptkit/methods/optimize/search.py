@@ -85,7 +85,8 @@ class Search:
             yield replace(self.leader, demonstrations=(), nearest=_NEAREST)
         if not space.given.response_format:
             yield Candidate(form="reasoning")
-        if self.leader.form == "reasoning" or not space.solved:
+        # Bare answers lose where they stop a model from reasoning, and its right replies do not.
+        if not (self.leader.demonstrations or self.leader.nearest):
             yield replace(self.leader, demonstrations=self._right_replies())
         yield replace(self.leader, demonstrations=self.leader.demonstrations[::-1])
 

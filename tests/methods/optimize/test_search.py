@@ -103,6 +103,22 @@ def test_reasoning_is_found_and_the_number_read_out_of_it(cli, flags, server):
     assert promptkit.load("run", endpoint=server.url).predict("500 and 700") == 1200
 
 
+def test_a_model_that_reasons_unasked_is_shown_its_right_replies(cli, flags, server):
+    def imitates(body):
+        *earlier, last = body["messages"]
+        shown = [turn["content"] for turn in earlier if turn["role"] == "assistant"]
+        numbers = list(map(int, re.findall(r"\d+", last["content"])))
+        if shown and not shown[0].startswith("Adding"):
+            return "7"
+        return f"Adding them gives {sum(numbers) if shown or sum(numbers) % 3 == 0 else 7}"
+
+    server.chat = imitates
+    write_rows("train.jsonl", [{"text": f"{n} and 1000", "answer": n + 1000} for n in range(48)])
+    result = cli(*flags, "--metric", "number")
+    assert result["estimate"]["accuracy"] == 1 and result["chosen"]["form"] == "as given"
+    assert saved_prompt()["messages"][2]["content"].startswith("Adding them gives 10")
+
+
 def test_a_judge_grades_and_its_calls_are_counted(cli, flags, server):
     def script(body):
         last = body["messages"][-1]["content"]
