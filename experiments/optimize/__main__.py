@@ -23,7 +23,7 @@ def measure(task: str, seed: int, flags: argparse.Namespace) -> dict[str, Any]:
     (folder / "data").mkdir(parents=True, exist_ok=True)
     for name, rows in (("train", labelled), ("test", test)):
         (folder / f"data/{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    generator, server = flags.generator_endpoint, {"concurrency": flags.concurrency, "timeout": 900}
+    generator, server = flags.generator_endpoint, {"concurrency": tasks.AT_ONCE, "timeout": 900}
     result = promptkit.optimize(
         folder / "data",
         tasks.prompt_file(task),
@@ -66,7 +66,6 @@ if __name__ == "__main__":
     parser.add_argument("--calls", type=int, default=400, help="the test rows' calls included")
     parser.add_argument("--effort", default="standard")
     parser.add_argument("--test-rows", type=int, default=60)
-    parser.add_argument("--concurrency", type=int, default=1, help="the server's slots")
     parser.add_argument("--generator-endpoint")
     parser.add_argument("--for-tuning", action="store_true", help="test on training rows")
     parser.add_argument("--no-baseline", action="store_true")

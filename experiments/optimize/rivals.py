@@ -2,11 +2,12 @@
 
 python -m experiments.optimize.rivals ENDPOINT PROPOSER_ENDPOINT TASK [TASK ...]
 
-Run it in a separate environment, after `pip install 'dspy[optuna]' gepa lazy_loader pandas`. It
-takes only its rows and metrics from this checkout.
+Run it in a separate environment, after `pip install 'dspy[optuna]' gepa openai lazy_loader pandas`.
+It takes only its rows and metrics from this checkout.
 """
 
-import sys
+import argparse
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -16,7 +17,8 @@ from typing import Any
 import dspy
 import gepa
 import openai
-from gepa.adapters.default_adapter.default_adapter import EvaluationResult
+from gepa.adapters.default_adapter.default_adapter import DefaultAdapter, EvaluationResult
+from gepa.core.adapter import EvaluationBatch
 
 from experiments import record
 from experiments.optimize import tasks
@@ -28,6 +30,20 @@ SEARCH_CALLS = 220
 """What `optimize` has for its search under a cap of 400, since its verdict keeps 180."""
 ANSWER_TOKENS, PROPOSAL_TOKENS = 160, 300
 """The longest right answer has about 60 tokens."""
+
+
+class SideBySide(DefaultAdapter):
+    """GEPA's adapter, which would ask for one row at a time."""
+
+    def evaluate(self, batch: Any, candidate: Any, capture_traces: bool = False) -> Any:
+        one = partial(super().evaluate, candidate=candidate, capture_traces=capture_traces)
+        with ThreadPoolExecutor(tasks.AT_ONCE) as pool:
+            parts = list(pool.map(one, ([row] for row in batch)))
+        return EvaluationBatch(
+            [part.outputs[0] for part in parts],
+            [part.scores[0] for part in parts],
+            [part.trajectories[0] for part in parts] if capture_traces else None,
+        )
 
 
 def run_gepa(task: str, endpoint: str, proposer: str) -> dict[str, Any]:
@@ -50,8 +66,9 @@ def run_gepa(task: str, endpoint: str, proposer: str) -> dict[str, Any]:
         {"system": given},
         trainset=rows[:16],
         valset=rows[16:],
-        task_lm=partial(reply, endpoint, temperature=0, max_tokens=ANSWER_TOKENS),
-        evaluator=evaluate,
+        adapter=SideBySide(
+            partial(reply, endpoint, temperature=0, max_tokens=ANSWER_TOKENS), evaluate
+        ),
         reflection_lm=lambda text: reply(
             proposer, [{"role": "user", "content": text}], max_tokens=PROPOSAL_TOKENS
         ),
@@ -72,7 +89,9 @@ def run_gepa(task: str, endpoint: str, proposer: str) -> dict[str, Any]:
 
 def run_dspy(optimiser: str, task: str, endpoint: str, proposer: str) -> dict[str, Any]:
     def served(url: str, **settings: Any) -> dspy.LM:
-        return Constrained("openai/any", api_base=url, api_key="none", timeout=3600, **settings)
+        return Constrained(
+            "openai/any", "chat", api_base=url, api_key="none", timeout=3600, **settings
+        )
 
     def score(row: Any, prediction: Any, trace: Any = None) -> float:
         return tasks.grade(task, row, tasks.as_reply(prediction.answer))
@@ -91,10 +110,10 @@ def run_dspy(optimiser: str, task: str, endpoint: str, proposer: str) -> dict[st
         best = dspy.LabeledFewShot(k=len(labelled)).compile(start, trainset=labelled)
     else:
         writer = served(proposer, temperature=1, max_tokens=PROPOSAL_TOKENS)
-        mipro = dspy.MIPROv2(score, writer, auto="light", num_threads=1, seed=SEED)
+        mipro = dspy.MIPROv2(score, writer, auto="light", num_threads=tasks.AT_ONCE, seed=SEED)
         best = mipro.compile(start, trainset=labelled)
     calls = len(requests.seen)
-    tested = dspy.Evaluate(devset=test, metric=score, num_threads=1)(best)
+    tested = dspy.Evaluate(devset=test, metric=score, num_threads=tasks.AT_ONCE)(best)
     return {
         "version": dspy.__version__,
         "calls": calls,
@@ -112,8 +131,13 @@ RIVALS = {
 }
 
 if __name__ == "__main__":
-    endpoint, proposer, *names = sys.argv[1:]
-    for tool, run in RIVALS.items():
-        for task in names:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("endpoint")
+    parser.add_argument("proposer")
+    parser.add_argument("tasks", nargs="+", choices=tasks.METRIC)
+    parser.add_argument("--tools", nargs="+", choices=RIVALS, default=list(RIVALS))
+    flags = parser.parse_args()
+    for tool in flags.tools:
+        for task in flags.tasks:
             key = {"tool": tool, "task": task, "seed": SEED, "test_rows": TEST_ROWS}
-            record.once(RESULTS, key, partial(run, task, endpoint, proposer))
+            record.once(RESULTS, key, partial(RIVALS[tool], task, flags.endpoint, flags.proposer))

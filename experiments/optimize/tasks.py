@@ -2,6 +2,7 @@
 
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean, mode
 from typing import Any
@@ -13,6 +14,8 @@ from promptkit.data.answer_metrics import METRICS
 from promptkit.data.answer_tasks import last_json
 
 LABELS = 32
+AT_ONCE = 4
+"""How many requests are sent together. Give the server as many slots."""
 METRIC = {
     "snips_weather": "fields",
     "snips_restaurant": "fields",
@@ -49,15 +52,18 @@ def grade(task: str, row: dict[str, Any], reply: str) -> float:
 
 def score_request(task: str, request: dict[str, Any], rows: Rows, endpoint: str) -> float:
     """Send a prompt.json for each row, as an application with no promptkit would."""
-    client, scores = openai.OpenAI(base_url=endpoint, api_key="none"), []
-    for row in rows:
+    client = openai.OpenAI(base_url=endpoint, api_key="none")
+
+    def score(row: dict[str, Any]) -> float:
         messages = [
             {**message, "content": message["content"].replace("{{text}}", row["text"])}
             for message in request["messages"]
         ]
         reply = client.chat.completions.create(model="any", **{**request, "messages": messages})
-        scores.append(grade(task, row, reply.choices[0].message.content or ""))
-    return round(fmean(scores), 4)
+        return grade(task, row, reply.choices[0].message.content or "")
+
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        return round(fmean(pool.map(score, rows)), 4)
 
 
 def all_rows_pasted(task: str, labelled: Rows) -> dict[str, Any]:
