@@ -48,10 +48,8 @@ class SideBySide(DefaultAdapter):
 
 def run_gepa(task: str, endpoint: str, proposer: str) -> dict[str, Any]:
     labelled, test = tasks.split(task, SEED, TEST_ROWS)
-    calls = []
 
     def reply(url: str, messages: Any, **settings: Any) -> str:
-        calls.append(url)
         client = openai.OpenAI(base_url=url, api_key="none", timeout=3600)
         completion = client.chat.completions.create(model="any", messages=messages, **settings)
         return completion.choices[0].message.content or ""
@@ -81,7 +79,7 @@ def run_gepa(task: str, endpoint: str, proposer: str) -> dict[str, Any]:
     request = {"messages": messages, "temperature": 0, "max_tokens": ANSWER_TOKENS}
     return {
         "version": version("gepa"),
-        "calls": len(calls),
+        "calls": result.total_metric_calls,  # The proposer's come on top.
         "score": tasks.score_request(task, request, test, endpoint),
         "rewritten": system != given,
     }

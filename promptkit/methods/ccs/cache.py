@@ -82,7 +82,7 @@ class Cache:
         """`select` of each request's arrays. The reprs of `purpose` and a request are its key."""
         results: list[Arrays] = []
         size = _ROWS_ON_CPU if devices.device().type == "cpu" else _ROWS_ON_GPU
-        for start in progress(range(0, len(requests), size), f"Reading {len(requests):,} rows"):
+        for start in progress(range(0, len(requests), size), "Running the model"):
             chunk = requests[start : start + size]
             paths = [self._path(digest([repr(purpose), repr(request)])) for request in chunk]
             stored = [_read(path) for path in paths]
