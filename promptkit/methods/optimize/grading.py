@@ -52,6 +52,7 @@ class Grader:
     metric: Metric
     budget: float = float("inf")
     spent: int = 0
+    has_run_out: bool = False
     _outcomes: dict[str, Outcome] = field(default_factory=dict)
 
     @property
@@ -60,6 +61,7 @@ class Grader:
 
     def spend(self, calls: int) -> None:
         if calls and self.spent + calls > self.budget:
+            self.has_run_out = True
             raise OverBudget
         self.spent += calls
 

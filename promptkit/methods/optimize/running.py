@@ -59,14 +59,16 @@ class Optimization:
         grader = Grader(self.model, task, self.setup.metric, search_calls)
         space = Space(task, self._given(split.labelled, grader), split.labelled)
         affordable = max(search_calls // (_CALLS_A_JUDGING_ROW * grader.calls_per_row), _LEAST_ROWS)
-        race = Race(space, grader, min(len(split.labelled), self.effort.rows, affordable))
+        wanted = min(len(split.labelled), self.effort.rows)
+        race = Race(space, grader, min(wanted, affordable))
         winner, plain = Search(race, self.proposer, job.seed).run(self.effort.rounds)
+        is_capped = search_calls < self.effort.calls and (grader.has_run_out or affordable < wanted)
 
         grader.budget += verdict_calls
         row_calls = len({GIVEN, winner, plain}) * grader.calls_per_row
         affordable = int(grader.budget - grader.spent) // row_calls
         rows = sample(split.judging, affordable, job.seed, "cap")
-        if len(rows) < len(split.judging) or search_calls < self.effort.calls:
+        if len(rows) < len(split.judging) or is_capped:
             trials.note_gap()
             sampled = f", and the verdict to {len(rows)} of its {len(split.judging)} rows"
             sampled *= len(rows) < len(split.judging)

@@ -83,6 +83,13 @@ def test_the_bound_is_true_and_a_higher_cap_pays_only_for_new_calls(flags, serve
     assert len(sent) == len(set(sent))
 
 
+@pytest.mark.parametrize(("cap", "is_held"), [(60, True), (400, False)])
+def test_a_cap_is_blamed_only_if_it_held_something_back(cli, flags, server, cap, is_held):
+    server.chat = lambda body: "desk"
+    warnings = cli(*flags, *TEST, "--max-calls", cap)["warnings"]
+    assert any("--max-calls held" in warning for warning in warnings) == is_held
+
+
 def test_a_schema_that_the_server_refuses_is_left_out(cli, flags, server):
     write_rows("train.jsonl", [{**r, "answer": {"team": r["answer"]}} for r in tickets(16)])
     server.chat = lambda body: '```json\n{"team": "Desk."}\n```'
