@@ -58,10 +58,10 @@ def _lines(result: Result) -> Iterator[str]:
     yield from (as_line(line, "terminal") for line in details["diff"].splitlines())
     yield f"To paste: {details['prompt_file']}"
     if _changes(pasted := details["pasted"]) != _changes(chosen):
-        yield (
-            f"That is one request for every row ({_changes(pasted)}), and it scores "
-            f"{pasted['score']:.3f}. For the winner's score, use promptkit predict."
-        )
+        request = f"That is one request for every row ({_changes(pasted)})"
+        yield f"{request}, and it scores {pasted['score']:.3f}."
+        if pasted["gain"]["mean"] < details["gain"]["mean"]:
+            yield "For the winner's score, use promptkit predict."
     yield from printing.summary(replace(result, chosen=None))
 
 
