@@ -49,7 +49,7 @@ def test_stored_runs_open_predict_and_give_the_same_json(cli, archive, tmp_path)
         assert "## Compute" in cli("card", run)["details"]["card"]
         if "probabilities" in entry:
             model = promptkit.load(run)
-            if name == "ccs" and model.found_ is False:
+            if (archive.name, name) == ("0.2.0.tar.xz", "ccs"):  # Its probe found nothing.
                 model.set_params(force=True)
             np.testing.assert_allclose(
                 model.predict_proba(stored.TEXTS), entry["probabilities"], atol=1e-3, err_msg=name

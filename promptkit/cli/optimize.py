@@ -80,9 +80,13 @@ def _changes(candidate: JsonObject) -> str:
         "spans": "a JSON Schema that holds values to the row's words",
         "reasoning": 'reasoning before a line that starts with "Answer:"',
     }
-    nouns = {"demonstrations": "demonstration", "nearest": "nearest row", "edits": "edit"}
+    nouns = {
+        "demonstrations": "demonstration{s}",
+        "nearest": "nearest row{s} as demonstration{s}",
+        "edits": "edit{s}",
+    }
     changes = [
-        f"{count} {noun}{'s' * (count > 1)}{' as demonstrations' * (key == 'nearest')}"
+        f"{count} {noun.format(s='s' * (count > 1))}"
         for key, noun in nouns.items()
         if (count := candidate[key])
     ]

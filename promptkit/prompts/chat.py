@@ -60,6 +60,8 @@ class ChatPrompt:
                     "is text. In YAML, quote a text that starts with a brace."
                 )
             require_choice("role", message["role"], ("system", "developer", "user", "assistant"))
+        messages = [{**turn, "content": encodable(turn["content"])} for turn in self.messages]
+        object.__setattr__(self, "messages", messages)
         if not isinstance(self.temperature, int | float) or self.temperature < 0:
             raise InputError("The prompt's `temperature` must be a number, 0 or more.")
         limit = 1 if self.max_tokens is None else self.max_tokens
@@ -105,7 +107,7 @@ class ChatPrompt:
         def cell(match: re.Match[str]) -> str:
             return without_special_tokens(as_text(row[match[1]])) if match[1] in row else match[0]
 
-        return with_contents(self, [encodable(PLACEHOLDER.sub(cell, t)) for t in contents(self)])
+        return with_contents(self, [PLACEHOLDER.sub(cell, text) for text in contents(self)])
 
     def to_dict(self) -> JsonObject:
         """Copy the prompt as plain data.
@@ -138,7 +140,7 @@ def as_text(cell: JsonValue) -> str:
 def literal(text: str) -> str:
     """The text with a zero-width space inside whatever would be filled in or read as a token."""
     defused = PLACEHOLDER.sub(lambda match: "{\u200b" + match[0][1:], text)
-    return without_special_tokens(encodable(defused))
+    return without_special_tokens(defused)
 
 
 def contents(prompt: ChatPrompt) -> list[str]:

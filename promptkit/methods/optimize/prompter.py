@@ -10,6 +10,7 @@ import numpy as np
 from promptkit.json_types import JsonObject
 from promptkit.methods.optimize import schemas
 from promptkit.prompts.chat import ChatPrompt, Message
+from promptkit.texts import encodable
 
 
 class Solved(TypedDict):
@@ -33,7 +34,7 @@ class Prompter:
     longest_span: int = 0
 
     def request(self, inputs: Mapping[str, str]) -> ChatPrompt:
-        request, text = self.prompt.fill(inputs), "\n".join(inputs.values())
+        request, text = self.prompt.fill(inputs), encodable("\n".join(inputs.values()))
         if self.nearest and self.pool:
             # The nearest goes last, where a model heeds it most.
             closest = np.argsort(self._similarities(text), kind="stable")[-self.nearest :]

@@ -66,20 +66,26 @@ class Optimization:
 
         grader.budget += verdict_calls
         row_calls = len({GIVEN, winner, plain}) * grader.calls_per_row
-        affordable = int(grader.budget - grader.spent) // row_calls
-        rows = sample(split.judging, affordable, job.seed, "cap")
+        most_rows = int(grader.budget - grader.spent) // row_calls
+        rows = sample(split.judging, most_rows, job.seed, "cap")
         if len(rows) < len(split.judging) or is_capped:
             trials.note_gap()
             sampled = f", and the verdict to {len(rows)} of its {len(split.judging)} rows"
             sampled *= len(rows) < len(split.judging)
             warn(f"--max-calls held the search to {search_calls} calls{sampled}. {RAISE_THE_CAP}")
         self._save(job, race, winner, plain, self.setup.labels_used(split.labelled))
+        return self._judged(job, split._replace(judging=rows), race, winner, plain)
 
+    def _judged(
+        self, job: Job, split: Split, race: Race, winner: Candidate, plain: Candidate
+    ) -> Result:
+        """The result of the winner and the plain request, beside the given prompt's."""
+        space, unchanged = race.space, winner == GIVEN
         given, best, pasted = (
-            grader.outcomes(space.prompter(candidate), rows) for candidate in (GIVEN, winner, plain)
+            race.grader.outcomes(space.prompter(candidate), split.judging)
+            for candidate in (GIVEN, winner, plain)
         )
-        judged, unchanged = split._replace(judging=rows), winner == GIVEN
-        result = verdict.result(self.setup, judged, job, given, best, pasted, _in_words, unchanged)
+        result = verdict.result(self.setup, split, job, given, best, pasted, _in_words, unchanged)
         diff = edits.diff(space.instructions(GIVEN), space.instructions(winner))
         details = {**(result.details or {}), "diff": diff, "standings": race.standings()}
         details["pasted"] |= plain.description()

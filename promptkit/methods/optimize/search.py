@@ -18,7 +18,7 @@ from promptkit.models.capabilities import Chats, ScoresReplies
 from promptkit.prompts.chat import as_text
 from promptkit.selection.paired import paired_gain
 
-_FEW, _NEAREST, _MOST_CHALLENGERS = 4, 6, 8
+_FEW, _NEAREST = 4, 6
 _SCREENED_SETS, _SCREENING_ROWS = 6, 4
 _SHARE_KEPT_FOR_EDITS = 0.15
 _FRUITLESS_ROUNDS = 4
@@ -44,8 +44,7 @@ class Search:
         self.race.scores(GIVEN, self.race.blocks[0])
         grader.budget *= 1 - _SHARE_KEPT_FOR_EDITS
         with suppress(OverBudget):
-            challengers = self._challengers()
-            for challenger in progress(challengers, "Demonstrations and forms", _MOST_CHALLENGERS):
+            for challenger in progress(self._challengers(), "Demonstrations and forms"):
                 if self.race.beats(challenger, self.leader):
                     self.leaders.append(challenger)
         grader.budget = budget

@@ -18,11 +18,12 @@ _SHOWN_CHARACTERS, _MOST_EDITS, _LONGEST_EDIT, _COPIED_WORDS = 2000, 5, 600, 6
 _TAGGED = re.compile(
     r"^[\W\d]*(?:ADD\W*:(?P<added>.+)|REPLACE\W*:(?P<old>.+?)\s+\W*WITH\W*:(?P<new>.*))", re.M
 )
-_ASK_FOR_EDITS = """\
+_RULE_SLOT, _WORDS_SLOT = "a new rule", "better words"
+_ASK_FOR_EDITS = f"""\
 Find the general rule that the prompt lacks or gets wrong. It must hold for new inputs, so do not \
 quote these. Reply with one to three edits and nothing else, each on a line, in one of these forms:
-ADD: a new rule
-REPLACE: some exact words of the prompt WITH: better words"""
+ADD: {_RULE_SLOT}
+REPLACE: some exact words of the prompt WITH: {_WORDS_SLOT}"""
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def propose_edits(proposer: Chats, texts: Sequence[str], mistakes: Sequence[Case
         for edit in (edits if len(edits) <= _MOST_EDITS else ())
         if edit.new != edit.old and max(len(edit.new), len(edit.old)) <= _LONGEST_EDIT
         if any(edit.old in text for text in texts) and not PLACEHOLDER.search(edit.old)
-        if edit.new not in ("a new rule", "better words")  # A small model may echo the forms.
+        if edit.new not in (_RULE_SLOT, _WORDS_SLOT)  # A small model may echo the forms.
         if not _memorises(edit.new, mistakes, prompt)
     ]
 

@@ -54,19 +54,19 @@ class LocalModel(LanguageModel):
         return [replies[key] for key in keys]
 
     def log_likelihood(self, prompts: Sequence[ChatPrompt], replies: Sequence[str]) -> float:
-        end, pairs = self.end_of_reply(), self.reply_tokens(prompts, replies)
-        if any(len(context + reply) >= self.max_length for context, reply in pairs):
-            return -np.inf
-        return -likelihood.total_nll(self, [(context, (*ids, end)) for context, ids in pairs])[0]
+        pairs = self.reply_tokens(prompts, replies)
+        return -likelihood.total_nll(self, pairs)[0] if len(pairs) == len(prompts) else -np.inf
 
     def reply_tokens(
         self, prompts: Sequence[ChatPrompt], replies: Sequence[str]
     ) -> list[tuple[Ids, Ids]]:
-        """The tokens that the model reads before it writes each reply, and the reply's."""
-        tokens = (tuple(self.encoder.literal.opening(reply).ids) for reply in replies)
-        return list(zip(map(self.prompt_tokens, prompts), tokens, strict=True))
+        """Each prompt's tokens and its reply's, end included. Pairs that don't fit are left out."""
+        end = self._end_of_reply()
+        tokens = ((*self.encoder.literal.opening(reply).ids, end) for reply in replies)
+        pairs = zip(map(self.prompt_tokens, prompts), tokens, strict=True)
+        return [pair for pair in pairs if sum(map(len, pair)) <= self.max_length]
 
-    def end_of_reply(self) -> int:
+    def _end_of_reply(self) -> int:
         """The token with which the chat template ends a reply. It is not always the end of text."""
         turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": MARKER}]
         text = chat_text(self.tokenizer, turns, self.name, "Use another --model.")

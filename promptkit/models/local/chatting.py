@@ -20,7 +20,6 @@ from promptkit.models.reply import Reply
 from promptkit.models.tokens.frames import Ids, chat_text
 from promptkit.prompts.chat import ChatPrompt, contents
 from promptkit.runs.identity import digest
-from promptkit.texts import encodable
 
 _GRAMMAR_OPTIONS = {
     # As demonstrations are written. Free whitespace lets a small model write nothing else.
@@ -55,7 +54,7 @@ class Chat:
 
     def token_ids(self, prompt: ChatPrompt) -> Ids:
         tokenizer, special = self.model.tokenizer, self._special_token
-        texts = [special.sub("\\g<0>\u200b", encodable(text)) for text in contents(prompt)]
+        texts = [special.sub("\\g<0>\u200b", text) for text in contents(prompt)]
         # A template that does not know OpenAI's newer name for the role may drop its message.
         roles = {} if "developer" in str(tokenizer.chat_template) else {"developer": "system"}
         messages = [

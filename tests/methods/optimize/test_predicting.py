@@ -135,3 +135,4 @@ def test_half_an_emoji_is_sent_as_a_question_mark(cli, flags, server):
     reading = ["--data", "train.jsonl", "--endpoint", server.url]
     assert len(cli("predict", "run", *reading, "--output", "out.csv")["predictions"]) == 16
     assert server.requests[-1]["messages"][-1]["content"].endswith("?")
+    assert "\\ud83d" not in json.dumps(server.requests)

@@ -109,7 +109,6 @@ def test_the_loss_covers_the_answer_and_the_end_of_the_turn_in_the_models_templa
     model = open_model(Model(folder, chat=True), Tunable, "This")
     prompts = [ChatPrompt([QUESTION]).fill({"text": text}) for text in ("Fine.", "A bad </s> film")]
     pairs = model.reply_tokens(prompts, ["Yes", "No, terrible"])
-    pairs = [(context, (*reply, model.end_of_reply())) for context, reply in pairs]
     assert tuple(map(model.tokenizer.decode, pairs[0])) == (
         "<s>system\nBe good.<unk><s>user\nFine.<unk><s>assistant\nNo. <think>\n</think>\n\n",
         "Yes<unk>",

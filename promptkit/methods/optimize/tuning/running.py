@@ -114,8 +114,7 @@ class Tuning:
         rows = [row for row in rows if row not in shown]
         answers = [schemas.in_schema_order(row.answer, prompt.schema or {}) for row in rows]
         requests, replies = [prompt.fill(row.inputs) for row in rows], map(as_text, answers)
-        pairs = model.reply_tokens(requests, [reply.strip() for reply in replies])
-        return [pair for pair in pairs if sum(map(len, pair)) < model.max_length]
+        return model.reply_tokens(requests, [reply.strip() for reply in replies])
 
     def _pool(self, split: Split, seed: int) -> list[AnswerRow]:
         return blank_rows(self.setup.data, split, seed)[: self.effort.taught_rows]
@@ -152,8 +151,7 @@ class Tuning:
         if left_out := len(split.labelled) - len(labelled):
             cause = f"the prompt quotes them, or they pass {model.max_length:,} tokens with it"
             warn(Tally(left_out, len(split.labelled), f"were not trained on, since {cause}."))
-        network, end = model.network_to_tune(), model.end_of_reply()
-        pairs = [(context, (*answer, end)) for context, answer in (*labelled, *taught)]
+        network, pairs = model.network_to_tune(), labelled + taught
 
         plan = schedule.plan_for(self.training, self.effort, len(labelled))
         # The teacher's rows are read once, and first, so that the user's have the last word.
