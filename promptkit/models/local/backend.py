@@ -1,5 +1,6 @@
 """The capabilities of a model whose weights are on this machine."""
 
+import weakref
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 
@@ -55,23 +56,25 @@ class LocalModel(LanguageModel):
 
     def log_likelihood(self, prompts: Sequence[ChatPrompt], replies: Sequence[str]) -> float:
         pairs = self.reply_tokens(prompts, replies)
-        return -likelihood.total_nll(self, pairs)[0] if len(pairs) == len(prompts) else -np.inf
+        if len(pairs) < len(prompts):
+            return -np.inf
+        return -likelihood.total_nll(self, self.with_ends(pairs))[0]
 
     def reply_tokens(
         self, prompts: Sequence[ChatPrompt], replies: Sequence[str]
     ) -> list[tuple[Ids, Ids]]:
-        """Each prompt's tokens and its reply's, end included. Pairs that don't fit are left out."""
-        end = self._end_of_reply()
-        tokens = ((*self.encoder.literal.opening(reply).ids, end) for reply in replies)
+        """Each prompt's tokens and its reply's, but for pairs that leave no room for an end."""
+        tokens = (tuple(self.encoder.literal.opening(reply).ids) for reply in replies)
         pairs = zip(map(self.prompt_tokens, prompts), tokens, strict=True)
-        return [pair for pair in pairs if sum(map(len, pair)) <= self.max_length]
+        return [pair for pair in pairs if sum(map(len, pair)) < self.max_length]
 
-    def _end_of_reply(self) -> int:
-        """The token with which the chat template ends a reply. It is not always the end of text."""
+    def with_ends(self, pairs: Sequence[tuple[Ids, Ids]]) -> list[tuple[Ids, Ids]]:
+        """Each reply with the token that ends it in the chat template. This reads the weights."""
         turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": MARKER}]
         text = chat_text(self.tokenizer, turns, self.name, "Use another --model.")
         after = self.tokenizer.encode(text.partition(MARKER)[2], add_special_tokens=False)
-        return next((token for token in after if token in self.end_tokens), self.end_tokens[0])
+        end = next((token for token in after if token in self.end_tokens), self.end_tokens[0])
+        return [(context, (*reply, end)) for context, reply in pairs]
 
     def prompt_tokens(self, prompt: ChatPrompt) -> Ids:
         """The messages in the model's chat template, up to where its reply starts."""
@@ -79,7 +82,7 @@ class LocalModel(LanguageModel):
 
     @cached_property
     def _chat(self) -> Chat:
-        return Chat(self)
+        return Chat(weakref.proxy(self))  # A cycle would keep the weights after the last use.
 
     def read_statements(
         self, questions: Sequence[Question], tap: Tap, rule: str | None

@@ -1,9 +1,11 @@
 """`train --prompt`, with its teacher and its export."""
 
+import gc
 import json
 import math
 import os
 import shutil
+import weakref
 from pathlib import Path
 
 import openai
@@ -103,12 +105,30 @@ def test_peft_opens_the_adapter_to_the_weights_that_we_answer_with(cli, train, t
     assert any(not torch.equal(ours[name], weight) for name, weight in base.items())
 
 
+def test_one_models_weights_are_freed_before_the_next_are_read(cli, train, monkeypatch, request):
+    read_weights, loaded, others_held = checkpoint.read_weights, [], []
+
+    def recording(*arguments, **settings):
+        others_held.append(sum(weights() is not None for weights in loaded))
+        network, missing = read_weights(*arguments, **settings)
+        loaded.extend(map(weakref.ref, network.parameters()))
+        return network, missing
+
+    monkeypatch.setattr(checkpoint, "read_weights", recording)
+    gc.disable()  # When it next runs is a matter of luck.
+    request.addfinalizer(gc.enable)
+    cli(*train, "--prompt", "request.json", "--seeds", "1,2", "--out", "run")
+    for _ in range(2):
+        cli("predict", "run", "--data", "train.jsonl")
+    assert others_held == [0] * 4
+
+
 def test_the_loss_covers_the_answer_and_the_end_of_the_turn_in_the_models_template(tmp_path):
     folder = tiny_models.build("llama", tmp_path / "thinker", eos_token_id=[2, 3])
     Path(folder, "chat_template.jinja").write_text(THINKING)
     model = open_model(Model(folder, chat=True), Tunable, "This")
     prompts = [ChatPrompt([QUESTION]).fill({"text": text}) for text in ("Fine.", "A bad </s> film")]
-    pairs = model.reply_tokens(prompts, ["Yes", "No, terrible"])
+    pairs = model.with_ends(model.reply_tokens(prompts, ["Yes", "No, terrible"]))
     assert tuple(map(model.tokenizer.decode, pairs[0])) == (
         "<s>system\nBe good.<unk><s>user\nFine.<unk><s>assistant\nNo. <think>\n</think>\n\n",
         "Yes<unk>",

@@ -1,6 +1,5 @@
 """One seed of `train --prompt`: the teacher's rows, the training, and the verdict."""
 
-import gc
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -80,7 +79,6 @@ class Tuning:
         given, prompt = self._prompts(split)
         group.lead(lambda: files.write_json(job.folder / PROMPT_FILE, prompt.to_dict()))
         taught, asked = self._taught(self.teacher, split, job.seed) if self.teacher else ([], 0)
-        gc.collect()  # A local teacher's weights, and the last seed's, go before more are read.
         model = self._untuned()
 
         as_given = OptimizedPrompt(self.task, given, model)
@@ -151,7 +149,7 @@ class Tuning:
         if left_out := len(split.labelled) - len(labelled):
             cause = f"the prompt quotes them, or they pass {model.max_length:,} tokens with it"
             warn(Tally(left_out, len(split.labelled), f"were not trained on, since {cause}."))
-        network, pairs = model.network_to_tune(), labelled + taught
+        network, pairs = model.network_to_tune(), model.with_ends(labelled + taught)
 
         plan = schedule.plan_for(self.training, self.effort, len(labelled))
         # The teacher's rows are read once, and first, so that the user's have the last word.
