@@ -51,7 +51,7 @@ def closest(name: str, choices: Iterable[str]) -> str | None:
 def require_choice(what: str, name: str, choices: Iterable[str]) -> None:
     choices = list(choices)
     if name not in choices:
-        suggestion = closest(name, choices)
+        suggestion = closest(str(name), choices)  # A file may hold anything there.
         hint = f" Did you mean {suggestion}?" if suggestion else ""
         raise InputError(f"Unknown {what} '{name}'.{hint} Choose from: {listed(choices, 40)}.")
 

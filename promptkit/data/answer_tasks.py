@@ -81,8 +81,8 @@ def last_json(reply: str) -> JsonValue:
 
 
 def parsed_cell(cell: JsonValue) -> JsonValue:
-    """A cell that holds an object or a list as JSON text, parsed. Any other stays as it is."""
-    if isinstance(cell, str) and cell.lstrip().startswith(("{", "[")):
+    """A cell's object or list as strict JSON, where NaN is a blank. Any other cell is unchanged."""
+    if (text := as_text(cell).strip()).startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
-            return json.loads(cell)
-    return cell if as_text(cell).strip() else None
+            return json.loads(text, parse_constant=lambda name: None if name == "NaN" else name)
+    return cell if text else None

@@ -1,6 +1,7 @@
 """Chat prompts: lists of messages with `{{column}}` placeholders, whose answer is written."""
 
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
@@ -62,7 +63,7 @@ class ChatPrompt:
             require_choice("role", message["role"], ("system", "developer", "user", "assistant"))
         messages = [{**turn, "content": encodable(turn["content"])} for turn in self.messages]
         object.__setattr__(self, "messages", messages)
-        if not isinstance(self.temperature, int | float) or self.temperature < 0:
+        if not isinstance(self.temperature, int | float) or not 0 <= self.temperature < math.inf:
             raise InputError("The prompt's `temperature` must be a number, 0 or more.")
         limit = 1 if self.max_tokens is None else self.max_tokens
         if not isinstance(limit, int) or limit < 1:
@@ -197,7 +198,7 @@ def _read(path: Path) -> ChatPrompt:
     if (suffix := path.suffix.lower()) not in _TEXT_SUFFIXES + _MESSAGE_SUFFIXES and path.is_file():
         formats = listed(_TEXT_SUFFIXES + _MESSAGE_SUFFIXES)
         raise InputError(f"{path} is not a prompt file that can be read. Use {formats}.")
-    text = read_text(path).replace("\r\n", "\n")
+    text = re.sub("\r\n?", "\n", read_text(path))
     if suffix in _TEXT_SUFFIXES:
         return _from_text(text.strip())
     try:

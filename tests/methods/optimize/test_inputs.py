@@ -77,6 +77,26 @@ def test_every_kind_of_prompt_file(name, content):
 
 
 @pytest.mark.parametrize(
+    "content, cause",
+    [
+        ("- role:\n  content: Be brief.\n", "Unknown role"),
+        ("messages: [{role: user, content: Hi}]\ntemperature: .nan\n", "must be a number"),
+    ],
+)
+def test_a_mistake_in_a_file_of_messages_is_named(content, cause):
+    Path("p.yaml").write_text(content)
+    with pytest.raises(InputError, match=cause):
+        ChatPrompt.of("p.yaml")
+
+
+@pytest.mark.parametrize("written", [dict, json.dumps])
+def test_nan_in_an_answers_field_is_a_blank(written):
+    write_rows("rows.jsonl", [{"text": "A tea", "answer": written({"size": float("nan")})}])
+    (row,) = load_answer_data(Data("rows.jsonl"), None, None, None, True).train
+    assert row.answer == {"size": None}
+
+
+@pytest.mark.parametrize(
     "prompt, cause",
     [
         ("Route {{txt}}", "Write {{text}}"),
