@@ -33,7 +33,7 @@ def measure(task: str, seed: int, flags: argparse.Namespace) -> dict[str, Any]:
     for split, rows in (("train", labelled + blank), ("test", test)):
         (folder / f"data/{split}.jsonl").write_text("".join(json.dumps(r) + "\n" for r in rows))
 
-    server = {"endpoint": flags.endpoint, "concurrency": 1, "timeout": 900}
+    server = {"endpoint": flags.endpoint, "concurrency": tasks.AT_ONCE, "timeout": 900}
     result = promptkit.train(
         folder / "data",
         model=flags.model,

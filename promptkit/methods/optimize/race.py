@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 
 import numpy as np
 
@@ -75,13 +76,16 @@ class Race:
 
     def standings(self) -> list[JsonObject]:
         """Each candidate that was asked a block of fair rows or more, with its mean on those."""
-        table = []
-        for candidate, outcomes in self.outcomes.items():
-            rows = [row for row in self.fair_rows(candidate) if row in outcomes]
-            if len(rows) >= len(self.blocks[0]):
-                score = float(self.scores(candidate, rows).mean())
-                table.append({**candidate.description(), "rows": len(rows), "score": score})
-        return table
+        return [
+            {**candidate.description(), "rows": len(scores), "score": fmean(scores)}
+            for candidate in self.outcomes
+            if len(scores := self.fair_scores(candidate)) >= len(self.blocks[0])
+        ]
+
+    def fair_scores(self, candidate: Candidate) -> list[float]:
+        """Its scores on the fair rows that it has been asked."""
+        outcomes = self.outcomes[candidate]
+        return [outcomes[row].score for row in self.fair_rows(candidate) if row in outcomes]
 
     def _growing(self, rows: list[int]) -> Iterator[list[int]]:
         for block in self.blocks:

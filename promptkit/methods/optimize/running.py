@@ -1,6 +1,7 @@
 """One seed of `optimize`: its rows, its share of the calls, the search, and what it saves."""
 
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from promptkit import files
 from promptkit.data.answer_tasks import AnswerRow
@@ -130,7 +131,8 @@ class Optimization:
         self, job: Job, race: Race, winner: Candidate, plain: Candidate, used: LabelsUsed
     ) -> None:
         best = OptimizedPrompt(race.space.task, race.space.prompter(winner), self.model)
-        save_winner(best, job.model_folder, self.setup.metric.name, used)
+        score = fmean(race.fair_scores(winner))
+        save_winner(best, job.model_folder, self.setup.metric.name, used, labelled_score=score)
         request = race.space.prompter(plain).prompt.to_dict()
         # A server may have refused a setting, or wanted it under another name.
         replies = (outcome.reply for outcome in race.outcomes[GIVEN].values())

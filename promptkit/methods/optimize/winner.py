@@ -91,14 +91,19 @@ def save_winner(
     metric: str,
     used: LabelsUsed,
     adapter: "Adapter | None" = None,
+    labelled_score: float | None = None,
 ) -> None:
-    """With an `adapter`, that is saved in place of the model's tuned weights."""
+    """With an `adapter`, that is saved in place of the model's tuned weights.
+
+    `labelled_score` is its mean score in the search, which says how far to trust it as a teacher.
+    """
     with model_folder.replacing(folder) as scratch:
         entries = {
             "kind": TUNED_KIND if winner.model.tuned else KIND,
             "answer_task": asdict(winner.task),
             "prompter": winner.prompter.to_dict(),
             "metric": metric,
+            "labelled_score": labelled_score,
             "model": references.save_model(winner.model, scratch, adapter=adapter),
         }
         model_folder.write_manifest(scratch, entries | used.entries())

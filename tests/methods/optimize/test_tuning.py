@@ -271,6 +271,16 @@ def test_a_teacher_answers_only_blank_rows_and_is_paid_once(cli, teaching, serve
     assert promptkit.load("run").model.options.endpoint is None
 
 
+def test_a_teacher_that_is_mostly_wrong_is_not_asked(cli, teaching, server, trained_on):
+    server.chat = lambda body: "Yes" if "100" in body["messages"][-1]["content"] else "Perhaps"
+    weak = ["--data", "earlier.jsonl", "--total", 8, "--model", "weak", "--out", "weak"]
+    cli("optimize", *weak, "--prompt", "request.json", "--endpoint", server.url)
+    server.requests.clear()
+    result = cli(*teaching, "--teacher", "weak")
+    assert "The teacher was not asked" in str(result["warnings"]) and not server.requests
+    assert result["chosen"]["teacher"] == {"asked": 0, "kept": 0} and len(trained_on) == 12
+
+
 def test_a_teachers_unsure_answers_are_dropped_and_the_users_rows_come_last(
     teaching, server, tiny, monkeypatch
 ):

@@ -119,6 +119,9 @@ class Tuning:
 
     def _taught(self, teacher: Teacher, split: Split, seed: int) -> tuple[list[AnswerRow], int]:
         """The rows with the teacher's answers, and how many it was asked."""
+        if weakness := teacher.weakness():
+            warn(f"The teacher was not asked, since {weakness}. Only your rows were trained on.")
+            return [], 0
         pool, cap = self._pool(split, seed), teacher.server.max_calls
         seed_count = len(self.run.seeds)
         asked = pool if cap is None else pool[: cap // seed_count]

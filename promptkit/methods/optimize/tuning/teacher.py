@@ -21,6 +21,8 @@ from promptkit.training.predictor import Saved, find_any_model
 
 _SURE = 0.9
 """An answer is kept if it is in the surer half, or has at least this confidence."""
+_LEAST_SCORE = 0.4
+"""Below this, even a teacher's surest answers tend to be worse than the tuned model's."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,13 @@ class Teacher:
         if (saved := find_any_model(server.name)).manifest["kind"] not in KINDS:
             raise InputError(f"--teacher takes a run of optimize, and {server.name} is not one.")
         return cls(saved, server)
+
+    def weakness(self) -> str:
+        """Why learning from it would do harm, or nothing. Not every run has saved its score."""
+        score = self.saved.manifest.get("labelled_score")
+        if score is None or score >= _LEAST_SCORE:
+            return ""
+        return f"it scored {score:.2f} on its labelled rows, and a teacher needs {_LEAST_SCORE}"
 
     def opened(self, task: AnswerTask) -> OptimizedPrompt:
         """Its prompt and model, which must suit the `task`. Opening it reads no weights."""
