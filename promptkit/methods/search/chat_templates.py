@@ -151,30 +151,17 @@ def _with_answers_listed(pvp: PVP) -> list[PVP]:
 
 
 def _with_other_words(pvp: PVP) -> list[PVP]:
-    """The same answers, and the labels' names, each in two letter cases."""
+    """The same answers in another case or, unless the prompt names its answers, the labels."""
+    words = {label: _answer(pvp, label) for label in pvp.labels}
+    is_named = all(word.lower() in str(pvp.template).lower() for word in words.values())
+    names = {} if is_named else words_from_names(pvp.labels) or {}
     return [
-        worded.with_label_words(cased)
-        for worded in filter(None, [pvp, _answering_with_names(pvp)])
+        pvp.with_label_words(cased)
+        for spelling in filter(None, [words, {label: group[0] for label, group in names.items()}])
         for case in (str.capitalize, str.lower)
-        for cased in [{label: case(_answer(worded, label)) for label in pvp.labels}]
+        for cased in [{label: case(word) for label, word in spelling.items()}]
         if len(set(cased.values())) == len(cased)
     ]
-
-
-def _answering_with_names(pvp: PVP) -> PVP | None:
-    """The labels' names as the answers, also where the template lists those, as in "Yes or No".
-
-    None if its rules speak of the answers outside such a list, since they would no longer hold.
-    """
-    if not (names := words_from_names(pvp.labels)):
-        return None
-    name_of = {_answer(pvp, label).lower(): names[label][0] for label in pvp.labels}
-    answer = rf"(?<![\w{{])(?i:{'|'.join(map(re.escape, name_of))})(?!\w)"
-    listing, template = rf"{answer}(?:(?:,|,? or) {answer})+", str(pvp.template)
-    if re.search(answer, re.sub(listing, "", template)):
-        return None
-    template = re.sub(answer, lambda found: name_of.get(found[0].lower(), found[0]), template)
-    return _reworded(pvp, template).with_label_words(names)
 
 
 def _with_demonstrations(pvp: PVP, rows: Rows) -> PVP:

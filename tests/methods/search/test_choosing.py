@@ -116,21 +116,6 @@ def test_a_rows_text_stays_text_in_a_demonstration():
     assert as_text(parts).startswith("Text: {text} }\nAnswer: terrible\n\nReview: Fine.\n")
 
 
-@pytest.mark.parametrize(
-    ("question", "renamed"),
-    [
-        ("Spam? Answer Yes or no.", "Spam? Answer spam or ham."),
-        ("Nothing is known. Spam?", "Nothing is known. Spam?"),
-        ("Answer Yes or No. For a receipt, say No.", None),
-    ],
-)
-def test_the_labels_names_replace_listed_answers_but_no_rule(question, renamed):
-    pvp = PVP(f"{{text}} {question} {{mask}}", {"ham": "No", "spam": "Yes"})
-    found = [(p.template, p.label_words["spam"][0]) for p in chat_templates._with_other_words(pvp)]
-    named = [(f"{{text}} {renamed} {{mask}}", word) for word in ("Spam", "spam") if renamed]
-    assert found == [(pvp.template, "Yes"), (pvp.template, "yes"), *named]
-
-
 def test_a_system_prompt_is_edited_and_saved_with_the_winner(moods):
     model = replace(moods, system="Be fair. Never guess.")
     found = promptkit.search_templates(Data("train.csv", k=16, test="test.csv"), GIVEN, model)
