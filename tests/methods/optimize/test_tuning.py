@@ -279,6 +279,8 @@ def test_a_teacher_that_is_mostly_wrong_is_not_asked(cli, teaching, server, trai
     result = cli(*teaching, "--teacher", "weak")
     assert "The teacher was not asked" in str(result["warnings"]) and not server.requests
     assert result["chosen"]["teacher"] == {"asked": 0, "kept": 0} and len(trained_on) == 12
+    without_blanks = cli(*teaching, "--teacher", "weak", "--data", "earlier.jsonl", "--overwrite")
+    assert without_blanks["chosen"]["teacher"] == {"asked": 0, "kept": 0}
 
 
 def test_a_teachers_unsure_answers_are_dropped_and_the_users_rows_come_last(

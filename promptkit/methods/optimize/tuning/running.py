@@ -68,7 +68,8 @@ class Tuning:
                 f"No labelled row fits in {model.max_length:,} tokens with the prompt, or the "
                 "prompt quotes them all. Shorten the prompt, or raise any --max-length."
             )
-        if self.teacher and not self._pool(split, self.run.seeds[0]):
+        asks_teacher = self.teacher and not self.teacher.weakness()
+        if asks_teacher and not self._pool(split, self.run.seeds[0]):
             raise InputError(
                 "There is no blank row for the teacher to answer. Add some to --data, or name a "
                 "file of them with --unlabeled."
