@@ -90,17 +90,17 @@ def cells(paper: bool) -> Iterator[Cell]:
 
 
 def large_cells(paper: bool) -> Iterator[Cell]:
-    """MNLI at the paper's model size, in about two hours on two cores. `paper` changes nothing.
+    """MNLI at the paper's model size, in three hours on one core. `paper` changes nothing.
 
-    Each seed draws its own 400 test rows. `default` shows what the default schedule costs.
+    Each seed draws 400 test rows, which are the same in every row of the table.
     """
-    train = f"train {task_flags('mnli', False)} --model FacebookAI/roberta-large --k 16"
+    train = f"train {task_flags('mnli', False)} --model FacebookAI/roberta-large"
     train += " --pattern lm-bff --max-test 400"
-    longer = "--updates 100 --batch-size 4 --learning-rate 2e-5"  # Eight passes over the 48 rows.
     for row, flags, published in (
-        ("prompt", longer, 68.3),
-        ("default", "", 68.3),
-        ("demos", f"{longer} --demos --demo-draws 1", 70.7),
+        ("default", "--k 16", 68.3),
+        ("longer", "--k 16 --updates 100 --batch-size 4", 68.3),
+        ("same-labels", "--k 32", 68.3),  # The paper has 16 more rows a class as its dev set.
+        ("demos", "--k 16 --demos --demo-draws 1", 70.7),
     ):
         figures = {"accuracy": Figure(("metrics", "accuracy"), published)}
         yield Cell(row, "mnli", [f"{train} {flags}"], figures, (13, 21, 42))

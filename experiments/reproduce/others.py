@@ -59,7 +59,7 @@ def ccs_base_cells(paper: bool) -> Iterator[Cell]:
     tasks = {
         name: f"--task statements {local(f'geometry_of_truth/{name}.csv')}"
         for name in ("cities", "companies_true_false")
-    } | {name: task_flags(name, False) for name in ("sst2", "copa", "rte")}
+    } | {name: task_flags(name, False) for name in ("sst2", "copa", "qnli")}
     for name, data in tasks.items():
         command = f"ccs {data} --k 16 --max-test 300 --model HuggingFaceTB/SmolLM2-1.7B"
         yield Cell(name, "SmolLM2-1.7B", [command], figures)

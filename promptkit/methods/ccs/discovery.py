@@ -8,7 +8,7 @@ import numpy as np
 
 from promptkit.data.splits import spread
 from promptkit.errors import InputError
-from promptkit.methods.ccs import signs
+from promptkit.methods.ccs import deep_start, signs
 from promptkit.methods.ccs.choice import Chooser
 from promptkit.methods.ccs.contrast_sets import HELD_OUT, PAIRS, ContrastSets
 from promptkit.methods.ccs.options import SUPERVISED
@@ -61,9 +61,13 @@ class Discovery:
         if method in SUPERVISED:
             split, gold = HELD_OUT, sets.gold(HELD_OUT)
             gold[self._choice_rows] = -1
-        sets.states(split)  # All processes read these together, before sharing out the templates.
+        shallow = deep_start.shallow_sets(sets) if deep_start.applies(sets) else None
+        for each in filter(None, [sets, shallow]):
+            each.states(split)  # All processes read these together, then share out the templates.
 
         def fit(template: int) -> dict[str, np.ndarray]:
+            if shallow:
+                return deep_start.fit(sets, shallow, template).arrays()
             return sets.fit(method, self.states(split, template), gold).arrays()
 
         trial_results = self.trials.map("fitting-probes", range(len(sets.pvps)), fit)

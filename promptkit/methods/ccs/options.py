@@ -48,8 +48,9 @@ class Probing:
         nli: An NLI model whose zero-shot answers are one more control.
         cache: The folder for hidden states. By default PROMPTKIT_CACHE, or one in your cache
             folder. PROMPTKIT_CACHE_GB caps its size, by default at 5.
-        start: Where the ccs method starts on a task of two answers: at the contrasts' top principal
-            component (tpc), or at ten random points. By default tpc, or random at paper effort.
+        start: Where the ccs method starts on a task of two answers: at ten random points, at the
+            contrasts' top principal component (tpc), or at the top one that a shallow layer lacks
+            (deep). By default deep, tpc in a study, and random at paper effort.
 
     Example:
         >>> Probing(method="tpc", layers=-1).layers
@@ -69,7 +70,7 @@ class Probing:
     append_eos: bool = False
     nli: str | Path | None = None
     cache: str | Path | None = None
-    start: str = one_of("random", "tpc")
+    start: str = one_of("random", "tpc", "deep")
 
     def __post_init__(self) -> None:
         check_choices(self)
@@ -83,12 +84,12 @@ class Probing:
     def tap(self) -> Tap:
         return Tap(self.side or Tap.side, self.position, self.append_eos)
 
-    def at(self, effort: ProbeEffort) -> "Probing":
+    def at(self, effort: ProbeEffort, start: str = "deep") -> "Probing":
         """These settings, with better defaults than the paper's unless the effort is `paper`."""
         if effort.published:
             return self
         normalisation, start = (
             Default(improved) if isinstance(value, Default) else value
-            for value, improved in ((self.normalisation, "standard"), (self.start, "tpc"))
+            for value, improved in ((self.normalisation, "standard"), (self.start, start))
         )
         return replace(self, normalisation=normalisation, start=start)

@@ -30,9 +30,9 @@ def prepare_contrasts(
         raise InputError("CCS needs classes to contrast, and this task is a regression.")
     if any(pvp.generated_label for pvp in setup.pvps):
         raise InputError("CCS states every label, and a PVP that generates its answer cannot.")
-    chose_tpc = probing.start == "tpc" and not isinstance(probing.start, Default)
-    if chose_tpc and probing.contrast == "all" and len(setup.task.labels) > 2:
-        warn("--start tpc had no effect: with more than two classes, CCS starts at random.")
+    chose_start = probing.start != "random" and not isinstance(probing.start, Default)
+    if chose_start and probing.contrast == "all" and len(setup.task.labels) > 2:
+        warn("--start had no effect: with more than two classes, CCS starts at random.")
     setup = at_most(setup, prompts, effort.ccs_templates)
     if has_labels(setup, seed):
         setup.require_labels(seed)

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 
 from promptkit import ContrastProbe, InputError
-from promptkit.methods.ccs import baselines, choice, signs
+from promptkit.methods.ccs import baselines, choice, deep_start, signs
 from promptkit.methods.ccs.options import METHODS, NORMALISATIONS, SUPERVISED, ProbeEffort, Probing
 from promptkit.methods.ccs.probes import ccs, directions, methods
 from promptkit.methods.ccs.probes.normalising import KINDS, Normalisers
@@ -104,11 +104,26 @@ def test_a_start_at_the_top_component_equals_plain_autograd():
     np.testing.assert_allclose([*fitted.weights[0], *fitted.biases], best, atol=1e-2)
 
 
+def test_the_deep_start_passes_over_a_salient_split_that_a_shallow_layer_has():
+    topic, truth = planted(12, rows=100, seed=1)[0], planted(3, rows=100, seed=2)[0]
+    other_features = np.random.default_rng(0).normal(size=(16, 16))
+    deep, shallow = (
+        Normalisers.fit("paper", states[None])(states[None])[0]
+        for states in (np.concatenate([truth, topic], axis=-1), topic @ other_features)
+    )
+    deep[7] = shallow[7] = np.nan  # The template skips this row.
+    truth_axis, topic_axis = np.eye(32)[[0, 16]]
+    assert abs(cosine(directions.top_components(deep[None]).weights[0], topic_axis)) > 0.9
+    assert abs(cosine(deep_start.new_direction(deep, shallow), truth_axis)) > 0.85
+    # A shallow layer that tells no rows apart rules nothing out.
+    assert abs(cosine(deep_start.new_direction(deep, 0 * shallow), topic_axis)) > 0.9
+
+
 def test_the_start_is_the_papers_at_paper_effort_or_on_request():
     def start(effort, **options):
         return Probing(**options).at(ProbeEffort.at(effort)).start
 
-    assert start("standard") == start("paper", start="tpc") == "tpc"
+    assert start("standard") == start("paper", start="deep") == "deep"
     assert start("paper") == start("standard", start="random") == "random"
 
 

@@ -175,6 +175,18 @@ def test_every_probe_saves_and_scores_as_it_did(cli, tiny, demo, flags):
     assert again["metrics"] == result["metrics"] and result["labels_used"] == 8
 
 
+def test_a_deep_start_does_not_depend_on_the_other_layers_read(cli, tiny):
+    command = ["ccs", "--model", tiny(), *SMALL, "--top", 1]
+    alone, among_all = cli(*command, "--layers", 2), cli(*command)
+    assert alone["details"]["layers"] == [pytest.approx(among_all["details"]["layers"][-1])]
+    assert cli(*command, "--layers", 2, "--start", "tpc")["chosen"] != alone["chosen"]
+
+
+def test_a_decoder_that_reads_an_encoder_starts_from_tpc(cli, tiny):
+    command = ["ccs", "--model", tiny("t5"), *SMALL, "--side", "decoder"]
+    assert cli(*command)["chosen"] == cli(*command, "--start", "tpc")["chosen"]
+
+
 def flip_labels(path):
     opposite = {"negative": "positive", "positive": "negative"}
     write_csv(path, [{**line, "label": opposite[line["label"]]} for line in read_csv(path)])
@@ -216,7 +228,7 @@ def test_the_papers_shortcuts_are_marked_and_counted(cli, tiny, shared):
     assert sum("label" in warning for warning in result["warnings"]) >= 3
     assert len(promptkit.load(result["run"]).classes_) == 4
     assert "two classes" in cli.refuses(*command, "--sign", "conjunction")
-    assert "--start tpc had no effect" in str(cli(*command, "--k", 2, "--start", "tpc")["warnings"])
+    assert "--start had no effect" in str(cli(*command, "--k", 2, "--start", "tpc")["warnings"])
 
 
 @pytest.mark.parametrize(

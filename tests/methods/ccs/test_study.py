@@ -149,6 +149,7 @@ def test_the_bootstrap_keeps_a_rows_templates_together_and_wald_is_the_papers():
         ("tasks: [demo, demo]", "taken twice"),
         ("tasks: [{name: x}]", "needs `task`"),
         ("- demo", "mapping"),
+        ("start: deep", "tpc or random"),
     ],
 )
 def test_a_wrong_study_file(cli, content, message):

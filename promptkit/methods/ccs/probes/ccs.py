@@ -76,6 +76,7 @@ def fit_ccs(
     steps: int = STEPS,
     *,
     start: Readout | None = None,
+    learning_rate: float = LEARNING_RATE,
 ) -> Readout:
     """Fit (problems, ..., answers, hidden) normalised states, keeping each one's best restart.
 
@@ -97,7 +98,7 @@ def fit_ccs(
     for _ in range(steps):
         p = torch.bmm(w, x).sigmoid_().unflatten(-1, (answers, -1)).mul_(mask)
         torch.bmm(logit_gradient(p, set_weights).flatten(2), x_transposed, out=gradient)
-        _adamw_step(*state, fused=True, lr=LEARNING_RATE, weight_decay=WEIGHT_DECAY)
+        _adamw_step(*state, fused=True, lr=learning_rate, weight_decay=WEIGHT_DECAY)
     losses = ccs_loss(torch.bmm(w, inputs).sigmoid().unflatten(-1, (-1, answers)), present)
     best = w[torch.arange(len(w)), losses.argmin(dim=1)].cpu().numpy()
     return Readout(best[:, :-1], best[:, -1])

@@ -30,12 +30,12 @@ def fit(
     """A probe for each problem in normalised (problems, rows, templates, answers, hidden) states.
 
     NaN marks a set that is missing. `gold` is each row's true answer, or -1, and only a supervised
-    method reads it. `start` is as in `Probing`.
+    method reads it. Any `start` but random is TPC's direction.
     """
     if method in _SUPERVISED:
         assert gold is not None
         readout = _SUPERVISED[method](states[:, gold >= 0], gold[gold >= 0])
-    elif (method, start, states.shape[-2]) == ("ccs", "tpc", 2):
+    elif method == "ccs" and start != "random" and states.shape[-2] == 2:
         # The lowest loss of many restarts can belong to a faint feature that is not the answer.
         readout = ccs.fit_ccs(states, seed, start=directions.top_components(states).unit(states))
     else:

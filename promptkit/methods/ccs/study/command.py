@@ -35,7 +35,7 @@ def ccs_study(study: Study | str | Path | None = None, *, run: Run | None = None
     if not isinstance(study, Study):
         study = Study.load(None if study is None else as_path(study))
     run = run or Run()
-    study = replace(study, probing=study.probing.at(ProbeEffort.at(run.effort)))
+    study = replace(study, probing=study.probing.at(ProbeEffort.at(run.effort), start="tpc"))
     tasks = [prepare_task(StudyTask.of(task), study, run) for task in study.tasks]
     models = [Model.of(model).fastest() for model in study.models]
     _require_distinct("task", [task.name for task in tasks] + ["mean"])

@@ -103,6 +103,8 @@ class Study:
             raise InputError("A study needs a model and a task.")
         if (self.probing.method, self.probing.criterion) != (Probing.method, Probing.criterion):
             raise InputError("A study takes `methods`, and no criterion: it chooses no probe.")
+        if self.probing.start == "deep":
+            raise InputError("A study's --start is tpc or random. For deep, use `promptkit ccs`.")
         for method in self.methods:
             require_choice("method", method, METHODS)
         _check_analyses(self.analyses)
