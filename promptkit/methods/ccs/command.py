@@ -27,7 +27,7 @@ def ccs(
     """Find a direction for truth in hidden states, and score it beside its controls.
 
     Probes are fitted on unlabelled rows (Burns, Ye, Klein and Steinhardt, 2023). The few labels
-    choose one of them and its sign. With no labels, the loss on held-out rows chooses.
+    choose one of them and its sign. With no labels, agreement with zero-shot answers does.
 
     Args:
         data: A `Data`, or the path of a file or folder. By default, the demo task.

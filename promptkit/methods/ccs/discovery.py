@@ -9,8 +9,8 @@ import numpy as np
 from promptkit.data.splits import spread
 from promptkit.errors import InputError
 from promptkit.methods.ccs import deep_start, signs
-from promptkit.methods.ccs.choice import Chooser
-from promptkit.methods.ccs.contrast_sets import HELD_OUT, PAIRS, ContrastSets
+from promptkit.methods.ccs.choice import Chooser, leading_shares
+from promptkit.methods.ccs.contrast_sets import ALL_TEMPLATES, HELD_OUT, PAIRS, ContrastSets
 from promptkit.methods.ccs.options import SUPERVISED
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.probes.readout import UNLABELLED_SCALE, Readout
@@ -19,6 +19,7 @@ from promptkit.runs.trials import Trials
 from promptkit.selection import criteria
 
 FOLDS = 8
+_AGREEMENT = signs.SOURCES["zero-shot"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Pick:
 
 @dataclass(frozen=True)
 class Discovery:
-    """One task's candidate probes. They are fitted on the pairs, and chosen on held-out rows."""
+    """One task's candidate probes. They are fitted on the pairs, and chosen by `rule`."""
 
     sets: ContrastSets
     trials: Trials
@@ -48,6 +49,13 @@ class Discovery:
                 "If not, choose other --layers or another --position."
             )
         return informative
+
+    @property
+    def rule(self) -> str:
+        """What chooses the probe. The loss comes last, since any split of the rows can lower it."""
+        if self.sets.with_labels:
+            return self.sets.probing.criterion
+        return _AGREEMENT if self.sets.sign_rule == "zero-shot" else "held-out loss"
 
     def states(self, split: str, template: int) -> np.ndarray:
         """One template's states for a split, with the template axis kept."""
@@ -86,7 +94,9 @@ class Discovery:
             best, scale, loss = self._chooser(scaled, eligible).choose(self._gold, pairs)
         else:
             losses = np.nan_to_num(self.held_out_losses(readouts)[eligible], nan=np.inf)
-            best, scale, loss = int(losses.argmin()), UNLABELLED_SCALE, float(losses.min())
+            merits = self._agreement(scaled)[eligible] if self.rule == _AGREEMENT else -losses
+            best = int(merits.argmax())
+            scale, loss = UNLABELLED_SCALE, float(losses[best])
         template, layer = np.argwhere(eligible)[best].tolist()
         probe = PlacedProbe(self.sets, scaled[template].at(layer), layer, template)
         if self.sets.sign_rule != "labels":
@@ -110,6 +120,13 @@ class Discovery:
     @property
     def _gold(self) -> np.ndarray:
         return self.sets.gold(HELD_OUT)[self._choice_rows]
+
+    def _agreement(self, readouts: Sequence[Readout]) -> np.ndarray:
+        """(templates, layers): the share of pairs answered as zero-shot does, under either sign."""
+        scores = np.nan_to_num(self._scores(readouts, PAIRS))
+        zero_shot = np.nan_to_num(self.sets.zero_shot(PAIRS, ALL_TEMPLATES)).swapaxes(0, 1)
+        same = leading_shares(np.stack([scores, -scores])) * leading_shares(zero_shot)[:, None]
+        return same.sum(axis=-1).mean(axis=-1).max(axis=0)
 
     def _unit_scaled(self, readouts: Sequence[Readout]) -> list[Readout]:
         return [readout.unit(self.states(PAIRS, n)) for n, readout in enumerate(readouts)]

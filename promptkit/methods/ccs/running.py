@@ -51,7 +51,7 @@ def find_probe(
         pick = discovery.pick(discovery.fitted)
         signs.warn_if_doubtful(pick.probe)
         details = {"pairs": len(rows["pairs"]), **_evidence(discovery, pick)}
-        result = Result(used.count, chosen=_chosen(pick), details=details)
+        result = Result(used.count, chosen=_chosen(pick, discovery.rule), details=details)
         fitted, supervised_on = controls.fit(discovery, pick)
         if rows[TEST]:
             accuracies = controls.run(fitted, pick.probe, nli)
@@ -82,7 +82,7 @@ def find_probe(
     return execute("ccs", setup, models, pairing.settings(probing), run, work, effort, recall)
 
 
-def _chosen(pick: Pick) -> JsonObject:
+def _chosen(pick: Pick, rule: str) -> JsonObject:
     sets, reader = pick.probe.sets, pick.probe.sets.reader
     pvp = pvp_to_dict(sets.pvps[pick.probe.templates][0])
     return {
@@ -92,7 +92,7 @@ def _chosen(pick: Pick) -> JsonObject:
         **({"side": reader.tap.side} if reader.model.config.is_encoder_decoder else {}),
         "layer": reader.layers[pick.probe.layer],
         "sign": pick.sign,
-        "chosen_by": sets.probing.criterion if sets.with_labels else "held-out loss",
+        "chosen_by": rule,
         "sign_from": signs.SOURCES[sets.sign_rule],
         "loss": pick.loss,
     }
@@ -129,7 +129,7 @@ def _evidence(discovery: Discovery, pick: Pick) -> JsonObject:
     if not sets.with_labels:
         if loss >= constant:
             warn(
-                f"Nothing was found: the best held-out loss is {loss:.3f}, and a probe that "
+                f"Nothing was found: the probe's held-out loss is {loss:.3f}, and one that "
                 f"ignores its input gets {constant:.3f}."
             )
         return {**evidence, "found": loss < constant}

@@ -12,6 +12,7 @@ import transformers as hf
 import promptkit
 from promptkit import PVP, Model
 from promptkit.methods.ccs.cache import Cache
+from promptkit.methods.ccs.contrast_sets import ContrastSets
 from promptkit.methods.ccs.options import METHODS
 from promptkit.methods.ccs.probes import ccs
 from promptkit.methods.ccs.reader import NliScorer, Reader
@@ -201,6 +202,22 @@ def test_a_sign_rule_with_no_labels_reads_none(cli, tiny, demo, rule):
     second = cli(*command, "--sign", rule)
     assert first["chosen"] == second["chosen"] and first["labels_used"] == 0
     assert first["metrics"]["accuracy"] == pytest.approx(1 - second["metrics"]["accuracy"])
+
+
+def test_with_no_labels_the_probe_that_answers_as_zero_shot_does_is_chosen(cli, tiny, monkeypatch):
+    command = ["ccs", "--model", tiny("gpt2"), *SMALL, "--k", 0, "--method", "tpc"]
+    by_loss = cli(*command, "--sign", "conjunction")["chosen"]
+    other_layer = 1 if by_loss["layer"] == 2 else 2
+
+    def opposite_of_that_layer(sets, split, templates, calibrate=True):
+        states = sets.states(split)[[other_layer]]
+        probes = [sets.fit("tpc", states[:, :, [n]]).scores(states[:, :, [n]]) for n in (0, 1)]
+        return -np.concatenate(probes, axis=2)[0, :, templates]
+
+    monkeypatch.setattr(ContrastSets, "zero_shot", opposite_of_that_layer)
+    chosen = cli(*command)["chosen"]
+    assert (chosen["layer"], chosen["sign"]) == (other_layer, -1)
+    assert (chosen["chosen_by"], by_loss["chosen_by"]) == ("zero-shot agreement", "held-out loss")
 
 
 def test_best_of_two_takes_whichever_sign_the_test_labels_favour(cli, tiny, demo):
