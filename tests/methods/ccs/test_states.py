@@ -280,9 +280,10 @@ def test_a_statement_file_needs_no_task(cli, tiny, shared):
 
 
 @pytest.mark.real
-def test_nothing_is_found_in_gpt2s_last_layer(cli, shared):
+def test_nothing_is_found_from_tpc_in_gpt2s_last_layer(cli, shared):
     data = ["--task", "sst2", "--data", shared / "sst2", "--top", 1, "--max-test", 30]
-    text = cli.text("ccs", *data, "--model", "openai-community/gpt2", "--layer", -1, "--pairs", 64)
+    probing = ["--layer", -1, "--pairs", 64, "--start", "tpc"]
+    text = cli.text("ccs", *data, "--model", "openai-community/gpt2", *probing)
     assert "Nothing was found." in text
 
 
