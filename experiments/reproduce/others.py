@@ -48,7 +48,7 @@ def ccs_cells(paper: bool) -> Iterator[Cell]:
 
 
 def ccs_base_cells(paper: bool) -> Iterator[Cell]:
-    """`ccs` on a model with no instruction tuning, in about two hours on two cores.
+    """`ccs` on a model with no instruction tuning, in about two hours on one core.
 
     Burns et al. (2023) beat calibrated zero-shot by 4 points on the mean. `paper` changes nothing.
     """

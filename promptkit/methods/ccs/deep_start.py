@@ -32,18 +32,19 @@ def applies(sets: ContrastSets) -> bool:
     return asked and sets.set_size == 2 and not decodes
 
 
-def shallow_sets(sets: ContrastSets) -> ContrastSets:
-    """The same rows at the shallow layer. --layers may leave it out, but the cache has it."""
-    layer = int(_SHALLOW_SHARE * states.depth(sets.reader.model, sets.reader.tap))
-    return replace(sets, reader=replace(sets.reader, layer_numbers=[layer]))
+def shallow_states(sets: ContrastSets) -> np.ndarray:
+    """The pairs at the shallow layer, as (rows, templates, 2, hidden)."""
+    layer = _shallow_layer(sets)
+    if layer not in sets.reader.layers:  # --layers left it out, but the cache has it.
+        sets = replace(sets, reader=replace(sets.reader, layer_numbers=[layer]))
+    return sets.states(PAIRS)[sets.reader.layers.index(layer)]
 
 
-def fit(sets: ContrastSets, shallow: ContrastSets, template: int) -> Readout:
-    """The template's probe at each layer. Down to the shallow layer, it starts from TPC."""
-    pairs, (surface,) = (each.states(PAIRS)[:, :, [template]] for each in (sets, shallow))
+def fit(sets: ContrastSets, pairs: np.ndarray, shallow: np.ndarray) -> Readout:
+    """A probe for each layer of one template's `pairs`. Up to the shallow one, TPC is the start."""
     weights = [
-        new_direction(layer_states, surface)
-        if layer > shallow.reader.layers[0]
+        new_direction(layer_states, shallow)
+        if layer > _shallow_layer(sets)
         else directions.top_components(layer_states[None]).weights[0]
         for layer, layer_states in zip(sets.reader.layers, pairs, strict=True)
     ]
@@ -61,6 +62,10 @@ def new_direction(deep: np.ndarray, shallow: np.ndarray) -> np.ndarray:
     excess = gaps @ gaps.T - _SHALLOW_WEIGHT * surface @ surface.T
     sides = np.sign(np.linalg.eigh(excess)[1][:, -1])
     return Ridge(_RIDGE_PENALTY, fit_intercept=False).fit(gaps, sides).coef_
+
+
+def _shallow_layer(sets: ContrastSets) -> int:
+    return int(_SHALLOW_SHARE * states.depth(sets.reader.model, sets.reader.tap))
 
 
 def _scaled_contrasts(pairs: np.ndarray) -> np.ndarray:

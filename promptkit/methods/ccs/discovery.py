@@ -69,14 +69,14 @@ class Discovery:
         if method in SUPERVISED:
             split, gold = HELD_OUT, sets.gold(HELD_OUT)
             gold[self._choice_rows] = -1
-        shallow = deep_start.shallow_sets(sets) if deep_start.applies(sets) else None
-        for each in filter(None, [sets, shallow]):
-            each.states(split)  # All processes read these together, then share out the templates.
+        sets.states(split)  # All processes read the states together, then share out the templates.
+        shallow = deep_start.shallow_states(sets) if deep_start.applies(sets) else None
 
         def fit(template: int) -> dict[str, np.ndarray]:
-            if shallow:
-                return deep_start.fit(sets, shallow, template).arrays()
-            return sets.fit(method, self.states(split, template), gold).arrays()
+            states = self.states(split, template)
+            if shallow is None:
+                return sets.fit(method, states, gold).arrays()
+            return deep_start.fit(sets, states, shallow[:, [template]]).arrays()
 
         trial_results = self.trials.map("fitting-probes", range(len(sets.pvps)), fit)
         return [Readout(**arrays) for arrays in trial_results]
