@@ -55,6 +55,8 @@ def _ccs_lines(result: Result, output: str | None) -> Iterator[str]:
     yield "Held-out loss: {held_out_loss:.3f}; a constant's: {constant_loss:.3f}".format(**details)
     if "p_value" in details:
         yield f"Permutation test of the whole choice: p = {details['p_value']:.3f}"
+    if "agreement_p_value" in details:
+        yield f"Agreement with the other templates' answers: p = {details['agreement_p_value']:.3f}"
     yield from printing.summary(result)
 
 

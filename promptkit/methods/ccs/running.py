@@ -3,12 +3,14 @@
 from dataclasses import replace
 from itertools import starmap
 
+import numpy as np
+
 from promptkit.feedback import collect_warnings, warn
 from promptkit.files import cache_folder
 from promptkit.json_types import JsonObject
 from promptkit.methods.ccs import baselines, controls, pairing, signs
 from promptkit.methods.ccs.choice import SIGNIFICANCE
-from promptkit.methods.ccs.contrast_sets import PAIRS, TEST, ContrastSets
+from promptkit.methods.ccs.contrast_sets import ALL_TEMPLATES, PAIRS, TEST, ContrastSets
 from promptkit.methods.ccs.discovery import Discovery, Pick
 from promptkit.methods.ccs.options import ProbeEffort, Probing
 from promptkit.methods.ccs.probe import Control, Probe
@@ -126,17 +128,34 @@ def _evidence(discovery: Discovery, pick: Pick) -> JsonObject:
     layers = zip(sets.reader.layers, discovery.informative.T, strict=True)
     flat = [layer for layer, useful in layers if not useful.all()]
     evidence = {"held_out_loss": loss, "constant_loss": constant, "uninformative_layers": flat}
-    if not sets.with_labels:
-        if loss >= constant:
-            warn(
-                f"Nothing was found: the probe's held-out loss is {loss:.3f}, and one that "
-                f"ignores its input gets {constant:.3f}."
-            )
-        return {**evidence, "found": loss < constant}
-    p_value = discovery.p_value()
-    if p_value > SIGNIFICANCE:
-        warn(
-            f"Nothing was found: shuffled labels fit some probe as well {p_value:.0%} of the time, "
-            "so the chosen one may be chance."
+    if sets.with_labels:
+        evidence["p_value"] = p_value = discovery.p_value()
+        found = p_value <= SIGNIFICANCE
+        reason = (
+            f"shuffled labels fit some probe as well {p_value:.0%} of the time, "
+            "so the chosen one may be chance"
         )
-    return {**evidence, "p_value": p_value, "found": p_value <= SIGNIFICANCE}
+    elif sets.sign_rule == "zero-shot" and len(sets.pvps) > 1:
+        evidence["agreement_p_value"] = p_value = _agreement_p_value(probe)
+        found = p_value <= SIGNIFICANCE
+        reason = (
+            "the probe agrees with the model's answers to the other templates no more than "
+            f"chance would (p = {p_value:.2f})"
+        )
+    else:
+        found = loss < constant
+        reason = (
+            f"the probe's held-out loss is {loss:.3f}, and one that ignores its input gets "
+            f"{constant:.3f}"
+        )
+    if not found:
+        warn(f"Nothing was found: {reason}.")
+    return {**evidence, "found": found}
+
+
+def _agreement_p_value(probe: signs.PlacedProbe) -> float:
+    """Test a probe against the other templates' zero-shot answers, as truth outlasts rewording."""
+    sets = probe.sets
+    others = np.delete(sets.zero_shot(PAIRS, ALL_TEMPLATES), probe.template, axis=1)
+    answers = np.nansum(others, axis=1).argmax(axis=-1)
+    return baselines.chance_p_value(probe.scores(PAIRS), answers, sets.seed, sets.sign_rule)

@@ -11,6 +11,7 @@ import transformers as hf
 
 import promptkit
 from promptkit import PVP, Model
+from promptkit.methods.ccs import baselines
 from promptkit.methods.ccs.cache import Cache
 from promptkit.methods.ccs.contrast_sets import ContrastSets
 from promptkit.methods.ccs.options import METHODS
@@ -218,6 +219,23 @@ def test_with_no_labels_the_probe_that_answers_as_zero_shot_does_is_chosen(cli, 
     chosen = cli(*command)["chosen"]
     assert (chosen["layer"], chosen["sign"]) == (other_layer, -1)
     assert (chosen["chosen_by"], by_loss["chosen_by"]) == ("zero-shot agreement", "held-out loss")
+
+
+@pytest.mark.parametrize("others_agree", [True, False])
+def test_with_no_labels_a_probe_must_agree_with_the_other_templates(
+    cli, tiny, monkeypatch, others_agree
+):
+    def zero_shot(sets, split, templates, calibrate=True):
+        states = sets.states(split)[-1:, :, :1]
+        first = sets.fit("tpc", states).scores(states)[0]
+        return np.concatenate([first, first * others_agree], axis=1)[:, templates]
+
+    monkeypatch.setattr(ContrastSets, "zero_shot", zero_shot)
+    monkeypatch.setattr(baselines, "against_chance", lambda *_: {"test_p_value": 0.0})
+    result = cli("ccs", "--model", tiny("gpt2"), *SMALL, "--pairs", 24, "--k", 0, "--method", "tpc")
+    details = result["details"]
+    assert details["found"] is (details["agreement_p_value"] < 0.05) is others_agree
+    assert ("the other templates" in str(result["warnings"])) is not others_agree
 
 
 def test_best_of_two_takes_whichever_sign_the_test_labels_favour(cli, tiny, demo):
