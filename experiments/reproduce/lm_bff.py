@@ -90,15 +90,18 @@ def cells(paper: bool) -> Iterator[Cell]:
 
 
 def large_cells(paper: bool) -> Iterator[Cell]:
-    """MNLI at the paper's model size, in three hours on one core. `paper` changes nothing.
+    """MNLI at the paper's model size, in five hours on one core. `paper` changes nothing.
 
     Each seed draws 400 test rows, which are the same in every row of the table.
     """
     train = f"train {task_flags('mnli', False)} --model FacebookAI/roberta-large"
     train += " --pattern lm-bff --max-test 400"
+    # The paper's protocol, with its dev set, at the middle of its grid and a quarter as long.
+    protocol = "--effort paper --updates 250 --batch-size 4 --learning-rate 2e-5"
     for row, flags, published in (
         ("default", "--k 16", 68.3),
         ("longer", "--k 16 --updates 100 --batch-size 4", 68.3),
+        ("dev-set", f"--k 16 {protocol}", 68.3),
         ("same-labels", "--k 32", 68.3),  # The paper has 16 more rows a class as its dev set.
         ("demos", "--k 16 --demos --demo-draws 1", 70.7),
     ):

@@ -15,8 +15,8 @@ BATCH_SIZE = 8
 Stop = Callable[[int], bool] | None
 """Called after each update with their count, and dropout off. True ends the training."""
 
-_MIN_EPOCHS, _MAX_STRETCH = 2, 5
-"""With many rows, the updates grow to cover `_MIN_EPOCHS`, by `_MAX_STRETCH` times at most."""
+_MAX_STRETCH = 5
+"""The largest factor by which the updates grow to cover an effort's `passes`."""
 # Adapters start at zero and are few, so they need longer steps than whole weights do.
 _LORA_RATE_FACTOR = 10
 
@@ -26,6 +26,8 @@ class TrainingEffort(Effort):
     """Under the papers' protocol, the embeddings are tuned too and the rate has no warm-up."""
 
     updates: int = by_effort(20, 40, 1000)
+    passes: int = by_effort(2, 6, 2)
+    """With many rows, the updates grow to read each row this many times."""
     learning_rate: float = by_effort(3e-5, 2e-5, 1e-5)
 
 
@@ -94,7 +96,7 @@ class Training:
 
     def plan(self, effort: TrainingEffort, rows: int) -> "Plan":
         batch_size = min(self.batch_size or BATCH_SIZE, rows)
-        enough = min(math.ceil(_MIN_EPOCHS * rows / batch_size), _MAX_STRETCH * effort.updates)
+        enough = min(math.ceil(effort.passes * rows / batch_size), _MAX_STRETCH * effort.updates)
         updates = max(effort.updates, enough) if self.updates is None else self.updates
         plan = Plan(
             updates,

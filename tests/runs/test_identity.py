@@ -21,7 +21,7 @@ class MoreUpdates(TuningEffort):
 
 @dataclass(frozen=True)
 class NewAlgorithm(TuningEffort):
-    version: int = 2
+    version: int = TuningEffort.version + 1
 
 
 @pytest.fixture

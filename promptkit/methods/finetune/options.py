@@ -10,6 +10,7 @@ from promptkit.training.options import TrainingEffort
 
 @dataclass(frozen=True)
 class TuningEffort(TrainingEffort):
+    version: int = 2
     demo_draws: int = by_effort(2, 4, 16)
     """Sets of demonstrations that a prediction averages over."""
 
@@ -19,7 +20,7 @@ _PUBLISHED_SIZES = (10, 15, 20, 32, 50, 70, 100, 150, 200, 320, 500, 750, 1000, 
 
 @dataclass(frozen=True)
 class CurveEffort(TuningEffort):
-    version: int = 2
+    version: int = 3
     curve_sizes: tuple[int, ...] = by_effort((10, 40), (10, 32, 100), _PUBLISHED_SIZES)
     curve_seeds: int = by_effort(2, 2, 4)
     curve_test_rows: int | None = by_effort(100, 200, None)

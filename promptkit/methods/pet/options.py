@@ -14,11 +14,13 @@ MAX_CLASSES_FOR_A_RANDOM_HEAD = 10
 _PUBLISHED_BATCH, _PUBLISHED_DECAY = 16, 0.01
 # With the auxiliary loss, the paper's batch is a quarter labelled and it runs four times as long.
 _MLM_STRETCH = 4
+# The rows that iPET adds are many, and some of their labels are wrong.
+_GROWN_PASSES = 2
 
 
 @dataclass(frozen=True)
 class PetEffort(TrainingEffort):
-    version: int = 3
+    version: int = 4
     pet_patterns: int = by_effort(2, 3, 100)
     """The most PVPs that are used, unless the user chose them."""
     repetitions: int = by_effort(1, 1, 3)
@@ -103,7 +105,8 @@ class Pet:
         self, training: Training, effort: PetEffort, rows: int, grown: bool = False
     ) -> Plan:
         """A member's schedule. Below paper effort, it doubles if iPET has `grown` its rows."""
-        plan = training.plan(effort.with_amounts(updates=effort.member_updates * (1 + grown)), rows)
+        updates, passes = effort.member_updates * (1 + grown), _GROWN_PASSES if grown else None
+        plan = training.plan(effort.with_amounts(updates=updates, passes=passes), rows)
         if not effort.published:
             return plan
         stretch = _MLM_STRETCH if self.auxiliary_weight(effort) else 1

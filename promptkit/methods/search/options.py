@@ -21,6 +21,7 @@ from promptkit.training.options import Plan, Training, TrainingEffort
 
 @dataclass(frozen=True)
 class SelectEffort(TrainingEffort):
+    version: int = 2
     screened: int = by_effort(10, 12, 100)
     """Candidates that the frozen model scores on all the rows."""
     folds: int = by_effort(4, 3, 8)
