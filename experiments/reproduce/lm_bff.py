@@ -101,6 +101,7 @@ def large_cells(paper: bool) -> Iterator[Cell]:
     for row, flags, published in (
         ("default", "--k 16", 68.3),
         ("longer", "--k 16 --updates 100 --batch-size 4", 68.3),
+        ("gentler", "--k 16 --updates 80 --learning-rate 1e-5", 68.3),
         ("dev-set", f"--k 16 {protocol}", 68.3),
         ("same-labels", "--k 32", 68.3),  # The paper has 16 more rows a class as its dev set.
         ("demos", "--k 16 --demos --demo-draws 1", 70.7),
