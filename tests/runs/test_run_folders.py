@@ -141,10 +141,9 @@ def test_damaged_folders_of_the_first_release(cli, tmp_path):
         size = path.stat().st_size
         assert f"{file} is missing or" in cli.refuses("predict", f"runs/{name}", "--data", "demo")
         again = [*commands[name]["command"].split(), "--out", f"runs/{name}"]
-        warnings = cli(*again)["warnings"]
-        if name == "pplm":  # Its defaults have changed, so the same model cannot be rebuilt.
-            assert "is damaged. To run anew, pass --overwrite" in " ".join(warnings)
-            cli(*again, "--overwrite")
+        # The defaults have changed, so the same model cannot be rebuilt.
+        assert "is damaged. To run anew, pass --overwrite" in " ".join(cli(*again)["warnings"])
+        cli(*again, "--overwrite")
         assert path.stat().st_size > size
     cut_short("runs/corpus/run.json")
     assert "again with --overwrite" in cli.refuses("card", "runs/corpus")

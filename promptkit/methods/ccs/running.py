@@ -156,6 +156,6 @@ def _evidence(discovery: Discovery, pick: Pick) -> JsonObject:
 def _agreement_p_value(probe: signs.PlacedProbe) -> float:
     """Test a probe against the other templates' zero-shot answers, as truth outlasts rewording."""
     sets = probe.sets
-    others = np.delete(sets.zero_shot(PAIRS, ALL_TEMPLATES), probe.template, axis=1)
+    others = np.delete(sets.zero_shot(PAIRS, ALL_TEMPLATES), probe.templates, axis=1)
     answers = np.nansum(others, axis=1).argmax(axis=-1)
     return baselines.chance_p_value(probe.scores(PAIRS), answers, sets.seed, sets.sign_rule)
