@@ -105,8 +105,10 @@ class Pet:
         self, training: Training, effort: PetEffort, rows: int, grown: bool = False
     ) -> Plan:
         """A member's schedule. Below paper effort, it doubles if iPET has `grown` its rows."""
-        updates, passes = effort.member_updates * (1 + grown), _GROWN_PASSES if grown else None
-        plan = training.plan(effort.with_amounts(updates=updates, passes=passes), rows)
+        amounts = effort.with_amounts(updates=effort.member_updates)
+        if grown:
+            amounts = effort.with_amounts(updates=2 * effort.member_updates, passes=_GROWN_PASSES)
+        plan = training.plan(amounts, rows)
         if not effort.published:
             return plan
         stretch = _MLM_STRETCH if self.auxiliary_weight(effort) else 1
